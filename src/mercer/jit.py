@@ -1,0 +1,72 @@
+"""How Mercer compiles its sweeps: cached on disk, free of the GIL, and announced the first time."""
+
+import contextlib
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+
+def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compile ``function`` with Numba; ``options`` go to ``numba.njit``."""
+    if function is None:
+        return functools.partial(jit, **options)
+    function.__qualname__ += "_" + _callee_digest(function.__module__)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    # Numba tries the package's folder, then the user's. With neither writable we compile in each process.
+    with contextlib.suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Mark a helper that only compiled code calls, to be folded into its caller."""
+    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(
+        function
+    )
+
+
+@functools.cache
+def _callee_digest(module_name: str) -> str:
+    """Fingerprint the other files whose compiled code a module imports.
+
+    Numba's cache misses a change in them, but it names its files after the function, so the name holds this.
+    """
+    digest = hashlib.sha256(Path(__file__).with_name("simd.py").read_bytes())
+    callees = (
+        v for v in vars(sys.modules[module_name]).values() if isinstance(v, numba.core.dispatcher.Dispatcher)
+    )
+    for name in sorted({callee.py_func.__module__ for callee in callees} - {module_name}):
+        digest.update(Path(str(sys.modules[name].__file__)).read_bytes() + _callee_digest(name).encode())
+    return digest.hexdigest()[:8]
+
+
+class _CompileNotice(event.Listener):
+    """Tell a waiting person, once, why the first run is slow."""
+
+    always = False
+    given = False
+
+    def on_start(self, compiling: event.Event) -> None:
+        if self.given or not compiling.data["dispatcher"].py_func.__module__.startswith("mercer."):
+            return
+        if sys.stderr and (self.always or sys.stderr.isatty() or "ipykernel" in sys.modules):
+            self.given = True
+            print("Mercer is compiling its solvers for this machine; later runs reuse them.", file=sys.stderr)
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+_notice = _CompileNotice()
+event.register("numba:compile", _notice)
+
+
+def announce_compiling() -> None:
+    """Give the compile notice even where standard error is no terminal."""
+    _notice.always = True

@@ -1,0 +1,292 @@
+"""SIMD vectors for compiled sweeps, so that speed does not hang on LLVM's auto-vectoriser.
+
+A vector holds one register of float32 or float64; a *wide* vector holds several, enough to keep a matrix
+product's accumulators busy. LLVM lowers both for any CPU. Vectors take ``+ - * /`` with each other and with
+scalars. Offsets count elements from the start of an array's buffer and are not checked.
+These functions exist in compiled code only.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+
+def _register_bytes() -> tuple[int, int]:
+    """The bytes in a vector and in a wide vector, for the CPU that Numba compiles for."""
+    features = config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    if "+avx512f" in features:
+        return 64, 256
+    # Four wide accumulators take half of the registers: AVX has 16 of 32 bytes, NEON 32 of 16.
+    return 32, 64
+
+
+VECTOR_BYTES, WIDE_BYTES = _register_bytes()
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An uninitialised array that starts on a cache line, so that no vector load straddles two."""
+    raw = np.empty(int(np.prod(shape)) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
+class Vector(types.Type):
+    """Numba's type for ``lanes`` numbers in registers."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}x{lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _vector_of(array: Any, size: int) -> Vector:
+    return Vector(array.dtype, size * 8 // array.dtype.bitwidth)
+
+
+def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+    undefined = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
+    first = builder.insert_element(undefined, scalar, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, undefined, ir.Constant(ir.VectorType(cgutils.int32_t, count), None))
+
+
+def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    vector = signature.return_type
+    return [
+        value
+        if isinstance(kind, Vector)
+        else _repeat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
+
+
+def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
+    """Type and lower ``emit(builder, *vectors)``, with scalar arguments spread over the lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *_as_vectors(context, builder, signature, values))
+
+    return next(kind for kind in kinds if isinstance(kind, Vector))(*kinds), lower
+
+
+def _llvm(builder: Any, name: str, *vectors: Any, scalar: bool = False, flags: Any = ()) -> Any:
+    kind = vectors[-1].type
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}"
+    declaration = ir.FunctionType(kind.element if scalar else kind, [v.type for v in vectors])
+    function = cgutils.get_or_insert_function(builder.module, declaration, f"llvm.{name}.{suffix}")
+    return builder.call(function, vectors, fastmath=flags)
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    @type_callable(symbol)
+    def _(context: Any) -> Any:
+        return lambda a, b: next((kind for kind in (a, b) if isinstance(kind, Vector)), None)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*_as_vectors(context, builder, signature, values))
+
+    for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(symbol, *kinds)(lower)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    offset = context.cast(builder, values[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(vector).as_pointer())
+
+
+def _define_width(size: int) -> tuple[Any, Any, Any]:
+    @intrinsic
+    def lanes(typing: Any, array: Any) -> Any:
+        return types.intp(array), lambda context, *_: context.get_constant(
+            types.intp, _vector_of(array, size).lanes
+        )
+
+    @intrinsic
+    def load(typing: Any, array: Any, offset: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(_address(context, builder, signature, values, signature.return_type), align=1)
+
+        return _vector_of(array, size)(array, offset), lower
+
+    @intrinsic
+    def spread(typing: Any, array: Any, value: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            scalar = context.cast(builder, values[1], signature.args[1], array.dtype)
+            return _repeat(builder, scalar, signature.return_type.lanes)
+
+        return _vector_of(array, size)(array, value), lower
+
+    return lanes, load, spread
+
+
+# lanes(array) counts the elements in a vector of the array's dtype; load(array, offset) reads one;
+# spread(array, value) makes one with the value in every lane.
+lanes, load, spread = _define_width(VECTOR_BYTES)
+wide_lanes, load_wide, spread_wide = _define_width(WIDE_BYTES)
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector, converted to the array's precision."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target = Vector(array.dtype, vector.lanes)
+        convert = builder.fpext if array.dtype.bitwidth > vector.dtype.bitwidth else builder.fptrunc
+        value = convert(values[2], context.get_value_type(target))
+        builder.store(value, _address(context, builder, signature, values, target), align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, offset, vector), lower
+
+
+@intrinsic
+def add_into(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Add a vector to an array of the same or a higher precision."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target = Vector(array.dtype, vector.lanes)
+        address = _address(context, builder, signature, values, target)
+        value = builder.fpext(values[2], context.get_value_type(target))
+        builder.store(builder.fadd(builder.load(address, align=1), value), address, align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, offset, vector), lower
+
+
+@intrinsic
+def item(typing: Any, array: Any, offset: Any) -> Any:
+    """One element, without the test for a negative index that ``array[offset]`` makes."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.load(
+            builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.intp)])
+        )
+
+    return array.dtype(array, offset), lower
+
+
+@intrinsic
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c``, in one rounding where the CPU can."""
+    return _lanewise(lambda builder, *vectors: _llvm(builder, "fmuladd", *vectors), a, b, c)
+
+
+@intrinsic
+def absolute(typing: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, x: _llvm(builder, "fabs", x), a)
+
+
+@intrinsic
+def maximum(typing: Any, a: Any, b: Any) -> Any:
+    """The larger in each lane; ``b`` where either is NaN."""
+    return _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y), a, b)
+
+
+@intrinsic
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    """The smaller in each lane; ``b`` where either is NaN."""
+    return _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y), a, b)
+
+
+@intrinsic
+def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """``then`` in the lanes where ``a < b``, else ``otherwise``."""
+    return _lanewise(
+        lambda builder, x, y, t, o: builder.select(builder.fcmp_ordered("<", x, y), t, o),
+        a,
+        b,
+        then,
+        otherwise,
+    )
+
+
+@intrinsic
+def largest(typing: Any, vector: Any) -> Any:
+    """The largest lane of a vector that holds no NaN."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _llvm(builder, "vector.reduce.fmax", values[0], scalar=True, flags=("nnan", "nsz"))
+
+    return vector.dtype(vector), lower
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        zero = context.get_constant(vector.dtype, 0)
+        return _llvm(builder, "vector.reduce.fadd", zero, values[0], scalar=True, flags=("reassoc", "nsz"))
+
+    return vector.dtype(vector), lower
+
+
+def _as_integers(builder: Any, vector: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """A vector's bits, and a maker of integer constants of the same shape."""
+    element = ir.IntType(32 if isinstance(vector.type.element, ir.FloatType) else 64)
+    kind = ir.VectorType(element, vector.type.count)
+    return builder.bitcast(vector, kind), lambda value: ir.Constant(kind, value)
+
+
+@intrinsic
+def exponent_from_low_bits(typing: Any, vector: Any) -> Any:
+    """The float whose biased exponent is the lowest bits of each lane: a power of two."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        bits, constant = _as_integers(builder, x)
+        return builder.bitcast(builder.shl(bits, constant(np.finfo(vector.dtype.name).nmant)), x.type)
+
+    return _lanewise(emit, vector)
+
+
+TAG_LIMIT = 1 << 13
+
+
+@intrinsic
+def tagged(typing: Any, vector: Any, offset: Any) -> Any:
+    """Write ``offset + lane`` (below ``TAG_LIMIT``) over the low bits of each finite lane.
+
+    A plain maximum then carries its position along, exact to one part in a thousand in float32.
+    ``offset`` is a multiple of the lane count.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits, constant = _as_integers(builder, values[0])
+        start = _repeat(builder, builder.trunc(values[1], bits.type.element), vector.lanes)
+        positions = builder.add(start, constant(list(range(vector.lanes))))
+        return builder.bitcast(
+            builder.or_(builder.and_(bits, constant(-TAG_LIMIT)), positions), values[0].type
+        )
+
+    return vector(vector, types.intp), lower
+
+
+@intrinsic
+def tag_of(typing: Any, value: Any) -> Any:
+    """The position that ``tagged`` wrote into a number."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.IntType(value.bitwidth))
+        return builder.zext(builder.and_(bits, bits.type(TAG_LIMIT - 1)), cgutils.intp_t)
+
+    return types.intp(value), lower

@@ -1,0 +1,149 @@
+"""One pool of plain threads for compiled sweeps: safe after ``fork``, in callers' threads and when nested."""
+
+import contextlib
+import contextvars
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("thread_limit", default=None)
+# The failure lists of the enclosing parallel maps. An entry in any of them tells a task to give up.
+_failures: contextvars.ContextVar[tuple[list[BaseException], ...]] = contextvars.ContextVar(
+    "failures", default=()
+)
+
+
+class Cancelled(BaseException):
+    """Unwinds a task whose caller was interrupted, or whose sibling failed."""
+
+
+@functools.cache
+def usable_cores() -> int:
+    """The cores that this process may use: affinity, container quota and ``OMP_NUM_THREADS`` all count.
+
+    joblib and Dask set that variable in their worker processes, which keeps those from oversubscribing.
+    """
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    return min(joblib.cpu_count(), int(allowed)) if allowed.isdigit() and int(allowed) else joblib.cpu_count()
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Threads for ``n_jobs``: None is all that the enclosing ``limit_threads`` allows, -2 all but one."""
+    available = _limit.get() or usable_cores()
+    if n_jobs is None:
+        return available
+    if n_jobs == 0:
+        raise ValueError("n_jobs=0 means no threads. Use a positive count, or None for every core.")
+    return min(n_jobs, available) if n_jobs > 0 else max(1, available + 1 + n_jobs)
+
+
+@contextlib.contextmanager
+def limit_threads(n_jobs: int | None) -> Iterator[None]:
+    """Hold every ``parallel_map`` inside the block to ``n_jobs`` threads."""
+    token = _limit.set(thread_count(n_jobs))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def check_cancelled() -> None:
+    """Call between sweeps of a long task, so that Ctrl-C stops it on any thread."""
+    if any(_failures.get()):
+        raise Cancelled
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """``[function(item) for item in items]``, with the items handed in order to the threads as they fall free.
+
+    The caller works too, and does everything if the pool is busy, so nested calls cannot deadlock.
+    """
+    work = list(items)
+    n_threads = min(thread_count(), len(work))
+    results: list[Any] = [None] * len(work)
+    positions = iter(range(len(work)))
+    failures: list[BaseException] = []
+    # Under a limit below the core count, nested maps must not recruit the pool's idle threads.
+    inner_limit = _limit.get() if thread_count() == usable_cores() else thread_count() // max(n_threads, 1)
+
+    def drain() -> None:
+        _failures.set((*_failures.get(), failures))
+        _limit.set(inner_limit)
+        try:
+            for position in positions:
+                check_cancelled()
+                results[position] = function(work[position])
+        except BaseException as failure:
+            failures.append(failure)
+
+    helpers = [_pool().submit(contextvars.copy_context().run, drain) for _ in range(n_threads - 1)]
+    try:
+        contextvars.copy_context().run(drain)
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException as interruption:
+        failures.append(interruption)
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise
+    if failures:
+        raise failures[0]
+    return results
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, usable_cores() - 1), thread_name_prefix="mercer")
+
+
+class _BlasLimiter:
+    """BLAS's thread count is process-wide, so the first user sets it and the last restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limits: Any = None
+
+    @functools.cached_property
+    def controller(self) -> ThreadpoolController:
+        import scipy.linalg  # noqa: F401  (the controller only sees libraries that are already loaded)
+
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.limits = self.controller.limit(limits=1, user_api="blas")
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.limits.restore_original_limits()
+
+
+@functools.cache
+def single_threaded_blas() -> _BlasLimiter:
+    """A context that holds BLAS to one thread, for tasks of a ``parallel_map`` that call it."""
+    return _BlasLimiter()
+
+
+def _reset_after_fork() -> None:
+    if single_threaded_blas().users:
+        single_threaded_blas().limits.restore_original_limits()
+    for cached in (_pool, single_threaded_blas, usable_cores):
+        cached.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_after_fork)
