@@ -1,0 +1,24 @@
+"""Verification metrics: how well a score parts genuine trials from impostors.
+
+A trial is accepted when its score is at or above the threshold.
+"""
+
+from mercer.metrics.curves import DET, ROC, det, roc, roc_area
+from mercer.metrics.operating_points import (
+    EqualErrorRate,
+    OperatingPoint,
+    equal_error_rate,
+    true_accept_rate,
+)
+
+__all__ = [
+    "DET",
+    "ROC",
+    "EqualErrorRate",
+    "OperatingPoint",
+    "det",
+    "equal_error_rate",
+    "roc",
+    "roc_area",
+    "true_accept_rate",
+]

@@ -1,0 +1,161 @@
+"""Single points of the ROC curve: the equal error rate, and the best point within a false accept rate."""
+
+from bisect import bisect_left, bisect_right
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mercer.metrics.trials import Trials, sorted_trials
+
+
+class EqualErrorRate(NamedTuple):
+    """Where false accepts and false rejects are equally frequent.
+
+    Attributes
+    ----------
+    rate : float
+        The common error rate.
+    threshold : float
+        Where it is reached.
+    interval : tuple of two floats, or None
+        A bootstrap confidence interval for ``rate``, if one was asked for.
+    """
+
+    rate: float
+    threshold: float
+    interval: tuple[float, float] | None = None
+
+
+class OperatingPoint(NamedTuple):
+    """The true and false accept rates that accepting ``scores >= threshold`` gives."""
+
+    rate: float
+    far: float
+    threshold: float
+
+
+def equal_error_rate(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    pos_label: Any = None,
+    confidence: float | None = None,
+    n_resamples: int = 2000,
+    random_state: Any = 0,
+) -> EqualErrorRate:
+    """The rate at which the ROC curve, drawn with straight segments, crosses TAR = 1 − FAR.
+
+    If some thresholds make the two error rates exactly equal, the middle one is given. Otherwise the rates
+    jump past each other at one score. That score is the threshold, and the rate is what accepting the right
+    share of the trials with that score would give.
+
+    Parameters
+    ----------
+    y_true, scores, pos_label
+        As in `roc`.
+    confidence : float, optional
+        The level, such as 0.95, of a percentile bootstrap interval. Genuine and impostor trials are
+        resampled separately, and taken to be independent.
+    n_resamples : int, default=2000
+        The number of bootstrap samples.
+    random_state : int, Generator or None, default=0
+        Seeds the bootstrap.
+
+    Returns
+    -------
+    EqualErrorRate
+    """
+    if confidence is not None and not 0 < confidence < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, such as 0.95, but is {confidence}.")
+    if n_resamples < 1:
+        raise ValueError(f"n_resamples must be at least 1, but is {n_resamples}.")
+    trials = genuine, impostor = sorted_trials(y_true, scores, pos_label)
+
+    def rates(score: Any, side: Any = "left") -> tuple[float, float]:
+        """FAR and FRR with ``score`` accepted, or with it rejected if ``side`` is right."""
+        false_accepts = len(impostor) - impostor.searchsorted(score, side)
+        return false_accepts / len(impostor), genuine.searchsorted(score, side) / len(genuine)
+
+    def too_strict(score: Any) -> bool:
+        far, frr = rates(score)
+        return far < frr
+
+    counts = [bisect_left(part, True, key=too_strict) for part in trials]
+    score = max(part[count - 1] for part, count in zip(trials, counts, strict=True) if count)
+    far, frr = rates(score)
+    rate = float(_crossing(far, frr, *rates(score, "right")))
+    threshold = _midway_below(trials, score) if far == frr else float(score)
+    if confidence is None:
+        return EqualErrorRate(rate, threshold)
+    resampled = _bootstrap_rates(trials, n_resamples, np.random.default_rng(random_state))
+    low, high = np.quantile(resampled, [(1 - confidence) / 2, (1 + confidence) / 2])
+    return EqualErrorRate(rate, threshold, (float(low), float(high)))
+
+
+def true_accept_rate(
+    y_true: ArrayLike, scores: ArrayLike, far: float, *, pos_label: Any = None
+) -> OperatingPoint:
+    """The highest true accept rate of a threshold whose false accept rate is at most ``far``.
+
+    Nothing is interpolated, so the threshold gives exactly the rates returned with it.
+
+    Parameters
+    ----------
+    y_true, scores, pos_label
+        As in `roc`.
+    far : float
+        The false accept rate allowed, from 0 to 1.
+
+    Returns
+    -------
+    OperatingPoint
+        Its threshold is the lowest genuine score accepted, or infinity if none can be.
+    """
+    if not 0 <= far <= 1:
+        raise ValueError(f"far must be a rate from 0 to 1, but is {far}.")
+    genuine, impostor = sorted_trials(y_true, scores, pos_label)
+
+    def false_accept_rate(score: Any) -> float:
+        return (len(impostor) - bisect_left(impostor, score)) / len(impostor)
+
+    rejected = bisect_right(genuine, False, key=lambda score: false_accept_rate(score) <= far)
+    threshold = float(genuine[rejected]) if rejected < len(genuine) else np.inf
+    return OperatingPoint((len(genuine) - rejected) / len(genuine), false_accept_rate(threshold), threshold)
+
+
+def _crossing(far: Any, frr: Any, strict_far: Any, strict_frr: Any) -> Any:
+    """Where FAR = FRR on the segment from a point with FAR ≥ FRR to one with FAR < FRR."""
+    share = (far - frr) / ((far - frr) + (strict_frr - strict_far))
+    return far + share * (strict_far - far)
+
+
+def _midway_below(trials: Trials, score: Any) -> float:
+    below = max(part[part.searchsorted(score) - 1] for part in trials if part[0] < score)
+    middle = below / 2 + score / 2
+    return float(middle if middle > below else score)
+
+
+def _bootstrap_rates(trials: Trials, n_resamples: int, rng: np.random.Generator) -> np.ndarray:
+    """The equal error rates of resampled trials, at a cost that is logarithmic in their number.
+
+    Of the draws that fall between two thresholds, those above a third are binomial. So each resample is
+    drawn only at the thresholds that a bisection for its crossing visits.
+    """
+    counts = np.stack(trials.accepted_counts()[1:])  # impostor and genuine, at each threshold
+    totals = counts[:, -1:]
+    strict, lax = np.zeros(n_resamples, int), np.full(n_resamples, counts.shape[1] - 1)
+    drawn_strict, drawn_lax = counts[:, strict], counts[:, lax]
+
+    def rates(drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return drawn[0] / totals[0], (totals[1] - drawn[1]) / totals[1]
+
+    while (lax - strict > 1).any():
+        middle = (strict + lax) // 2
+        share = (counts[:, middle] - counts[:, strict]) / np.maximum(counts[:, lax] - counts[:, strict], 1)
+        drawn = drawn_strict + rng.binomial(drawn_lax - drawn_strict, share)
+        too_strict = np.less(*rates(drawn))
+        strict, lax = np.where(too_strict, middle, strict), np.where(too_strict, lax, middle)
+        drawn_strict = np.where(too_strict, drawn, drawn_strict)
+        drawn_lax = np.where(too_strict, drawn_lax, drawn)
+    return _crossing(*rates(drawn_lax), *rates(drawn_strict))
