@@ -1,0 +1,96 @@
+"""What reading a file gives."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+import numpy as np
+
+from mercer.io.errors import Fix, ReadError
+
+
+class Layout(TypedDict, total=False):
+    """How a training file was read, as plain JSON. Pass it as ``like`` to read other files the same way.
+
+    Attributes
+    ----------
+    n_features : int
+    target : str or None
+    target_kind : {"number", "text"}
+    columns : dict
+        Tables only: each column in file order, the target too, and its kind: "number", "text", "date", or
+        "dropped" if it was left out.
+    named : bool
+        Whether the file gave those names. Without them, columns are matched by position.
+    unused : list of str
+        Columns that the model does not use, for the caller to fill in. Other files need not have them, and
+        they are read as wholly missing.
+    levels : dict
+        The spelling of each category.
+    decimal, dates : str
+        The conventions that the file showed, which settle values that are ambiguous in another file.
+    first_index : int
+        The LIBSVM index of the first feature.
+    image_shape : list of int
+    image_order : {"rows", "columns"}
+    resize : bool
+        Whether image files were resized.
+    """
+
+    n_features: int
+    target: str | None
+    target_kind: str
+    columns: dict[str, str]
+    named: bool
+    unused: list[str]
+    levels: dict[str, list[str]]
+    decimal: str
+    dates: str
+    first_index: int
+    image_shape: list[int]
+    image_order: str
+    resize: bool
+
+
+@dataclass(eq=False)
+class Dataset:
+    """The samples of a file.
+
+    Attributes
+    ----------
+    features : DataFrame, ndarray or csr_array of shape (n_samples, n_features)
+        A table gives a DataFrame whose columns are float64, ``str`` or ``datetime64``, with NaN or NaT for
+        missing values. LIBSVM text and sparse variables give a sparse array. The rest give float64 arrays,
+        or float32 where the file holds that.
+    target : ndarray of shape (n_samples,) or None
+        int64 if every value is a whole number, else float64, or an object array of ``str``.
+    target_name : str or None
+    image_shape : tuple of int or None
+        (height, width) or (height, width, channels), if the features are pixels.
+    image_order : {"rows", "columns"}
+        How each image is flattened: as NumPy does (order "C") or as MATLAB does (order "F").
+    test : Dataset or None
+        The test part, if the file holds one.
+    sample_names : list of str or None
+        The file of each image.
+    notes : list of str
+        What was assumed, skipped or mended, in sentences for the user.
+    layout : Layout
+    """
+
+    features: Any = field(repr=False)
+    target: np.ndarray | None = field(default=None, repr=False)
+    target_name: str | None = None
+    image_shape: tuple[int, ...] | None = None
+    image_order: str = "rows"
+    test: "Dataset | None" = None
+    sample_names: list[str] | None = field(default=None, repr=False)
+    notes: list[str] = field(default_factory=list)
+    layout: Layout = field(default_factory=Layout, repr=False)
+
+    def images(self, rows: Any = None) -> np.ndarray:
+        """The samples, or any other ``rows`` of the same pixels, as upright images (n, height, width[, channels])."""
+        if self.image_shape is None:
+            raise ReadError("The shape of the images is unknown.", Fix("image_shape", "28x28", "or the like"))
+        rows = self.features if rows is None else rows
+        pixels = rows.toarray() if hasattr(rows, "toarray") else np.asarray(rows)
+        return pixels.reshape((len(pixels), *self.image_shape), order="F" if self.image_order == "columns" else "C")

@@ -1,0 +1,129 @@
+"""The model file: a zip archive of one JSON document and NumPy arrays."""
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mercer import __version__
+from mercer.io.atomic import atomic_write
+from mercer.io.errors import ModelFileError
+
+FORMAT = "mercer-model"
+VERSION = 1
+_DOCUMENT = "model.json"
+
+
+def save(model: Any, path: str | os.PathLike[str], metadata: dict[str, Any] | None = None) -> None:
+    """Write a model, fitted or not. If this fails, an existing file stays as it was.
+
+    Parameters
+    ----------
+    model : estimator or kernel
+        Any of Mercer's, a fitted search, or a ``Pipeline`` of those and scikit-learn's scalers.
+    path : path
+    metadata : dict, optional
+        Plain JSON to keep beside the model, for `load_metadata`.
+
+    Raises
+    ------
+    ModelFileError
+        If the model holds a Python function or an object of another library. The message says where.
+    """
+    from mercer.io.encoding import Encoder
+
+    encoder = Encoder()
+    document = {"format": FORMAT, "version": VERSION, "written_by": __version__, "metadata": metadata or {}}
+    document["model"] = encoder.encode(model, type(model).__name__)
+    try:
+        text = json.dumps(document, allow_nan=False, default=_plain)
+    except (TypeError, ValueError) as error:
+        raise ModelFileError(f"The metadata is not plain JSON: {error}.") from None
+    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        # ZipInfo's fixed date makes the file depend on the model alone.
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
+        for number, array in enumerate(encoder.arrays):
+            with archive.open(zipfile.ZipInfo(f"arrays/{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` or ``mercer fit`` wrote. No code in the file is run.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is no Mercer model, is damaged, or comes from a newer release.
+    """
+    from mercer.io.decoding import Decoder
+
+    def model(document: dict[str, Any], archive: zipfile.ZipFile) -> Any:
+        return Decoder(lambda number: _read_array(archive, number)).decode(document["model"])
+
+    return _open(path, model)
+
+
+def load_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The ``metadata`` that was given to `save`, without reading the model."""
+    return _open(path, lambda document, _: dict(document["metadata"]))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _open(path: str | os.PathLike[str], extract: Callable[[dict[str, Any], zipfile.ZipFile], Any]) -> Any:
+    with open(path, "rb") as stream:
+        start = stream.read(30 + len(_DOCUMENT))
+        try:
+            if not (start.startswith(b"PK") and (start.endswith(_DOCUMENT.encode()) or len(start) < 40)):
+                raise ModelFileError("This is not a Mercer model file." if start else "The file is empty.")
+            with zipfile.ZipFile(stream) as archive:
+                # Members are stored, not compressed, so a small file cannot ask for much memory.
+                if sum(member.file_size for member in archive.infolist()) > os.fstat(stream.fileno()).st_size:
+                    raise ValueError("its parts are declared larger than the whole")
+                return extract(_checked(json.loads(archive.read(_DOCUMENT))), archive)
+        except ModelFileError as error:
+            raise ModelFileError(f"{os.fspath(path)}: {error}") from None
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            ArithmeticError,
+            AttributeError,
+            EOFError,
+            LookupError,
+            OSError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise ModelFileError(f"{os.fspath(path)}: The model file is truncated or damaged ({error}).") from error
+
+
+def _checked(document: Any) -> dict[str, Any]:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ModelFileError("This is not a Mercer model file.")
+    if document["version"] > VERSION:
+        raise ModelFileError(
+            f"The file has format version {document['version']}, from a newer Mercer ({document.get('written_by')}). "
+            f"This is Mercer {__version__}, which reads up to version {VERSION}: upgrade it."
+        )
+    return document
+
+
+def _read_array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
+    member = archive.getinfo(f"arrays/{number}.npy")
+    with archive.open(member) as stream:
+        np.lib.format.read_magic(stream)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        if math.prod(shape) * max(dtype.itemsize, 1) != member.file_size - stream.tell():
+            raise ValueError(f"array {number} does not have its declared size")
+        stream.seek(0)
+        return np.lib.format.read_array(stream, allow_pickle=False)
