@@ -6,6 +6,7 @@ scalars. Offsets count elements from the start of an array's buffer and are not 
 These functions exist in compiled code only.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,8 @@ from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from mercer.jit import inlined
 
 
 def _register_bytes() -> tuple[int, int]:
@@ -33,8 +36,15 @@ VECTOR_BYTES, WIDE_BYTES = _register_bytes()
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An uninitialised array that starts on a cache line, so that no vector load straddles two."""
-    raw = np.empty(int(np.prod(shape)) * np.dtype(dtype).itemsize + 64, np.uint8)
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
+@inlined
+def aligned_scratch(size: int, like: np.ndarray) -> np.ndarray:
+    """``aligned_empty`` for compiled code: at least ``size`` elements of another array's dtype."""
+    raw = np.empty(size + 16, like.dtype)
+    return raw[(64 - raw.ctypes.data % 64) % 64 // raw.itemsize :]
 
 
 class Vector(types.Type):

@@ -1,0 +1,36 @@
+"""Mercer kernels and their algebra."""
+
+from mercer.kernels.base import Constant, Exp, Function, Kernel, Power, Product, Scaled, Sum, exp
+from mercer.kernels.catalogue import (
+    RBF,
+    Cauchy,
+    FeatureMap,
+    Laplacian,
+    Linear,
+    Polynomial,
+    Sigmoid,
+    as_kernel,
+)
+from mercer.kernels.check import MercerCheck, check_mercer
+
+__all__ = [
+    "RBF",
+    "Cauchy",
+    "Constant",
+    "Exp",
+    "FeatureMap",
+    "Function",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "MercerCheck",
+    "Polynomial",
+    "Power",
+    "Product",
+    "Scaled",
+    "Sigmoid",
+    "Sum",
+    "as_kernel",
+    "check_mercer",
+    "exp",
+]

@@ -1,0 +1,181 @@
+"""Rows of data, laid out for the kernel sweep in either precision."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer.jit import jit
+from mercer.threads import parallel_map
+
+_SAMPLE_ROWS = 63
+_SMALL = 20_000  # entries, below which preparing costs more than it saves
+_SPARSE_BELOW = 0.3  # the density at which skipping zeros starts to pay
+_CHUNK = 1 << 18  # entries
+
+
+class Operand(NamedTuple):
+    """Row-major values: dense if ``starts`` is empty, otherwise compressed rows."""
+
+    values: np.ndarray
+    features: np.ndarray
+    starts: np.ndarray
+    norms: np.ndarray  # squared
+    n_features: int
+    longest_row: int
+
+
+class Layout(NamedTuple):
+    """What two sets of points must share to meet in a kernel."""
+
+    centred: bool  # only distances matter, so the origin may move
+    sparse: bool
+    used: np.ndarray | None  # the features that are kept apart, if most are never used
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view, so that writable and memory-mapped data share one compiled signature."""
+    view = np.asarray(array).reshape(-1)
+    view.flags.writeable = False
+    return view
+
+
+_NO_FEATURES, _NO_STARTS = _frozen(np.empty(0, np.int32)), _frozen(np.empty(0, np.int64))
+
+
+def canonical(X: Any) -> Any:
+    """A sparse matrix as sorted CSR without repeated entries. The caller's own is left as it is."""
+    if not sp.issparse(X):
+        return X
+    X = sp.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+class Points:
+    """A float matrix, dense or CSR. Given ``like``, it is laid out to be compared with those points."""
+
+    def __init__(self, X: Any, centred: bool, like: "Points | None" = None) -> None:
+        self.X, self.like = canonical(X), like
+        self._operands: dict[Any, Operand] = {}
+        self.layout: Layout = like.layout if like else self._choose_layout(centred)
+
+    def _choose_layout(self, centred: bool) -> Layout:
+        n_samples, n_features = self.X.shape
+        self.layout = Layout(centred, False, None)
+        if n_samples * n_features < _SMALL or n_features < 16:
+            return self.layout
+        if not sp.issparse(self.X):
+            density = np.mean(self.sample != self.origin)
+            return self.layout._replace(sparse=bool(density < _SPARSE_BELOW))
+        sparse = self.X.nnz < _SPARSE_BELOW * n_samples * n_features
+        mostly_unused = n_features > max(self.X.nnz // 4, 1 << 16) and sparse
+        return Layout(centred, sparse, np.unique(self.X.indices) if mostly_unused else None)
+
+    @functools.cached_property
+    def sample(self) -> Any:
+        """A few evenly spaced rows."""
+        rows = self.X[:: -(-self.X.shape[0] // _SAMPLE_ROWS)].astype(np.float64)
+        return rows.toarray() if sp.issparse(rows) and rows.shape[1] < 1 << 12 else rows
+
+    @functools.cached_property
+    def origin(self) -> np.ndarray:
+        """The columns' medians: as good a centre as the mean, and it turns a common value into zeros."""
+        if self.like:
+            return self.like.origin
+        origin = np.zeros(self.X.shape[1])
+        if self.layout.centred:
+            rows, busy = self.sample, slice(None)
+            if sp.issparse(rows):
+                features, counts = np.unique(rows.indices, return_counts=True)
+                busy = features[2 * counts >= rows.shape[0]]
+                rows = rows[:, busy].toarray()
+            origin[busy] = np.sort(rows, axis=0)[len(rows) // 2]
+        return origin
+
+    def operand(self, dtype: Any) -> Operand:
+        if dtype not in self._operands:
+            self._operands[dtype] = self._sparse(dtype) if self.layout.sparse else self._dense(dtype)
+        return self._operands[dtype]
+
+    def _dense(self, dtype: Any) -> Operand:
+        X = self.X.toarray() if sp.issparse(self.X) else self.X
+        # In float64 the data serves as it is, uncopied: far from the origin, the sweep takes differences.
+        if dtype is np.float32 and self.layout.centred:
+            X = np.subtract(X, self.origin.astype(X.dtype), out=np.empty(X.shape, dtype), casting="same_kind")
+        X = np.ascontiguousarray(X, dtype)
+        norms = np.einsum("ij,ij->i", X, X)
+        return Operand(_frozen(X), _NO_FEATURES, _NO_STARTS, _frozen(norms), X.shape[1], X.shape[1])
+
+    def _sparse(self, dtype: Any) -> Operand:
+        if dtype is np.float32:
+            exact = self.operand(np.float64)
+            return exact._replace(
+                values=_frozen(exact.values.astype(dtype)), norms=_frozen(exact.norms.astype(dtype))
+            )
+        values, features, lengths = (
+            self._shifted_entries() if sp.issparse(self.X) else self._compressed_entries()
+        )
+        n_features, used = self.X.shape[1], self.layout.used
+        if used is not None:
+            # Features that the other side never uses share one last number, which it never looks up.
+            position = np.searchsorted(used, features)
+            known = np.append(used, -1)[position] == features
+            features, n_features = np.where(known, position, len(used)), len(used) + 1
+        starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+        values, starts = _frozen(values), _frozen(starts)
+        norms = _frozen(_squared_norms(values, starts))
+        features = _frozen(features.astype(np.int32, copy=False))
+        return Operand(values, features, starts, norms, n_features, int(lengths.max(initial=0)))
+
+    def _shifted_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        X = self.X.astype(np.float64, copy=False)
+        if self.origin.any():
+            X = X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(self.origin[None])
+            X.sort_indices()
+        return X.data, X.indices, np.diff(X.indptr)
+
+    def _compressed_entries(self) -> tuple[np.ndarray, ...]:
+        step, origin = max(1, _CHUNK // self.X.shape[1]), self.origin
+
+        def compress(first: int) -> tuple[np.ndarray, ...]:
+            return _compress(_frozen(np.ascontiguousarray(self.X[first : first + step], np.float64)), origin)
+
+        chunks = parallel_map(compress, range(0, len(self.X), step))
+        return tuple(np.concatenate(parts) for parts in zip(*chunks, strict=True))
+
+
+@jit
+def _compress(flat: np.ndarray, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The non-zero entries of dense rows less ``origin``: values, features and each row's count."""
+    depth = len(origin)
+    lengths = np.empty(len(flat) // depth, np.int64)
+    size = 0
+    for row in range(len(lengths)):
+        count = 0
+        for feature in range(depth):
+            count += flat[np.uintp(row * depth + feature)] != origin[feature]
+        lengths[row] = count
+        size += count
+    values, features = np.empty(size + 1), np.empty(size + 1, np.int32)
+    at = np.uintp(0)
+    for row in range(len(lengths)):
+        for feature in range(depth):
+            value = flat[np.uintp(row * depth + feature)]
+            values[at], features[at] = value - origin[feature], feature
+            at += np.uintp(value != origin[feature])
+    return values[:size], features[:size], lengths
+
+
+@jit
+def _squared_norms(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    norms = np.empty(len(starts) - 1)
+    for row in range(len(norms)):
+        total = 0.0
+        for at in range(starts[row], starts[row + 1]):
+            total += values[np.uintp(at)] * values[np.uintp(at)]
+        norms[row] = total
+    return norms
