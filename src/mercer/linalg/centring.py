@@ -1,0 +1,223 @@
+"""A weighted, centred data matrix that is never stored: diag(√w)·(X − 1μᵀ), in float64."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator
+from sklearn.utils import assert_all_finite
+
+from mercer.linalg.lapack import add_gram
+from mercer.memory import memory_budget, require_memory
+from mercer.threads import check_cancelled, parallel_map, single_threaded_blas
+
+_BLOCK_ENTRIES = 1 << 16  # a block of this size stays in a core's own cache
+_LEAST_BLOCK_LENGTH = 384  # below this BLAS falls short of its peak
+_MOST_TASKS = 32
+_DENSE_FROM = 0.03  # the share of non-zeros above which dense products are the faster
+
+
+class Centred:
+    """The matrix diag(√w)·(X − 1μᵀ) for a dense X of any real type, made a block at a time.
+
+    Subtracting before multiplying keeps every digit, however large the offset. Products are written for the
+    *upright* matrix A, which is this matrix if it is tall and its transpose if it is wide. Build one with
+    :func:`centred`.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The rows that count and the features.
+    mean : ndarray of shape (n_features,)
+    weights : ndarray of shape (n_rows,) or None
+    weight : float
+        The sum of the weights.
+    """
+
+    def __init__(self, X: Any, weights: Any, rows: Any, mean: Any, tall: bool | None) -> None:
+        self.X, self.weights, self.rows = X, weights, rows
+        self.shape = (X.shape[0] if rows is None else len(rows), X.shape[1])
+        self.tall = self.shape[0] >= self.shape[1] if tall is None else tall
+        self.long, self.short = self.shape if self.tall else self.shape[::-1]
+        self.weight = float(self.shape[0] if weights is None else weights.sum())
+        self.root = np.ones(self.shape[0]) if weights is None else np.sqrt(weights)
+        self.mean = self._find_mean() if mean is None else mean
+
+    def _find_mean(self) -> np.ndarray:
+        # Averaging the differences from one row leaves a constant column exactly constant.
+        heaviest = int(self.root.argmax())
+        self.mean = self.X[heaviest if self.rows is None else self.rows[heaviest]].astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            return self.mean + self.transposed_dot(self.root[:, None])[:, 0] / self.weight
+
+    def block(self, span: slice) -> np.ndarray:
+        """Some rows of the upright matrix."""
+        rows, columns = (span, slice(None)) if self.tall else (slice(None), span)
+        block = self.X[rows if self.rows is None else self.rows[rows], columns] - self.mean[columns]
+        if self.weights is not None:
+            block *= self.root[rows, None]
+        return block if self.tall else block.T
+
+    def _share_out(self, task: Callable[[list[slice]], Any], result_width: int = 0) -> list[Any]:
+        """Run ``task`` on fixed groups of blocks, few enough that their results are small beside the data."""
+        length = max(_LEAST_BLOCK_LENGTH, _BLOCK_ENTRIES // self.short)
+        spans = [slice(start, start + length) for start in range(0, self.long, length)]
+        n_tasks = min(_MOST_TASKS, len(spans), self.long // max(1, 6 * result_width))
+        if n_tasks < 4:
+            return [task(spans)]  # on BLAS's own threads
+        n_tasks -= n_tasks % 4
+        edges = np.linspace(0, len(spans), n_tasks + 1).astype(int)
+        with single_threaded_blas():
+            return parallel_map(task, [spans[edges[i] : edges[i + 1]] for i in range(n_tasks)])
+
+    def times(self, V: np.ndarray) -> np.ndarray:
+        """A @ V."""
+        product = np.empty((self.long, V.shape[1]))
+
+        def task(spans: list[slice]) -> None:
+            for span in spans:
+                np.matmul(self.block(span), V, out=product[span])
+
+        self._share_out(task)
+        return product
+
+    def transposed_times(self, Y: np.ndarray) -> np.ndarray:
+        """Aᵀ @ Y."""
+        return sum(self._share_out(lambda spans: sum(self.block(s).T @ Y[s] for s in spans), Y.shape[1]))
+
+    def gram(self, Y: np.ndarray | None = None) -> tuple[np.ndarray, Any]:
+        """The lower triangle of AᵀA, column-major, and from the same pass AᵀY if ``Y`` is given."""
+        require_memory(24 * self.short**2, f"Factorising {self.shape[0]:,} x {self.shape[1]:,} data")
+        gram, cross = self._gram(Y)
+        if not np.isfinite(gram.trace()):
+            raise ValueError("The squares of the data overflow double precision. Rescale the data.")
+        return gram, cross
+
+    def _gram(self, Y: np.ndarray | None) -> tuple[np.ndarray, Any]:
+        def task(spans: list[slice]) -> tuple[np.ndarray, Any]:
+            gram, cross = np.zeros((self.short, self.short), order="F"), 0
+            for span in spans:
+                check_cancelled()
+                block = self.block(span)
+                add_gram(gram, block)
+                if Y is not None:
+                    cross += block.T @ Y[span]
+            return gram, cross
+
+        grams, crosses = zip(*self._share_out(task, self.short), strict=True)
+        return functools.reduce(np.ndarray.__iadd__, grams), None if Y is None else sum(crosses)
+
+    def dot(self, V: np.ndarray) -> np.ndarray:
+        """This matrix times ``V``, of shape (n_features, m)."""
+        return self.times(V) if self.tall else self.transposed_times(V)
+
+    def transposed_dot(self, Y: np.ndarray) -> np.ndarray:
+        """This matrix's transpose times ``Y``, of shape (n_rows, m)."""
+        return self.transposed_times(Y) if self.tall else self.times(Y)
+
+    def toarray(self) -> np.ndarray:
+        """This matrix, stored."""
+        upright = self.block(slice(None))
+        return upright if self.tall else upright.T
+
+    def operator(self) -> LinearOperator:
+        """This matrix as a SciPy operator."""
+        return LinearOperator(
+            self.shape,
+            matvec=lambda v: self.dot(v.reshape(-1, 1)),
+            rmatvec=lambda y: self.transposed_dot(y.reshape(-1, 1)),
+            matmat=self.dot,
+            rmatmat=self.transposed_dot,
+            dtype=np.float64,
+        )
+
+
+class SparseCentred(Centred):
+    """The same for a sparse X, held as A = S − abᵀ with S sparse.
+
+    Only a column that is mostly filled can have a mean beyond its spread, so those are centred within S.
+    """
+
+    def __init__(self, X: Any, weights: Any, rows: Any, mean: Any, tall: bool | None) -> None:
+        X = X if rows is None else X[rows]
+        super().__init__(X, weights, None, np.zeros(X.shape[1]) if mean is None else mean, tall)
+        S, shares = X.astype(np.float64), self.root**2 / self.weight
+        filled = np.flatnonzero(shares @ (S != 0) > 0.5)
+        columns = S[:, filled].toarray()
+        if mean is None:
+            self.mean = shares @ S
+            if len(filled):
+                self.mean[filled] = Centred(columns, weights, None, None, None).mean
+        offset = self.mean.copy()
+        if offset[filled].any():
+            row = sp.csr_array((offset[filled], filled, [0, len(filled)]), shape=(1, X.shape[1]))
+            S = S - sp.csr_array(np.ones((X.shape[0], 1))) @ row
+            offset[filled] = 0
+        if weights is not None:
+            S = sp.diags_array(self.root) @ S
+        self.S, self.a, self.b = (S, self.root, offset) if self.tall else (S.T.tocsr(), offset, self.root)
+
+    def block(self, span: slice) -> np.ndarray:
+        return self.S[span].toarray() - np.outer(self.a[span], self.b)
+
+    def times(self, V: np.ndarray) -> np.ndarray:
+        return self.S @ V - np.outer(self.a, np.einsum("i,ij->j", self.b, V))
+
+    def transposed_times(self, Y: np.ndarray) -> np.ndarray:
+        return self.S.T @ Y - np.outer(self.b, np.einsum("i,ij->j", self.a, Y))
+
+    def _gram(self, Y: np.ndarray | None) -> tuple[np.ndarray, Any]:
+        gram = (self.S.T @ self.S).toarray(order="F")
+        half = self.a @ self.S - (self.a @ self.a / 2) * self.b
+        gram -= (np.c_[half, self.b] @ np.c_[self.b, half].T).T
+        return gram, None if Y is None else self.transposed_times(Y)
+
+    def squared_norm(self) -> float:
+        """The sum of the squares of the entries."""
+        a, b = self.a, self.b
+        return float(self.S.data @ self.S.data - 2 * a @ (self.S @ b) + (a @ a) * (b @ b))
+
+
+def in_fastest_form(X: Any) -> Any:
+    """A sparse matrix as a CSR array, or as a dense one if that is faster and fits; an array as it is."""
+    if not sp.issparse(X):
+        return X
+    entries = X.shape[0] * X.shape[1]
+    if X.nnz > _DENSE_FROM * entries and entries * X.dtype.itemsize < memory_budget():
+        return X.toarray()
+    return sp.csr_array(X)
+
+
+def centred(
+    X: Any,
+    sample_weight: np.ndarray | None = None,
+    *,
+    centre: bool | np.ndarray = True,
+    rows: np.ndarray | None = None,
+    tall: bool | None = None,
+) -> Centred:
+    """View a data matrix as diag(√w)·(X − 1μᵀ), without copying it.
+
+    Parameters
+    ----------
+    X : ndarray or sparse matrix of shape (n_samples, n_features)
+    sample_weight : ndarray of shape (n_samples,), optional
+        The weights w of all the rows of ``X``.
+    centre : bool or ndarray of shape (n_features,)
+        μ is the weighted mean of the rows, or zero, or the vector given.
+    rows : ndarray of int, optional
+        The rows to use; all by default.
+    tall : bool, optional
+        Whether the Gram matrix is that of the features. By default it is the smaller one.
+    """
+    if sample_weight is not None and rows is not None:
+        sample_weight = sample_weight[rows]
+    mean = centre if isinstance(centre, np.ndarray) else None if centre else np.zeros(X.shape[1])
+    X = in_fastest_form(X)
+    data = (SparseCentred if sp.issparse(X) else Centred)(X, sample_weight, rows, mean, tall)
+    # A finite mean vouches for the data, which saves a pass.
+    if rows is None and (mean is not None or not np.isfinite(data.mean).all()):
+        assert_all_finite(X, input_name="X")
+    return data

@@ -1,0 +1,143 @@
+"""Symmetric eigenproblems, computing no more of the spectrum than is asked for.
+
+Every function here reads only the lower triangle of its matrix.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from mercer.linalg.lapack import blas, lapack
+from mercer.threads import check_cancelled
+
+Eigenpairs = tuple[np.ndarray, np.ndarray]  # decreasing values, and the vectors as columns
+_PANEL = 64  # LAPACK's blocked routines want this much workspace for each column
+
+
+class Tridiagonal:
+    """A symmetric matrix reduced once to Q·T·Qᵀ, after which each eigenpair or shifted solve is cheap."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        size = self.size = len(matrix)
+        self.reflectors, self.scales = np.array(matrix, np.float64, order="F"), np.empty(size)
+        self.diagonal, self.beside, work = np.empty(size), np.empty(size - 1), np.empty(_PANEL * size)
+        lapack(
+            "dsytrd",
+            "L",
+            size,
+            self.reflectors,
+            size,
+            self.diagonal,
+            self.beside,
+            self.scales,
+            work,
+            len(work),
+        )
+
+    def _rotated(self, columns: np.ndarray, transpose: str = "N") -> np.ndarray:
+        """Q or Qᵀ times the columns, which are overwritten if they are column-major."""
+        columns, size = np.asfortranarray(columns), self.size
+        work = np.empty(_PANEL * (columns.shape[1] + _PANEL + 1))
+        Q = (self.reflectors, size, self.scales)
+        lapack("dormtr", "L", "L", transpose, *columns.shape, *Q, columns, size, work, len(work))
+        return columns
+
+    def values(self) -> np.ndarray:
+        """All the eigenvalues, decreasing."""
+        values = self.diagonal.copy()
+        _check(lapack("dsterf", self.size, values, self.beside.copy()))
+        return values[::-1]
+
+    def extremes(self) -> tuple[float, float]:
+        """The least and the greatest eigenvalue."""
+        least, greatest = (
+            eigvalsh_tridiagonal(self.diagonal, self.beside, "i", (i, i), check_finite=False)[0]
+            for i in (0, self.size - 1)
+        )
+        return least, greatest
+
+    def leading(self, count: int) -> Eigenpairs:
+        """The ``count`` greatest eigenvalues and their vectors."""
+        size = self.size
+        if 12 * count < size:
+            unit = np.abs(self.diagonal).max() or 1.0  # bisection squares the entries
+            wanted = (size - count, size - 1)
+            values, vectors = eigh_tridiagonal(self.diagonal / unit, self.beside / unit, False, "i", wanted)
+            values *= unit
+        else:
+            values, vectors = self.diagonal.copy(), np.empty((size, size), order="F")
+            work, integers = np.empty(1 + 4 * size + size**2), np.empty(3 + 5 * size, np.intc)
+            space = (work, len(work), integers, len(integers))
+            _check(lapack("dstedc", "I", size, values, self.beside.copy(), vectors, size, *space))
+        return values[::-1][:count], self._rotated(vectors[:, ::-1][:, :count])
+
+    def solve_shifted(self, right_side: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """Solve (matrix + shift·I)·x = right_side, positive definite, giving (size, n_shifts, n_columns)."""
+        size, width = right_side.shape
+        solutions = np.empty((len(shifts), width, size))
+        solutions[:] = self._rotated(right_side.copy("F"), "T").T
+        for shift, solution in zip(shifts, solutions, strict=True):
+            _check(lapack("dptsv", size, width, self.diagonal + shift, self.beside.copy(), solution, size))
+        return self._rotated(solutions.reshape(-1, size).T).reshape(size, len(shifts), width)
+
+
+def _check(info: int) -> None:
+    if info:
+        raise np.linalg.LinAlgError(f"LAPACK could not finish a symmetric problem (info = {info}).")
+
+
+def lanczos_pays(size: int, count: int) -> bool:
+    """Whether iterating for ``count`` eigenpairs beats reducing the whole matrix."""
+    return size >= 500 and 40 * count <= size
+
+
+def leading_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
+    """The ``count`` greatest eigenvalues of a symmetric matrix and their vectors, to working precision."""
+    size = len(matrix)
+    if not lanczos_pays(size, count):
+        return Tridiagonal(matrix).leading(count)
+    matrix = np.asfortranarray(matrix, np.float64)
+
+    def multiply(vector: np.ndarray) -> np.ndarray:
+        product = np.zeros(size)
+        blas("dsymv", "L", size, 1.0, matrix, size, np.ascontiguousarray(vector), 1, 0.0, product, 1)
+        return product
+
+    return lanczos(multiply, size, count)
+
+
+def lanczos(multiply: Callable[[np.ndarray], np.ndarray], size: int, count: int) -> Eigenpairs:
+    """The ``count`` greatest eigenpairs of a positive semidefinite operator, with every copy of a tie."""
+    random = np.random.default_rng(0)
+    values, vectors = np.empty(0), np.empty((size, 0))
+    # ARPACK's test of convergence is not free of scale.
+    unit = np.abs(multiply(random.standard_normal(size))).max()
+    if not unit:
+        return np.zeros(count), np.eye(size, count)
+
+    def deflated(vector: np.ndarray) -> np.ndarray:
+        check_cancelled()
+        # The shift keeps zero eigenvalues, which no relative test can settle, off zero.
+        known = np.einsum("ij,j->i", vectors, (values + 1) * np.einsum("ij,i->j", vectors, vector))
+        return multiply(vector) / unit + vector - known
+
+    def search(wanted: int, tol: float) -> Eigenpairs:
+        operator = LinearOperator((size, size), deflated, dtype=np.float64)
+        shifted, found = eigsh(operator, wanted, which="LA", v0=random.standard_normal(size), tol=tol)
+        return shifted - 1, found
+
+    while True:
+        new_values, new_vectors = search(count, 0)
+        values, vectors = np.r_[values, new_values], np.c_[vectors, new_vectors]
+        best = np.argsort(-values, kind="stable")[:count]
+        # One Krylov space can miss a repeated eigenvalue, so look again from a fresh start.
+        if search(1, 1e-6)[0][0] <= values[best[-1]] + 1e-12 * values[best[0]]:
+            return values[best] * unit, vectors[:, best]
+
+
+def with_fixed_signs(rows: np.ndarray) -> np.ndarray:
+    """Flip each row, in place, so that its entry of greatest magnitude is positive."""
+    rows[rows.max(axis=1) < -rows.min(axis=1)] *= -1
+    return rows
