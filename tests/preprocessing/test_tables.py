@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from mercer.preprocessing import MAX_CATEGORIES, TableEncoder, as_target, choose_task, column_kinds
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "row": np.arange(1, 61),
+            "customer_id": rng.permutation(60) + 500,
+            "name": [f"person {i}" for i in range(60)],
+            "income": rng.permutation(60) * 1000 + 20_000,
+            "body mass index": rng.permutation(60),
+            "age": np.r_[np.nan, rng.integers(20, 70, 59)],
+            "town": ["Leeds", "York", "Hull"] * 20,
+            "joined": pd.date_range("2024-01-01", periods=60),
+            "planet": "Earth",
+            "remark": None,
+        }
+    )
+
+
+def test_kinds(table):
+    assert list(column_kinds(table).values()) == [
+        *["identifier"] * 3,
+        *["number"] * 3,
+        *["category", "date", "constant", "empty"],
+    ]
+    assert column_kinds(table, {"ROW": "number"})["row"] == "number"
+
+
+def test_a_year_or_a_lone_counter_is_a_number():
+    assert column_kinds(pd.DataFrame({"year": range(1950, 2000), "x": 0.5}))["year"] == "number"
+    assert column_kinds(pd.DataFrame({"step": range(50)})) == {"step": "number"}
+
+
+def test_columns_are_found_by_name_and_unused_ones_are_not_needed(table):
+    encoder = TableEncoder().fit(table)
+    other = (
+        table[["joined", "town", "age", "income", "body mass index"]]
+        .rename(columns=str.upper)
+        .assign(extra=1)
+    )
+    np.testing.assert_array_equal(encoder.transform(other), encoder.transform(table))
+    with pytest.raises(ValueError, match="no column named 'age'"):
+        encoder.transform(table.drop(columns="age"))
+
+
+def test_categories_ignore_spelling_and_unseen_ones_are_zero():
+    encoder = TableEncoder().fit(pd.DataFrame({"c": ["red", "Blue", None, "3", "RED"]}))
+    assert encoder.categories_ == {"c": ["", "3", "blue", "red"]}
+    encoded = encoder.transform(pd.DataFrame({"c": [" blue", "green", None, 3.0]}))
+    assert encoded.tolist() == [[0, 0, 1, 0], [0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 0, 0]]
+
+
+def test_only_the_commonest_categories_get_a_column():
+    values = [f"v{i}" for i in range(300)] * 2 + ["z"] * 5
+    encoder = TableEncoder().fit(pd.DataFrame({"c": values}))
+    assert len(encoder.categories_["c"]) == MAX_CATEGORIES and "z" in encoder.categories_["c"]
+
+
+def test_dates_give_elapsed_time_and_the_cycles_they_cover(table):
+    encoder = TableEncoder().fit(table[["joined"]])
+    assert encoder.describe() == {"joined": "date, as elapsed time, time of week"}
+    first, later = encoder.transform(pd.DataFrame({"joined": ["2024-01-03", "2024-01-17"]}))
+    np.testing.assert_allclose(later - first, [14 / np.arange(60).std(), 0, 0], atol=1e-9)
+
+
+def test_a_row_is_encoded_the_same_alone(table):
+    encoder = TableEncoder().fit(table)
+    np.testing.assert_array_equal(encoder.transform(table[5:6]), encoder.transform(table)[5:6])
+
+
+def test_a_stray_word_is_named_with_its_row():
+    encoder = TableEncoder().fit(pd.DataFrame({"x": [1.0, 2.0, 4.0]}))
+    with pytest.raises(ValueError, match="'x' holds 'tall' in row 2"):
+        encoder.transform(pd.DataFrame({"x": ["1.5", "tall"]}))
+
+
+def test_a_table_of_identifiers_is_refused(table):
+    with pytest.raises(ValueError, match=r"No column is left.*'name' \(identifier\)"):
+        TableEncoder().fit(table[["name", "planet"]])
+
+
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [
+        (["a", "b", "c"], "classification"),
+        ([0.5, 1.5] * 5, "classification"),
+        ([3.0, 4.0, 5.0] * 5, "classification"),
+        (np.arange(40).repeat(10), "classification"),
+        (np.random.default_rng(0).poisson(30, 2000), "regression"),
+        (np.arange(12), "regression"),
+        ([0.1, 0.2, 0.3] * 5, "regression"),
+    ],
+)
+def test_task(y, task):
+    assert choose_task(y) == task
+
+
+def test_targets():
+    assert as_target([1.0, -1.0], "classification").tolist() == [1, -1]
+    assert as_target([1.0, 1.5], "classification").tolist() == ["1", "1.5"]
+    with pytest.raises(ValueError, match="'tall' in row 2"):
+        as_target(["1", "tall"], "regression")
+    with pytest.raises(ValueError, match="limit is 1,000 classes"):
+        as_target([f"n{i}" for i in range(2000)], "classification")
