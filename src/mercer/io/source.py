@@ -60,7 +60,9 @@ class Source:
         while block := stream.read(self.chunk_bytes or _BLOCK_LENGTH):
             block += next(lines(stream), "")
             length = len(block) + (0 if self.chunk_bytes else length)
-            check_memory(_MEMORY_PER_CHARACTER * length, "The text is too large to read whole: its first part")
+            check_memory(
+                _MEMORY_PER_CHARACTER * length, "The text is too large to read whole: its first part"
+            )
             yield block
 
 

@@ -1,0 +1,171 @@
+"""Image files: one, or a folder or archive of them with a folder for each class."""
+
+import io
+import os
+import re
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from mercer.io.dataset import Dataset, Layout
+from mercer.io.errors import Fix, ReadError, listing
+from mercer.io.limits import check_declared, check_memory
+from mercer.io.pixels import spelled
+from mercer.io.source import Source
+from mercer.threads import parallel_map
+
+_SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".pgm",
+    ".ppm",
+    ".pbm",
+    ".pnm",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".webp",
+)
+_DECODERS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP"]
+_MAX_PIXELS = 80_000_000
+_DEEP_MODES = ("I", "I;16", "I;16B", "I;16L", "F")
+_PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+
+
+def datasets(source: Source) -> Iterator[Dataset]:
+    files = dict(sorted(_files(source), key=lambda file: _natural_order(file[0])))
+    if not files:
+        raise ReadError(
+            "There are no image files here. A table in a folder or archive must be named, or unpacked."
+        )
+    # The folders that every image shares say nothing of its class.
+    depth = len(os.path.commonprefix([name.parts[:-1] for name in files]))
+    trained = (source.like or {}).get("target")
+    depth = min(depth, max(len(name.parts) for name in files) - 2) if trained and source.labelled else depth
+    folders = {name: name.parts[max(depth, 0) : -1] for name in files}
+    parts = {name: _PARTS.get(path[0].lower()) if path else None for name, path in folders.items()}
+    if not {"train", "test"} <= set(parts.values()):
+        yield _dataset(files, folders, source, source.like)
+        return
+    if others := sorted(
+        {folders[name][0] if folders[name] else str(name) for name in files if not parts[name]}
+    ):
+        source.note(f"Skipped {listing(others)}, beside the training and test folders.")
+    train, test = (
+        {name: folders[name][1:] for name in files if parts[name] == part} for part in ("train", "test")
+    )
+    data = _dataset(files, train, source, source.like)
+    data.test = _dataset(files, test, source, data.layout)
+    yield data
+
+
+def _natural_order(name: PurePosixPath) -> list[list[Any]]:
+    """So that 2.png comes before 10.png."""
+    return [
+        [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", part))] for part in name.parts
+    ]
+
+
+def _is_image(name: PurePosixPath) -> bool:
+    is_hidden = any(part.startswith(".") or part == "__MACOSX" for part in name.parts)
+    return name.suffix.lower() in _SUFFIXES and not is_hidden
+
+
+def _files(source: Source) -> Iterator[tuple[PurePosixPath, Path | bytes]]:
+    """Each image's name, and its path or contents. Archives are read in memory, never unpacked."""
+    path = source.path
+    if path.is_dir():
+        seen = set()
+        for folder, subfolders, names in os.walk(path, followlinks=True):
+            seen.add(os.path.realpath(folder))
+            subfolders[:] = [name for name in subfolders if os.path.realpath(Path(folder, name)) not in seen]
+            for file in (Path(folder, name) for name in names):
+                if _is_image(name := PurePosixPath(file.relative_to(path).as_posix())):
+                    yield name, file
+    elif source.suffix in _SUFFIXES:
+        yield PurePosixPath(path.name), path
+    elif source.suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if _is_image(PurePosixPath(member.filename))]
+            check_memory(2 * sum(member.file_size for member in members), "The archive is too large: it")
+            yield from ((PurePosixPath(member.filename), archive.read(member)) for member in members)
+    else:
+        size = 0
+        with tarfile.open(path) as tar:
+            for member in tar:
+                check_memory(2 * (size := size + member.size), "The archive is too large: it")
+                if member.isfile() and _is_image(PurePosixPath(member.name)):
+                    yield PurePosixPath(member.name), tar.extractfile(member).read()  # type: ignore[union-attr]
+
+
+def _dataset(
+    files: dict[PurePosixPath, Any],
+    folders: dict[PurePosixPath, tuple[str, ...]],
+    source: Source,
+    like: Layout | None,
+) -> Dataset:
+    names = list(folders)
+    trained = tuple((like or {}).get("image_shape", ()))
+    wanted = source.options.shape or (trained if like and like.get("resize") else None)
+    first = _pixels(names[0], files[names[0]], wanted)
+    check_declared((len(names), *first.shape), "The set of images")
+
+    def pixels(name: PurePosixPath) -> np.ndarray:
+        image = _pixels(name, files[name], wanted, colour=len(trained) == 3 if trained else None)
+        if image.shape[:2] != (size := trained[:2] or first.shape[:2]):
+            raise ReadError(
+                f"{name} is {spelled(image.shape[:2])}, and {'each training image' if trained else names[0]} is "
+                f"{spelled(size)}.",
+                Fix("image_shape", spelled(size), "to resize them all"),
+            )
+        return image
+
+    images = parallel_map(pixels, names)
+    if any(image.ndim == 3 for image in images):
+        images = [image if image.ndim == 3 else np.dstack([image] * 3) for image in images]
+    shape = images[0].shape
+    data = Dataset(
+        np.array(images, float).reshape(len(names), -1), image_shape=shape, sample_names=list(map(str, names))
+    )
+    data.layout = Layout(image_shape=list(shape), resize=wanted is not None)
+    if any(folders.values()):
+        data.target = np.array([path[0] if path else None for path in folders.values()], object)
+        data.target_name = "folder"
+        if not like and source.labelled is not False and not all(folders.values()):
+            data.sample_names = [str(name) for name in names if folders[name]]
+    elif source.labelled and source.labels is None and not (like and not source.like):
+        raise ReadError(
+            "The images need a folder for each class.", Fix("labels", "FILE", "to take classes from a file")
+        )
+    return data
+
+
+def _pixels(
+    name: PurePosixPath, file: Any, shape: tuple[int, ...] | None, colour: bool | None = None
+) -> np.ndarray:
+    try:
+        with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_DECODERS) as opened:
+            if opened.width * opened.height > _MAX_PIXELS:
+                raise Image.DecompressionBombError
+            ImageOps.exif_transpose(opened, in_place=True)
+            image: Image.Image = opened
+            if image.mode in _DEEP_MODES:
+                image = image.convert("F")
+            elif image.mode != "L" or colour:
+                image = image.convert("L" if colour is False or image.mode in ("1", "LA") else "RGB")
+            if shape and image.size != (shape[1], shape[0]):
+                image = image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
+            pixels = np.asarray(image)
+    except Image.DecompressionBombError:
+        raise ReadError(f"{name} is too large: the limit is {_MAX_PIXELS:,} pixels.") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        raise ReadError(f"{name} is damaged or is no image.") from error
+    is_grey = pixels.ndim == 3 and not colour and (pixels == pixels[..., :1]).all()
+    return pixels[..., 0] if is_grey else pixels

@@ -1,0 +1,149 @@
+"""MATLAB files: up to version 7 by SciPy, and version 7.3 by h5py.
+
+Both become the same tree. A struct is a dict of cell arrays, one for each field; a cell array is an array of
+objects; text is a vector of strings.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.io.matlab
+import scipy.sparse
+
+from mercer.io.errors import listing
+from mercer.io.limits import check_declared
+from mercer.io.source import Source
+from mercer.io.variables import Variable, held
+
+_NAMED_CELLS = 20
+
+
+def variables(source: Source) -> dict[str, Variable]:
+    with source.binary() as stream:
+        tree = (
+            _version_7_3(source)
+            if scipy.io.matlab.matfile_version(stream)[0] == 2
+            else _version_5(stream, source)
+        )
+    leaves = dict(leaf for name, value in tree.items() for leaf in _leaves(name, value, source))
+    if skipped := [name for name, variable in leaves.items() if variable is None]:
+        source.note(
+            f"Skipped {listing(skipped)}: complex numbers, and MATLAB tables and strings, cannot be read."
+        )
+    return {name: variable for name, variable in leaves.items() if variable}
+
+
+def _version_5(stream: Any, source: Source) -> dict[str, Any]:
+    for name, shape, kind in scipy.io.whosmat(stream):
+        check_declared([max(shape)] if kind == "sparse" else shape, repr(name), source.size)
+    stream.seek(0)
+    loaded = scipy.io.loadmat(stream, spmatrix=False)
+    return {name: _from_scipy(value) for name, value in loaded.items() if not name.startswith("__")}
+
+
+def _from_scipy(value: Any) -> Any:
+    if isinstance(
+        value, scipy.io.matlab.MatlabOpaque | scipy.io.matlab.MatlabObject | scipy.io.matlab.MatlabFunction
+    ):
+        return None
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return {field: _from_scipy(value[field]) for field in value.dtype.names}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return _cells([_from_scipy(item) for item in value.flat], value.shape)
+    return value
+
+
+def _cells(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:
+    return np.fromiter(items, object, len(items)).reshape(shape)
+
+
+def _version_7_3(source: Source) -> dict[str, Any]:
+    import h5py
+
+    from mercer.io.formats.hdf5 import values
+
+    def convert(node: Any) -> Any:
+        if "MATLAB_object_decode" in node.attrs:
+            return None
+        if "MATLAB_sparse" in node.attrs:
+            data, rows, starts = (
+                values(node[part], source) if part in node else [] for part in ("data", "ir", "jc")
+            )
+            return scipy.sparse.csc_array(
+                (data, rows, starts), (int(node.attrs["MATLAB_sparse"]), len(starts) - 1)
+            )
+        if isinstance(node, h5py.Group):
+            return {field: convert(child) for field, child in node.items()}
+        if "MATLAB_empty" in node.attrs:
+            return np.empty(0)
+        array = values(node, source).T  # HDF5 lists MATLAB's axes in reverse.
+        if array.dtype == object:
+            return _cells([convert(node.file[reference]) for reference in array.flat], array.shape)
+        if node.attrs.get("MATLAB_class") == b"char":
+            return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in array])
+        return array
+
+    with h5py.File(source.path, "r") as file:
+        return {name: convert(node) for name, node in file.items() if not name.startswith("#")}
+
+
+def _leaves(name: str, value: Any, source: Source) -> Iterator[tuple[str, Variable | None]]:
+    """The arrays within a value, with None for what cannot be read."""
+    if isinstance(value, dict):
+        for field, item in value.items():
+            yield from _leaves(f"{name}.{field}", item, source)
+    elif value is None or (not isinstance(value, str) and value.dtype.kind not in "biufUO"):
+        yield name, None
+    elif scipy.sparse.issparse(value):
+        check_declared([max(value.shape)], f"A side of {name!r}", source.size)
+        if hasattr(value, "check_format"):
+            value.check_format()
+        yield name, held(value)
+    elif isinstance(value, str) or not value.size:
+        return
+    elif value.dtype == object:
+        yield from _cell_leaves(name, value, source)
+    else:
+        yield name, held(np.strings.rstrip(value) if value.dtype.kind == "U" else value)
+
+
+def _cell_leaves(name: str, cells: np.ndarray, source: Source) -> Iterator[tuple[str, Variable | None]]:
+    items = list(cells.flat)
+    is_grid = cells.ndim == 2 and min(cells.shape) > 1
+    if len(items) == 1:
+        yield from _leaves(name, items[0], source)
+    elif all(isinstance(item, dict) and item.keys() == items[0].keys() for item in items):
+        fields = {field: _cells([_only(item[field]) for item in items], cells.shape) for field in items[0]}
+        yield from _leaves(name, fields, source)
+    elif (stack := _stack(items)) is not None and not (is_grid and stack.dtype.kind == "U"):
+        if is_grid and stack.ndim == 1:
+            yield name, held(stack.reshape(cells.shape))
+            return
+        yield name, held(stack, stacked=True)
+        if is_grid:  # such as people by poses
+            for axis, positions in zip(("row", "column"), np.indices(cells.shape), strict=True):
+                yield f"{name}.{axis}", held(positions.ravel() + 1, implied=True)
+        elif stack.ndim > 1 and len(items) <= _NAMED_CELLS:
+            yield from ((f"{name}{{{i}}}", held(item, implied=True)) for i, item in enumerate(items, 1))
+    elif is_grid:
+        for j, column in enumerate(cells.T, 1):
+            yield from _cell_leaves(f"{name}{{:,{j}}}", column, source)
+    else:
+        for i, item in enumerate(items, 1):
+            yield from _leaves(f"{name}{{{i}}}", item, source)
+
+
+def _only(value: Any) -> Any:
+    return (
+        value.item() if isinstance(value, np.ndarray) and value.dtype == object and value.size == 1 else value
+    )
+
+
+def _stack(items: list[Any]) -> np.ndarray | None:
+    """Arrays of one shape, all numbers or all single strings, along a new first axis."""
+    if not all(isinstance(item, np.ndarray) and item.size and item.dtype.kind in "biufU" for item in items):
+        return None
+    forms = {(item.squeeze().shape, item.dtype.kind == "U") for item in items}
+    shape, is_text = forms.pop()
+    return None if forms or (is_text and shape) else np.stack([item.squeeze() for item in items])

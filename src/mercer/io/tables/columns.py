@@ -1,0 +1,142 @@
+"""Give each column of a table its kind (number, date or text) and its values."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mercer.io.errors import Fix, ReadError
+from mercer.io.source import Source
+from mercer.io.tables.categories import read_text
+from mercer.io.tables.cells import Cells, as_numpy
+from mercer.io.tables.dates import are_dates, read_dates
+from mercer.io.tables.numbers import Figures, plain_numbers
+from mercer.threads import parallel_map
+
+_CELLS_WORTH_THREADS = 10_000
+
+
+class Column(NamedTuple):
+    kind: str
+    values: Any
+    levels: list[str] = []
+
+
+class ColumnReader:
+    """Reads the pieces of one file, and remembers the conventions that they have shown."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.missing = list(source.options.missing)
+        self.shown: dict[str, str] = {}
+        if order := source.options.dates or (source.like or {}).get("dates"):
+            self.shown["dates"] = order
+        if source.options.decimal:
+            self.shown["decimal"] = source.options.decimal
+
+    def read(
+        self, raw: dict[str, Any], kinds: dict[str, str], row_number: Callable[[int], int]
+    ) -> dict[str, Column]:
+        """Type Arrow columns. ``kinds`` has those already known, where "literal" is text to keep as written."""
+        raw = {name: _simplified(name, column) for name, column in raw.items()}
+        numbers = self._plain(raw, kinds)
+        stamps = {
+            name
+            for name in raw
+            if pa.types.is_timestamp(raw[name].type) and kinds.get(name, "date") == "date"
+        }
+        done = {name: Column("date", as_numpy(raw[name])) for name in stamps}
+        cells = {
+            name: Cells(name, raw[name], row_number)
+            for name in raw
+            if name not in numbers and name not in done
+        }
+        figures = {
+            name: Figures(cells[name], self.missing)
+            for name in cells
+            if kinds.get(name, "number") == "number"
+        }
+        figures = {name: column for name, column in figures.items() if name in kinds or column.are_numbers()}
+        if any(column.has_comma() for column in figures.values()) or self._known_mark() == "comma":
+            # Here 1.234 may be over a thousand, so what seemed plain gets a second look.
+            for name in numbers:
+                if pa.types.is_string(raw[name].type) and pc.any(pc.match_substring(raw[name], ".")).as_py():
+                    figures[name] = Figures(Cells(name, raw[name], row_number), self.missing)
+            mark = self._table_mark(figures)
+        else:
+            mark = "point"
+        numbers |= {name: column.read(mark, self.source) for name, column in figures.items()}
+        for name, values in numbers.items():
+            if np.isinf(values).any():
+                where = (column := Cells(name, raw[name], row_number)).codes[np.isinf(values).argmax()]
+                infinite = np.arange(len(column.values)) == where
+                raise ReadError(
+                    f"In column {name!r}, {column.place(infinite)}, which is infinite.",
+                    Fix("missing", column.first(infinite), "if it means no value"),
+                )
+            done[name] = Column("number", values)
+        done |= self._dates_and_text({name: cells[name] for name in cells if name not in done}, kinds)
+        return {name: done[name] for name in raw}
+
+    def _plain(self, raw: dict[str, Any], kinds: dict[str, str]) -> dict[str, np.ndarray]:
+        names = [
+            name
+            for name in raw
+            if kinds.get(name, "number") == "number" and not pa.types.is_timestamp(raw[name].type)
+        ]
+        is_long = bool(names) and len(raw[names[0]]) > _CELLS_WORTH_THREADS
+        tried = (parallel_map if is_long else map)(lambda name: plain_numbers(raw[name], self.missing), names)
+        return {name: values for name, values in zip(names, tried, strict=True) if values is not None}
+
+    def _known_mark(self) -> str | None:
+        return self.shown.get("decimal") or (self.source.like or {}).get("decimal")
+
+    def _table_mark(self, figures: dict[str, Figures]) -> str | None:
+        marks = {mark for column in figures.values() if (mark := column.own_mark())}
+        if len(marks) == 1 and not self.source.options.decimal:
+            self.shown["decimal"] = marks.pop()
+            if self.shown["decimal"] == "comma":
+                self.source.note("Read commas in numbers as decimal marks.")
+        has_comma = any(column.has_comma() for column in figures.values())
+        return self._known_mark() if has_comma or "decimal" in self.shown else None
+
+    def _dates_and_text(self, cells: dict[str, Cells], kinds: dict[str, str]) -> dict[str, Column]:
+        done = {}
+        undecided = []
+        for name, column in cells.items():
+            if kinds.get(name) == "date" or (name not in kinds and are_dates(column, self.missing)):
+                try:
+                    done[name] = Column("date", read_dates(column, self.source, self.shown))
+                except ReadError:
+                    undecided.append(name)  # A later column may show whether the day comes first.
+            else:
+                known = (self.source.like or {}).get("levels", {}).get(name, [])
+                done[name] = Column(
+                    "text", *read_text(column, self.source, known, kinds.get(name) == "literal")
+                )
+        return done | {
+            name: Column("date", read_dates(cells[name], self.source, self.shown)) for name in undecided
+        }
+
+
+def _simplified(name: str, column: Any) -> Any:
+    """One of Arrow's many types as numbers, strings or UTC times."""
+    kind, types = column.type, pa.types
+    if types.is_string(kind) or types.is_floating(kind) or types.is_integer(kind):
+        return column
+    if types.is_dictionary(kind):
+        return _simplified(name, column.cast(kind.value_type))
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return pc.cast(column, pa.timestamp("us"), safe=False)
+    if types.is_duration(kind):
+        return pc.divide(
+            pc.cast(column, pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.float64()), 1e6
+        )
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:
+        raise ReadError(
+            f"Column {name!r} holds {kind}, not numbers, dates or text.", Fix("drop", name)
+        ) from None

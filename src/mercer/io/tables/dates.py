@@ -1,0 +1,84 @@
+"""Columns of dates, and whether the day or the month comes first."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mercer.io.errors import Fix, ReadError
+from mercer.io.source import Source
+from mercer.io.tables.cells import Cells, matching
+from mercer.io.tables.spelling import DATE, MISSING_NUMBER, YEAR_LAST
+
+_PARTS = r"^(\d{1,2})[-/.](\d{1,2})[-/.]"
+_TO_YEAR_FIRST = {"day-first": r"\3-\2-\1", "month-first": r"\3-\1-\2"}
+_SLOW_PARSES = 10_000
+
+
+def are_dates(cells: Cells, missing: list[str]) -> bool:
+    present = ~cells.among(MISSING_NUMBER + missing, any_case=True)
+    return 2 * cells.counts[matching(cells.values, DATE)].sum() > cells.counts[present].sum()
+
+
+def read_dates(cells: Cells, source: Source, shown: dict[str, str]) -> np.ndarray:
+    """Times with a zone become UTC. ``shown`` holds the order that the table has shown, and learns it here."""
+    present = ~cells.among([*MISSING_NUMBER, *source.options.missing], any_case=True)
+    values = pc.if_else(matching(cells.values, DATE) & present, cells.values, None)
+    year_last = matching(cells.values, f"^({YEAR_LAST})") & present
+    if not year_last.any():
+        dates = _parse(values)
+    elif source.options.dates:
+        dates = _parse(_year_first(values, source.options.dates))
+    else:
+        readings = {order: _parse(_year_first(values, order)) for order in _TO_YEAR_FIRST}
+        dates = readings[_order(cells, readings, shown, source)]
+    if (stray := present & np.isnat(dates)).any():
+        fixes = [Fix("missing", cells.first(stray), "if it means no value")]
+        fixes += [] if source.like else [Fix("text", cells.name, "if the column holds categories")]
+        raise ReadError(f"Column {cells.name!r} holds dates, but {cells.place(stray)}.", *fixes)
+    return dates[cells.codes]
+
+
+def _order(cells: Cells, readings: dict[str, np.ndarray], shown: dict[str, str], source: Source) -> str:
+    failures = {order: np.isnat(dates).sum() for order, dates in readings.items()}
+    if failures["day-first"] != failures["month-first"]:
+        shown["dates"] = min(failures, key=failures.__getitem__)
+        return shown["dates"]
+    differ = readings["day-first"].view(np.int64) != readings["month-first"].view(np.int64)
+    # No country writes the month first with full stops.
+    if not (differ & ~matching(cells.values, r"^\d+\.")).any():
+        return "day-first"
+    if "dates" not in shown:
+        raise ReadError(
+            f"In column {cells.name!r}, {cells.place(differ)}, which may start with the day or the month.",
+            Fix("dates", "day-first"),
+            Fix("dates", "month-first"),
+        )
+    source.note(f"Read the dates in column {cells.name!r} {shown['dates']}, like the others.")
+    return shown["dates"]
+
+
+def _year_first(values: Any, order: str) -> Any:
+    # Years of two digits are 1969 to 2068, as in POSIX.
+    values = pc.replace_substring_regex(values, _PARTS + r"(69|[7-9]\d)\b", r"\1/\2/19\3")
+    values = pc.replace_substring_regex(values, _PARTS + r"(\d\d)\b", r"\1/\2/20\3")
+    values = pc.replace_substring_regex(values, _PARTS + r"(\d{4})", _TO_YEAR_FIRST[order])
+    return pc.if_else(pc.match_substring_regex(values, r"^\d{4}-(1[3-9]|[2-9]\d)"), None, values)
+
+
+def _parse(values: Any) -> np.ndarray:
+    """ISO 8601, then the format of the first value that is left, then one value at a time."""
+    texts = pd.Series(values.cast(pa.string()).to_numpy(zero_copy_only=False), dtype=object)
+    dates = np.full(len(texts), np.datetime64("NaT", "us"))
+    for spelling in ("ISO8601", None, "mixed"):
+        left = np.flatnonzero(np.isnat(dates) & texts.notna().to_numpy())
+        if not len(left) or (spelling == "mixed" and len(left) > _SLOW_PARSES):
+            break
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            parsed = pd.to_datetime(texts.iloc[left], format=spelling, errors="coerce", utc=True)
+        dates[left] = parsed.dt.tz_localize(None).to_numpy("datetime64[us]")
+    return dates

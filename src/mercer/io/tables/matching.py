@@ -1,0 +1,126 @@
+"""Which column is which: names, the target, and the columns of the training table."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from mercer.io.dataset import Layout
+from mercer.io.errors import Fix, ReadError, choose, listing
+from mercer.io.source import Source
+from mercer.io.tables.columns import Column
+from mercer.io.tables.spelling import folded
+
+# In order of how surely they mark a target.
+_TARGET_NAMES = [re.compile(rf"({names})[ _]?\d*") for names in ("target|labels?", "class|outcome", "y")]
+_ENOUGH_ROWS = 20
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """Name the nameless by position, and number the repeats."""
+    result: dict[str, None] = {}
+    seen: Counter[str] = Counter()
+    for position, name in enumerate(names, 1):
+        name = candidate = " ".join(name.split()) or f"column {position}"
+        while candidate in result:
+            seen[name] += 1
+            candidate = f"{name} ({seen[name] + 1})"
+        result[candidate] = None
+    return list(result)
+
+
+def column_called(given: str | int, names: list[str], option: str) -> str:
+    """The column with this name, in any letter case, or with this number counting from 1 (or back from -1)."""
+    if isinstance(given, str):
+        alike = [given] if given in names else [name for name in names if folded(name) == folded(given)]
+        if len(alike) == 1:
+            return alike[0]
+    if re.fullmatch(r"-?\d+", str(given)) and 0 < abs(number := int(given)) <= len(names):
+        return names[number - (number > 0)]
+    raise choose(f"There is no column {given!r}; columns count from 1.", option, names)
+
+
+def find_target(columns: dict[str, Column], source: Source) -> str | None:
+    """The column that its name marks, or else the last, unless that is implausible."""
+    names = list(columns)
+    for pattern in _TARGET_NAMES:
+        marked = [name for name in names if pattern.fullmatch(folded(name))]
+        if "x" in map(folded, names) and folded(names[-1]) != "y":
+            marked = [name for name in marked if folded(name) != "y"]  # a coordinate
+        if len(marked) == 1:
+            source.note(f"Took column {marked[0]!r} as the target, by its name.")
+            return marked[0]
+        if marked and source.labelled is not False:
+            raise choose("Several columns may be the target.", "target", marked)
+    last = columns[names[-1]]
+    if source.labelled is False:
+        only_text = [column.kind for column in columns.values()].count("text") == 1
+        if not (only_text and last.levels and len(names) > 1):
+            return None
+    elif len(names) == 1 and not source.labelled:
+        return None
+    elif doubt := _doubt(last):
+        raise choose(
+            f"The last column, {names[-1]!r}, {doubt}, so it is unlikely to be the target.", "target", names
+        )
+    source.note(f"Took the last column, {names[-1]!r}, as the target.")
+    return names[-1]
+
+
+def _doubt(column: Column) -> str | None:
+    if column.kind == "date":
+        return "holds dates"
+    if len(column.values) < _ENOUGH_ROWS:
+        return None
+    if 2 * pd.isna(column.values).sum() > len(column.values):
+        return "is mostly empty"
+    if column.kind == "text":
+        return None if 2 * len(column.values.unique()) <= len(column.values) else "differs in most rows"
+    return (
+        "has one value, as if of one class" if np.nanmin(column.values) == np.nanmax(column.values) else None
+    )
+
+
+def match_training(
+    names: list[str], named: bool, n_filled: int, like: Layout, source: Source
+) -> dict[str, str]:
+    """For each training column that this table has, its name here. Columns past ``n_filled`` are blank."""
+    trained, target = list(like["columns"]), like.get("target")
+    optional = {
+        target,
+        *like.get("unused", []),
+        *(name for name in trained if like["columns"][name] == "dropped"),
+    }
+    found: dict[str, str] = {}
+    if source.options.target is not None and target:
+        found[target] = column_called(source.options.target, names, "target")
+    if named and like["named"]:
+        exact = set(names)
+        inexact = {folded(name): name for name in exact - set(trained)}
+        for name in trained:
+            if here := name if name in exact else inexact.get(folded(name)):
+                found.setdefault(name, here)
+        if absent := [name for name in trained if name not in found and name not in optional]:
+            raise ReadError(
+                f"Columns of the training data are missing: {listing(absent)}. These are here: {listing(names)}."
+            )
+        return found
+    source.note("Matched the columns to those of the training data by position.")
+    rest = [name for name in names if name not in found.values()]
+    n_filled -= len(found)
+    unlabelled = [name for name in trained if name != target]
+    needed = [name for name in trained if name not in optional]
+    fitting = [
+        order
+        for order in ([unlabelled] if found else [trained, unlabelled]) + [needed]
+        if n_filled <= len(order) <= len(rest)
+    ]
+    if not fitting or any(fitting[0][: len(order)] != order for order in fitting):
+        fixes = [Fix("drop", len(names), "or the like to leave one out")] if n_filled > len(trained) else []
+        raise ReadError(
+            f"Without names, these {n_filled:,} columns cannot be matched to the training data's "
+            f"{len(unlabelled):,}{' and its target' if target else ''}.",
+            *fixes,
+        )
+    return found | dict(zip(fitting[0], rest, strict=False))
