@@ -1,0 +1,127 @@
+"""From a model file's tree back to the model. Only what the registry lists is constructed."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from mercer.io import registry
+from mercer.io.errors import ModelFileError
+
+Node = dict[str, Any]
+_COLLECTIONS: dict[str, Callable[[list[Any]], Any]] = {
+    "tuple": tuple,
+    "set": set,
+    "dict": dict,
+    "range": lambda items: range(*items),
+    "slice": lambda items: slice(*items),
+}
+_SPARSE = ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
+
+
+class Decoder:
+    """A node of type ``x`` is read by the method ``_read_x``."""
+
+    def __init__(self, read_array: Callable[[int], np.ndarray]) -> None:
+        self._array = functools.cache(read_array)
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self.decode(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if node["type"] in _COLLECTIONS:
+            return _COLLECTIONS[node["type"]](self.decode(node["items"]))
+        return _known(getattr(self, f"_read_{node['type']}", None), node["type"])(node)
+
+    def _read_float(self, node: Node) -> float:
+        return float(node["value"])
+
+    def _read_bytes(self, node: Node) -> bytes:
+        return bytes.fromhex(node["value"])
+
+    def _read_dtype(self, node: Node) -> np.dtype:
+        return np.dtype(str(node["value"]))
+
+    def _read_scalar(self, node: Node) -> Any:
+        dtype, value = np.dtype(str(node["dtype"])), self.decode(node["value"])
+        is_plain = dtype.kind in "biufU" and isinstance(value, int | float | str)
+        return _known(dtype.type if is_plain else None, node["dtype"])(value)
+
+    def _read_array(self, node: Node) -> np.ndarray:
+        return self._array(node["number"])
+
+    def _read_objects(self, node: Node) -> np.ndarray:
+        return np.fromiter(self.decode(list(node["items"])), object, len(node["items"])).reshape(
+            node["shape"]
+        )
+
+    def _read_masked(self, node: Node) -> np.ma.MaskedArray:
+        return np.ma.MaskedArray(self._any_array(node["data"]), self._read_array(node["mask"]))
+
+    def _any_array(self, node: Node) -> np.ndarray:
+        return self._read_objects(node) if node["type"] == "objects" else self._read_array(node)
+
+    def _read_sparse(self, node: Node) -> Any:
+        kind = _known(
+            getattr(scipy.sparse, node["class"]) if node["class"] in _SPARSE else None, node["class"]
+        )
+        matrix = kind(
+            tuple(self._read_array(node[part]) for part in ("data", "indices", "indptr")),
+            tuple(node["shape"]),
+        )
+        matrix.check_format()
+        return matrix
+
+    def _read_object(self, node: Node) -> Any:
+        kind = registry.class_called(node["class"])
+        parameters = {name: self.decode(value) for name, value in node["parameters"].items()}
+        # A dataclass is stored as it was after its __post_init__, which must not run again.
+        value = (
+            object.__new__(kind) if dataclasses.is_dataclass(kind) and not parameters else kind(**parameters)
+        )
+        for name, attribute in node.get("attributes", {}).items():
+            if name.startswith("__") or callable(getattr(kind, name, None)):
+                raise ModelFileError(f"The file would replace the method {name!r} of {node['class']}.")
+            object.__setattr__(value, name, self.decode(attribute))
+        return value.set_output(transform=node["output"]) if "output" in node else value
+
+    def _bits(self, node: Node) -> tuple[Any, Node]:
+        state = self.decode(node["state"])
+        name = state["bit_generator"]
+        return _known(getattr(np.random, name) if name in registry.BIT_GENERATORS else None, name)(), state
+
+    def _read_random_state(self, node: Node) -> np.random.RandomState:
+        bits, state = self._bits(node)
+        random_state = np.random.RandomState(bits)
+        random_state.set_state(state)  # type: ignore[arg-type]
+        return random_state
+
+    def _read_generator(self, node: Node) -> np.random.Generator:
+        bits, bits.state = self._bits(node)
+        return np.random.Generator(bits)
+
+    def _read_distribution(self, node: Node) -> Any:
+        family = _known(registry.distribution_called(node["name"]), node["name"])
+        return family(*self.decode(list(node["arguments"])), **self.decode(node["keywords"]))
+
+    def _read_own_score(self, node: Node) -> Any:
+        from sklearn.metrics import check_scoring
+
+        return check_scoring(self.decode(node["estimator"]))
+
+    def _read_scorer(self, node: Node) -> Any:
+        from sklearn.metrics import make_scorer
+
+        return make_scorer(
+            _known(registry.metric_called(node["metric"]), node["metric"]), **self.decode(node["keywords"])
+        )
+
+
+def _known(found: Any, name: str) -> Any:
+    if found is None:
+        raise ModelFileError(f"The file holds a {name!r}, which this release of Mercer does not load.")
+    return found

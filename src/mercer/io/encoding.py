@@ -1,0 +1,165 @@
+"""A model as a tree of JSON and a list of arrays. The manual's page on the model format describes the tree."""
+
+import dataclasses
+import functools
+import inspect
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator
+
+from mercer.io import registry
+from mercer.io.errors import ModelFileError
+
+_COLLECTIONS = {tuple: "tuple", set: "set", frozenset: "set"}
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.arrays: list[np.ndarray] = []
+        self._numbers: dict[int, int] = {}
+
+    def encode(self, value: Any, where: str) -> Any:
+        """``where`` is the way to ``value`` from the model, for messages."""
+        kind = type(value)
+        if value is None or kind in (bool, int, str):
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else {"type": "float", "value": repr(value)}
+        if kind is list:
+            return [self.encode(item, f"{where}[{i}]") for i, item in enumerate(value)]
+        if kind in _COLLECTIONS:
+            return {"type": _COLLECTIONS[kind], "items": self.encode(list(value), where)}
+        if isinstance(value, dict):
+            pairs = [
+                [self.encode(key, where), self.encode(item, f"{where}[{key!r}]")]
+                for key, item in value.items()
+            ]
+            return {"type": "dict", "items": pairs}
+        if kind in (range, slice):
+            return {"type": kind.__name__, "items": self.encode([value.start, value.stop, value.step], where)}
+        if kind is bytes:
+            return {"type": "bytes", "value": value.hex()}
+        for attempt in (self._numerical, self._object, self._random, self._scorer):
+            if node := attempt(value, where):
+                return node
+        if inspect.isroutine(value) or isinstance(value, functools.partial | np.ufunc):
+            raise ModelFileError(
+                f"{where} is a Python function ({getattr(value, '__name__', 'partial')}), which cannot be saved: a model "
+                "file holds no code. Use the built-in kernels and scorers, or pickle the model."
+            )
+        raise ModelFileError(
+            f"{where} is a {kind.__module__.split('._')[0]}.{kind.__qualname__}, which cannot be saved: a model file "
+            "holds no code, only Mercer's classes and scikit-learn's Pipeline, splitters and "
+            f"{', '.join(registry.SCALERS)}."
+        )
+
+    def _named(self, values: dict[str, Any], where: str) -> dict[str, Any]:
+        return {name: self.encode(value, f"{where}.{name}") for name, value in values.items()}
+
+    def _numerical(self, value: Any, where: str) -> dict[str, Any] | None:
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU" and value.dtype != np.longdouble:
+            return {"type": "scalar", "dtype": value.dtype.str, "value": self.encode(value.item(), where)}
+        if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.number)):
+            return {"type": "dtype", "value": np.dtype(value).str}
+        if isinstance(value, np.ma.MaskedArray):
+            return {
+                "type": "masked",
+                **self._named({"data": value.data, "mask": np.ma.getmaskarray(value)}, where),
+            }
+        if scipy.sparse.issparse(value):
+            matrix = value if value.format in ("csr", "csc") else value.tocsr()
+            parts = self._named(
+                {part: getattr(matrix, part) for part in ("data", "indices", "indptr")}, where
+            )
+            return {
+                "type": "sparse",
+                "class": type(matrix).__name__,
+                "shape": list(map(int, matrix.shape)),
+                **parts,
+            }
+        if not (isinstance(value, np.ndarray) or (hasattr(value, "to_numpy") and value.ndim == 1)):
+            return None
+        array = np.asarray(value)
+        if array.dtype.hasobject:
+            return {
+                "type": "objects",
+                "shape": list(array.shape),
+                "items": self.encode(array.ravel().tolist(), where),
+            }
+        if id(array) not in self._numbers:
+            self._numbers[id(array)] = len(self.arrays)
+            self.arrays.append(array)
+        return {"type": "array", "number": self._numbers[id(array)]}
+
+    def _object(self, value: Any, where: str) -> dict[str, Any] | None:
+        kind = type(value)
+        if not (name := registry.name_of(kind)):
+            return None
+        node: dict[str, Any] = {"type": "object", "class": name}
+        if registry.is_named_tuple(kind):
+            return node | {"parameters": self._named(value._asdict(), where)}
+        if kind.__name__ in registry.SPLITTERS:
+            settings = vars(value) | getattr(value, "cvargs", {})
+            return node | {
+                "parameters": self._named(
+                    {key: settings[key] for key in inspect.signature(kind).parameters}, where
+                )
+            }
+        parameters = value.get_params(deep=False) if isinstance(value, BaseEstimator) else {}
+        fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+        state = {field.name: getattr(value, field.name) for field in fields} | getattr(value, "__dict__", {})
+        attributes = {
+            key: item
+            for key, item in state.items()
+            if key not in parameters and not isinstance(getattr(kind, key, None), functools.cached_property)
+        }
+        if output := attributes.pop("_sklearn_output_config", {}).get("transform"):
+            node["output"] = output
+        return node | {
+            "parameters": self._named(parameters, where),
+            "attributes": self._named(attributes, where),
+        }
+
+    def _random(self, value: Any, where: str) -> dict[str, Any] | None:
+        if isinstance(value, np.random.RandomState):
+            return {"type": "random_state", "state": self.encode(value.get_state(legacy=False), where)}
+        if isinstance(value, np.random.Generator):
+            return {"type": "generator", "state": self.encode(value.bit_generator.state, where)}
+        if not type(value).__module__.startswith("scipy.stats"):
+            return None
+        name, arguments = type(value).__name__.removesuffix("_frozen"), ()
+        if name == "multivariate_normal":
+            keywords = {"mean": value.mean, "cov": value.cov, "allow_singular": value.allow_singular}
+        elif name == "multivariate_t":
+            keywords = {key: getattr(value, key) for key in ("loc", "shape", "df")}
+        else:
+            family, arguments, keywords = (
+                getattr(value, "dist", value),
+                getattr(value, "args", ()),
+                getattr(value, "kwds", {}),
+            )
+            name = getattr(family, "name", "")
+            if type(family) is not type(registry.distribution_called(name)):
+                return None
+        parts = self._named({"arguments": list(arguments), "keywords": keywords}, where)
+        return {"type": "distribution", "name": name, **parts}
+
+    def _scorer(self, value: Any, where: str) -> dict[str, Any] | None:
+        """A scorer, as the arguments of ``make_scorer``, which it has no public way to give."""
+        if not type(value).__module__.startswith("sklearn.metrics"):
+            return None
+        if hasattr(value, "_estimator"):
+            return {"type": "own_score", "estimator": self.encode(value._estimator, where)}
+        if not (metric := getattr(value, "_score_func", None)):
+            return None
+        if registry.metric_called(getattr(metric, "__name__", "")) is not metric:
+            return self.encode(metric, f"The metric of {where}")
+        keywords = {
+            "greater_is_better": value._sign > 0,
+            "response_method": value._response_method,
+            **value._kwargs,
+        }
+        return {"type": "scorer", "metric": metric.__name__, "keywords": self.encode(keywords, where)}

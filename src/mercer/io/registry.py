@@ -1,0 +1,95 @@
+"""All that a model file may name. Nothing else is imported or constructed on loading."""
+
+import dataclasses
+import functools
+import importlib
+import pkgutil
+import re
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from mercer.io.errors import ModelFileError
+
+PACKAGES = (
+    *("bayes", "cluster", "decomposition", "dual", "filters", "inverse", "kernels", "linalg", "linear_model"),
+    *("metrics", "model_selection", "preprocessing", "qp", "svm", "tuning"),
+)
+# Their whole state is in public attributes.
+SCALERS = (
+    "MaxAbsScaler",
+    "MinMaxScaler",
+    "Normalizer",
+    "QuantileTransformer",
+    "RobustScaler",
+    "StandardScaler",
+)
+SPLITTERS = (
+    *(
+        "GroupKFold",
+        "GroupShuffleSplit",
+        "KFold",
+        "LeaveOneGroupOut",
+        "LeaveOneOut",
+        "LeavePGroupsOut",
+        "LeavePOut",
+    ),
+    *("PredefinedSplit", "RepeatedKFold", "RepeatedStratifiedKFold", "ShuffleSplit", "StratifiedGroupKFold"),
+    *("StratifiedKFold", "StratifiedShuffleSplit", "TimeSeriesSplit"),
+)
+_SCIKIT_LEARN = {"preprocessing": SCALERS, "model_selection": SPLITTERS, "pipeline": ("Pipeline",)}
+_METRIC = re.compile(r"[a-z]\w*_(score|error|loss|deviance|corrcoef)")
+BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+
+def is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def name_of(kind: type) -> str | None:
+    """The name of a class in a file, such as "mercer.svm.SVC", whichever module of its package defines it."""
+    name = ".".join([*kind.__module__.split(".")[:2], kind.__name__])
+    return name if _find(name) is kind else None
+
+
+def class_called(name: str) -> Any:
+    if kind := _find(name):
+        return kind
+    raise ModelFileError(f"The file holds a {name!r}, which is no class that this release of Mercer loads.")
+
+
+@functools.lru_cache(256)
+def _find(name: str) -> type | None:
+    library, package, short = (name.split(".", 2) + ["", ""])[:3]
+    if library == "sklearn" and short in _SCIKIT_LEARN.get(package, ()):
+        return getattr(importlib.import_module(f"sklearn.{package}"), short)
+    if library != "mercer" or package not in PACKAGES or not short.isidentifier():
+        return None
+    top = importlib.import_module(f"mercer.{package}")
+    for module in [
+        top.__name__,
+        *(f"{top.__name__}.{found.name}" for found in pkgutil.iter_modules(top.__path__)),
+    ]:
+        kind = getattr(importlib.import_module(module), short, None)
+        if isinstance(kind, type) and f"{kind.__module__}.".startswith(f"{top.__name__}."):
+            is_model = (
+                issubclass(kind, BaseEstimator) or dataclasses.is_dataclass(kind) or is_named_tuple(kind)
+            )
+            return kind if is_model else None
+    return None
+
+
+def metric_called(name: str) -> Any:
+    """One of scikit-learn's metrics, or None."""
+    import sklearn.metrics
+
+    return getattr(sklearn.metrics, name, None) if _METRIC.fullmatch(name) else None
+
+
+def distribution_called(name: str) -> Any:
+    """One of SciPy's families of distributions, or None."""
+    import scipy.stats
+
+    family = getattr(scipy.stats, name, None)
+    is_family = isinstance(family, scipy.stats.rv_continuous | scipy.stats.rv_discrete)
+    return family if is_family or name in ("multivariate_normal", "multivariate_t") else None
