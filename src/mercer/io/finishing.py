@@ -1,6 +1,7 @@
 """The steps that every format shares: the target's type, agreement with the training data, and the layout."""
 
 import contextlib
+import itertools
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,8 @@ def _settle_target(data: Dataset, source: Source, like: Layout | None) -> None:
         return
     if absent.any() and (source.labelled or (source.labelled is None and not source.like)):
         source.note(f"Left out {absent.sum():,} of {len(target):,} rows for having no {data.target_name!r}.")
-        data.features, target, absent = data.features[~absent], target[~absent], absent[~absent]
+        data.features, target = data.features[~absent], target[~absent]
+        data.sample_names = data.sample_names and list(itertools.compress(data.sample_names, ~absent))
         if hasattr(data.features, "columns"):
             data.features = data.features.reset_index(drop=True)
     kind = like.get("target_kind") if like else None

@@ -69,8 +69,9 @@ def read(
     ReadError
         If the file is faulty or ambiguous. The message names the option that settles an ambiguity.
     """
+    source = Source(Path(path), ReadOptions(**options), labelled, like)
     with _naming(path):
-        (data,) = _datasets(Source(Path(path), ReadOptions(**options), labelled, like))
+        (data,) = _datasets(source)
     return data
 
 
@@ -96,11 +97,12 @@ def read_chunks(
     Dataset
         Each note comes once, with the first piece that it concerns.
     """
+    source = Source(Path(path), ReadOptions(**options), None, like, chunk_bytes)
     with _naming(path):
-        if options.get("labels") is not None:
+        if source.options.labels is not None:
             raise ReadError("A file of labels cannot be read in pieces.")
         told: set[str] = set()
-        for data in _datasets(Source(Path(path), ReadOptions(**options), None, like, chunk_bytes)):
+        for data in _datasets(source):
             data.notes = [note for note in data.notes if note not in told]
             told.update(data.notes)
             yield data
@@ -121,8 +123,8 @@ def read_array(path: str | os.PathLike[str], **options: Any) -> np.ndarray:
         A single row or column comes as a vector, an image file as (height, width[, 3]), and a folder of
         images or a video with the images along the first axis.
     """
+    source = Source(Path(path), ReadOptions(**options), labelled=False, whole_table=True)
     with _naming(path):
-        source = Source(Path(path), ReadOptions(**options), labelled=False, whole_table=True)
         if (name := _format(source)) in _VARIABLE_FORMATS:
             from mercer.io.arrays import one_array
 
@@ -219,11 +221,9 @@ def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
             f"{os.fspath(path)}: This is not text in the encoding {getattr(error, 'encoding', 'given')}.",
             Fix("encoding", "cp1252", "or the encoding that it was saved in"),
         ) from error
-    except MemoryError:
+    except (MemoryError, ImportError):
         raise
     except Exception as error:
-        if isinstance(error, TypeError) and "ReadOptions" in str(error):
-            raise
         # On a damaged file these libraries raise nearly anything, from zlib.error to IndexError.
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
         raise ReadError(f"{os.fspath(path)}: The file is damaged or cannot be read ({reason}).") from error

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mercer.io.dataset import Dataset
 from mercer.io.errors import ReadError, quoted
@@ -32,7 +33,8 @@ def datasets(source: Source) -> Iterator[Dataset]:
         if len(row) != len(names):
             raise ReadError(f"Row {number} has {len(row):,} values for {len(names):,} attributes.")
         cells += row
-    flat = pa.array(cells, pa.string())
+    flat = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+    flat = pc.if_else(pc.equal(flat, "?"), None, flat)
     columns = [flat.take(np.arange(j, len(flat), len(names))) for j in range(len(names))]
     table = Table(names, columns, lambda position: body[position][0], dict(enumerate(kinds)))
     return table_datasets([table], source)
@@ -53,7 +55,7 @@ def _declarations(filled: Iterator[tuple[int, str]]) -> tuple[list[str], list[st
                 f"Row {number} declares no numeric, nominal, string or date attribute: {quoted(line)}."
             )
         names.append(_unquoted(declared[1]))
-        kinds.append(_KINDS.get(declared[2].lower(), "text"))
+        kinds.append(_KINDS.get(declared[2].lower(), "literal"))
         zeros.append(_fields(declared[2][1:-1])[0] if declared[2][0] == "{" else "0")
     raise ReadError("There is no @data section.")
 

@@ -138,9 +138,8 @@ def _dataset(
     if any(folders.values()):
         data.target = np.array([path[0] if path else None for path in folders.values()], object)
         data.target_name = "folder"
-        if not like and source.labelled is not False and not all(folders.values()):
-            data.sample_names = [str(name) for name in names if folders[name]]
-    elif source.labelled and source.labels is None and not (like and not source.like):
+        
+    elif source.labelled and source.labels is None and like is source.like:
         raise ReadError(
             "The images need a folder for each class.", Fix("labels", "FILE", "to take classes from a file")
         )

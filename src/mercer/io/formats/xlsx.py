@@ -28,7 +28,7 @@ def datasets(source: Source) -> Iterator[Dataset]:
     if zipfile.is_zipfile(source.path):
         _inspect(source)
     with open(source.path, "rb") as stream:
-        grid = _sheet(CalamineWorkbook.from_filelike(stream, load_merged_cells=False), source)
+        grid = _sheet(CalamineWorkbook.from_filelike(stream), source)
     rows = {number: cells for number, cells in enumerate(grid, 1) if any(map(_text, cells))}
     margin = min(
         (next(j for j, cell in enumerate(cells) if _text(cell)) for cells in rows.values()), default=0
@@ -63,11 +63,12 @@ def _inspect(source: Source) -> None:
 
 def _sheet(workbook: CalamineWorkbook, source: Source) -> list[list[Any]]:
     names, given = workbook.sheet_names, source.options.sheet
+    load = functools.partial(workbook.get_sheet_by_name, load_merged_cells=False)
     if given is None:
         visible = [
             sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
         ]
-        sheets = {name: sheet for name in visible if (sheet := workbook.get_sheet_by_name(name)).height}
+        sheets = {name: sheet for name in visible if (sheet := load(name)).height}
         tables = [name for name, sheet in sheets.items() if min(sheet.height, sheet.width) > 1] or list(
             sheets
         )
@@ -81,7 +82,7 @@ def _sheet(workbook: CalamineWorkbook, source: Source) -> list[list[Any]]:
     }
     if str(given).casefold() not in known:
         raise choose(f"There is no sheet {given!r}.", "sheet", names)
-    return workbook.get_sheet_by_name(known[str(given).casefold()]).to_python(skip_empty_area=False)
+    return load(known[str(given).casefold()]).to_python(skip_empty_area=False)
 
 
 def _text(cell: Any) -> str:

@@ -41,7 +41,7 @@ def column_called(given: str | int, names: list[str], option: str) -> str:
     raise choose(f"There is no column {given!r}; columns count from 1.", option, names)
 
 
-def find_target(columns: dict[str, Column], source: Source) -> str | None:
+def find_target(columns: dict[str, Column], empty: list[str], ends_empty: bool, source: Source) -> str | None:
     """The column that its name marks, or else the last, unless that is implausible."""
     names = list(columns)
     for pattern in _TARGET_NAMES:
@@ -60,6 +60,8 @@ def find_target(columns: dict[str, Column], source: Source) -> str | None:
             return None
     elif len(names) == 1 and not source.labelled:
         return None
+    elif ends_empty or any(pattern.fullmatch(folded(name)) for pattern in _TARGET_NAMES for name in empty):
+        raise choose(f"The target is not evident, since there are no values in {listing(empty)}.", "target", names)
     elif doubt := _doubt(last):
         raise choose(
             f"The last column, {names[-1]!r}, {doubt}, so it is unlikely to be the target.", "target", names

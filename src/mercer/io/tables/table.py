@@ -110,7 +110,7 @@ class _Piece:
         columns = self._read({name: self.raw[name] for name in kept}, kinds)
         no_target = source.whole_table or source.labels is not None
         if not (target or no_target or (source.like and source.like["n_features"] == len(kept))):
-            target = find_target(columns, source)
+            target = find_target(columns, empty, names[-1] in empty, source)
         if target and columns[target].kind == "date":
             raise choose(f"The target {target!r} holds dates, which cannot be predicted.", "target", kept)
         if source.like and (
