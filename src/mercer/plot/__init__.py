@@ -1,0 +1,29 @@
+"""Plots and tables, each in one call.
+
+A plot draws on the Matplotlib ``ax`` that it is given, or on a new figure, and returns its axes.
+"""
+
+from mercer.plot.boundaries import boundary, boundary_panels
+from mercer.plot.curves import roc, signals, spectrum
+from mercer.plot.images import correlation_plane, eigenimages, image_grid, robust_split
+from mercer.plot.points import scatter, scatter_panels
+from mercer.plot.search import heat_map
+from mercer.plot.tables import Table, cluster_table, confusion_table
+
+__all__ = [
+    "Table",
+    "boundary",
+    "boundary_panels",
+    "cluster_table",
+    "confusion_table",
+    "correlation_plane",
+    "eigenimages",
+    "heat_map",
+    "image_grid",
+    "robust_split",
+    "roc",
+    "scatter",
+    "scatter_panels",
+    "signals",
+    "spectrum",
+]

@@ -1,0 +1,191 @@
+"""A classifier's decision regions, boundary, margins and support vectors, over the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.ndimage import gaussian_filter
+from sklearn.utils import check_consistent_length, column_or_1d, gen_batches
+
+from mercer.plot.points import View, draw_classes, marker_area, numeric, rows_to_draw, view_of
+from mercer.plot.style import BLACK, colour, label_axes, one_panel, panels, side_legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+REGION_ALPHA = 0.16
+
+
+def boundary(
+    model: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    feature_names: Sequence[str] | None = None,
+    resolution: int | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a fitted classifier's regions and boundary over the data, with its support vectors ringed.
+
+    With one feature the decision value is drawn against it. With more than two, the picture is the slice
+    through the plane of the first two principal components, and the rows are projected on that plane.
+
+    Parameters
+    ----------
+    model : fitted classifier, pipeline or search
+    X : numeric array, DataFrame or sparse matrix of shape (n_samples, n_features)
+        Rows as the model takes them. Beyond 3,000 a sample is drawn, and the plot says so.
+    y : array of shape (n_samples,)
+    feature_names : sequence of str, optional
+        The axis labels for one or two features. By default a DataFrame's column names.
+    resolution : int, optional
+        The grid points along each axis: 250 by default, or 100 for a slice.
+    title : str, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    model = getattr(model, "best_estimator_", model)
+    final = model[-1] if hasattr(model, "steps") else model
+    if not hasattr(final, "classes_"):
+        raise ValueError(f"boundary needs a fitted classifier, but {type(final).__name__} has no classes_.")
+    rows, labels = numeric(X), column_or_1d(y)
+    check_consistent_length(rows, labels)
+    view, drawn, is_slice = view_of(X, feature_names), rows_to_draw(labels), rows.shape[1] > 2
+    points = view.coordinates(rows[drawn])
+    ticks = [padded_range(column, resolution or (100 if is_slice else 250)) for column in points.T]
+    classes = np.union1d(final.classes_, labels)
+    # With probabilities on, an SVM predicts by them and not by the sign of g.
+    by_sign = hasattr(model, "decision_function") and getattr(final, "probability", None) is not True
+    by_sign &= len(final.classes_) == 2
+    is_svm = hasattr(final, "support_vectors_")
+    values = _on_grid(model.decision_function if by_sign else model.predict, X, view, ticks)
+    codes = np.searchsorted(classes, final.classes_[(values > 0).astype(int)] if by_sign else values)
+
+    ax, names = one_panel(ax), view.names
+    if len(ticks) == 1:
+        heights = np.interp(points[:, 0], ticks[0], values) if by_sign else drawn
+        points, names = np.c_[points, heights], [*names, "Decision value g" if by_sign else "Row"]
+    draw_classes(ax, points, labels[drawn], classes, len(labels))
+    if len(ticks) == 1:
+        shade_intervals(ax, ticks[0], codes)
+        if by_sign:
+            ax.plot(*ticks, values, color=BLACK, linewidth=1, zorder=0.5, label="g(x)")
+            ax.axhline(0, color=BLACK, linewidth=0.8, linestyle=":", label="g = 0")
+    elif by_sign:
+        _draw_level_sets(ax, ticks, values, np.searchsorted(classes, final.classes_), with_margins=is_svm)
+    else:
+        shade_regions(ax, ticks, codes)
+    if is_svm:
+        ringed = points[_is_support_vector(model, _like(X, rows[drawn]), drawn, len(labels))].T
+        area = 3.2 * marker_area(len(points))
+        if ringed.size:
+            ax.scatter(
+                ringed[0], ringed[1], area, "none", edgecolors=BLACK, linewidths=0.5, label="Support vector"
+            )
+    label_axes(ax, names[0], names[1], title)
+    side_legend(ax, f"A slice through\n{rows.shape[1]:,} dimensions" if is_slice else None)
+    return ax
+
+
+def boundary_panels(
+    models: Mapping[str, Any],
+    X: Any,
+    y: ArrayLike,
+    *,
+    feature_names: Sequence[str] | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> np.ndarray:
+    """Draw one `boundary` for each model, such as one for each C or kernel.
+
+    Parameters
+    ----------
+    models : dict
+        From each panel's title to its fitted classifier.
+    X, y, feature_names
+        As for `boundary`.
+    ax : Axes or sequence of Axes, optional
+        One to divide, or one for each panel.
+
+    Returns
+    -------
+    ndarray of Axes
+    """
+    axes = panels(ax, len(models), 3, (5, 3.6))
+    for panel, (title, model) in zip(axes, models.items(), strict=True):
+        boundary(model, X, y, feature_names=feature_names, title=title, ax=panel)
+    return axes
+
+
+def padded_range(values: np.ndarray, count: int) -> np.ndarray:
+    margin = 0.08 * np.ptp(values) or 1.0
+    return np.linspace(values.min() - margin, values.max() + margin, count)
+
+
+def grid_points(ticks: Sequence[np.ndarray]) -> np.ndarray:
+    """The nodes as rows, in the order that reshapes to (n_y, n_x)."""
+    return np.stack(np.meshgrid(*ticks), axis=-1).reshape(-1, len(ticks))
+
+
+def shade_intervals(ax: Axes, x: np.ndarray, codes: np.ndarray) -> None:
+    """Tint each stretch of the x axis by its class. A negative code stays blank."""
+    changes = np.flatnonzero(np.diff(codes))
+    edges = np.r_[x[0], (x[changes] + x[changes + 1]) / 2, x[-1]]
+    for start, stop, code in zip(edges[:-1], edges[1:], codes[np.r_[changes, -1]], strict=True):
+        if code >= 0:
+            ax.axvspan(start, stop, color=colour(code), alpha=REGION_ALPHA, linewidth=0, zorder=0)
+    ax.set_xlim(x[0], x[-1])
+
+
+def shade_regions(ax: Axes, ticks: Sequence[np.ndarray], codes: np.ndarray) -> None:
+    """Tint and outline each class's region of the plane. A negative code stays blank."""
+    for code in np.unique(codes[codes >= 0]):
+        inside = gaussian_filter((codes == code).astype(float), 0.8)  # takes the grid's steps off the outline
+        ax.contourf(*ticks, inside, [0.5, 2], colors=[colour(code)], alpha=REGION_ALPHA, zorder=0)
+        ax.contour(*ticks, inside, [0.5], colors=BLACK, linewidths=0.7)
+    if np.ptp(codes):
+        ax.plot([], [], color=BLACK, linewidth=0.7, label="Boundary")
+
+
+def _draw_level_sets(
+    ax: Axes, ticks: Sequence[np.ndarray], g: np.ndarray, codes: np.ndarray, with_margins: bool
+) -> None:
+    reach = np.abs(g).max() + 1
+    ax.contourf(
+        *ticks, g, [-reach, 0, reach], colors=[colour(c) for c in codes], alpha=REGION_ALPHA, zorder=0
+    )
+    lines: list[Any] = [([0], "-", 1.4, "Boundary, g = 0"), ([-1, 1], "--", 0.8, "Margins, g = ±1")]
+    for levels, dashes, width, label in lines[: 1 + with_margins]:
+        if crossed := [level for level in levels if g.min() < level < g.max()]:
+            ax.contour(*ticks, g, crossed, colors=BLACK, linestyles=dashes, linewidths=width)
+            ax.plot([], [], dashes, color=BLACK, linewidth=width, label=label)
+
+
+def _like(X: Any, rows: Any) -> Any:
+    """The rows as a DataFrame if X is one, since a model fitted on names expects them."""
+    return type(X)(dict(zip(X.columns, rows.T, strict=True))) if hasattr(X, "columns") else rows
+
+
+def _on_grid(function: Callable[[Any], Any], X: Any, view: View, ticks: Sequence[np.ndarray]) -> np.ndarray:
+    nodes = grid_points(ticks)
+    batches = gen_batches(len(nodes), max(1, 2**22 // len(view.origin)))
+    values = [function(_like(X, view.origin + nodes[batch] @ view.directions)) for batch in batches]
+    return np.concatenate(values).reshape([len(axis) for axis in reversed(ticks)])
+
+
+def _is_support_vector(model: Any, rows: Any, positions: np.ndarray, n_rows: int) -> np.ndarray:
+    """Match by value where the model keeps values, since the rows drawn need not be the training rows."""
+    if hasattr(model, "steps"):
+        rows, model = model[:-1].transform(rows) if len(model) > 1 else rows, model[-1]
+    if not model.support_vectors_.shape[0]:
+        return np.isin(positions, model.support_) & (n_rows == model.shape_fit_[0])
+    direction = np.random.default_rng(0).normal(size=model.support_vectors_.shape[1])
+    keys, known = numeric(rows) @ direction, np.sort(model.support_vectors_ @ direction)
+    rounding = 1e-9 * np.ptp(keys) + 1e-14 * np.abs(keys).max()
+    return np.searchsorted(known, keys - rounding) < np.searchsorted(known, keys + rounding, "right")

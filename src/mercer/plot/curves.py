@@ -1,0 +1,180 @@
+"""Curves: ROC, eigenvalue spectra, and signals before and after restoration."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mercer import metrics
+from mercer.plot.style import (
+    BLACK,
+    BLUE,
+    GREY,
+    label_axes,
+    line_style,
+    literal,
+    marker_style,
+    one_panel,
+    side_legend,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def roc(
+    y_true: ArrayLike,
+    scores: ArrayLike | Mapping[str, ArrayLike],
+    *,
+    pos_label: Any = None,
+    log_far: bool = True,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw ROC curves with the equal-error locus TAR = 1 − FAR, which meets each at its equal error rate.
+
+    Parameters
+    ----------
+    y_true : array of shape (n_trials,)
+        Two classes. For one class of many against the rest, see below.
+    scores : array of shape (n_trials,), or dict of such
+        A dict gives a named curve for each entry. If ``y_true`` has more than two classes, its keys are
+        classes, and each curve is for that class against the rest.
+    pos_label : optional
+        The genuine class, as in `mercer.metrics.roc`.
+    log_far : bool, default=True
+        Whether the false accept rate is on a logarithmic axis.
+    title : str, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    named = scores if isinstance(scores, Mapping) else {"": scores}
+    classes = np.unique(y_true).tolist()
+    per_class = len(classes) > 2 and all(name in classes for name in named)
+    curves = {}
+    for name, values in named.items():
+        truth, genuine = (np.asarray(y_true) == name, True) if per_class else (y_true, pos_label)
+        rate = metrics.equal_error_rate(truth, values, pos_label=genuine).rate
+        curves[name] = metrics.roc(truth, values, pos_label=genuine), rate
+    smallest = min(np.r_[c.far[c.far > 0], rate or 1].min() for c, rate in curves.values())
+    # Straight segments bend on a log axis, so they are drawn through many points.
+    fine = np.geomspace(min(smallest / 2, 0.01), 1, 400)
+    ax = one_panel(ax)
+    for index, (name, (curve, rate)) in enumerate(curves.items()):
+        far, tar = np.r_[curve.far, fine, rate], np.r_[curve.tar, np.interp(fine, *curve[:2]), 1 - rate]
+        order = np.lexsort((tar, far))
+        text = f"{literal(name)}{': ' * (name != '')}area {curve.area:.4f}, EER {rate:.2%}"
+        ax.plot(far[order], tar[order], label=text, **line_style(index))
+        ax.plot(rate, 1 - rate, **marker_style(index))
+    locus = np.r_[0, fine]
+    ax.plot(locus, 1 - locus, ":", color=GREY, label="Equal errors", zorder=1)
+    ax.set(xscale="log" if log_far else "linear", xlim=(fine[0] if log_far else -0.01, 1), ylim=(0, 1.02))
+    ax.grid(alpha=0.25)
+    label_axes(ax, "False accept rate", "True accept rate", title)
+    if len(curves) > 3:
+        side_legend(ax)
+    else:
+        ax.legend(loc="best", fontsize="small")
+    return ax
+
+
+def spectrum(
+    eigenvalues: Any,
+    *,
+    shares: Sequence[float] = (0.95, 0.99),
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw sorted eigenvalues on a log axis, and mark how many reach each share of the total.
+
+    Parameters
+    ----------
+    eigenvalues : fitted PCA, or array of shape (n,)
+        Those that are zero to rounding error have no place on the axis, and are counted in the legend.
+    shares : sequence of float, default=(0.95, 0.99)
+        A share that a PCA's components do not reach is left out.
+    title : str, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    values = np.asarray(getattr(eigenvalues, "explained_variance_", eigenvalues), dtype=float)
+    if values.ndim != 1 or not np.isfinite(values).all() or not (values > 0).any():
+        raise ValueError("eigenvalues must be a fitted PCA, or a vector of finite numbers, some positive.")
+    values = np.sort(values)[::-1]
+    reached = np.cumsum(getattr(eigenvalues, "explained_variance_ratio_", values / values.sum()))
+    drawn = values[values > values[0] * np.finfo(float).eps]
+    n_zeros = len(values) - len(drawn)
+    ax = one_panel(ax)
+    label = "Eigenvalues" + f" (and {n_zeros:,} not above zero)" * bool(n_zeros)
+    ax.semilogy(
+        np.arange(1, len(drawn) + 1), drawn, "o-" if len(drawn) <= 60 else "-", color=BLUE, label=label
+    )
+    for index, share in enumerate(shares, 1):
+        if (enough := reached >= share - 1e-12).any():
+            count = int(enough.argmax()) + 1
+            ax.axvline(count, label=f"{share * 100:g}% of the total: k = {count:,}", **line_style(index))
+    ax.locator_params("x", integer=True)
+    ax.grid(alpha=0.25)
+    label_axes(ax, "Component", "Eigenvalue", title)
+    ax.legend(loc="best", fontsize="small")
+    return ax
+
+
+def signals(
+    observed: ArrayLike,
+    restored: ArrayLike | Mapping[str, ArrayLike],
+    true: ArrayLike | None = None,
+    *,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a blurred signal, its restorations and, if known, the truth. For images use `image_grid`.
+
+    Parameters
+    ----------
+    observed : array of shape (m,)
+        If it is longer than the restoration, as after a full convolution, their middles are aligned.
+    restored : array of shape (n,), or dict of such
+    true : array of shape (n,), optional
+        With it, the legend gives each restoration's relative error.
+    title : str, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    given = restored if isinstance(restored, Mapping) else {"Restored": restored}
+    named = {name: _signal(values) for name, values in given.items()}
+    blurred, truth = _signal(observed), None if true is None else _signal(true)
+    ax = one_panel(ax, (9, 3.6))
+    overhang = (len(blurred) - max(map(len, named.values()))) / 2
+    ax.plot(np.arange(len(blurred)) - overhang, blurred, color=GREY, linewidth=2, alpha=0.6, label="Observed")
+    if truth is not None:
+        ax.plot(truth, color=BLACK, linewidth=1, label="True", zorder=3)
+    for index, (name, values) in enumerate(named.items()):
+        error = (
+            "" if truth is None else f", error {np.linalg.norm(values - truth) / np.linalg.norm(truth):.1%}"
+        )
+        ax.plot(values, linewidth=1, label=literal(name) + error, **line_style(index))
+    label_axes(ax, "Sample", "Value", title)
+    side_legend(ax)
+    return ax
+
+
+def _signal(values: Any) -> np.ndarray:
+    signal = np.squeeze(np.asarray(getattr(values, "signal", values), dtype=float))
+    if signal.ndim != 1:
+        raise ValueError(
+            f"A signal must be a vector, but has shape {signal.shape}. Draw images with image_grid."
+        )
+    return signal

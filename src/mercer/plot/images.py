@@ -1,0 +1,214 @@
+"""Images: grids, eigenimages, correlation planes and the split into low-rank and sparse parts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mercer.plot.style import SEQUENTIAL, VERMILION, label_axes, literal, one_panel, panels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_IMAGES = 400
+Order = Literal["C", "F"]
+
+
+def image_grid(
+    images: Any,
+    shape: Sequence[int] | None = None,
+    *,
+    order: Order = "C",
+    captions: Sequence[Any] | None = None,
+    n_columns: int | None = None,
+    shared_scale: bool = True,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> np.ndarray:
+    """Draw up to 400 images side by side.
+
+    Parameters
+    ----------
+    images : sequence of images, or of flattened images
+        Each is (height, width) or (height, width, 1, 3 or 4), and their sizes may differ.
+    shape : tuple, optional
+        The shape of a flattened image. Without it they must be square.
+    order : {"C", "F"}, default="C"
+        Whether they were flattened row by row, as NumPy does, or column by column, as MATLAB does.
+    captions : sequence, optional
+        A text above each image. By default its position.
+    n_columns : int, optional
+        By default up to ten images take one row, and more a near square.
+    shared_scale : bool, default=True
+        Whether black and white mean the same in all images, or each is stretched to its own range.
+    ax : Axes or sequence of Axes, optional
+        One to divide, or one for each image.
+
+    Returns
+    -------
+    ndarray of Axes
+    """
+    count = len(images)
+    if not 0 < count <= MAX_IMAGES:
+        raise ValueError(f"image_grid draws 1 to {MAX_IMAGES} images, but got {count:,}.")
+    if captions is not None and len(captions) != count:
+        raise ValueError(f"There are {count} images but {len(captions)} captions.")
+    pictures = [_as_image(image, shape, order) for image in getattr(images, "values", images)]
+    n_columns = n_columns or (count if count <= 10 else int(np.ceil(np.sqrt(count))))
+    width = float(np.clip(9 / min(n_columns, count), 1.1, 3.2)) if count <= 10 else 1.4
+    height = width * np.clip(pictures[0].shape[0] / pictures[0].shape[1], 0.3, 2) + 0.3
+    axes = panels(ax, count, n_columns, (width, height))
+    shared = _range(pictures)
+    for panel, picture, caption in zip(
+        axes, pictures, range(count) if captions is None else captions, strict=True
+    ):
+        _show(panel, picture, *(shared if shared_scale else _range([picture])))
+        panel.set_title(literal(caption), fontsize="small", pad=3)
+    return axes
+
+
+def eigenimages(
+    pca: Any,
+    shape: Sequence[int] | None = None,
+    *,
+    order: Order = "C",
+    n_images: int = 20,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> np.ndarray:
+    """Draw a PCA's mean and then its first components, five to a row, each on its own grey scale.
+
+    Parameters
+    ----------
+    pca : fitted PCA
+    shape, order, ax
+        As for `image_grid`.
+    n_images : int, default=20
+        The mean counts as one.
+
+    Returns
+    -------
+    ndarray of Axes
+    """
+    components = pca.components_[: n_images - 1]
+    shares = enumerate(pca.explained_variance_ratio_[: len(components)], 1)
+    captions = ["Mean", *(f"{j}: {share:.1%}" for j, share in shares)]
+    images = [np.reshape(pca.mean_, pca.components_.shape[1:]), *components]
+    return image_grid(images, shape, order=order, captions=captions, n_columns=5, shared_scale=False, ax=ax)
+
+
+def robust_split(
+    model: Any,
+    shape: Sequence[int] | None = None,
+    *,
+    order: Order = "C",
+    frames: Sequence[int] | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> np.ndarray:
+    """Draw Robust PCA's split in three columns: the sum L + S, the low-rank L and the sparse S.
+
+    Parameters
+    ----------
+    model : fitted RobustPCA
+    shape, order
+        As for `image_grid`, if each row is a flattened frame. A matrix without ``shape`` is drawn whole.
+    frames : sequence of int, optional
+        The frames to draw, one to a row. By default three, spread over the clip.
+    ax : Axes or sequence of Axes, optional
+        One to divide, or three for each frame.
+
+    Returns
+    -------
+    ndarray of Axes, of shape (n_frames, 3)
+    """
+    is_clip = shape is not None or model.low_rank_.ndim > 2
+    if is_clip and frames is None:
+        frames = np.unique((len(model.low_rank_) * np.array([1, 3, 5])) // 6).tolist()
+    parts = [model.low_rank_, model.sparse_]
+    pairs = (
+        [[_as_image(part[i], shape, order) for part in parts] for i in frames or ()] if is_clip else [parts]
+    )
+    height = 3 * np.clip(pairs[0][0].shape[0] / pairs[0][0].shape[1], 0.5, 1.3) if is_clip else 3.4
+    axes = panels(ax, 3 * len(pairs), 3, (3.3, height)).reshape(-1, 3)
+    limits = _range([low_rank + sparse for low_rank, sparse in pairs])
+    reach = max(np.abs(sparse).max() for _, sparse in pairs) or 1.0
+    for index, (row, (low_rank, sparse)) in enumerate(zip(axes, pairs, strict=True)):
+        if sparse.ndim == 3:
+            sparse = np.take_along_axis(sparse, np.abs(sparse).argmax(axis=2, keepdims=True), 2)[..., 0]
+        _show(row[0], low_rank + pairs[index][1], *limits)
+        _show(row[1], low_rank, *limits)
+        scale = _show(row[2], sparse, -reach, reach, "RdBu_r")
+        if frames is not None and is_clip:
+            row[0].set_ylabel(f"Frame {frames[index]}")
+        else:
+            for panel in row:
+                panel.set(aspect="auto", xlabel="Column", ylabel="Row")
+    for panel, name in zip(axes[0], ("L + S", "Low rank L", "Sparse S"), strict=True):
+        panel.set_title(name)
+    axes[0, 0].figure.colorbar(scale, ax=list(axes.flat), label="Value of S", shrink=0.8)
+    return axes
+
+
+def correlation_plane(
+    plane: ArrayLike, *, circular: bool = False, title: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw a correlation plane with its peak marked: as an image, or as a surface on three-dimensional axes.
+
+    Parameters
+    ----------
+    plane : array of shape (height, width)
+    circular : bool, default=False
+        Whether the plane wraps round with the zero shift at ``[0, 0]``. That is then moved to the middle.
+    title : str, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    values = np.asarray(plane, dtype=float)
+    if values.ndim != 2:
+        raise ValueError(f"plane must be one two-dimensional array, but has shape {values.shape}.")
+    rows, columns = (np.arange(size) - size // 2 * circular for size in values.shape)
+    values = np.fft.fftshift(values) if circular else values
+    row, column = np.unravel_index(np.nanargmax(values), values.shape)
+    peak = [columns[column], rows[row]]
+    panel: Any = one_panel(ax, (5.6, 4.6))
+    if panel.name == "3d":
+        panel.plot_surface(*np.meshgrid(columns, rows), values, cmap=SEQUENTIAL, rcount=200, ccount=200)
+        panel.set_zlabel("Correlation")
+        peak.append(values[row, column])
+    else:
+        extent = (columns[0] - 0.5, columns[-1] + 0.5, rows[-1] + 0.5, rows[0] - 0.5)
+        panel.figure.colorbar(panel.imshow(values, SEQUENTIAL, extent=extent), ax=panel, label="Correlation")
+    text = f"Peak {values[row, column]:.3g} at row {rows[row]}, column {columns[column]}"
+    panel.plot(*peak, "o", color=VERMILION, fillstyle="none", markersize=14, markeredgewidth=1.5, label=text)
+    panel.legend(loc="best", fontsize="small")
+    label_axes(panel, "Column" + " shift" * circular, "Row" + " shift" * circular, title)
+    return panel
+
+
+def _as_image(values: Any, shape: Sequence[int] | None, order: Order) -> np.ndarray:
+    image = np.asarray(values, dtype=float)
+    if image.ndim == 1:
+        size = shape or (round(np.sqrt(image.size)),) * 2
+        if np.prod(size) != image.size:
+            wanted = f"shape={tuple(shape)}" if shape else "a square. Give shape=(height, width)"
+            raise ValueError(f"A row of {image.size:,} values does not fill {wanted}.")
+        image = image.reshape(size, order=order)
+    if image.shape[2:] not in ((), (1,), (3,), (4,)) or image.ndim < 2:
+        raise ValueError(f"An image is (height, width) or (height, width, 1, 3 or 4), not {image.shape}.")
+    return image[..., 0] if image.shape[2:] == (1,) else image
+
+
+def _range(images: Sequence[np.ndarray]) -> tuple[float, float]:
+    low, high = min(np.nanmin(image) for image in images), max(np.nanmax(image) for image in images)
+    return low, high if high > low else low + 1
+
+
+def _show(ax: Axes, image: np.ndarray, low: float, high: float, palette: str = "gray") -> Any:
+    ax.set(xticks=[], yticks=[])
+    if image.ndim == 3:
+        return ax.imshow(np.clip((image - low) / (high - low), 0, 1))
+    return ax.imshow(image, palette, vmin=low, vmax=high)

@@ -1,0 +1,160 @@
+"""Rows as points in a plane, with a colour and a marker for each class or cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.decomposition import PCA
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+
+from mercer.plot.style import (
+    BLACK,
+    label_axes,
+    literal,
+    marker_style,
+    one_panel,
+    panels,
+    require_few,
+    side_legend,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_POINTS = 3000
+
+
+class View(NamedTuple):
+    """The plane, or the line, ``origin + coordinates @ directions`` on which rows are drawn."""
+
+    origin: np.ndarray
+    directions: np.ndarray
+    names: list[str]
+
+    def coordinates(self, X: Any) -> np.ndarray:
+        return X @ self.directions.T - self.origin @ self.directions.T
+
+
+def numeric(X: Any) -> Any:
+    return check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
+
+
+def view_of(X: Any, feature_names: Sequence[str] | None, pca: Any = None) -> View:
+    """The features themselves if there are at most two, else the first two principal components."""
+    n_features = np.shape(X)[1]
+    if pca is None and n_features <= 2:
+        default = getattr(X, "columns", [f"Feature {j + 1}" for j in range(n_features)])
+        names = list(default if feature_names is None else feature_names)
+        if len(names) != n_features:
+            raise ValueError(f"feature_names has {len(names)} names, but X has {n_features} features.")
+        return View(np.zeros(n_features), np.eye(n_features), names)
+    if pca is None:
+        pca = PCA(2).fit(numeric(X))
+    directions = pca.components_[:2].reshape(-1, n_features)
+    shares = enumerate(pca.explained_variance_ratio_[:2], 1)
+    return View(np.ravel(pca.mean_), directions, [f"Component {j} ({s:.1%} of variance)" for j, s in shares])
+
+
+def rows_to_draw(labels: np.ndarray) -> np.ndarray:
+    """All rows, or a fixed sample of about ``MAX_POINTS`` that leaves out no class."""
+    order = np.random.default_rng(0).permutation(len(labels))
+    firsts = np.unique(labels[order], return_index=True)[1]
+    return np.union1d(order[:MAX_POINTS], order[firsts])
+
+
+def marker_area(n_points: int) -> float:
+    return float(np.clip(400 / np.sqrt(n_points), 7, 30))
+
+
+def draw_classes(ax: Axes, points: np.ndarray, labels: np.ndarray, classes: np.ndarray, n_rows: int) -> None:
+    """Draw the points class by class, and say so if they are a sample of ``n_rows``."""
+    area = marker_area(len(points))
+    for index, label in enumerate(require_few(classes)):
+        x, y = points[labels == label].T
+        ax.scatter(x, y, s=area, linewidths=0, alpha=0.85, label=literal(label), **marker_style(index))
+    if len(points) < n_rows:
+        note = f"{len(points):,} of {n_rows:,} rows"
+        ax.text(0.99, 0.01, note, transform=ax.transAxes, ha="right", va="bottom", fontsize="x-small")
+
+
+def scatter(
+    X: Any,
+    labels: ArrayLike | None = None,
+    *,
+    centers: ArrayLike | None = None,
+    pca: Any = None,
+    feature_names: Sequence[str] | None = None,
+    legend_title: str = "Class",
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the rows in a plane, with a colour and a marker for each class or cluster.
+
+    Parameters
+    ----------
+    X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+        More than two features are projected on the first two principal components. One is drawn
+        against the row number. Beyond 3,000 rows a sample is drawn, and the plot says so.
+    labels : array of shape (n_samples,), optional
+    centers : array of shape (n_centers, n_features), optional
+        Points to mark with a cross, such as ``cluster_centers_``.
+    pca : fitted PCA, optional
+        The projection to use, such as the training data's when X is test data.
+    feature_names : sequence of str, optional
+        The axis labels for one or two features. By default a DataFrame's column names.
+    legend_title, title : str, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    rows = numeric(X)
+    view = view_of(X, feature_names, pca)
+    groups = np.zeros(rows.shape[0]) if labels is None else column_or_1d(labels)
+    check_consistent_length(rows, groups)
+    drawn = rows_to_draw(groups)
+    points, names = view.coordinates(rows[drawn]), view.names
+    if len(names) == 1:
+        points, names = np.c_[points, drawn], [*names, "Row"]
+    ax = one_panel(ax)
+    if labels is None:
+        draw_classes(ax, points, np.full(len(drawn), "Rows"), np.array(["Rows"]), len(groups))
+    else:
+        draw_classes(ax, points, groups[drawn], np.unique(groups), len(groups))
+    if centers is not None:
+        marks = view.coordinates(numeric(centers))
+        heights = marks[:, 1] if marks.shape[1] > 1 else np.full(len(marks), len(groups) / 2)
+        ax.scatter(marks[:, 0], heights, s=110, marker="X", color=BLACK, edgecolors="white", label="Centre")
+    label_axes(ax, names[0], names[1], title)
+    side_legend(ax, None if labels is None else literal(legend_title))
+    return ax
+
+
+def scatter_panels(
+    X: Any, labelings: Mapping[str, ArrayLike], *, pca: Any = None, ax: Axes | Sequence[Axes] | None = None
+) -> np.ndarray:
+    """Draw one `scatter` for each way to label the rows, all in the same projection.
+
+    Parameters
+    ----------
+    X, pca
+        As for `scatter`.
+    labelings : dict
+        From each panel's title to its labels, such as the true classes and several clusterings.
+    ax : Axes or sequence of Axes, optional
+        One to divide, or one for each panel.
+
+    Returns
+    -------
+    ndarray of Axes
+    """
+    if pca is None and np.shape(X)[1] > 2:
+        pca = PCA(2).fit(numeric(X))
+    axes = panels(ax, len(labelings), 3, (4.6, 3.8))
+    for panel, (title, labels) in zip(axes, labelings.items(), strict=True):
+        scatter(X, labels, pca=pca, legend_title="", title=title, ax=panel)
+    return axes

@@ -1,0 +1,167 @@
+"""The scores of a parameter search, over one or two of its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mercer.plot.style import SEQUENTIAL, VERMILION, label_axes, literal, one_panel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def heat_map(
+    search: Any,
+    x: str | None = None,
+    y: str | None = None,
+    *,
+    metric: str | None = None,
+    as_error: bool = False,
+    label: str | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a search's mean validation score over two parameters, with the chosen candidate marked.
+
+    A cell shows the best score over any other parameters. Candidates that form no grid are drawn as dots.
+
+    Parameters
+    ----------
+    search : fitted search, or its ``cv_results_``
+        Only the keys ``"params"`` and ``"mean_test_<metric>"`` are read.
+    x, y : str, optional
+        The parameters on the axes. By default the two that take the most values.
+    metric : str, optional
+        Which of several metrics to draw. By default the one that chose the model.
+    as_error : bool, default=False
+        Show 1 − score, or −score if no score is positive, as with ``"neg_mean_squared_error"``.
+    label, title : str, optional
+        The texts beside the colour bar and above the plot.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    results = search if isinstance(search, Mapping) else search.cv_results_
+    refit = getattr(search, "refit", None)
+    scores = _scores(results, metric or (refit if isinstance(refit, str) else None))
+    best = int(getattr(search, "best_index_", np.nanargmax(scores)))
+    candidates = results["params"]
+    levels = {name: _levels(candidates, name) for name in dict.fromkeys(n for c in candidates for n in c)}
+    x, y = _choose_axes(levels, x, y)
+    shown = scores if not as_error else (np.nanmax(scores) > 0) - scores
+    palette = SEQUENTIAL + "_r" * as_error  # better is always brighter
+    # A few hopeless candidates would use up the colours, so the worst quarter shares the darkest.
+    cut = np.nanquantile(shown, 0.75 if as_error else 0.25)
+    is_cut = len(shown) >= 12 and np.nanmin(shown) < cut < np.nanmax(shown)
+    colours: dict[str, Any] = {"cmap": palette} | ({"vmax" if as_error else "vmin": cut} if is_cut else {})
+    arrow = ("max" if as_error else "min") if is_cut else "neither"
+
+    ax = one_panel(ax)
+    columns, rows = (levels.get(name, [""]) for name in (x, y))
+    i, j = (_positions(candidates, name, levels.get(name)) for name in (y, x))
+    if max(len(columns), len(rows)) <= 40 and len(rows) * len(columns) <= max(4 * len(candidates), 64):
+        cells = np.full((len(rows), len(columns)), np.nan)
+        for index in np.argsort(np.nan_to_num(scores, nan=-np.inf)):
+            cells[i[index], j[index]] = shown[index]
+        image: Any = ax.imshow(cells, origin="lower", aspect="auto", **colours)
+        _write_values(ax, image, cells)
+        _name_ticks(ax.xaxis, columns)
+        _name_ticks(ax.yaxis, rows)
+        corners = [j[best], i[best]] + np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
+        ax.fill(
+            *corners.T,
+            fill=False,
+            edgecolor=VERMILION,
+            linewidth=2.5,
+            clip_on=False,
+            label="Chosen",
+            zorder=3,
+        )
+    else:
+        across, up = _on_scale(ax, "x", columns)[j], _on_scale(ax, "y", rows)[i]
+        image = ax.scatter(across, up, 45, shown, edgecolors="black", linewidths=0.3, **colours)
+        ax.scatter(across[best], up[best], 170, "none", edgecolors=VERMILION, linewidths=2, label="Chosen")
+    meaning = label or f"Mean validation {'error' if as_error else 'score'}"
+    ax.figure.colorbar(image, ax=ax, label=literal(meaning), extend=arrow)
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, fontsize="small", borderaxespad=0)
+    label_axes(ax, _short(x, levels), _short(y, levels))
+    if title is not None:
+        ax.set_title(literal(title), loc="left")
+    return ax
+
+
+def _scores(results: Mapping[str, Any], metric: str | None) -> np.ndarray:
+    metrics = [key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")]
+    metric = metrics[0] if metric is None and len(metrics) == 1 else metric
+    if metric not in metrics:
+        raise ValueError(f"metric must be one of {metrics}.")
+    scores = np.asarray(results[f"mean_test_{metric}"], dtype=float)
+    if not np.isfinite(scores).any():
+        raise ValueError("No candidate of the search has a score.")
+    return np.where(np.isfinite(scores), scores, np.nan)
+
+
+def _level(candidate: Mapping[str, Any], name: str) -> float | str:
+    value = candidate.get(name, "unused")
+    return float(value) if isinstance(value, Real) and not isinstance(value, bool) else str(value)
+
+
+def _levels(candidates: Any, name: str) -> list[Any]:
+    """A parameter's distinct values: numbers in order, then the rest as text."""
+    return sorted({_level(c, name) for c in candidates}, key=lambda level: (isinstance(level, str), level))
+
+
+def _positions(candidates: Any, name: str, levels: list[Any] | None) -> np.ndarray:
+    position = {level: index for index, level in enumerate(levels or [])}
+    return np.array([position.get(_level(candidate, name), 0) for candidate in candidates])
+
+
+def _choose_axes(levels: dict[str, list[Any]], x: str | None, y: str | None) -> tuple[str, str]:
+    """The names for both axes. An axis with no parameter gets the empty name."""
+    for name in (x, y):
+        if name is not None and name not in levels:
+            raise ValueError(f"The search has no parameter {name!r}. It has {list(levels)}.")
+    varied = sorted(levels, key=lambda name: -len(levels[name]))[:2]
+    spare = iter([name for name in levels if name in varied and name not in (x, y)])
+    return x or next(spare, ""), y or next(spare, "")
+
+
+def _short(name: str, levels: dict[str, list[Any]]) -> str:
+    """``svc__C`` is shown as C, unless that is ambiguous."""
+    last = name.rpartition("__")[2]
+    return last if sum(other.rpartition("__")[2] == last for other in levels) == 1 else name
+
+
+def _name_ticks(axis: Any, levels: list[Any]) -> None:
+    texts = [literal(level) if isinstance(level, str) else f"{level:.4g}" for level in levels]
+    crowded = axis.axis_name == "x" and len(texts) * max(map(len, texts)) > 48
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(range(len(texts)), texts, **slant)
+
+
+def _on_scale(ax: Axes, which: str, levels: list[Any]) -> np.ndarray:
+    """Where each level goes on an axis, which is logarithmic if they span orders of magnitude."""
+    if isinstance(levels[-1], str) or not np.isfinite(levels).all():
+        _name_ticks(getattr(ax, f"{which}axis"), levels)
+        return np.arange(len(levels))
+    if 0 < 30 * levels[0] < levels[-1]:
+        ax.set(**{f"{which}scale": "log"})
+    return np.array(levels)
+
+
+def _write_values(ax: Axes, image: Any, cells: np.ndarray) -> None:
+    if cells.shape[1] > 12 or cells.shape[0] > 20:
+        return
+    largest = np.nanmax(np.abs(cells))
+    form = "{:.3f}" if 0.01 <= largest < 10 else "{:.3g}"
+    size = "small" if cells.shape[1] <= 8 else "xx-small"
+    for row, column in np.argwhere(np.isfinite(cells)):
+        value = cells[row, column]
+        ink = "black" if np.mean(image.to_rgba(value)[:2]) > 0.5 else "white"
+        ax.text(column, row, form.format(value), color=ink, ha="center", va="center", fontsize=size)

@@ -1,0 +1,83 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits, load_iris
+from sklearn.decomposition import PCA
+
+from mercer import plot
+
+IMAGES = np.random.default_rng(0).random((6, 4, 5))
+
+
+def shown(axes):
+    return np.array([panel.images[0].get_array() for panel in np.ravel(axes)])
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_reshaping_inverts_the_flattening(ax, order):
+    rows = np.array([image.ravel(order) for image in IMAGES])
+    assert_array_equal(shown(plot.image_grid(rows, (4, 5), order=order, ax=ax)), IMAGES)
+
+
+def test_colour_bytes_are_scaled(ax):
+    image = np.array([[[0, 51, 255]]], np.uint8)
+    assert_allclose(shown(plot.image_grid([image], ax=ax)).ravel(), [0, 0.2, 1])
+
+
+@pytest.mark.parametrize(
+    ("images", "options", "cause"),
+    [
+        (np.ones((2, 20)), {}, "Give shape"),
+        (np.ones((2, 20)), {"shape": (3, 3)}, "does not fill"),
+        (np.ones((500, 4)), {}, "1 to 400"),
+        (IMAGES, {"captions": ["a"]}, "1 captions"),
+    ],
+)
+def test_bad_images_are_named(ax, images, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        plot.image_grid(images, ax=ax, **options)
+
+
+def test_eigenimages_are_the_mean_and_nineteen_components(ax):
+    pca = PCA().fit(load_digits().data)
+    axes = plot.eigenimages(pca, ax=ax)
+    assert axes[0].get_subplotspec().get_geometry()[:2] == (4, 5)
+    assert_array_equal(shown(axes).reshape(20, 64), [pca.mean_, *pca.components_[:19]])
+
+
+def test_the_spectrum_sums_to_the_trace(ax, drawn):
+    X = load_iris().data
+    plot.spectrum(PCA().fit(np.c_[X, np.ones(150)]), ax=ax)
+    assert ax.get_yscale() == "log"
+    assert drawn(ax, "Eigenvalues (and 1").get_ydata().sum() == pytest.approx(np.cov(X.T).trace())
+    assert [drawn(ax, share).get_xdata()[0] for share in ("95%", "99%")] == [2, 3]
+
+
+@pytest.mark.parametrize("shape", [None, (4, 5)])
+def test_robust_split_of_a_clip(ax, shape):
+    frames = IMAGES.reshape(6, -1) if shape else IMAGES
+    axes = plot.robust_split(SimpleNamespace(low_rank_=frames, sparse_=-3 * frames), shape, frames=[2], ax=ax)
+    assert_allclose(shown(axes), [-2 * IMAGES[2], IMAGES[2], -3 * IMAGES[2]])
+
+
+def test_robust_split_of_a_matrix(ax):
+    axes = plot.robust_split(SimpleNamespace(low_rank_=IMAGES[0], sparse_=IMAGES[1]), ax=ax)
+    assert_allclose(shown(axes), [IMAGES[0] + IMAGES[1], *IMAGES[:2]])
+
+
+@pytest.mark.parametrize(("circular", "peak"), [(False, [6, 1]), (True, [-1, 1])])
+def test_the_correlation_peak_is_marked(ax, drawn, circular, peak):
+    plane = np.zeros((6, 7))
+    plane[1, 6] = 1
+    plot.correlation_plane(plane, circular=circular, ax=ax)
+    assert drawn(ax, "Peak 1 ").get_xydata().tolist() == [peak]
+
+
+def test_a_full_convolution_is_aligned_with_its_signal(ax, drawn):
+    spike = np.eye(9)[4]
+    plot.signals(np.convolve(spike, [1, 2, 3, 2, 1]), 0.9 * spike, spike, ax=ax)
+    at, values = drawn(ax, "Observed").get_data()
+    assert at[values.argmax()] == 4
+    assert drawn(ax, "Restored").get_label() == "Restored, error 10.0%"
