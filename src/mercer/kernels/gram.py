@@ -84,6 +84,10 @@ class Gram(abc.ABC):
         """A generous estimate of the error in one value."""
         return self.magnitude * float(np.finfo(dtype).eps)
 
+    def least_accurate(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """The positions of up to ``count`` of these rows whose float32 values deserve the least trust."""
+        return np.arange(min(count, len(rows)))
+
     @abc.abstractmethod
     def against(self, Z: Any) -> "Gram":
         """The same rows, with the points of ``Z`` as columns."""
@@ -169,7 +173,7 @@ class FormulaGram(Gram):
         return float(total) / max(steps.shape[0], 1)
 
     def _largest_norm(self, dtype: Any) -> float:
-        return float(self.points.operand(dtype).norms.max(initial=0))
+        return self.points.operand(dtype).largest_norm
 
     @functools.cached_property
     def magnitude(self) -> float:
@@ -201,6 +205,9 @@ class FormulaGram(Gram):
         else:  # only the rounding of the centred rows themselves counts
             size = self.magnitude + (0 if dtype is np.float64 else np.sqrt(reach))
         return size * float(np.finfo(dtype).eps)
+
+    def least_accurate(self, rows: np.ndarray, count: int) -> np.ndarray:
+        return np.argsort(self.points.operand(np.float32).norms[rows])[-count:]
 
     def _formula(self, dtype: Any) -> Formula:
         if dtype not in self._formulas:

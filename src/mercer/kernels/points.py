@@ -22,6 +22,7 @@ class Operand(NamedTuple):
     features: np.ndarray
     starts: np.ndarray
     norms: np.ndarray  # squared
+    largest_norm: float
     n_features: int
     longest_row: int
 
@@ -108,7 +109,7 @@ class Points:
             X = np.subtract(X, self.origin.astype(X.dtype), out=np.empty(X.shape, dtype), casting="same_kind")
         X = np.ascontiguousarray(X, dtype)
         norms = np.einsum("ij,ij->i", X, X)
-        return Operand(_frozen(X), _NO_FEATURES, _NO_STARTS, _frozen(norms), X.shape[1], X.shape[1])
+        return Operand(_frozen(X), _NO_FEATURES, _NO_STARTS, _frozen(norms), float(norms.max(initial=0)), X.shape[1], X.shape[1])
 
     def _sparse(self, dtype: Any) -> Operand:
         if dtype is np.float32:
@@ -129,7 +130,7 @@ class Points:
         values, starts = _frozen(values), _frozen(starts)
         norms = _frozen(_squared_norms(values, starts))
         features = _frozen(features.astype(np.int32, copy=False))
-        return Operand(values, features, starts, norms, n_features, int(lengths.max(initial=0)))
+        return Operand(values, features, starts, norms, float(norms.max(initial=0)), n_features, int(lengths.max(initial=0)))
 
     def _shifted_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         X = self.X.astype(np.float64, copy=False)

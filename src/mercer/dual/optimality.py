@@ -1,0 +1,63 @@
+"""LIBSVM's optimality conditions, in terms of the residual r = target − Kβ. Group 1 is the negative
+variables of a problem with a constraint per sign; all others are in group 0."""
+
+import numpy as np
+
+from mercer.jit import inlined, jit
+
+TOP, BOTTOM, LEVEL = 0, 1, 2
+
+
+@inlined
+def can_rise(beta: float, bound: float) -> bool:
+    return beta < max(bound, 0.0)
+
+
+@inlined
+def can_fall(beta: float, bound: float) -> bool:
+    return beta > min(bound, 0.0)
+
+
+@inlined
+def group_of(bound: float, per_sign: bool) -> int:
+    return int(per_sign & (bound < 0))
+
+
+@jit
+def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray) -> tuple:
+    """Return the KKT gap and the number of free variables, and fill ``marks[group]``.
+
+    TOP is the largest residual that can rise, BOTTOM the smallest that can fall, and LEVEL the intercept:
+    the mean over the free variables, or with none the middle of the allowed interval.
+    """
+    gap, n_free = 0.0, 0
+    for group in range(1 + per_sign):
+        top, bottom, total, count = -np.inf, np.inf, 0.0, 0
+        for k in range(len(beta)):
+            member = group_of(bound[k], per_sign) == group
+            rises, falls = member & can_rise(beta[k], bound[k]), member & can_fall(beta[k], bound[k])
+            top = max(top, residual[k] if rises else -np.inf)
+            bottom = min(bottom, residual[k] if falls else np.inf)
+            total += residual[k] if rises & falls else 0.0
+            count += rises & falls
+        if count:
+            level = total / count
+        elif top > -np.inf and bottom < np.inf:
+            level = (top + bottom) / 2
+        else:
+            level = top if top > -np.inf else bottom if bottom < np.inf else 0.0
+        marks[group, TOP], marks[group, BOTTOM], marks[group, LEVEL] = top, bottom, level
+        gap, n_free = max(gap, top - bottom), n_free + count
+    return gap, n_free
+
+
+@jit
+def clearance(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray) -> np.ndarray:
+    """How far each residual is from making its variable half of a violating pair; at most 0 if it is one."""
+    result = np.empty(len(beta))
+    for k in range(len(beta)):
+        group = group_of(bound[k], per_sign)
+        as_riser = marks[group, BOTTOM] - residual[k] if can_rise(beta[k], bound[k]) else np.inf
+        as_faller = residual[k] - marks[group, TOP] if can_fall(beta[k], bound[k]) else np.inf
+        result[k] = min(as_riser, as_faller)
+    return result

@@ -1,0 +1,106 @@
+"""The inner level: a problem whose kernel values are all in memory, solved by SMO and Newton in turn."""
+
+import numpy as np
+
+from mercer import simd
+from mercer.dual import newton, smo
+from mercer.dual.cholesky import add_row
+from mercer.dual.optimality import LEVEL, survey
+from mercer.jit import inlined, jit
+
+# Modelled nanoseconds after which the compiled code returns, so that Ctrl-C gets its turn.
+_LONGEST_CALL = 1.5e8
+
+
+@inlined
+def _subtract_rows(tile: np.ndarray, beta: np.ndarray, before: np.ndarray, residual: np.ndarray) -> None:
+    """Bring the residual up to date with the move from ``before`` to ``beta``."""
+    change = np.zeros(tile.shape[1])
+    for k in range(len(beta)):
+        if beta[k] != before[k]:
+            add_row(change, 0, tile, k * tile.shape[1], beta[k] - before[k], 0, len(beta))
+    for k in range(len(beta)):
+        residual[k] -= change[k]
+
+
+@jit
+def warm_factor(beta: np.ndarray, bound: np.ndarray, ratio: float, must_scale: bool) -> float:
+    """What to multiply a solution by to start on bounds ``ratio`` times as wide.
+
+    Scaling keeps the variables at a bound there. Where few are, the solution changes little and is better kept.
+    """
+    at_bound = nonzero = 0
+    for k in range(len(beta)):
+        at_bound += beta[k] == bound[k]
+        nonzero += beta[k] != 0
+    return ratio if must_scale or ratio < 1 or at_bound > 0.5 * nonzero else 1.0
+
+
+@jit
+def solve_tile(
+    tile: np.ndarray,
+    target: np.ndarray,
+    start: np.ndarray,
+    bound: np.ndarray,
+    per_sign: bool,
+    scales: np.ndarray,
+    start_counted: bool,
+    tol: float,
+    max_steps: int,
+    betas: np.ndarray,
+    report: np.ndarray,
+) -> int:
+    """Solve for the bounds times each of ``scales`` in turn, each from the one before.
+
+    ``start`` is feasible for the first. With ``start_counted``, ``target`` is already the residual there.
+    Row s of ``betas`` gets a solution, and of ``report`` its gap, steps and two levels. Return the number of
+    problems solved to ``tol``; if the time or ``max_steps`` ran out, the next row holds the point reached.
+    """
+    size, lanes = len(bound), simd.lanes(tile)
+    span = (size + lanes - 1) // lanes * lanes
+    lines = simd.aligned_scratch(smo.N_LINES * span, tile)[: smo.N_LINES * span].reshape((smo.N_LINES, span))
+    residual, bounds, before, marks = np.empty(size), np.empty(size), np.zeros(size), np.zeros((2, 3))
+    largest, must_scale = 0.0, False
+    for k in range(size):
+        largest = max(largest, abs(tile[0, k]), abs(tile[k, k]))
+        must_scale |= start[k] != 0
+    least_curvature = 1e-12 * min(largest, 1.0) if largest else 1e-12
+    step_nanoseconds = 45 + 0.04 * span * tile.itemsize
+    ridge = 4e-7 if tile.itemsize == 4 else 2e-15
+    elapsed = 0.0
+
+    for stage in range(len(scales)):
+        beta, factor = betas[stage], 1.0
+        if stage:
+            factor = warm_factor(betas[stage - 1], bounds, scales[stage] / scales[stage - 1], must_scale)
+        for k in range(size):
+            previous, wider = betas[stage - 1, k] if stage else start[k], bound[k] * scales[stage]
+            beta[k] = wider if factor != 1 and previous == bounds[k] else previous * factor
+            bounds[k], residual[k], before[k] = wider, target[k], beta[k] if start_counted else 0.0
+        # Newton is tried whenever SMO has used as much time as Newton would, so neither can waste much.
+        steps, credit, stuck = 0, 0.0, False
+        while True:
+            _subtract_rows(tile, beta, before, residual)
+            gap, n_free = survey(residual, beta, bounds, per_sign, marks)
+            if gap < tol or steps == max_steps or elapsed > _LONGEST_CALL or stuck:
+                break
+            if n_free > 2 and credit > newton.factor_nanoseconds(n_free):
+                for k in range(size):
+                    before[k] = beta[k]
+                matrix, gradient, free, pivots = newton.reduce_to_free(tile, residual, beta, bounds, per_sign, ridge)
+                spent = newton.newton_steps(matrix, gradient, free, pivots, beta, bounds, per_sign, _LONGEST_CALL)
+                if spent < 0:
+                    ridge *= 10
+                credit, elapsed = min(credit - abs(spent), 0.0), elapsed + abs(spent)
+                continue
+            limit = 64 + size // 2 if max_steps < 0 else min(64 + size // 2, max_steps - steps)
+            taken = smo.smo_steps(tile, residual, beta, bounds, per_sign, marks, 0.99 * tol, limit, least_curvature, lines)
+            for k in range(size):
+                before[k] = beta[k]
+            steps, stuck = steps + taken, taken == 0
+            credit, elapsed = credit + taken * step_nanoseconds, elapsed + taken * step_nanoseconds
+        report[stage, 0], report[stage, 1] = gap, steps
+        report[stage, 2], report[stage, 3] = marks[0, LEVEL], marks[1, LEVEL]
+        if not gap < tol:
+            return stage
+    return len(scales)
