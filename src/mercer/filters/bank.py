@@ -1,0 +1,188 @@
+"""A classifier with one correlation filter for each class."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from mercer.filters.base import CorrelationFilter, fit_together
+from mercer.filters.correlation import match
+from mercer.filters.estimators import OTSDF
+from mercer.filters.images import check_images, check_size
+from mercer.filters.scores import Peaks
+from mercer.threads import limit_threads, parallel_map, single_threaded_blas
+
+
+class FilterBank(ClassifierMixin, BaseEstimator):
+    """Give an image, however shifted, the class whose filter answers with the best peak.
+
+    Parameters
+    ----------
+    filter : CorrelationFilter, optional
+        The filter to copy for each class; ``OTSDF()`` by default. Its parameters nest, as ``filter__alpha``.
+    criterion : {"pce", "psr", "peak", "origin"}, optional
+        The score of a plane: its peak-to-correlation energy, its peak-to-sidelobe ratio, its peak's height,
+        or its value at zero shift, for aligned images. The last two include the filter's intercept.
+        By default "pce", or "origin" for `ECPSDF`.
+    threshold : float, optional
+        Predict ``unknown_label`` for an image whose best score is lower.
+    unknown_label : optional
+        By default -1, or "unknown" if the classes are text. If you give it, training images with this label
+        get no filter, so that a search can tune ``threshold`` on them.
+    negatives : bool, optional
+        Train each filter on all other images too, as negative examples. By default `ECPSDF` and `MMCF` do.
+    window, centre : int
+        The sidelobe region, as in `find_peaks`.
+    image_shape : tuple of int, optional
+        Reshape each row of X to this, in row-major order. Without it, rows of a table are signals.
+    n_jobs : int, optional
+        The number of threads; every core by default.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    estimators_ : list of CorrelationFilter
+        The fitted filter of each class.
+    """
+
+    _parameter_constraints: dict = {
+        "filter": [CorrelationFilter, None],
+        "criterion": [StrOptions({"pce", "psr", "peak", "origin"}), None],
+        "threshold": [Interval(Real, -np.inf, np.inf, closed="both"), None],
+        "unknown_label": [str, Real, None],
+        "negatives": ["boolean", None],
+        "window": [Interval(Integral, 3, None, closed="left"), None],
+        "centre": [Interval(Integral, 1, None, closed="left")],
+        "image_shape": [tuple, list, None],
+        "n_jobs": [Integral, None],
+    }
+
+    def __init__(
+        self,
+        filter: CorrelationFilter | None = None,
+        *,
+        criterion: str | None = None,
+        threshold: float | None = None,
+        unknown_label: Any = None,
+        negatives: bool | None = None,
+        window: int | None = None,
+        centre: int = 5,
+        image_shape: tuple[int, ...] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.filter = filter
+        self.criterion = criterion
+        self.threshold = threshold
+        self.unknown_label = unknown_label
+        self.negatives = negatives
+        self.window = window
+        self.centre = centre
+        self.image_shape = image_shape
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train on images (n, height, width[, channels]) or signals (n, length), and their labels."""
+        self._validate_params()
+        images = self._images(X, reset=True)
+        labels = column_or_1d(validate_data(self, y=y, reset=False), warn=True)
+        check_consistent_length(images, labels)
+        check_classification_targets(labels)
+        classes = np.unique(labels)
+        classes = classes[classes != self.unknown_label]
+        if len(classes) == 0:
+            raise ValueError(f"Every training image has the unknown label, {self.unknown_label!r}.")
+        template = OTSDF() if self.filter is None else self.filter
+        template._validate_params()
+        filters = [clone(template) for _ in classes]
+
+        def fit_class(k: int) -> None:
+            own = images[labels == classes[k]]
+            try:
+                with limit_threads(1 if len(classes) > 1 else None):
+                    fit_together([filters[k]], own, np.ones((1, len(own))))
+            except ValueError as error:
+                raise ValueError(f"In class {classes[k]}: {error}") from error
+
+        with limit_threads(self.n_jobs):
+            if template._needs_negatives if self.negatives is None else self.negatives:
+                fit_together(filters, images, (classes[:, None] == labels).astype(np.float64))
+            else:
+                with single_threaded_blas():
+                    parallel_map(fit_class, range(len(classes)))
+        self.classes_, self.estimators_ = classes, filters
+        return self
+
+    def peaks(self, X: ArrayLike) -> Peaks:
+        """The peak of every image with every class's filter, as arrays that start (n, n_classes)."""
+        images, filters = self._images_and_filters(X)
+        with limit_threads(self.n_jobs):
+            return match(images, filters, self.estimators_[0].support, self.window, self.centre)
+
+    def class_scores(self, X: ArrayLike) -> np.ndarray:
+        """The criterion for every image and class, of shape (n, n_classes)."""
+        check_is_fitted(self, "estimators_")
+        criterion = self.criterion or self.estimators_[0]._criterion
+        intercepts = [one.intercept_ for one in self.estimators_]
+        if criterion == "origin":
+            images, filters = self._images_and_filters(X)
+            return images.reshape(len(images), -1) @ filters.reshape(len(filters), -1).T + intercepts
+        peaks = self.peaks(X)
+        return peaks.height + intercepts if criterion == "peak" else getattr(peaks, criterion)
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """`class_scores`; for two classes the second's less the first's, as scikit-learn requires."""
+        scores = self.class_scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class of the best score, or the unknown label if that score is below ``threshold``."""
+        scores = self.class_scores(X)
+        best = scores.argmax(axis=1)
+        if self.threshold is None:
+            return self.classes_[best]
+        best[scores.max(axis=1) < self.threshold] = len(self.classes_)
+        return self._classes_and_unknown()[best]
+
+    def _classes_and_unknown(self) -> np.ndarray:
+        classes, unknown = self.classes_.tolist(), self.unknown_label
+        is_text = isinstance(classes[0], str)
+        if unknown is None:
+            unknown = "unknown" if is_text else -1
+        if unknown in classes:
+            raise ValueError(
+                f"{unknown!r} is one of the classes, so set unknown_label to mark rejected images."
+            )
+        return np.array([*classes, unknown], dtype=None if isinstance(unknown, str) == is_text else object)
+
+    def _images_and_filters(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self, "estimators_")
+        return self._images(X, reset=False), np.array([one.filter_ for one in self.estimators_])
+
+    def _images(self, X: Any, reset: bool) -> np.ndarray:
+        images = check_images(X)
+        if self.image_shape is not None:
+            if images[0].size != np.prod(self.image_shape):
+                raise ValueError(
+                    f"Rows of {images[0].size} values do not fill image_shape={self.image_shape}."
+                )
+            images = images.reshape(len(images), *self.image_shape)
+        if not reset and self.estimators_[0].filter_.ndim + images.ndim > 3:
+            check_size(images, self.estimators_[0].filter_.shape)
+        validate_data(
+            self,
+            X if hasattr(X, "columns") else images.reshape(len(images), -1),
+            reset=reset,
+            skip_check_array=True,
+        )
+        return images
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.classifier_tags.poor_score = True  # on tables, whose rows are no shifted patterns
+        return tags
