@@ -1,0 +1,285 @@
+"""k-means as a clusterer and as a classifier."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from mercer.cluster.lloyd import Clustering, lloyd, nearest
+from mercer.cluster.rows import (
+    Centres,
+    Rows,
+    all_distances,
+    as_centres,
+    as_rows,
+    own_distances,
+    require_finite,
+    take,
+)
+from mercer.cluster.screen import Screen, make_screen
+from mercer.cluster.seeding import plus_plus
+from mercer.memory import require_memory
+from mercer.threads import limit_threads
+
+# NaN and infinity are caught in the first sweep over the data.
+_INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C", "ensure_all_finite": False}
+
+
+class _BaseKMeans(BaseEstimator):
+    _parameter_constraints: dict[str, list[Any]] = {
+        "n_clusters": [Interval(Integral, 1, None, closed="left")],
+        "init": [StrOptions({"k-means++", "random"}), callable, "array-like"],
+        "n_init": [StrOptions({"auto"}), Interval(Integral, 1, None, closed="left")],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+        "copy_x": ["boolean"],
+        "algorithm": [StrOptions({"lloyd", "elkan"})],
+        "n_jobs": [Integral, None],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _cluster(self, X: Any, weights: np.ndarray) -> None:
+        if X.shape[0] < self.n_clusters:
+            raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={self.n_clusters}.")
+        require_memory(
+            40 * self.n_clusters * X.shape[1], f"{self.n_clusters:,} centres of {X.shape[1]:,} features"
+        )
+        rows, random_state = as_rows(X), check_random_state(self.random_state)
+        # Only the weights' ratios matter, and a power of two brings them into range without rounding.
+        unit = 2.0 ** int(np.frexp(weights.max())[1] - 1)
+        weights = weights / unit
+        with limit_threads(self.n_jobs):
+            screen = make_screen(rows)
+
+            def run(_: int) -> Clustering:
+                start = self._start(X, rows, screen, weights, random_state)
+                return lloyd(rows, screen, weights, start, self.max_iter, self.tol, bool(self.verbose))
+
+            best = min(map(run, range(self._count_starts())), key=lambda result: result.inertia)
+        if best.n_empty:
+            warnings.warn(
+                f"Number of distinct clusters ({self.n_clusters - best.n_empty}) found smaller than "
+                f"n_clusters ({self.n_clusters}): X has only that many distinct rows of positive weight.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        self.cluster_centers_ = best.centres.astype(X.dtype, copy=False)
+        self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia * unit, best.n_iter
+
+    def _count_starts(self) -> int:
+        if isinstance(self.init, str) or callable(self.init):
+            return (1 if self.init == "k-means++" else 10) if self.n_init == "auto" else int(self.n_init)
+        if self.n_init not in ("auto", 1):
+            message = f"Explicit initial center position passed: one start is run, not n_init={self.n_init}."
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return 1
+
+    def _start(
+        self, X: Any, rows: Rows, screen: Screen, weights: np.ndarray, random_state: Any
+    ) -> np.ndarray:
+        k = self.n_clusters
+        if isinstance(self.init, str):
+            if self.init == "k-means++":
+                return take(rows, plus_plus(rows, screen, weights, k, random_state))
+            size = min(k, int(np.count_nonzero(weights)))
+            drawn = random_state.choice(rows.n_rows, size, replace=False, p=weights / weights.sum())
+            return take(rows, np.resize(drawn, k))
+        given = self.init(X, k, random_state=random_state) if callable(self.init) else self.init
+        start = check_array(
+            given.toarray() if sp.issparse(given) else given, dtype=X.dtype, input_name="init"
+        )
+        if start.shape != (k, rows.n_features):
+            which = f"clusters {k}" if len(start) != k else f"features of the data {rows.n_features}"
+            raise ValueError(
+                f"The shape of the initial centers {start.shape} does not match the number of {which}."
+            )
+        return start
+
+    def _rows_and_centres(self, X: Any) -> tuple[Rows, Centres]:
+        check_is_fitted(self, "cluster_centers_")
+        rows = as_rows(validate_data(self, X, reset=False, **_INPUT))
+        return rows, as_centres(rows, self.cluster_centers_)
+
+    def _nearest(self, X: Any) -> np.ndarray:
+        with limit_threads(self.n_jobs):
+            return nearest(*self._rows_and_centres(X))
+
+
+def _weights(sample_weight: Any, X: Any) -> np.ndarray:
+    return _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, _BaseKMeans):
+    """Minimise Σwᵢ‖xᵢ − c(xᵢ)‖², where c(x) is the nearest of k centres, by exact Lloyd iterations.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : "k-means++", "random", array of shape (n_clusters, n_features) or callable, default="k-means++"
+        The starting centres. A callable is called as ``init(X, n_clusters, random_state=...)``.
+    n_init : int or "auto", default="auto"
+        The number of starts, of which the best is kept. "auto" is 10 for "random" or a callable, else 1.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop when the centres' squared steps sum to at most ``tol`` times the features' mean variance.
+        With 0 the iterations go on until no row changes cluster.
+    verbose : int, default=0
+        Print the inertia at each iteration.
+    random_state : int, RandomState or None, default=None
+    copy_x, algorithm
+        Accepted for scikit-learn's sake, with no effect. X is never changed.
+    n_jobs : int, optional
+        The number of threads, by default every usable core. It does not change the result.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre. No cluster is empty, unless X has fewer distinct rows than clusters.
+    inertia_ : float
+        The minimised sum.
+    n_iter_ : int
+    n_features_in_, feature_names_in_
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of a dense or sparse X. A weight of zero means absent."""
+        self._validate_params()
+        X = validate_data(self, X, **_INPUT)
+        self._cluster(X, _weights(sample_weight, X))
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
+        """Cluster the rows and return ``labels_``."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
+        """Cluster the rows and return their distances to the centres."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's nearest centre, the lowest-numbered of several."""
+        return self._nearest(X)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The distance of each row to each centre."""
+        rows, centres = self._rows_and_centres(X)
+        with limit_threads(self.n_jobs):
+            squares = all_distances(rows, centres)
+        require_finite(squares, rows)
+        return np.sqrt(squares, out=squares).astype(
+            np.result_type(rows.values, self.cluster_centers_), copy=False
+        )
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the inertia of X under the fitted centres."""
+        rows, centres = self._rows_and_centres(X)
+        with limit_threads(self.n_jobs):
+            squares = own_distances(rows, centres, nearest(rows, centres))
+        return -float((squares * _weights(sample_weight, squares)).sum())
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class KMeansClassifier(ClassifierMixin, _BaseKMeans):
+    """Cluster without the labels, then give each centre the commonest training label of its cluster.
+
+    A new row takes its nearest centre's label. The parameters are those of `KMeans`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    cluster_labels_ : ndarray of shape (n_clusters,)
+        Each centre's class. A tie goes to the first in ``classes_``.
+    class_counts_ : ndarray of shape (n_clusters, n_classes)
+        The training weight of each class in each cluster.
+    cluster_centers_, labels_, inertia_, n_iter_, n_features_in_, feature_names_in_
+        As in `KMeans`, so ``labels_`` holds the training rows' clusters.
+    """
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of a dense or sparse X, and label the centres from y."""
+        self._validate_params()
+        X, y = validate_data(self, X, y, **_INPUT)
+        check_classification_targets(y)
+        weights = _weights(sample_weight, X)
+        self._cluster(X, weights)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        cells = self.labels_ * np.intp(len(self.classes_)) + codes
+        counts = np.bincount(cells, weights, self.n_clusters * len(self.classes_))
+        self.class_counts_ = counts.reshape(self.n_clusters, -1)
+        self.cluster_labels_ = self.classes_[self._class_shares().argmax(axis=1)]
+        return self
+
+    def predict_cluster(self, X: Any) -> np.ndarray:
+        """Each row's nearest centre."""
+        return self._nearest(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of each row's nearest centre."""
+        clusters = self._nearest(X)
+        return self.cluster_labels_[clusters]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The classes' shares of the training weight in each row's cluster."""
+        clusters = self._nearest(X)
+        return self._class_shares()[clusters]
+
+    def _class_shares(self) -> np.ndarray:
+        """An empty cluster takes the shares of the whole training set."""
+        counts = self.class_counts_
+        counts = np.where(counts.any(axis=1, keepdims=True), counts, counts.sum(axis=0))
+        return counts / counts.sum(axis=1, keepdims=True)

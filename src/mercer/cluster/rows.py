@@ -1,0 +1,161 @@
+"""The data as given, dense or sparse, and its distances to centres in full precision."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer.jit import inlined, jit
+from mercer.kernels.points import canonical
+from mercer.threads import check_cancelled, parallel_map, thread_count
+
+# Costs are in nanoseconds, roughly. They decide only how a sweep is shared between threads.
+_SHORTEST_TASK, _LONGEST_TASK = 1e5, 5e7
+
+
+class Rows(NamedTuple):
+    """Row-major values: those of ``dense`` if ``starts`` is empty, otherwise compressed rows."""
+
+    dense: np.ndarray
+    values: np.ndarray
+    features: np.ndarray
+    starts: np.ndarray
+    n_rows: int
+    n_features: int
+
+    @property
+    def mean_length(self) -> float:
+        return len(self.values) / self.n_rows
+
+
+class Centres(NamedTuple):
+    """Float64 points. For sparse rows ``norms`` holds each squared length as a sum of two floats."""
+
+    points: np.ndarray
+    norms: np.ndarray
+
+
+def as_rows(X: Any) -> Rows:
+    """View a C-ordered float array or a CSR matrix. Read-only views keep compiled signatures few."""
+    X = canonical(X)
+    values, features, starts = (X.data, X.indices, X.indptr) if sp.issparse(X) else (X.reshape(-1), [], [])
+    arrays = [
+        np.ascontiguousarray(a, t).view() for a, t in ((values, None), (features, "i4"), (starts, "i8"))
+    ]
+    for array in arrays:
+        array.flags.writeable = False
+    dense = arrays[0][: 0 if sp.issparse(X) else None].reshape(-1, X.shape[1])
+    return Rows(dense, arrays[0], arrays[1], arrays[2], *X.shape)
+
+
+def as_centres(rows: Rows, points: np.ndarray) -> Centres:
+    centres = Centres(np.array(points, np.float64, order="C"), np.zeros((len(points), 2)))
+    if len(rows.starts):
+        _measure_all(centres)
+    return centres
+
+
+def take(rows: Rows, chosen: Any) -> np.ndarray:
+    """The chosen rows as a dense float64 array."""
+    if not len(rows.starts):
+        return rows.dense[chosen].astype(np.float64)
+    points = np.zeros((len(chosen), rows.n_features))
+    for point, row in zip(points, chosen, strict=True):
+        entries = slice(rows.starts[row], rows.starts[row + 1])
+        point[rows.features[entries]] = rows.values[entries]
+    return points
+
+
+def in_ranges(sweep: Callable[..., Any], count: int, cost: float, *arguments: Any) -> list[Any]:
+    """Call ``sweep(begin, end, *arguments)`` over ``range(count)``, on as many threads as the cost repays."""
+    n_tasks = int(cost / _SHORTEST_TASK)
+    if n_tasks < 2:
+        check_cancelled()
+        return [sweep(0, count, *arguments)]
+    n_threads = thread_count()
+    balanced = n_threads * min(4, 1 + n_tasks // (8 * n_threads))
+    n_tasks = min(count, n_tasks, max(balanced, int(cost / _LONGEST_TASK)))
+    return parallel_map(
+        lambda task: sweep(count * task // n_tasks, count * (task + 1) // n_tasks, *arguments), range(n_tasks)
+    )
+
+
+@inlined
+def add_exactly(high: float, low: float, term: float) -> tuple[float, float]:
+    """Add to a sum held in two floats, the second of which collects the first's rounding errors."""
+    total = high + term
+    kept = total - high
+    return total, low + ((high - (total - kept)) + (term - kept))
+
+
+@inlined
+def measure(centres: Centres, centre: int) -> None:
+    high = low = 0.0
+    for value in centres.points[centre]:
+        high, low = add_exactly(high, low, value * value)
+    centres.norms[centre, 0], centres.norms[centre, 1] = high, low
+
+
+@jit(_nrt=False)
+def _measure_all(centres: Centres) -> None:
+    for centre in range(len(centres.points)):
+        measure(centres, centre)
+
+
+@jit(_nrt=False, fastmath={"reassoc"})
+def squared_gap(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for at in range(len(a)):
+        difference = a[at] - b[at]
+        total += difference * difference
+    return total
+
+
+@inlined
+def distance(rows: Rows, row: int, centres: Centres, centre: int) -> float:
+    """The squared distance, from differences, so that no offset of the data costs accuracy."""
+    point = centres.points[centre]
+    if not len(rows.starts):
+        return squared_gap(rows.dense[row], point)
+    total, high, low = 0.0, centres.norms[centre, 0], centres.norms[centre, 1]
+    for at in range(np.uintp(rows.starts[row]), np.uintp(rows.starts[row + 1])):
+        value = point[np.uintp(rows.features[at])]
+        total += (rows.values[at] - value) ** 2
+        high, low = add_exactly(high, low, -value * value)  # leaves the centre's length on the other features
+    return total + max(high + low, 0.0)
+
+
+@jit(_nrt=False)
+def _own(begin: int, end: int, rows: Rows, centres: Centres, labels: np.ndarray, out: np.ndarray) -> None:
+    for row in range(begin, end):
+        out[row] = distance(rows, row, centres, labels[row])
+
+
+@jit(_nrt=False)
+def _all(begin: int, end: int, rows: Rows, centres: Centres, out: np.ndarray) -> None:
+    for row in range(begin, end):
+        for centre in range(out.shape[1]):
+            out[row, centre] = distance(rows, row, centres, centre)
+
+
+def own_distances(rows: Rows, centres: Centres, labels: np.ndarray) -> np.ndarray:
+    """Each row's squared distance to the centre that its label names."""
+    out = np.empty(rows.n_rows)
+    in_ranges(_own, rows.n_rows, rows.n_rows * (5 + rows.mean_length / 3), rows, centres, labels, out)
+    return out
+
+
+def all_distances(rows: Rows, centres: Centres) -> np.ndarray:
+    """The squared distance of each row to each centre."""
+    out = np.empty((rows.n_rows, len(centres.points)))
+    in_ranges(_all, rows.n_rows, out.size * (3 + rows.mean_length / 10), rows, centres, out)
+    return out
+
+
+def require_finite(squares: np.ndarray, rows: Rows) -> None:
+    """Check the data by the squared distances that were computed from it, which saves a pass."""
+    if not squares.max() < 1e290:
+        if np.isfinite(rows.values).all():
+            raise ValueError("X holds values so large that squared distances overflow. Rescale it.")
+        raise ValueError("X contains NaN or infinity. Impute or drop those entries.")

@@ -1,0 +1,202 @@
+"""A float32 copy of the data that brackets squared distances quickly.
+
+The copy is centred and scaled into the unit ball, and is compressed where that pays. For a row x and a centre
+c, with e = slack·(‖x‖² + ‖c‖²), float32 arithmetic gives a *floor* f with f ≤ ‖x − c‖² ≤ f + 2e. Only what
+those brackets leave open is decided in float64.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer import simd
+from mercer.cluster.rows import Centres, Rows, in_ranges, require_finite, squared_gap, take
+from mercer.jit import inlined, jit
+
+LANES = simd.VECTOR_BYTES // 4
+BATCH = 128  # rows whose floors are computed together
+FAR = 1e30  # the floor of a slot that holds no centre
+_UNDERFLOW = 1e-35
+_SAMPLE_ROWS = 31
+
+
+class Screen(NamedTuple):
+    """The rows less ``origin``, times ``scale``: dense if ``starts`` is empty, otherwise compressed."""
+
+    values: np.ndarray
+    features: np.ndarray
+    starts: np.ndarray
+    norms: np.ndarray  # squared, in float64
+    origin: np.ndarray
+    scale: float
+    slack: float
+
+    @property
+    def mean_length(self) -> float:
+        return len(self.values) / len(self.norms)
+
+
+class Panel(NamedTuple):
+    """Centres in the screen's coordinates, one to a *slot*. ``LANES`` slots make a vector."""
+
+    values: np.ndarray  # (n_vectors, n_features, LANES), times −2
+    floors: np.ndarray  # each slot's part of f
+    errors: np.ndarray  # each slot's part of 2e
+
+
+def make_screen(rows: Rows) -> Screen:
+    """Copy the rows, and refuse them if they are not finite."""
+    n_rows, n_features, cost = rows.n_rows, rows.n_features, len(rows.values) / 2
+    origin, is_sparse = np.zeros(n_features), len(rows.starts) > 0
+    if not is_sparse:
+        # A median is as good an origin as the mean, and turns a common value into zeros.
+        sample = take(rows, slice(None, None, -(-n_rows // _SAMPLE_ROWS)))
+        origin = np.sort(sample, axis=0)[len(sample) // 2].copy()
+    norms, starts = np.empty(n_rows), np.zeros(n_rows + 1, np.int64)
+    in_ranges(_survey, n_rows, cost, rows, origin, norms, starts[1:])
+    require_finite(norms, rows)
+    longest = starts.max()
+    size = starts.cumsum(out=starts)[-1]
+    if not is_sparse and 3 * size / n_rows + 32 > n_features:
+        starts, size = starts[:0], n_rows * n_features
+    scale = 2.0 ** -max(int(np.frexp(np.sqrt(norms.max()))[1]), -500)
+    norms *= scale**2
+    values, features = np.empty(size, np.float32), np.empty(size if len(starts) else 0, np.uint32)
+    screen = Screen(values, features, starts, norms, origin, scale, (int(longest) + 8) * 2.0**-24)
+    in_ranges(_fill, n_rows, cost, rows, screen)
+    return screen
+
+
+def make_panel(n_vectors: int, n_features: int) -> Panel:
+    values = simd.aligned_empty((n_vectors, n_features, LANES), np.float32)
+    values.fill(0)
+    return Panel(values, np.full(n_vectors * LANES, FAR, np.float32), np.zeros(n_vectors * LANES))
+
+
+@jit(_nrt=False)
+def _survey(
+    begin: int, end: int, rows: Rows, origin: np.ndarray, norms: np.ndarray, lengths: np.ndarray
+) -> None:
+    for row in range(begin, end):
+        if len(rows.starts):
+            norms[row], lengths[row] = 0, rows.starts[row + 1] - rows.starts[row]
+            for value in rows.values[rows.starts[row] : rows.starts[row + 1]]:
+                norms[row] += np.float64(value) ** 2
+        else:
+            values, length = rows.dense[row], 0
+            for feature in range(len(values)):
+                length += values[feature] != origin[feature]
+            norms[row], lengths[row] = squared_gap(values, origin), length
+
+
+@jit(_nrt=False)
+def _fill(begin: int, end: int, rows: Rows, screen: Screen) -> None:
+    origin, scale = screen.origin, screen.scale
+    if len(rows.starts):
+        for at in range(np.uintp(rows.starts[begin]), np.uintp(rows.starts[end])):
+            screen.values[at], screen.features[at] = rows.values[at] * scale, rows.features[at]
+        return
+    for row in range(begin, end):
+        values = rows.dense[row]
+        if len(screen.starts):
+            # Every entry is written, and overwritten if it is zero: a branch here would be mispredicted.
+            to, stop, feature = np.uintp(screen.starts[row]), np.uintp(screen.starts[row + 1]), np.uintp(0)
+            while to < stop:
+                difference = values[feature] - origin[feature]
+                screen.values[to], screen.features[to] = difference * scale, feature
+                to += np.uintp(difference != 0)
+                feature += np.uintp(1)
+        else:
+            out = screen.values[row * len(values) : (row + 1) * len(values)]
+            for column in range(len(values)):
+                out[column] = (values[column] - origin[column]) * scale
+
+
+@inlined
+def load_centre(screen: Screen, panel: Panel, slot: int, centres: Centres, centre: int) -> None:
+    point, scale = centres.points[centre], screen.scale
+    norm = squared_gap(point, screen.origin) * scale * scale
+    panel.floors[slot] = norm * (1 - screen.slack) - _UNDERFLOW
+    panel.errors[slot] = 2 * (norm * screen.slack + _UNDERFLOW)
+    if norm > 1e20:  # too far outside the data for float32, so its bracket is left open above
+        panel.floors[slot], panel.errors[slot], scale = 1e19, np.inf, 0.0
+    column = panel.values[slot // LANES, :, slot % LANES]
+    for feature in range(len(point)):
+        column[feature] = -2 * scale * (point[feature] - screen.origin[feature])
+
+
+@inlined
+def bracket_width(screen: Screen, row: int, panel: Panel, slot: int) -> float:
+    return 2 * screen.slack * screen.norms[row] + panel.errors[slot]
+
+
+@jit(_nrt=False)
+def compute_floors(
+    screen: Screen, rows: np.ndarray, panel: Panel, vector: int, out: np.ndarray, places: np.ndarray
+) -> None:
+    """Store the floors between ``rows[i]`` and one vector of the panel at offset ``places[i]`` of ``out``."""
+    if len(screen.starts):
+        _sparse_products(screen, rows, panel.values[vector], out, places)
+    else:
+        _dense_products(screen.values, rows, panel.values[vector], out, places)
+    centres = simd.load(panel.floors, vector * LANES)
+    for at in range(len(rows)):
+        norms = centres + simd.item(screen.norms, rows[at]) * (1 - screen.slack)
+        simd.store(out, places[at], simd.maximum(simd.load(out, places[at]) + norms, 0))
+
+
+@inlined
+def _dense_products(
+    values: np.ndarray, rows: np.ndarray, panel: np.ndarray, out: np.ndarray, places: np.ndarray
+) -> None:
+    """Eight rows at a time, to keep the multipliers busy. A short last group repeats its last row."""
+    depth, last = len(panel), len(rows) - 1
+    for first in range(0, len(rows), 8):
+        group = (
+            first,
+            min(first + 1, last),
+            min(first + 2, last),
+            min(first + 3, last),
+            min(first + 4, last),
+            min(first + 5, last),
+            min(first + 6, last),
+            min(first + 7, last),
+        )
+        a = b = c = d = e = f = g = h = simd.spread(panel, 0)
+        for feature in range(depth):
+            vector = simd.load(panel, feature * LANES)
+            a = simd.fma(vector, simd.item(values, simd.item(rows, group[0]) * depth + feature), a)
+            b = simd.fma(vector, simd.item(values, simd.item(rows, group[1]) * depth + feature), b)
+            c = simd.fma(vector, simd.item(values, simd.item(rows, group[2]) * depth + feature), c)
+            d = simd.fma(vector, simd.item(values, simd.item(rows, group[3]) * depth + feature), d)
+            e = simd.fma(vector, simd.item(values, simd.item(rows, group[4]) * depth + feature), e)
+            f = simd.fma(vector, simd.item(values, simd.item(rows, group[5]) * depth + feature), f)
+            g = simd.fma(vector, simd.item(values, simd.item(rows, group[6]) * depth + feature), g)
+            h = simd.fma(vector, simd.item(values, simd.item(rows, group[7]) * depth + feature), h)
+        simd.store(out, simd.item(places, group[0]), a)
+        simd.store(out, simd.item(places, group[1]), b)
+        simd.store(out, simd.item(places, group[2]), c)
+        simd.store(out, simd.item(places, group[3]), d)
+        simd.store(out, simd.item(places, group[4]), e)
+        simd.store(out, simd.item(places, group[5]), f)
+        simd.store(out, simd.item(places, group[6]), g)
+        simd.store(out, simd.item(places, group[7]), h)
+
+
+@inlined
+def _sparse_products(
+    screen: Screen, rows: np.ndarray, panel: np.ndarray, out: np.ndarray, places: np.ndarray
+) -> None:
+    values, features = screen.values, screen.features
+    for position in range(len(rows)):
+        at, stop = simd.item(screen.starts, rows[position]), simd.item(screen.starts, rows[position] + 1)
+        a = b = c = d = simd.spread(panel, 0)
+        while at + 4 <= stop:
+            a = simd.fma(simd.load(panel, simd.item(features, at) * LANES), simd.item(values, at), a)
+            b = simd.fma(simd.load(panel, simd.item(features, at + 1) * LANES), simd.item(values, at + 1), b)
+            c = simd.fma(simd.load(panel, simd.item(features, at + 2) * LANES), simd.item(values, at + 2), c)
+            d = simd.fma(simd.load(panel, simd.item(features, at + 3) * LANES), simd.item(values, at + 3), d)
+            at += 4
+        for rest in range(at, stop):
+            a = simd.fma(simd.load(panel, simd.item(features, rest) * LANES), simd.item(values, rest), a)
+        simd.store(out, places[position], (a + b) + (c + d))
