@@ -34,6 +34,8 @@ class Centred:
     weights : ndarray of shape (n_rows,) or None
     weight : float
         The sum of the weights.
+    precision : float
+        The relative rounding of the data as they were stored.
     """
 
     def __init__(self, X: Any, weights: Any, rows: Any, mean: Any, tall: bool | None) -> None:
@@ -43,6 +45,7 @@ class Centred:
         self.long, self.short = self.shape if self.tall else self.shape[::-1]
         self.weight = float(self.shape[0] if weights is None else weights.sum())
         self.root = np.ones(self.shape[0]) if weights is None else np.sqrt(weights)
+        self.precision = float(np.finfo(X.dtype if X.dtype.kind == "f" else np.float64).eps)
         self.mean = self._find_mean() if mean is None else mean
 
     def _find_mean(self) -> np.ndarray:
@@ -60,7 +63,7 @@ class Centred:
             block *= self.root[rows, None]
         return block if self.tall else block.T
 
-    def _share_out(self, task: Callable[[list[slice]], Any], result_width: int = 0) -> list[Any]:
+    def share_out(self, task: Callable[[list[slice]], Any], result_width: int = 0) -> list[Any]:
         """Run ``task`` on fixed groups of blocks, few enough that their results are small beside the data."""
         length = max(_LEAST_BLOCK_LENGTH, _BLOCK_ENTRIES // self.short)
         spans = [slice(start, start + length) for start in range(0, self.long, length)]
@@ -80,12 +83,12 @@ class Centred:
             for span in spans:
                 np.matmul(self.block(span), V, out=product[span])
 
-        self._share_out(task)
+        self.share_out(task)
         return product
 
     def transposed_times(self, Y: np.ndarray) -> np.ndarray:
         """Aᵀ @ Y."""
-        return sum(self._share_out(lambda spans: sum(self.block(s).T @ Y[s] for s in spans), Y.shape[1]))
+        return sum(self.share_out(lambda spans: sum(self.block(s).T @ Y[s] for s in spans), Y.shape[1]))
 
     def gram(self, Y: np.ndarray | None = None) -> tuple[np.ndarray, Any]:
         """The lower triangle of AᵀA, column-major, and from the same pass AᵀY if ``Y`` is given."""
@@ -106,7 +109,7 @@ class Centred:
                     cross += block.T @ Y[span]
             return gram, cross
 
-        grams, crosses = zip(*self._share_out(task, self.short), strict=True)
+        grams, crosses = zip(*self.share_out(task, self.short), strict=True)
         return functools.reduce(np.ndarray.__iadd__, grams), None if Y is None else sum(crosses)
 
     def dot(self, V: np.ndarray) -> np.ndarray:

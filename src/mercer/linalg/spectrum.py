@@ -5,6 +5,7 @@ for that to resolve are measured again on the data itself, by an SVD.
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,6 +78,19 @@ class Spectrum:
     def right_vectors(self, count: int) -> np.ndarray:
         """The first ``count`` columns of V."""
         return self.short_vectors[:, :count].copy() if self.data.tall else self._long_vectors(count)
+
+    def for_left_blocks(self, visit: Callable[[slice, np.ndarray], None]) -> None:
+        """Call ``visit(rows, U[rows, :rank])``, from any thread, on blocks of rows that cover U."""
+        if not self.data.tall:
+            return visit(slice(None), self.short_vectors[:, : self.rank])
+        strong_map, weak = self._strong_map, self._weak
+
+        def task(spans: list[slice]) -> None:
+            for span in spans:
+                U = self.data.block(span) @ strong_map
+                visit(span, np.c_[U, weak[span]] if weak.size else U)
+
+        self.data.share_out(task)
 
     def coordinates(self, Y: np.ndarray, cross: np.ndarray | None = None) -> np.ndarray:
         """UᵀY over the non-zero values. For tall data, ``cross`` is XᵀY if that is known."""
@@ -188,9 +202,7 @@ def _remeasure(
     return values[real], left[:, real]
 
 
-def _storage_noise(data: Centred, directions: np.ndarray, diagonal: np.ndarray) -> np.ndarray | float:
+def _storage_noise(data: Centred, directions: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     """How large a singular value the rounding of the data to their own type could make, in each direction."""
-    unit = float(np.finfo(data.X.dtype).eps) if data.X.dtype.kind == "f" else 0.0
-    if data.tall:
-        return unit * np.sqrt(np.abs(diagonal + data.weight * data.mean**2) @ directions**2)
-    return unit * np.sqrt(np.abs(diagonal + data.root**2 * (data.mean @ data.mean)) @ directions**2)
+    offsets = data.weight * data.mean**2 if data.tall else data.root**2 * (data.mean @ data.mean)
+    return data.precision * np.sqrt((diagonal + offsets) @ directions**2)

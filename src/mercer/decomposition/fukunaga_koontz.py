@@ -1,0 +1,133 @@
+"""The Fukunaga-Koontz transform: one basis in which the best directions of a class are the worst of the other."""
+
+import numbers
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, _fit_context
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from mercer.decomposition.stacks import Subspace, as_rows, result_type
+from mercer.linalg import centred, factorise, leading_eigenpairs
+from mercer.linalg.eigen import with_fixed_signs
+
+
+class FukunagaKoontz(ClassifierMixin, Subspace):
+    """A transformer and classifier for two classes that differ in their scatter.
+
+    With S₁ and S₂ the scatter matrices of the classes, each about its own mean, P whitens S₁ + S₂ on its
+    range, and the components are P times the eigenvectors of PᵀS₁P. A component with eigenvalue λ for the
+    first class has 1 − λ for the second. ``X`` is a table or a stack of images, and may be wide.
+
+    Both classes have a diagonal covariance in this basis, and ``predict`` is the Gaussian Bayes rule on the
+    components kept. Where the means differ in a direction in which neither class varies, that counts too.
+
+    Parameters
+    ----------
+    n_components : int or None
+        How many to keep, half from each end of the spectrum; an odd one goes to the first class. By default,
+        and at most, the rank of S₁ + S₂.
+    shrinkage : float in (0, 1]
+        For classifying: how far each class's variances move towards the pooled ones, which keeps them off zero.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features), or a stack of images
+        From those that best describe ``classes_[0]`` to those that best describe ``classes_[1]``.
+    eigenvalues_ : ndarray of shape (n_components,)
+        λ for ``classes_[0]``, decreasing, between 0 and 1.
+    classes_, class_count_ : ndarray of shape (2,)
+    means_ : ndarray of shape (2, n_features), or two images
+    mean_ : ndarray, the shape of one sample
+        The mean of all the samples, which ``transform`` subtracts.
+    null_coef_ : ndarray of shape (n_features,)
+        The classifier's weights on the directions in which neither class varies.
+    """
+
+    _accept_sparse = False
+    _parameter_constraints = {
+        "n_components": [Interval(numbers.Integral, 1, None, closed="left"), None],
+        "shrinkage": [Interval(numbers.Real, 0, 1, closed="right")],
+    }
+
+    def __init__(self, n_components: int | None = None, *, shrinkage: float = 0.05) -> None:
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+
+    @_fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the shared basis of the two classes in ``y``."""
+        X, shape = as_rows(X)
+        X, y = validate_data(self, X, y)
+        check_classification_targets(y)
+        classes, labels, counts = np.unique(y, return_inverse=True, return_counts=True)
+        if len(classes) != 2:
+            found = (
+                "1 class" if len(classes) == 1 else f"{len(classes)} classes: wrap it in OneVsOneClassifier"
+            )
+            raise ValueError(f"Only binary classification is supported, and y has {found}.")
+        means = np.array([centred(X, rows=np.flatnonzero(labels == k)).mean for k in (0, 1)])
+        step = means[1] - means[0]
+        within = centred(X - np.outer(labels, step))  # the second class moved on to the first
+        within.precision = float(np.finfo(result_type(X)).eps)
+        spectrum = factorise(within)
+        rank = spectrum.rank
+        if not rank:
+            raise ValueError("Neither class varies: the samples of each are all the same.")
+        values, V = spectrum.values[:rank], spectrum.right_vectors(rank)
+        whitened = spectrum.left_vectors(rank)[labels == 0]
+        eigenvalues, rotation = leading_eigenpairs(whitened.T @ whitened, rank)
+        # With wide data whole blocks of eigenvalues tie at 1 and at 0. Order each by its variance in the data.
+        for tied, sign in ((eigenvalues > 1 - 1e-8, -1), (eigenvalues < 1e-8, 1)):
+            if tied.sum() > 1:
+                scaled = rotation[:, tied] / values[:, None]
+                rotation[:, tied] = rotation[:, tied] @ np.linalg.svd(scaled, False)[2][::sign].T
+        count = min(self.n_components or rank, rank)
+        ends = np.r_[: count - count // 2, rank - count // 2 : rank]
+        components = with_fixed_signs((rotation[:, ends].T / values) @ V.T)
+
+        shape = shape or (X.shape[1],)
+        self.classes_, self.class_count_ = classes, counts
+        self.components_ = components.reshape(count, *shape)
+        self.eigenvalues_ = np.clip(eigenvalues[ends], 0, 1)
+        self.means_ = means.reshape(2, *shape)
+        self.mean_ = (means[0] + step * (counts[1] / len(y))).reshape(shape)
+        self.null_coef_ = np.zeros(X.shape[1])
+        if rank < X.shape[1]:
+            # A new sample does vary there: by about a training sample's distance from the span of the
+            # others, shared among those directions, and by no more than the least variance seen.
+            variance = min(1 / np.mean(values**-2) / (X.shape[1] - rank), values[-1] ** 2 / len(y))
+            self.null_coef_ = (step - V @ (step @ V)) / variance
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The coordinates of x − ``mean_``, of shape (n_samples, n_components)."""
+        X = self._new_rows(X)
+        return self._project(X, self.mean_).astype(result_type(X), copy=False)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log odds of ``classes_[1]`` against ``classes_[0]``."""
+        X, counts = self._new_rows(X), self.class_count_
+        middle = self.means_.mean(axis=0).ravel()
+        both = centred(X, centre=middle).dot(np.c_[self._basis.T, self.null_coef_])
+        odds, half_step = both[:, -1], self._basis @ (self.means_[1].ravel() - middle)
+        for sign, scatter, count in (
+            (-1, self.eigenvalues_, counts[0]),
+            (1, 1 - self.eigenvalues_, counts[1]),
+        ):
+            variances = (1 - self.shrinkage) * scatter / count + self.shrinkage / counts.sum()
+            distances = (both[:, :-1] - sign * half_step) ** 2 @ (1 / variances)
+            odds = odds + sign * (np.log(count) - (distances + np.log(variances).sum()) / 2)
+        return odds
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The more probable class of each sample."""
+        second = self.decision_function(X) > 0
+        return self.classes_[second.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

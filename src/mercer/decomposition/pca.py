@@ -1,0 +1,288 @@
+"""Principal component analysis and the best approximation of a given rank."""
+
+import numbers
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+import scipy.special
+import sklearn.decomposition
+from sklearn.base import _fit_context
+from sklearn.utils.validation import check_array, check_is_fitted, check_scalar, validate_data
+
+from mercer.decomposition.stacks import Subspace, as_rows, result_type
+from mercer.linalg import Spectrum, centred, factorise
+from mercer.linalg.eigen import with_fixed_signs
+from mercer.linalg.spectrum import count_for_share
+
+_SMALL_FACTOR = 1 << 14  # entries; a fit this small keeps all that partial_fit needs to go on
+_TIE = 1e-8  # singular values closer than this, relatively, are equal
+
+
+class PCA(Subspace):
+    """Exact principal component analysis: the top eigenvectors of the covariance matrix.
+
+    ``X`` is a table, dense or sparse, or a stack of images of shape (n_samples, height, width[, channels]).
+    For a stack, ``mean_``, each component and each reconstruction is an image.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None
+        How many components to keep; or the share of the variance, between 0 and 1, that they must reach; or
+        the count that Minka's rule picks. By default, min(n_samples, n_features).
+    whiten : bool
+        Scale the scores to unit variance. A component without variance scores zero.
+    centre : bool
+        Subtract the mean. If False, variances are mean squares about the origin, with divisor n.
+    copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Accepted as in scikit-learn, with no effect: the result is exact and ``X`` is never changed.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features) or (n_components_, height, width[, channels])
+        Orthonormal, each with its largest entry positive.
+    mean_ : ndarray, the shape of one sample, always float64
+    explained_variance_ : ndarray of shape (n_components_,)
+        The eigenvalues, with divisor n − 1.
+    explained_variance_ratio_, singular_values_ : ndarray of shape (n_components_,)
+    noise_variance_ : float
+        The mean of the discarded variances.
+    residuals_ : ndarray of shape (n_components_ + 1,)
+        Entry k is the sum of squared reconstruction errors on the training data with k components.
+    is_unique_ : bool
+        Whether the subspace is the only best one, as it is unless the next eigenvalue ties with the last.
+    n_components_, n_samples_ : int
+    """
+
+    _parameter_constraints = {**sklearn.decomposition.PCA._parameter_constraints, "centre": ["boolean"]}
+
+    def __init__(
+        self,
+        n_components: float | str | None = None,
+        *,
+        whiten: bool = False,
+        centre: bool = True,
+        copy: bool = True,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.centre = centre
+        self.copy = copy
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+
+    @_fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components of ``X``; ``y`` is ignored."""
+        X, shape = as_rows(X)
+        X = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False)
+        self._check_count(min(X.shape), f"min(n_samples, n_features)={min(X.shape)}")
+        if self.n_components == "mle" and X.shape[0] < X.shape[1]:
+            raise ValueError("n_components='mle' is only supported if n_samples >= n_features")
+        small = min(X.shape) * X.shape[1] <= _SMALL_FACTOR
+        keep: float | None = None
+        if not small and isinstance(self.n_components, numbers.Real):
+            count = isinstance(self.n_components, numbers.Integral)
+            keep = int(self.n_components) + 1 if count else float(self.n_components)
+        data = centred(X, centre=self.centre)
+        self._store(factorise(data, keep), X.shape[0], data.mean.reshape(shape or -1), result_type(X), small)
+        return self
+
+    @_fit_context(prefer_skip_nested_validation=True)
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add a batch of any size. The result is that of ``fit`` on all the batches together.
+
+        Between calls the model holds a factor of at most n_features² numbers. Until it has seen
+        ``n_components`` samples it has fewer components.
+        """
+        if hasattr(self, "components_"):
+            X, shape = self._new_rows(X), self.mean_.shape
+            seen, mean, factor = self.n_samples_, self.mean_.ravel(), self._factor_so_far()
+        else:
+            X, image_shape = as_rows(X)
+            X = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False)
+            seen, mean, factor = 0, np.zeros(X.shape[1]), np.empty((0, X.shape[1]))
+            shape = image_shape or mean.shape
+        self._check_count(X.shape[1], f"n_features={X.shape[1]}")
+        batch, n_samples = centred(X, centre=self.centre), seen + X.shape[0]
+        rows = _factor(factorise(batch)) if batch.tall else batch.toarray()
+        # The scatter of the union is the two scatters and a term for the step between the means.
+        step = batch.mean - mean
+        rows = np.r_[factor, rows, [np.sqrt(seen * X.shape[0] / n_samples) * step]]
+        mean = mean + step * (X.shape[0] / n_samples)
+        self._store(
+            factorise(centred(rows, centre=False)), n_samples, mean.reshape(shape), result_type(X), True
+        )
+        return self
+
+    def _factor_so_far(self) -> np.ndarray:
+        if self.factor_ is not None:
+            return self.factor_
+        if self.residuals_[-1]:
+            raise ValueError(
+                "fit discarded the components beyond n_components, so partial_fit cannot go on from it exactly. "
+                "Give every batch, the first too, to partial_fit."
+            )
+        return self.singular_values_[:, None] * self._basis
+
+    def _check_count(self, most: int, limit: str) -> None:
+        if isinstance(self.n_components, numbers.Integral) and int(self.n_components) > most:
+            raise ValueError(f"n_components={self.n_components} must be between 0 and {limit}.")
+
+    def _count(self, squares: np.ndarray, total: float, n_samples: int, most: int) -> int:
+        if self.n_components is None:
+            return most
+        if isinstance(self.n_components, str):
+            return min(most, _most_probable_rank(squares, n_samples))
+        if isinstance(self.n_components, numbers.Integral):
+            return min(most, int(self.n_components))
+        return min(most, count_for_share(squares, total, float(self.n_components)))
+
+    def _store(
+        self, spectrum: Spectrum, n_samples: int, mean: np.ndarray, dtype: type, resumable: bool
+    ) -> None:
+        values, squares, most = spectrum.values, spectrum.values**2, min(n_samples, mean.size)
+        count = self._count(squares, spectrum.total, n_samples, most)
+        divisor = max(n_samples - self.centre, 1)
+        # Summing from the small end keeps the small residuals accurate.
+        unseen = max(spectrum.total - squares.sum(), 0) if len(values) < spectrum.data.short else 0.0
+        residuals = np.cumsum(np.r_[squares, unseen][::-1])[::-1]
+        components = with_fixed_signs(spectrum.right_vectors(count).T)
+        last, following = np.r_[0, values, 0][count : count + 2]
+
+        self.components_ = components.astype(dtype, order="C").reshape(count, *mean.shape)
+        self.mean_, self.n_components_, self.n_samples_ = mean, count, n_samples
+        self.singular_values_: np.ndarray = values[:count].astype(dtype)
+        self.explained_variance_: np.ndarray = (squares[:count] / divisor).astype(dtype)
+        self.explained_variance_ratio_: np.ndarray = (squares[:count] / (spectrum.total or 1)).astype(dtype)
+        self.residuals_ = residuals[: count + 1]
+        self.noise_variance_ = float(residuals[count] / divisor / max(most - count, 1))
+        self.is_unique_ = bool(count in (0, mean.size) or last - following > _TIE * last)
+        self.factor_ = _factor(spectrum) if resumable else None
+
+    def _scale(self) -> Any:
+        return np.sqrt(self.explained_variance_, dtype=np.float64) if self.whiten else 1.0
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The scores Aᵀ(x − μ), of shape (n_samples, n_components_)."""
+        X = self._new_rows(X)
+        scores = self._project(X, self.mean_)
+        if self.whiten:
+            scores /= np.where(self.explained_variance_ > 0, self._scale(), np.inf)
+        return scores.astype(result_type(X), copy=False)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The samples, or images, μ + Aθ that have these scores."""
+        check_is_fitted(self)
+        return self._combine(X, self._scale(), self.mean_)
+
+    def reconstruct(self, X: Any) -> np.ndarray:
+        """Each sample's nearest point in the subspace."""
+        X = self._new_rows(X)
+        return self._combine(self._project(X, self.mean_), origin=self.mean_).astype(
+            result_type(X), copy=False
+        )
+
+    def _model_variances(self) -> tuple[np.ndarray, float]:
+        """Probabilistic PCA's variances along the components, and across them; all are positive."""
+        check_is_fitted(self)
+        along = np.maximum(self.explained_variance_, self.noise_variance_, dtype=np.float64)
+        across = self.noise_variance_ if self.n_components_ < self.mean_.size else along[-1]
+        if not (along.all() and across):
+            raise ValueError(
+                "The model's covariance is singular. Keep fewer components than the data's rank."
+            )
+        return along, across
+
+    def _spectral_matrix(self, along: np.ndarray, across: float) -> np.ndarray:
+        matrix = self._basis.T * (along - across) @ self._basis
+        matrix.flat[:: len(matrix) + 1] += across
+        return matrix.astype(self.components_.dtype, copy=False)
+
+    def get_covariance(self) -> np.ndarray:
+        """The covariance matrix of the probabilistic PCA model."""
+        check_is_fitted(self)
+        return self._spectral_matrix(self.explained_variance_, self.noise_variance_)
+
+    def get_precision(self) -> np.ndarray:
+        """The inverse of ``get_covariance()``."""
+        along, across = self._model_variances()
+        return self._spectral_matrix(1 / along, 1 / across)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-likelihood of each sample under the probabilistic PCA model, or −inf if that is singular."""
+        X = self._new_rows(X)
+        try:
+            along, across = self._model_variances()
+        except ValueError:
+            return np.full(X.shape[0], -np.inf)
+        scores, size = self._project(X, self.mean_), self.mean_.size
+        rest = centred(X, centre=self.mean_.ravel()).toarray() - scores @ self._basis
+        distances = scores**2 @ (1 / along) + np.einsum("ij,ij->i", rest, rest) / across
+        log_determinant = np.log(along).sum() + (size - len(along)) * np.log(across)
+        return -(distances + log_determinant + size * np.log(2 * np.pi)) / 2
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of ``score_samples(X)``."""
+        return float(self.score_samples(X).mean())
+
+
+def _factor(spectrum: Spectrum) -> np.ndarray:
+    """The fewest rows that have the data's scatter matrix."""
+    return (spectrum.right_vectors(spectrum.rank) * spectrum.values[: spectrum.rank]).T
+
+
+def _most_probable_rank(squares: np.ndarray, n_samples: int) -> int:
+    """The rank with the greatest evidence under probabilistic PCA, by Minka's Laplace approximation."""
+    size, rank = len(squares), int(np.count_nonzero(squares))
+    if rank < size or size == 1:
+        return max(rank, 1)  # a model without noise explains the data with unbounded likelihood
+    squares, evidence, prior, curvature = squares / squares[0], [], 0.0, 0.0
+
+    def log_sum(gaps: np.ndarray) -> float:
+        return float(np.log(np.maximum(gaps, np.finfo(float).tiny)).sum())
+
+    for k in range(1, size):
+        kept, noise, half = squares[:k], squares[k:].mean(), (size - k + 1) / 2
+        prior += scipy.special.gammaln(half) - half * np.log(np.pi) - np.log(2)
+        curvature += log_sum(kept[-1] - squares[k:]) + log_sum(1 / kept[-1] - 1 / kept[:-1])
+        n_angles = size * k - k * (k + 1) / 2
+        hessian = curvature + (size - k) * log_sum(1 / noise - 1 / kept)
+        likelihood = -n_samples / 2 * (log_sum(kept) + (size - k) * np.log(noise))
+        evidence.append(prior + likelihood - hessian / 2 + (n_angles + k) / 2 * np.log(2 * np.pi / n_samples))
+    return 1 + int(np.argmax(evidence))
+
+
+def low_rank(M: Any, rank: int) -> np.ndarray:
+    """The nearest matrix of at most the given rank, in the Frobenius and the spectral norm.
+
+    Parameters
+    ----------
+    M : array-like or sparse matrix of shape (n, d), or a stack of n images
+        It is not centred.
+    rank : int
+
+    Returns
+    -------
+    ndarray, the shape of ``M``
+    """
+    check_scalar(rank, "rank", numbers.Integral, min_val=0)
+    M, shape = as_rows(M)
+    M = check_array(M, accept_sparse="csr", input_name="M")
+    if rank >= min(M.shape):
+        nearest = M.toarray() if sp.issparse(M) else M.copy()
+    else:
+        data = centred(M, centre=False)
+        basis = factorise(data, max(int(rank), 1)).short_vectors[:, :rank]
+        nearest = data.times(basis) @ basis.T if data.tall else basis @ data.times(basis).T
+    return nearest.astype(result_type(M), copy=False).reshape(M.shape[0], *(shape or M.shape[1:]))
