@@ -1,0 +1,210 @@
+"""What the least-squares estimators share: fitting, predicting and planning a path."""
+
+import abc
+import contextlib
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, _fit_context, clone
+from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
+from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d, validate_data
+
+from mercer.linear_model.folds import SharedProblem
+from mercer.linear_model.problem import LeastSquares
+from mercer.paths import Folds, Outcome, Step
+from mercer.threads import single_threaded_blas
+
+Settings = Sequence[dict[str, Any]]
+
+
+class LinearModel(BaseEstimator, abc.ABC):
+    """A model that scores a sample by xᵀw + b."""
+
+    fit_intercept: bool
+    _parameter_constraints: dict[str, Any] = {"fit_intercept": ["boolean"]}
+
+    @abc.abstractmethod
+    def _encode(self, y: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
+        """The targets as float64 columns, and the weight of each row."""
+
+    @abc.abstractmethod
+    def _decode(self, scores: np.ndarray) -> np.ndarray:
+        """The predictions for these scores."""
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, np.ndarray, Any]:
+        X, y = validate_data(self, X, y, accept_sparse="csr", multi_output=True, ensure_all_finite=False)
+        if sample_weight is not None:
+            sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        return X, y.toarray() if sp.issparse(y) else y, sample_weight
+
+    def _store(self, coefficients: np.ndarray, intercept: np.ndarray, flat_intercept: bool) -> None:
+        """Keep (n_features, n_targets) coefficients in scikit-learn's shapes."""
+        self.coef_ = coefficients[:, 0].copy() if coefficients.shape[1] == 1 else coefficients.T.copy()
+        self.intercept_ = (intercept[0] if flat_intercept else intercept) if self.fit_intercept else 0.0
+
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
+        scores = X @ self.coef_.T + self.intercept_
+        return scores.astype(np.float32) if X.dtype == np.float32 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The predicted target or class of each sample."""
+        return self._decode(self._scores(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Regression(MultiOutputMixin, RegressorMixin):
+    """Targets that are fitted as they are."""
+
+    def _encode(self, y: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
+        return np.asarray_chkfinite(y, np.float64).reshape(len(y), -1), weights
+
+    def _decode(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+
+class Classification(ClassifierMixin):
+    """Classes fitted as ±1: one column for two classes, else one for each class or label."""
+
+    class_weight: Any
+    _scores: Any
+    _class_constraints = {"class_weight": [dict, StrOptions({"balanced"}), None]}
+
+    def _encode(self, y: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
+        check_classification_targets(y)
+        self.multilabel_ = y.ndim == 2 and type_of_target(y) == "multilabel-indicator"
+        if self.multilabel_:
+            self.classes_, members = np.arange(y.shape[1]), y > 0
+            factors = compute_sample_weight(self.class_weight, y) if self.class_weight else None
+        else:
+            y = column_or_1d(y, warn=True)
+            self.classes_, labels = np.unique(y, return_inverse=True)
+            members = labels[:, None] == (np.arange(len(self.classes_)) if len(self.classes_) > 2 else 1)
+            factors = None
+            if self.class_weight:
+                with np.errstate(divide="ignore"):  # a class of no weight gets none
+                    each = compute_class_weight(
+                        self.class_weight, classes=self.classes_, y=y, sample_weight=weights
+                    )
+                factors = np.nan_to_num(each, posinf=0)[labels]
+        if factors is not None:
+            weights = factors if weights is None else factors * weights
+            if weights.min() < 0 or not weights.any():
+                raise ValueError("class_weight must not be negative, nor leave every sample without weight.")
+        return np.where(members, 1.0, -1.0), weights
+
+    def _decode(self, scores: np.ndarray) -> np.ndarray:
+        if self.multilabel_:
+            return (scores > 0).astype(int)
+        return self.classes_.take(scores.argmax(axis=1) if scores.ndim == 2 else scores > 0, mode="clip")
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """xᵀw + b: positive for ``classes_[1]`` if there are two classes, else a column for each."""
+        return self._scores(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class Regularised(LinearModel):
+    """A linear model that one factorisation solves for every value of its ``_path_parameters``."""
+
+    _path_parameters: tuple[str, ...]
+
+    @abc.abstractmethod
+    def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
+        """Coefficients of shape (n_features, n_settings, n_targets) for values of the path parameters."""
+
+    def _setting(self, changes: dict[str, Any]) -> dict[str, Any]:
+        return {name: changes.get(name, getattr(self, name)) for name in self._path_parameters}
+
+    @_fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. ``y`` may have several columns, and a weight of k counts as k copies of a row."""
+        X, y, weights = self._checked(X, y, sample_weight)
+        problem = LeastSquares.of(X, *self._encode(y, weights), self.fit_intercept)
+        coefficients = self._solve(problem, [self._setting({})])
+        flat = y.ndim == 1 and not isinstance(self, Classification)
+        self._store(coefficients[:, 0], problem.intercepts(coefficients)[0], flat)
+        return self
+
+    def plan_path(self, candidates: Settings, n_splits: int) -> Step | None:
+        """Plan one pass over the data, and one factorisation for each split; see :mod:`mercer.paths`."""
+        groups: dict[str, tuple[Regularised, dict[int, dict[str, Any]]]] = {}
+        try:
+            for position, candidate in enumerate(candidates):
+                others = {name: candidate[name] for name in candidate if name not in self._path_parameters}
+                if repr(others) not in groups:
+                    groups[repr(others)] = clone(self).set_params(**others), {}
+                model, settings = groups[repr(others)]
+                settings[position] = model._setting(candidate)
+                validate_parameter_constraints(self._parameter_constraints, settings[position], "")
+            for model, settings in groups.values():
+                model.set_params(**next(iter(settings.values())))._validate_params()
+        except ValueError:
+            return None  # plain refits say what is wrong with each candidate
+        branches = [
+            Step(
+                functools.partial(_share, model),
+                [
+                    Step(functools.partial(_answer, settings, split), cells=[(at, split) for at in settings])
+                    for split in range(n_splits)
+                ],
+            )
+            for model, settings in groups.values()
+        ]
+        return branches[0] if len(branches) == 1 else Step(_unchanged, branches)
+
+
+Shared = tuple[Regularised, Folds, SharedProblem]
+
+
+def _unchanged(folds: Folds) -> Folds:
+    return folds
+
+
+def _share(model: Regularised, folds: Folds) -> Shared:
+    model = clone(model)
+    X, y, weights = model._checked(folds.X, folds.y, folds.sample_weight)
+    positions = np.arange(len(y))  # splits may be masks or lists
+    splits = [(positions[train], positions[test]) for train, test in folds.splits]
+    shared = SharedProblem(X, *model._encode(y, weights), model.fit_intercept, [train for train, _ in splits])
+    return model, Folds(shared.X, y, weights, splits), shared
+
+
+def _answer(settings: dict[int, dict[str, Any]], split: int, given: Shared) -> list[Outcome]:
+    model, (X, y, weights, splits), shared = given
+    train, test = splits[split]
+    with single_threaded_blas() if len(splits) > 1 else contextlib.nullcontext():
+        if isinstance(model, Classification) and _encodes_differently(model, shared.Y[train]):
+            model = clone(model)
+            targets = model._encode(y[train], None if weights is None else weights[train])
+            problem = LeastSquares.of(X[train], *targets, model.fit_intercept)
+        else:
+            problem = shared.fold(split)
+        coefficients = model._solve(problem, list(settings.values()))
+        scores = (X[test] @ coefficients.reshape(len(coefficients), -1)).reshape(-1, *coefficients.shape[1:])
+    scores += problem.intercepts(coefficients)
+    scores = np.ascontiguousarray(scores[:, :, 0].T if scores.shape[2] == 1 else scores.swapaxes(0, 1))
+    classes = getattr(model, "classes_", None)
+    return [
+        Outcome((position, split), model._decode(own), None if classes is None else own, classes)
+        for position, own in zip(settings, scores, strict=True)
+    ]
+
+
+def _encodes_differently(model: Classification, signs: np.ndarray) -> bool:
+    """Whether a training set alone would have other targets or weights than it has as part of the whole."""
+    return model.class_weight == "balanced" or not ((signs > 0).any(axis=0) & (signs < 0).any(axis=0)).all()

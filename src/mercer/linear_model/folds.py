@@ -1,0 +1,101 @@
+"""The least-squares problems of many training sets, all derived from one pass over the data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mercer.linalg import centred
+from mercer.linalg.centring import in_fastest_form
+from mercer.linalg.lapack import mirrored
+from mercer.linalg.spectrum import EPSILON
+from mercer.linear_model.problem import LeastSquares
+
+_LEAST_SHARE = 1 / 16  # with less of the sum of squares than this, a fold would lose digits by subtraction
+
+
+class SharedProblem:
+    """A problem on all the rows, from whose Gram matrix that of a training set follows.
+
+    For tall data, the rows left out are subtracted. For wide data, those kept are a submatrix.
+    """
+
+    def __init__(
+        self, X: Any, Y: np.ndarray, weights: Any, fit_intercept: bool, training_sets: Sequence[np.ndarray]
+    ) -> None:
+        self.X, self.Y, self.weights = in_fastest_form(X), Y, weights
+        self.whole = whole = LeastSquares.of(self.X, Y, weights, fit_intercept)
+        self.training_sets, self.parts = training_sets, []
+        if whole.iterates:
+            return
+        n_rows, n_features = X.shape
+        self.sides = np.c_[whole.targets, whole.data.root]
+        # If each row is left out once, as in K-fold, the parts to subtract add up to the whole.
+        few = 1 < len(training_sets) <= n_rows // n_features
+        if (
+            few
+            and (np.bincount(np.concatenate(training_sets), minlength=n_rows) == len(training_sets) - 1).all()
+        ):
+            omitted = [self._omitted(rows) for rows in training_sets]
+            if all(rows is not None for rows in omitted):
+                self.parts = [self._sums(rows) for rows in omitted]
+        if self.parts:
+            gram, self.cross = (sum(terms[1:], terms[0]) for terms in zip(*self.parts, strict=True))
+        else:
+            gram, self.cross = whole.data.gram(self.sides if whole.data.tall else None)
+        whole.normal = mirrored(gram), self.cross[:, :-1] if whole.data.tall else None, gram.diagonal()
+
+    def _omitted(self, rows: np.ndarray) -> Any:
+        """The other rows, or None if there are none or a row is repeated."""
+        counts = np.bincount(rows, minlength=len(self.Y))
+        return np.flatnonzero(counts == 0) if counts.max() == 1 and not counts.all() else None
+
+    def _sums(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        data = centred(self.X, self.weights, centre=self.whole.data.mean, rows=rows, tall=True)
+        return data.gram(self.sides[rows])
+
+    def fold(self, split: int) -> LeastSquares:
+        """The problem on one training set."""
+        rows, whole = self.training_sets[split], self.whole
+        if not len(rows) or (self.weights is not None and not self.weights[rows].any()):
+            raise ValueError("A split has no training row of non-zero weight.")
+        omitted = None if whole.iterates else self._omitted(rows)
+        derived = None
+        if omitted is not None and not whole.data.tall:
+            derived = self._by_selection(rows)
+        elif omitted is not None and len(rows) >= max(self.X.shape[1], len(omitted)):
+            derived = self._by_subtraction(rows, *(self.parts[split] if self.parts else self._sums(omitted)))
+        if derived and derived.normal[0].trace() > _LEAST_SHARE * derived.normal[2].sum():
+            return derived
+        return self._problem(rows, whole.fit_intercept)
+
+    def _problem(self, rows: np.ndarray, centre: bool | np.ndarray) -> LeastSquares:
+        data = centred(self.X, self.weights, centre=centre, rows=rows)
+        return LeastSquares(data, self.Y[rows], self.whole.fit_intercept)
+
+    def _by_subtraction(self, rows: np.ndarray, gram: np.ndarray, cross: np.ndarray) -> LeastSquares:
+        whole, sizes = self.whole, self.whole.normal[2]
+        gram, cross = whole.normal[0] - gram, self.cross - cross
+        weight = len(rows) if self.weights is None else self.weights[rows].sum()
+        step = cross[:, -1] / weight * whole.fit_intercept  # from the whole's mean to the fold's
+        problem = self._problem(rows, whole.data.mean + step)
+        gram -= np.outer(step, weight * step).T
+        # Only a feature that is constant throughout may have an exact zero on the diagonal.
+        np.fill_diagonal(gram, np.maximum(gram.diagonal(), EPSILON * sizes))
+        target_step = np.einsum("i,ij->j", whole.data.root[rows], whole.targets[rows])
+        problem.normal = gram, cross[:, :-1] - np.outer(step, target_step), sizes
+        return problem
+
+    def _by_selection(self, rows: np.ndarray) -> LeastSquares:
+        problem = self._problem(rows, self.whole.fit_intercept)
+        gram = self.whole.normal[0].T[rows].take(rows, axis=1)
+        sizes = gram.diagonal().copy()
+        if problem.fit_intercept:
+            unit = problem.data.root / np.sqrt(problem.data.weight)
+            half = gram @ unit
+            half -= (half @ unit / 2) * unit
+            gram -= np.c_[half, unit] @ np.c_[unit, half].T
+            sizes += abs(2 * half * unit)
+            np.fill_diagonal(gram, np.maximum(gram.diagonal(), EPSILON * sizes))
+        problem.normal = gram.T, None, sizes
+        return problem

@@ -1,0 +1,176 @@
+"""A weighted least-squares problem, factorised once and solved for any regularisation."""
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+from scipy.sparse.linalg import lsqr
+from sklearn.exceptions import ConvergenceWarning
+
+from mercer.linalg import Centred, Spectrum, centred, factorise
+from mercer.linalg.centring import SparseCentred
+from mercer.linalg.eigen import Tridiagonal
+from mercer.linalg.lapack import lapack
+from mercer.linalg.spectrum import GRAM_RESOLUTION
+from mercer.memory import memory_budget
+from mercer.threads import parallel_map
+
+_ITERATE_FROM = 1500  # the size of a sparse problem's Gram matrix from which iterating is tried first
+_REDUCE_FROM = 5  # the number of penalties from which one tridiagonal form beats a Cholesky factor for each
+
+
+class LeastSquares:
+    """The problem of minimising Σwᵢ‖yᵢ − xᵢᵀW − b‖², with the intercept b taken out by centring.
+
+    Its solvers give coefficients of shape (n_features, n_settings, n_targets).
+
+    Parameters
+    ----------
+    data : Centred
+    Y : ndarray of shape (n_rows, n_targets)
+    fit_intercept : bool
+        Whether ``data`` is centred on its mean.
+    """
+
+    def __init__(self, data: Centred, Y: np.ndarray, fit_intercept: bool) -> None:
+        self.data, self.fit_intercept = data, fit_intercept
+        self.targets, self.target_mean = centred_targets(Y, data.weights, fit_intercept)
+
+    @classmethod
+    def of(cls, X: Any, Y: np.ndarray, weights: np.ndarray | None, fit_intercept: bool) -> "LeastSquares":
+        """The problem for an array or sparse matrix."""
+        return cls(centred(X, weights, centre=fit_intercept), Y, fit_intercept)
+
+    @property
+    def iterates(self) -> bool:
+        """Whether products with the data are cheaper than their Gram matrix."""
+        return isinstance(self.data, SparseCentred) and self.data.short >= _ITERATE_FROM
+
+    @functools.cached_property
+    def normal(self) -> tuple[np.ndarray, Any, np.ndarray]:
+        """The smaller Gram matrix, XᵀY if that is the features', and the size of what was summed for each of
+        its diagonal entries, which sets its rounding error."""
+        gram, cross = self.data.gram(self.targets if self.data.tall else None)
+        return gram, cross, gram.diagonal()
+
+    def spectrum(self, count: int | None = None) -> Spectrum:
+        """At least ``count`` singular triplets of the data; by default all."""
+        return factorise(self.data, count, None if self.iterates else self.normal[0])
+
+    def coordinates(self, spectrum: Spectrum) -> np.ndarray:
+        """UᵀY."""
+        return spectrum.coordinates(self.targets, None if self.iterates else self.normal[1])
+
+    def intercepts(self, coefficients: np.ndarray) -> np.ndarray:
+        """The b, of shape (n_settings, n_targets), that goes with the coefficients."""
+        return self.target_mean - np.einsum("i,ijk->jk", self.data.mean, coefficients)
+
+    def filtered(self, spectrum: Spectrum, factors: np.ndarray) -> np.ndarray:
+        """Σfᵢ(uᵢᵀy/sᵢ)vᵢ, for filter factors of shape (rank, n_settings, 1 or n_targets)."""
+        terms = factors * (self.coordinates(spectrum) / spectrum.values[: spectrum.rank, None])[:, None]
+        return _along_first_axis(spectrum.combine, terms)
+
+    def ridge(self, alphas: np.ndarray) -> np.ndarray:
+        """The ridge solution for each penalty, each by the cheapest route that is accurate for it."""
+        found = np.empty((self.data.shape[1], len(alphas), self.targets.shape[1]))
+        pending = np.arange(len(alphas))
+        routes = [self._by_iteration] * self.iterates + [self._by_normal_equations, self._by_spectrum]
+        for route in routes:
+            solved, coefficients = route(alphas[pending])
+            found[:, pending[solved]] = coefficients
+            pending = pending[~solved]
+            if not len(pending):
+                break
+        return found
+
+    def _by_spectrum(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        spectrum = self.spectrum()
+        return np.ones(len(alphas), bool), self.filtered(spectrum, ridge_factors(spectrum, alphas[:, None]))
+
+    def _by_normal_equations(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        data, (gram, cross, sizes) = self.data, self.normal
+        right_side = cross if data.tall else self.targets
+        if self.fit_intercept and not data.tall:
+            # Centring made √w a null vector. The targets have none of it, so any eigenvalue will do there.
+            lift = data.root * np.sqrt(gram.trace() / data.short / data.weight)
+            gram, sizes = (gram.T + np.outer(lift, lift)).T, sizes + lift**2
+        solutions = np.empty((data.short, len(alphas), right_side.shape[1]))
+        solved = np.zeros(len(alphas), bool)
+        if len(alphas) >= _REDUCE_FROM:
+            reduced = Tridiagonal(gram)
+            least, greatest = reduced.extremes()
+            solved = least + alphas > GRAM_RESOLUTION * max(greatest, sizes.max())
+            solutions[:, solved] = reduced.solve_shifted(right_side, alphas[solved])
+        for i in np.flatnonzero(~solved):
+            if (solution := _solve_by_cholesky(gram, sizes, alphas[i], right_side)) is not None:
+                solutions[:, i], solved[i] = solution, True
+        solutions = solutions[:, solved]
+        return solved, solutions if data.tall else _along_first_axis(data.times, solutions)
+
+    def _by_iteration(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        operator, size, n_targets = self.data.operator(), self.data.short, self.targets.shape[1]
+        has_fallback = 24 * size**2 < 2 * memory_budget()
+
+        def solve(task: tuple[float, np.ndarray]) -> tuple[np.ndarray, int]:
+            limit = size // 2 if has_fallback else 10 * size
+            return lsqr(operator, task[1], np.sqrt(task[0]), 1e-13, 1e-13, conlim=0, iter_lim=limit)[:2]
+
+        results = parallel_map(solve, [(alpha, target) for alpha in alphas for target in self.targets.T])
+        solved = np.array([reason <= 5 for _, reason in results]).reshape(-1, n_targets).all(axis=1)
+        if not has_fallback and not solved.all():
+            message = (
+                "Ridge did not converge on this large sparse problem. Scale the features or raise alpha."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            solved[:] = True
+        solutions = np.array([solution for solution, _ in results]).T.reshape(-1, len(alphas), n_targets)
+        return solved, solutions[:, solved]
+
+    def nonnegative_ridge(self, alphas: np.ndarray) -> np.ndarray:
+        """The ridge solution with no negative coefficient, given a penalty for each target."""
+        spectrum, size = self.spectrum(), self.data.shape[1]
+        factor = (spectrum.right_vectors(spectrum.rank) * spectrum.values[: spectrum.rank]).T
+        solutions = [
+            scipy.optimize.nnls(np.r_[factor, np.sqrt(alpha) * np.eye(size)], np.r_[target, np.zeros(size)])[
+                0
+            ]
+            for alpha, target in zip(alphas, self.coordinates(spectrum).T, strict=True)
+        ]
+        return np.array(solutions).T[:, None]
+
+
+def centred_targets(Y: np.ndarray, weights: np.ndarray | None, centre: bool) -> tuple[np.ndarray, np.ndarray]:
+    """diag(√w)·(Y − mean), and the mean, which is zero unless ``centre``."""
+    mean = np.zeros(Y.shape[1])
+    if centre:
+        mean = Y.mean(axis=0) if weights is None else np.einsum("i,ij->j", weights, Y) / weights.sum()
+    return Y - mean if weights is None else (Y - mean) * np.sqrt(weights)[:, None], mean
+
+
+def ridge_factors(spectrum: Spectrum, alphas: np.ndarray) -> np.ndarray:
+    """s²/(s² + α), for penalties of shape (n_settings, 1 or n_targets)."""
+    squares = spectrum.values[: spectrum.rank, None, None] ** 2
+    return squares / (squares + alphas)
+
+
+def _along_first_axis(linear_map: Any, array: np.ndarray) -> np.ndarray:
+    result = linear_map(array.reshape(len(array), array.shape[1] * array.shape[2]))
+    return result.reshape(len(result), *array.shape[1:])
+
+
+def _solve_by_cholesky(gram: np.ndarray, sizes: np.ndarray, alpha: float, right_side: np.ndarray) -> Any:
+    """(gram + αI)⁻¹·right_side, or None if rounding would spoil it."""
+    size, factor, solution = len(gram), gram.copy("F"), right_side.copy("F")
+    factor[np.diag_indices(size)] += alpha
+    if lapack("dpotrf", "L", size, factor, size):
+        return None
+    lapack("dpotrs", "L", size, solution.shape[1], factor, size, solution, size)
+    if alpha > GRAM_RESOLUTION * sizes.sum():
+        return solution
+    # Cholesky is blind to the scales of the features, so judge the matrix with those divided out.
+    factor /= np.sqrt(sizes + alpha)[:, None]
+    least = np.zeros(1)
+    lapack("dpocon", "L", size, factor, size, 1.0, least, np.empty(3 * size), np.empty(size, np.intc))
+    return solution if least[0] > GRAM_RESOLUTION else None

@@ -1,0 +1,124 @@
+"""Least squares with a penalty on the squared length of the coefficients."""
+
+from typing import Any
+
+import numpy as np
+import sklearn.linear_model
+
+from mercer.linear_model.base import Classification, Regression, Regularised, Settings
+from mercer.linear_model.problem import LeastSquares, ridge_factors
+
+
+def checked_penalties(alphas: Any, name: str) -> np.ndarray:
+    """One or more penalties as a flat array."""
+    alphas = np.ravel(alphas).astype(np.float64)
+    if not len(alphas) or not (np.isfinite(alphas) & (alphas >= 0)).all():
+        raise ValueError(f"{name} must be one or more finite numbers, none negative; got {alphas}.")
+    return alphas
+
+
+class _Ridge(Regularised):
+    alpha: Any
+    positive: bool
+    _path_parameters = ("alpha",)
+    _parameter_constraints = sklearn.linear_model.Ridge._parameter_constraints
+
+    def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
+        penalties = [checked_penalties(setting["alpha"], "alpha") for setting in settings]
+        n_targets = problem.targets.shape[1]
+        if all(len(alphas) == 1 for alphas in penalties) and not self.positive:
+            return problem.ridge(np.concatenate(penalties))
+        if wrong := {len(alphas) for alphas in penalties} - {1, n_targets}:
+            raise ValueError(f"alpha has {wrong.pop()} penalties for {n_targets} targets.")
+        table = np.array([np.broadcast_to(alphas, n_targets) for alphas in penalties])
+        if self.positive:
+            return np.concatenate([problem.nonnegative_ridge(alphas) for alphas in table], axis=1)
+        spectrum = problem.spectrum()
+        return problem.filtered(spectrum, ridge_factors(spectrum, table))
+
+    def _store(self, coefficients: np.ndarray, intercept: np.ndarray, flat_intercept: bool) -> None:
+        super()._store(coefficients, intercept, flat_intercept)
+        self.n_iter_, self.solver_ = 1, "auto"
+
+
+class Ridge(Regression, _Ridge):
+    """Minimise ‖y − Xw − b‖² + α‖w‖², exactly: the filter factors are s²/(s² + α).
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_targets,)
+        Zero gives the least-squares solution of minimum norm, at any rank.
+    fit_intercept : bool
+        The intercept is not penalised.
+    positive : bool
+        Allow no negative coefficient.
+    copy_X, max_iter, tol, solver, random_state
+        Accepted as in scikit-learn, with no effect.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+
+
+class RidgeClassifier(Classification, _Ridge):
+    """:class:`Ridge` fitted to ±1, one class against the rest. It takes the same parameters, and one more.
+
+    Parameters
+    ----------
+    class_weight : dict, "balanced" or None
+        A factor on the weights of each class. "balanced" gives the classes equal total weight.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (n_features,) for two classes, else (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    """
+
+    _parameter_constraints = {**_Ridge._parameter_constraints, **Classification._class_constraints}
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        class_weight: Any = None,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.class_weight = class_weight
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state

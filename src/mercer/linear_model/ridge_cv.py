@@ -1,0 +1,200 @@
+"""Ridge regression that chooses its own penalty."""
+
+import inspect
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import sklearn.linear_model
+from sklearn.base import BaseEstimator, RegressorMixin, _fit_context
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import LeaveOneOut, check_cv
+
+from mercer.linear_model.base import LinearModel, Regression
+from mercer.linear_model.leave_one_out import leave_one_out_residuals
+from mercer.linear_model.problem import LeastSquares, ridge_factors
+from mercer.linear_model.ridge import Ridge, checked_penalties
+from mercer.paths import Folds, Outcome, Step, run_plan
+
+
+class RidgeCV(Regression, LinearModel):
+    """:class:`Ridge` with the penalty that does best in cross-validation; the first, if several tie.
+
+    Parameters
+    ----------
+    alphas : array-like of shape (n_alphas,)
+        Positive for leave-one-out; with a splitter, zero too.
+    fit_intercept : bool
+    scoring : str, callable or None
+        By default R², or the negative mean squared error if rows are left out one at a time.
+    cv : int, splitter, iterable of splits, or None
+        None is exact leave-one-out, at the cost of about three fits.
+    store_cv_results : bool
+        For leave-one-out: keep ``cv_results_``.
+    alpha_per_target : bool
+        For leave-one-out: choose a penalty for each target.
+    gcv_mode
+        Accepted as in scikit-learn, with no effect.
+
+    Attributes
+    ----------
+    alpha_, best_score_ : float or ndarray of shape (n_targets,)
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    cv_results_ : ndarray of shape (n_samples[, n_targets], n_alphas)
+        Each row's weighted squared error when left out; or its prediction, if ``scoring`` is given.
+    """
+
+    _parameter_constraints = sklearn.linear_model.RidgeCV._parameter_constraints
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+        self.cv = cv
+        self.gcv_mode = gcv_mode
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+
+    @_fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose the penalty and fit all the rows with it. ``groups`` goes to the splitter."""
+        alphas = checked_penalties(self.alphas, "alphas")
+        X, y, weights = self._checked(X, y, sample_weight)
+        Y = self._encode(y, weights)[0]
+        if self.cv is None or (isinstance(self.cv, LeaveOneOut) and alphas.all()):
+            problem = LeastSquares.of(X, Y, weights, self.fit_intercept)
+            coefficients = self._leave_one_out(problem, X, Y, y.ndim == 1, alphas)
+        else:
+            for name in ("store_cv_results", "alpha_per_target"):
+                if getattr(self, name):
+                    raise ValueError(f"cv!=None and {name}=True are incompatible")
+            y = Y.reshape(y.shape)
+            problem = self._cross_validate(
+                Folds(X, y, weights, list(check_cv(self.cv).split(X, y, groups))), alphas
+            )
+            coefficients = problem.ridge(np.array([self.alpha_]))
+        self._store(coefficients[:, 0], problem.intercepts(coefficients)[0], y.ndim == 1)
+        return self
+
+    def _choose(self, alphas: np.ndarray, scores: np.ndarray) -> None:
+        """``scores`` has a row for each penalty, and perhaps a column for each target."""
+        if np.isnan(scores).all(axis=0).any():
+            raise ValueError(
+                "Every penalty scored NaN, so none can be chosen. Check the scorer and the splits."
+            )
+        self.alpha_, self.best_score_ = alphas[np.nanargmax(scores, axis=0)], np.nanmax(scores, axis=0)
+
+    def _leave_one_out(
+        self, problem: LeastSquares, X: Any, Y: np.ndarray, flat: bool, alphas: np.ndarray
+    ) -> Any:
+        if not alphas.all():
+            raise ValueError("Leave-one-out needs alphas > 0. To try zero, give cv a splitter.")
+        weights, root = problem.data.weights, problem.data.root
+        if np.count_nonzero(root) < 2:
+            raise ValueError("Leave-one-out needs at least 2 rows with weight; got 1 sample.")
+        spectrum = problem.spectrum()
+        results = leave_one_out_residuals(problem, spectrum, alphas)
+        separately = self.alpha_per_target and Y.shape[1] > 1
+        if self.scoring is None:
+            scores = -np.square(results, out=results).mean(axis=0).T
+            scores = scores if separately else scores.mean(axis=1)
+        else:
+            results = Y[:, :, None] - results / np.where(root > 0, root, 1)[:, None, None]
+            if len(idle := np.flatnonzero(root == 0)):  # these rows are left out of every fit
+                path = problem.filtered(spectrum, ridge_factors(spectrum, alphas[:, None]))
+                predictions = (X[idle] @ path.reshape(len(path), -1)).reshape(-1, *path.shape[1:])
+                results[idle] = (predictions + problem.intercepts(path)).swapaxes(1, 2)
+            columns = list(range(Y.shape[1])) if separately or flat else [slice(None)]
+            scorer = self._scorer(weights)
+            scores = np.array(
+                [[scorer(_ECHO, own[:, j], Y[:, j]) for j in columns] for own in results.transpose(2, 0, 1)]
+            )
+            scores = scores if separately else scores[:, 0]
+        self._choose(alphas, scores)
+        if self.store_cv_results:
+            self.cv_results_ = results[:, 0] if flat else results
+        return problem.filtered(spectrum, ridge_factors(spectrum, np.reshape(self.alpha_, (1, -1))))
+
+    def _scorer(self, weights: np.ndarray | None) -> Any:
+        scorer = check_scoring(scoring=self.scoring)
+        if weights is None:
+            return scorer
+        if not _takes_weights(scorer):
+            warnings.warn("The scorer takes no sample_weight, so the scores are unweighted.", stacklevel=2)
+            return scorer
+        return lambda *arguments: scorer(*arguments, sample_weight=weights)
+
+    def _cross_validate(self, folds: Folds, alphas: np.ndarray) -> LeastSquares:
+        """Choose the penalty, and give the problem on all the rows, whose Gram matrix is then known."""
+        X, y, all_weights, splits = folds
+        if not splits:
+            raise ValueError("cv gave no splits.")
+        model = Ridge(fit_intercept=self.fit_intercept)
+        plan = model.plan_path([{"alpha": alpha} for alpha in alphas], len(splits))
+        assert plan is not None
+        shared, scores = plan.run(folds), np.empty((len(alphas), len(splits)))
+        one_row = min(len(y[test]) for _, test in splits) < 2
+
+        def deliver(leaf: Step, outcomes: list[Outcome] | ValueError) -> None:
+            if isinstance(outcomes, ValueError):
+                raise outcomes
+            split = leaf.cells[0][1]
+            train, test = splits[split]
+            weights = None if all_weights is None else all_weights[test]
+            if self.scoring in (None, "r2", "neg_mean_squared_error"):
+                predictions = np.array([outcome.prediction for outcome in outcomes])
+                explained = self.scoring == "r2" or (self.scoring is None and not one_row)
+                scores[:, split] = _squared_error_scores(predictions, y[test], weights, explained)
+                return
+            scorer = self._scorer(weights)
+            if hasattr(check_scoring(scoring=self.scoring), "_score_func"):
+                scores[:, split] = [scorer(_ECHO, outcome.prediction, y[test]) for outcome in outcomes]
+            else:  # a plain function may look inside the model, so it gets real ones
+                rows = X[train], y[train], None if all_weights is None else all_weights[train]
+                fits = (Ridge(alpha, fit_intercept=self.fit_intercept).fit(*rows) for alpha in alphas)
+                scores[:, split] = [scorer(fitted, X[test], y[test]) for fitted in fits]
+
+        run_plan(Step(lambda _: shared, plan.children), folds, deliver)
+        self._choose(alphas, scores.mean(axis=1))
+        return shared[2].whole
+
+
+def _takes_weights(scorer: Any) -> bool:
+    return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+
+
+def _squared_error_scores(
+    predictions: np.ndarray, y: np.ndarray, weights: Any, explained: bool
+) -> np.ndarray:
+    """R² or the negative mean squared error, as scikit-learn defines them, for all the penalties at once."""
+    Y = y.reshape(len(y), -1)
+    shares = np.full(len(Y), 1 / len(Y)) if weights is None else weights / (weights.sum() or 1)
+    errors = np.einsum("i,aij->aj", shares, np.square(predictions.reshape(-1, *Y.shape) - Y))
+    if not explained:
+        return -errors.mean(axis=1)
+    Y = Y - Y[0]
+    variances = np.einsum("i,ij->j", shares, np.square(Y - np.einsum("i,ij->j", shares, Y)))
+    return np.where(variances > 0, 1 - errors / np.where(variances > 0, variances, 1), errors == 0).mean(
+        axis=1
+    )
+
+
+class _Echo(RegressorMixin, BaseEstimator):
+    """Lets a scorer judge predictions that are already made, by passing them as X."""
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+
+_ECHO = _Echo()

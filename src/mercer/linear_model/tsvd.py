@@ -1,0 +1,60 @@
+"""Least squares within the span of the leading singular vectors."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from mercer.linear_model.base import Classification, Regression, Regularised, Settings
+from mercer.linear_model.problem import LeastSquares
+
+
+class _TSVD(Regularised):
+    _path_parameters = ("rank",)
+    _parameter_constraints = {
+        **Regularised._parameter_constraints,
+        "rank": [Interval(numbers.Integral, 1, None, closed="left"), None],
+    }
+
+    def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
+        ranks = np.array([min(setting["rank"] or np.inf, problem.data.short) for setting in settings], int)
+        if problem.iterates and ranks.min() == problem.data.short:
+            return problem.ridge(np.zeros(1)).repeat(len(ranks), axis=1)
+        spectrum = problem.spectrum(int(ranks.max()))
+        return problem.filtered(spectrum, (np.arange(spectrum.rank)[:, None] < ranks)[:, :, None])
+
+
+class TSVD(Regression, _TSVD):
+    """Truncated SVD regression: w = Σ(uᵢᵀy/sᵢ)vᵢ over the ``rank`` largest singular values.
+
+    Parameters
+    ----------
+    rank : int or None
+        None, or any number from the rank of X up, gives the least-squares solution of minimum norm, X†y. A
+        singular value that is lost in rounding is never inverted.
+    fit_intercept : bool
+        Centre X and y first, which makes this principal component regression.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    """
+
+    def __init__(self, rank: int | None = None, *, fit_intercept: bool = True) -> None:
+        self.rank = rank
+        self.fit_intercept = fit_intercept
+
+
+class TSVDClassifier(Classification, _TSVD):
+    """:class:`TSVD` fitted to ±1, with the ``class_weight`` and attributes of :class:`RidgeClassifier`."""
+
+    _parameter_constraints = {**_TSVD._parameter_constraints, **Classification._class_constraints}
+
+    def __init__(
+        self, rank: int | None = None, *, fit_intercept: bool = True, class_weight: Any = None
+    ) -> None:
+        self.rank = rank
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
