@@ -6,8 +6,9 @@ leaf returns the ``Outcome`` of each of its cells. Siblings are independent, so 
 them in any order. The plan depends on neither the data nor the number of workers.
 """
 
+import numbers
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -129,3 +130,18 @@ def run_plan(plan: Step, folds: Folds, deliver: Callable[[Step, list[Outcome] | 
                 node.release()
 
     parallel_map(work, range(thread_count()))
+
+
+def group_candidates(
+    candidates: Sequence[dict[str, Any]], positions: Iterable[int], matters: Callable[[str], bool]
+) -> list[list[int]]:
+    """Split ``positions`` into groups whose candidates agree on every parameter that ``matters``."""
+    groups: dict[Any, list[int]] = {}
+    for position in positions:
+        key = frozenset(
+            (name, (type(value), value) if isinstance(value, str | numbers.Number) else id(value))
+            for name, value in candidates[position].items()
+            if matters(name)
+        )
+        groups.setdefault(key, []).append(position)
+    return list(groups.values())

@@ -6,7 +6,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import joblib
@@ -65,44 +65,68 @@ def check_cancelled() -> None:
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """``[function(item) for item in items]``, with the items handed in order to the threads as they fall free.
 
-    The caller works too, and does everything if the pool is busy, so nested calls cannot deadlock.
+    The caller works too, and recruits only cores that are idle, so nested calls neither deadlock nor queue.
     """
     work = list(items)
     n_threads = min(thread_count(), len(work))
     results: list[Any] = [None] * len(work)
     positions = iter(range(len(work)))
     failures: list[BaseException] = []
-    # Under a limit below the core count, nested maps must not recruit the pool's idle threads.
+    helpers: list[Future[None]] = []
+    # Under a limit below the core count, nested maps must not recruit the other cores.
     inner_limit = _limit.get() if thread_count() == usable_cores() else thread_count() // max(n_threads, 1)
+    context, pool = contextvars.copy_context(), _pool()
 
-    def drain() -> None:
+    def drain(recruiting: bool) -> None:
         _failures.set((*_failures.get(), failures))
         _limit.set(inner_limit)
         try:
             for position in positions:
                 check_cancelled()
+                while recruiting and len(helpers) < n_threads - 1 and position + 1 < len(work) and pool.take_core():
+                    helpers.append(pool.submit(context.copy().run, drain, False))
                 results[position] = function(work[position])
         except BaseException as failure:
             failures.append(failure)
+        finally:
+            pool.add_idle(1)  # a caller lends its core while it waits
 
-    helpers = [_pool().submit(contextvars.copy_context().run, drain) for _ in range(n_threads - 1)]
+    context.copy().run(drain, True)
     try:
-        contextvars.copy_context().run(drain)
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        # A helper that has not started has nothing left to do, and hands back the core taken for it.
+        pool.add_idle(sum(helper.cancel() for helper in helpers))
+        helpers = [helper for helper in helpers if not helper.cancelled()]
+        wait(helpers)
     except BaseException as interruption:
         failures.append(interruption)
-        wait([helper for helper in helpers if not helper.cancel()])
+        wait(helpers)
         raise
+    finally:
+        pool.add_idle(-1)
     if failures:
         raise failures[0]
     return results
 
 
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, usable_cores() - 1), thread_name_prefix="mercer")
+class _Pool(ThreadPoolExecutor):
+    """Threads, and a count of idle cores. There are spare threads, since a waiting one holds no core."""
+
+    def __init__(self) -> None:
+        super().__init__(4 * usable_cores(), thread_name_prefix="mercer")
+        self.idle, self.idle_lock = usable_cores() - 1, threading.Lock()
+
+    def take_core(self) -> bool:
+        with self.idle_lock:
+            taken = self.idle > 0
+            self.idle -= taken
+        return taken
+
+    def add_idle(self, change: int) -> None:
+        with self.idle_lock:
+            self.idle += change
+
+
+_pool = functools.cache(_Pool)
 
 
 class _BlasLimiter:

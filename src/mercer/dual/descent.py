@@ -7,6 +7,7 @@ from mercer.dual.problem import Problem, Settings
 from mercer.dual.selection import choose
 from mercer.dual.tile import solve_tile, warm_factor
 from mercer.kernels.gram import Gram
+from mercer.kernels.stored import RowCache, worth_storing
 from mercer.threads import check_cancelled
 
 import os
@@ -19,16 +20,19 @@ class Descent:
     """The state of one problem. Arrays of variables have shape (copies, n), as rows of K may serve twice."""
 
     def __init__(self, gram: Gram, problem: Problem, settings: Settings, dtype: type) -> None:
-        self.gram, self.settings, self.dtype = gram, settings, dtype
+        self.source, self.settings = gram, settings
         self.rows, self.per_sign = problem.rows, problem.per_sign
         self.target, self.bound = np.atleast_2d(problem.target, problem.bound)
         self.beta = np.zeros(self.target.shape) if problem.start is None else np.atleast_2d(problem.start).copy()
         self.marks = np.zeros((2, 3))
         self.n_iter = 0
-        self.refresh()
+        self.restart(dtype)
 
-    def refresh(self) -> None:
-        """Compute the residual afresh."""
+    def restart(self, dtype: type) -> None:
+        """Compute the residual afresh, and go on in this precision."""
+        self.gram, self.dtype = self.source, dtype
+        if worth_storing(self.source, dtype):
+            self.gram = RowCache(self.source, self.rows, dtype, self.settings.memory * 3 // 4)
         self.residual = self.target - self.fitted(self.rows, self.dtype)
         # Rounding errors in the residual add up as the root of this sum of the squares of all moves.
         self.travel = float(np.square(self.beta).sum())

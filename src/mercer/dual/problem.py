@@ -1,6 +1,6 @@
 """The one problem that every formulation reduces to, and what the solver returns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,10 @@ class Problem(NamedTuple):
     start: np.ndarray | None = None  # feasible; zero by default
     per_sign: bool = False  # hold the sums of the positive and of the negative variables apart: the nu forms
 
+    def scaled(self, factor: float) -> "Problem":
+        """The problem with its bounds and its start multiplied by ``factor``."""
+        return self._replace(bound=self.bound * factor, start=None if self.start is None else self.start * factor)
+
 
 class Solution(NamedTuple):
     """A minimiser. With r = target − Kβ, no βᵢ that can rise has rᵢ above the rⱼ of one that can fall by
@@ -29,9 +33,31 @@ class Solution(NamedTuple):
     gap: float
     n_iter: int
     cut_short: bool = False  # by ``max_iter``
+    normal: Any = None  # w, from the linear solvers
 
 
 class Settings(NamedTuple):
     tol: float = 1e-3
     max_iter: int = -1
     memory: int = 1 << 28  # bytes for tiles and cached rows
+
+
+def fill_in_order(room: np.ndarray, amount: float) -> np.ndarray:
+    """Share out ``amount``, filling each place to its ``room`` before the next."""
+    room = np.minimum(room, amount)
+    return np.clip(amount - (np.cumsum(room) - room), 0, room)
+
+
+def nearest_start(problem: Problem, guess: np.ndarray) -> np.ndarray:
+    """A feasible start close to ``guess``. The sums are mended with as few variables as will do."""
+    bound = problem.bound.ravel()
+    low, high = np.minimum(bound, 0), np.maximum(bound, 0)
+    beta = np.clip(guess.ravel(), low, high)
+    wanted = np.zeros(len(beta)) if problem.start is None else problem.start.ravel()
+    # Free variables first, so that those on a bound stay there if they can.
+    order = np.argsort(np.where(beta == 0, 2, beta == bound), kind="stable")
+    for group in (order[bound[order] > 0], order[bound[order] < 0]) if problem.per_sign else (order,):
+        missing = wanted[group].sum() - beta[group].sum()
+        room = high[group] - beta[group] if missing > 0 else beta[group] - low[group]
+        beta[group] += np.sign(missing) * fill_in_order(room, abs(missing))
+    return np.clip(beta, low, high).reshape(problem.bound.shape)

@@ -83,12 +83,11 @@ def _solve_in_one_tile(
 
 def _descend(descent: Descent, tol: float) -> None:
     if descent.dtype is np.float32 and not _descend_in_float32(descent, tol):
-        descent.dtype = np.float64
-        descent.refresh()
+        descent.restart(np.float64)
     if descent.dtype is np.float64:
         descent.run(tol, noise_share=0.5)
         if descent.noise() > tol:  # earlier moves may have been much larger than the answer
-            descent.refresh()
+            descent.restart(np.float64)
             descent.run(tol, noise_share=0.5)
         if descent.n_iter != descent.settings.max_iter:
             _check_reached(descent, tol)

@@ -196,7 +196,7 @@ class FormulaGram(Gram):
         )
 
     def rounding(self, dtype: Any) -> float:
-        formula = self._formula(dtype)
+        formula = self.formula_in(dtype)
         reach = formula.gain * self._largest_norm(dtype)
         if formula.measure == DOT:
             size = self.magnitude * formula.degree if formula.shape == POWER else reach + self.magnitude
@@ -209,7 +209,8 @@ class FormulaGram(Gram):
     def least_accurate(self, rows: np.ndarray, count: int) -> np.ndarray:
         return np.argsort(self.points.operand(np.float32).norms[rows])[-count:]
 
-    def _formula(self, dtype: Any) -> Formula:
+    def formula_in(self, dtype: Any) -> Formula:
+        """The formula with its fastest safe way to a distance in that precision."""
         if dtype not in self._formulas:
             by_norms = False
             if self.formula.measure == SQUARED:
@@ -219,6 +220,14 @@ class FormulaGram(Gram):
                 by_norms = norm < 1e300 and self.formula.gain * norm < tolerable * self.magnitude
             self._formulas[dtype] = self.formula._replace(by_norms=bool(by_norms))
         return self._formulas[dtype]
+
+    def unmapped(self) -> "FormulaGram":
+        """The distances or dot products themselves, computed as this kernel would."""
+        plain = FormulaGram(Formula(self.formula.measure, POWER, 1.0), self.points, self.others)
+        plain._formulas = {
+            dtype: plain.formula._replace(by_norms=formula.by_norms) for dtype, formula in self._formulas.copy().items()
+        }
+        return plain
 
     def against(self, Z: Any) -> "FormulaGram":
         crossed = FormulaGram(
@@ -231,7 +240,7 @@ class FormulaGram(Gram):
         self, use: int, mixture: Mixture, columns: np.ndarray, matrix: np.ndarray, sums: np.ndarray
     ) -> None:
         dtype = matrix.dtype.type
-        formula, left, right = self._formula(dtype), self.points.operand(dtype), self.others.operand(dtype)
+        formula, left, right = self.formula_in(dtype), self.points.operand(dtype), self.others.operand(dtype)
         rows, _, segments, targets, _ = mixture
 
         def task(begin: int, end: int) -> None:
@@ -242,8 +251,7 @@ class FormulaGram(Gram):
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
         mirror = rows is columns and self.others is self.points and self.cost * out.itemsize > 320
-        if mirror:
-            out[:, len(columns) :] = 0
+        out[:, len(columns) :] = 0
         whole = Mixture(rows, _NO_SUMS, np.array([0, len(rows)]), _ONE_OUTPUT, 0)
         self._sweep(sweep.STORE_SYMMETRIC if mirror else sweep.STORE, whole, columns, out, _NO_SUMS)
 

@@ -35,14 +35,14 @@ class Layout(NamedTuple):
     used: np.ndarray | None  # the features that are kept apart, if most are never used
 
 
-def _frozen(array: np.ndarray) -> np.ndarray:
+def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view, so that writable and memory-mapped data share one compiled signature."""
     view = np.asarray(array).reshape(-1)
     view.flags.writeable = False
     return view
 
 
-_NO_FEATURES, _NO_STARTS = _frozen(np.empty(0, np.int32)), _frozen(np.empty(0, np.int64))
+_NO_FEATURES, _NO_STARTS = frozen(np.empty(0, np.int32)), frozen(np.empty(0, np.int64))
 
 
 def canonical(X: Any) -> Any:
@@ -109,13 +109,13 @@ class Points:
             X = np.subtract(X, self.origin.astype(X.dtype), out=np.empty(X.shape, dtype), casting="same_kind")
         X = np.ascontiguousarray(X, dtype)
         norms = np.einsum("ij,ij->i", X, X)
-        return Operand(_frozen(X), _NO_FEATURES, _NO_STARTS, _frozen(norms), float(norms.max(initial=0)), X.shape[1], X.shape[1])
+        return Operand(frozen(X), _NO_FEATURES, _NO_STARTS, frozen(norms), float(norms.max(initial=0)), X.shape[1], X.shape[1])
 
     def _sparse(self, dtype: Any) -> Operand:
         if dtype is np.float32:
             exact = self.operand(np.float64)
             return exact._replace(
-                values=_frozen(exact.values.astype(dtype)), norms=_frozen(exact.norms.astype(dtype))
+                values=frozen(exact.values.astype(dtype)), norms=frozen(exact.norms.astype(dtype))
             )
         values, features, lengths = (
             self._shifted_entries() if sp.issparse(self.X) else self._compressed_entries()
@@ -127,9 +127,9 @@ class Points:
             known = np.append(used, -1)[position] == features
             features, n_features = np.where(known, position, len(used)), len(used) + 1
         starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-        values, starts = _frozen(values), _frozen(starts)
-        norms = _frozen(_squared_norms(values, starts))
-        features = _frozen(features.astype(np.int32, copy=False))
+        values, starts = frozen(values), frozen(starts)
+        norms = frozen(_squared_norms(values, starts))
+        features = frozen(features.astype(np.int32, copy=False))
         return Operand(values, features, starts, norms, float(norms.max(initial=0)), n_features, int(lengths.max(initial=0)))
 
     def _shifted_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -143,7 +143,7 @@ class Points:
         step, origin = max(1, _CHUNK // self.X.shape[1]), self.origin
 
         def compress(first: int) -> tuple[np.ndarray, ...]:
-            return _compress(_frozen(np.ascontiguousarray(self.X[first : first + step], np.float64)), origin)
+            return _compress(frozen(np.ascontiguousarray(self.X[first : first + step], np.float64)), origin)
 
         chunks = parallel_map(compress, range(0, len(self.X), step))
         return tuple(np.concatenate(parts) for parts in zip(*chunks, strict=True))

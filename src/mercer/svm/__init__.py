@@ -1,0 +1,15 @@
+"""Support vector machines: drop-ins for the kernel classes of ``sklearn.svm``."""
+
+from mercer.dual import PrecisionError
+from mercer.svm.classifiers import SVC, NuSVC
+from mercer.svm.export import to_libsvm
+from mercer.svm.formulations import NotSeparableError
+from mercer.svm.inspection import BinaryMachine, Certificate, Margins, binary_machines, certify, margins
+from mercer.svm.one_class import OneClassSVM
+from mercer.svm.regressors import SVR, NuSVR
+from mercer.svm.spaces import IndefiniteKernelWarning
+
+__all__ = [
+    "SVC", "SVR", "BinaryMachine", "Certificate", "IndefiniteKernelWarning", "Margins", "NotSeparableError", "NuSVC",
+    "NuSVR", "OneClassSVM", "PrecisionError", "binary_machines", "certify", "margins", "to_libsvm",
+]

@@ -1,0 +1,242 @@
+"""What the five estimators share: fitting, fitted attributes and prediction."""
+
+import abc
+import sys
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import _safe_indexing
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._sparse import _align_api_if_sparse
+from sklearn.utils.validation import _num_samples, check_is_fitted
+
+from mercer.dual import Problem, Settings
+from mercer.kernels import Kernel, as_kernel
+from mercer.kernels.catalogue import NAMES
+from mercer.kernels.gram import Mixture
+from mercer.memory import memory_budget
+from mercer.paths import Step
+from mercer.svm import formulations
+from mercer.svm.formulations import Machine
+from mercer.svm.path import plan_svm_path
+from mercer.svm.prediction import Evaluator
+from mercer.svm.spaces import Expansion, Space, Spaces
+from mercer.svm.training import Sample, Trained, pair_targets, train_machines
+from mercer.svm.validation import Data, check_data, check_rows, scale_gamma, take_sample
+from mercer.threads import limit_threads
+
+FINITE_COST = [Interval(Real, 0, None, closed="neither")]
+NU = [Interval(Real, 0, 1, closed="right")]
+_GAMMA_KERNELS = frozenset(NAMES) - {"linear"}
+
+# Support vectors laid out for prediction, kept beside their models so that none is pickled or saved.
+_evaluators: weakref.WeakKeyDictionary[Any, tuple[Any, Evaluator]] = weakref.WeakKeyDictionary()
+
+
+def dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
+class BaseSVM(BaseEstimator, abc.ABC):
+    """A kernel machine. Subclasses state their dual problem."""
+
+    _task = "values"
+    _parameter_constraints: dict[str, Any] = {
+        "kernel": [StrOptions({*NAMES, "precomputed"}), callable],
+        "degree": [Interval(Integral, 0, None, closed="left")],
+        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "tol": [Interval(Real, 0, None, closed="neither")],
+        "shrinking": ["boolean"],
+        "cache_size": [Interval(Real, 0, None, closed="neither"), None],
+        "verbose": ["verbose"],
+        "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "warm_start": ["boolean"],
+        "n_jobs": [Integral, None],
+    }
+    kernel: Any
+    degree: int
+    gamma: Any
+    coef0: float
+    tol: float
+    cache_size: float | None
+    verbose: bool
+    max_iter: int
+    warm_start: bool
+    n_jobs: int | None
+
+    def _remember(self, parameters: dict[str, Any]) -> None:
+        """Store a constructor's arguments under their own names."""
+        vars(self).update((name, value) for name, value in parameters.items() if name != "self")
+
+    @abc.abstractmethod
+    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        """One machine's dual problem, for C = 1."""
+
+    def _train_one(
+        self, space: Space, costs: Sequence[float], problem: Problem, settings: Settings, guess: np.ndarray | None
+    ) -> list[Machine]:
+        return formulations.train(space, problem, costs, settings, guess)
+
+    def _sample(self, data: Data, rows: np.ndarray) -> Sample:
+        return take_sample(data, rows)
+
+    def _outputs(self, decisions: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
+        """What ``predict`` and ``decision_function`` would make of the machines' values."""
+        return decisions[0], None
+
+    @property
+    def _gamma_depends_on_rows(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel in _GAMMA_KERNELS and self.gamma == "scale"
+
+    def _kernel_for(self, X: Any, sample: Sample | None) -> Kernel | None:
+        """The kernel object, or None for a precomputed matrix."""
+        if not isinstance(self.kernel, str):
+            return clone(self.kernel) if isinstance(self.kernel, Kernel) else as_kernel(self.kernel)
+        if self.kernel == "precomputed":
+            return None
+        gamma = 1 / X.shape[1] if isinstance(self.gamma, str) else self.gamma
+        if self._gamma_depends_on_rows and sample:
+            gamma = scale_gamma(X, sample)
+        return as_kernel(self.kernel, gamma, self.degree, self.coef0)
+
+    def _train(
+        self, space: Space, sample: Sample, costs: Sequence[float], memory: int, guess: np.ndarray | None = None
+    ) -> Trained:
+        def trainer(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, *rest: Any) -> list[Machine]:
+            return self._train_one(space, costs, self._problem(rows, y, weights), *rest)
+
+        settings = Settings(float(self.tol), int(self.max_iter), memory)
+        trained = train_machines(space, sample, trainer, len(costs), settings, guess)
+        if trained.cut_short:
+            warnings.warn(
+                f"Solver terminated early (max_iter={self.max_iter}).  Consider pre-processing your data with "
+                "StandardScaler or MinMaxScaler.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return trained
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows of ``X``. A weight of k counts as k copies of a row, and of zero as none.
+
+        A fit that fails or is interrupted leaves the model as it was.
+        """
+        if not get_config()["skip_parameter_validation"]:
+            self._validate_params()
+        before = vars(self).copy()
+        try:
+            with limit_threads(self.n_jobs):
+                self._fit(check_data(self, X, y, sample_weight, self._task))
+        except BaseException:
+            self.__dict__ = before
+            raise
+        if self.verbose:
+            print(f"[Mercer] {np.sum(self.n_iter_):,} steps, {len(self.support_):,} support vectors", file=sys.stderr)
+        return self
+
+    def _fit(self, data: Data) -> None:
+        sample = self._sample(data, np.arange(len(data.y)))
+        kernel = self._kernel_for(data.X, sample)
+        space, memory = Spaces(data.X).of(kernel, self._n_problems(sample), memory_budget(self.cache_size))
+        guess = self._previous_table(sample, len(data.y)) if self.warm_start else None
+        trained = self._train(space, sample, [float(getattr(self, "C", 1))], memory, guess)
+        self._describe(space, sample, memory)
+        self._store(data.X, kernel, trained)
+
+    def _n_problems(self, sample: Sample) -> int:
+        """About how many times over the solver will want each kernel value."""
+        return max(len(sample.segments) - 2, 1)
+
+    def _describe(self, space: Space, sample: Sample, memory: int) -> None:
+        """Set the fitted attributes that are a subclass's own."""
+
+    @property
+    def _sign(self) -> int:
+        """scikit-learn reports a binary classifier with the opposite sign to LIBSVM's."""
+        return -1 if len(self.n_support_) == 2 else 1
+
+    def _store(self, X: Any, kernel: Kernel | None, trained: Trained) -> None:
+        mixture, intercepts, normals = trained.expansion
+        like_X = (lambda m: _align_api_if_sparse(sp.csr_array(m))) if sp.issparse(X) else np.asarray
+        self.kernel_ = kernel
+        self.support_ = mixture.rows.astype(np.int32)
+        self.n_support_ = np.diff(mixture.segments).astype(np.int32)
+        if kernel is None:
+            self.support_vectors_: Any = np.empty((0, 0))
+        elif sp.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind == "f"):
+            self.support_vectors_ = like_X(X[mixture.rows].astype(np.float64, copy=False))
+        else:
+            self.support_vectors_ = _safe_indexing(X, mixture.rows)
+        self.dual_coef_: Any = like_X(self._sign * mixture.weights + 0.0)
+        self.intercept_ = self._sign * intercepts + 0.0
+        self.normals_: Any = None if normals is None else like_X(self._sign * normals)
+        self.n_iter_: Any = trained.n_iter[0] if self._task == "classes" else int(trained.n_iter[0, 0])
+        self.fit_status_ = int(trained.cut_short)
+        self.shape_fit_ = X.shape if hasattr(X, "shape") else (_num_samples(X),)
+
+    def _previous_table(self, sample: Sample, n_samples: int) -> np.ndarray | None:
+        """The last fit's coefficients over the sample's rows. Rows are matched by position."""
+        if not hasattr(self, "support_") or len(self.n_support_) != len(sample.segments) - 1:
+            return None
+        table = np.zeros((self.dual_coef_.shape[0], max(n_samples, self.shape_fit_[0])))
+        table[:, self.support_] = self._sign * dense(self.dual_coef_)
+        return table[:, sample.rows]
+
+    def _expansion(self) -> Expansion:
+        """The fitted machines over the support vectors, with LIBSVM's signs."""
+        segments = np.concatenate([[0], np.cumsum(self.n_support_, dtype=np.int64)])
+        if not segments[-1] == len(self.support_) == self.dual_coef_.shape[1] or segments.min() < 0:
+            raise ValueError(f"The internal representation of {type(self).__name__} was altered")
+        weights, targets = self._sign * dense(self.dual_coef_), pair_targets(len(self.n_support_))
+        mixture = Mixture(np.arange(len(self.support_)), weights, segments, targets, len(self.intercept_))
+        normals = None if self.normals_ is None else self._sign * self.normals_
+        if normals is not None and normals.shape[0] == 1:
+            normals = dense(normals)
+        return Expansion(mixture, self._sign * self.intercept_, normals)
+
+    def _evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        self._check_fitted()
+        X = check_rows(self, X, "precomputed" if self.kernel_ is None else self.kernel_, reset=False)
+        state = self.dual_coef_, self.intercept_, self.support_vectors_
+        known, evaluator = _evaluators.get(self, ((None,) * 3, None))
+        if evaluator is None or any(old is not new for old, new in zip(known, state, strict=True)):
+            evaluator = Evaluator(self.kernel_, self.support_vectors_, self.support_, self._expansion(), self.tol)
+            _evaluators[self] = state, evaluator
+        return evaluator.map(X, finish, self.n_jobs, memory_budget(self.cache_size))
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "support_"):
+            check_is_fitted(self, "support_")
+
+    @property
+    def coef_(self) -> Any:
+        """The weight of each column, for each machine. Only for the linear kernel."""
+        if getattr(self, "normals_", None) is None:
+            raise AttributeError("coef_ is only available when fitted with a linear kernel")
+        coef = self.normals_.copy()
+        (coef.data if sp.issparse(coef) else coef).flags.writeable = False
+        return coef
+
+    @property
+    def _gamma(self) -> float:
+        """The value that "scale" or "auto" came to. scikit-learn's users read it under this name."""
+        return getattr(self.kernel_, "gamma", 0.0)
+
+    def plan_path(self, candidates: Sequence[dict[str, Any]], n_splits: int) -> Step | None:
+        """Share Gram matrices between candidates and folds, and warm-start along C. See ``mercer.paths``."""
+        return plan_svm_path(self, candidates, n_splits)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags

@@ -1,0 +1,227 @@
+"""Support vector classifiers."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Hidden, Interval, StrOptions
+from sklearn.utils.metaestimators import available_if
+
+from mercer.dual import Problem, Settings
+from mercer.paths import Step
+from mercer.svm import formulations
+from mercer.svm.base import NU, BaseSVM
+from mercer.svm.formulations import Machine
+from mercer.svm.prediction import one_vs_rest, vote
+from mercer.svm.probability import calibrate, probabilities
+from mercer.svm.spaces import Space
+from mercer.svm.training import Sample
+from mercer.svm.validation import Data, take_sample
+from mercer.threads import usable_cores
+
+
+class BaseSVC(ClassifierMixin, BaseSVM):
+    """One machine for each pair of classes, and a vote."""
+
+    _task = "classes"
+    _parameter_constraints = BaseSVM._parameter_constraints | {
+        # The word is scikit-learn's default, and arrives with the parameters of one of its models.
+        "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+        "break_ties": ["boolean"],
+        "random_state": ["random_state"],
+    }
+    probability: Any
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+
+    def _calibrates(self) -> bool:
+        return bool(self.probability) and self.probability != "deprecated"
+
+    def _sample(self, data: Data, rows: np.ndarray) -> Sample:
+        return take_sample(data, rows, self.class_weight)
+
+    def _fit(self, data: Data) -> None:
+        assert data.classes is not None
+        if len(data.classes) < 2:
+            raise ValueError(f"The number of classes has to be greater than one; got 1 class: {data.classes[0]}.")
+        super()._fit(data)
+
+    def _n_problems(self, sample: Sample) -> int:
+        if len(sample.segments) < 3:
+            raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
+        return super()._n_problems(sample) * (4 if self._calibrates() else 1)
+
+    def _describe(self, space: Space, sample: Sample, memory: int) -> None:
+        def held_out_decisions(part: Sample, rows: np.ndarray) -> np.ndarray:
+            trained = self._train(space, part, [float(getattr(self, "C", 1))], memory // usable_cores())
+            return space.decide(trained.expansion, rows, self.tol)
+
+        self.probA_ = self.probB_ = np.empty(0)
+        if self._calibrates():
+            rng = check_random_state(0 if self.random_state is None else self.random_state)
+            self.probA_, self.probB_ = calibrate(sample, held_out_decisions, rng)
+        self.classes_: Any = sample.classes
+        self.class_weight_ = sample.class_weights
+
+    def _scores(self, decisions: np.ndarray, n_classes: int) -> np.ndarray:
+        if n_classes == 2:
+            return -decisions[0]
+        return one_vs_rest(decisions, n_classes) if self.decision_function_shape == "ovr" else decisions.T
+
+    def _winners(self, decisions: np.ndarray, n_classes: int) -> np.ndarray:
+        if self.break_ties and n_classes > 2:
+            return one_vs_rest(decisions, n_classes).argmax(axis=1)
+        return vote(decisions, n_classes)
+
+    def _check_tie_rule(self) -> None:
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+
+    def _outputs(self, decisions: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
+        assert sample.classes is not None
+        self._check_tie_rule()
+        n_classes = len(sample.classes)
+        return sample.classes[self._winners(decisions, n_classes)], self._scores(decisions, n_classes)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """For two classes, a value that is positive for ``classes_[1]``. For more, a score for each class,
+        or with ``decision_function_shape="ovo"`` for each pair, positive for its first class."""
+        return self._evaluate(X, lambda decisions: self._scores(decisions, len(self.classes_)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class that wins the pairs' vote, or with ``probability=True`` the most probable one."""
+        self._check_fitted()
+        self._check_tie_rule()
+        if self._calibrates() and len(self.probA_):
+            return self.classes_[self._evaluate(X, lambda decisions: self._probabilities(decisions).argmax(axis=1))]
+        return self.classes_[self._evaluate(X, lambda decisions: self._winners(decisions, len(self.classes_)))]
+
+    def _probabilities(self, decisions: np.ndarray) -> np.ndarray:
+        return probabilities(decisions, self.probA_, self.probB_, len(self.classes_))
+
+    def _offers_probabilities(self) -> bool:
+        if not self._calibrates():
+            raise AttributeError("predict_proba is not available when probability=False")
+        return True
+
+    @available_if(_offers_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, in the order of ``classes_``."""
+        self._check_fitted()
+        if not len(self.probA_):
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+        return self._evaluate(X, self._probabilities)
+
+    @available_if(_offers_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of ``predict_proba``."""
+        return np.log(self.predict_proba(X))
+
+    def plan_path(self, candidates: Sequence[dict[str, Any]], n_splits: int) -> Step | None:
+        if self._calibrates() or any("probability" in candidate for candidate in candidates):
+            return None
+        return super().plan_path(candidates, n_splits)
+
+
+class SVC(BaseSVC):
+    """C-support vector classification: minimise ½‖w‖² + C Σ ξᵢ with yᵢ (wᵀφ(xᵢ) + b) ≥ 1 − ξᵢ, ξᵢ ≥ 0.
+
+    A drop-in for ``sklearn.svm.SVC``. More than two classes are handled pair by pair.
+
+    Parameters
+    ----------
+    C : float
+        The cost of slack. ``numpy.inf`` asks for a hard margin, and raises ``NotSeparableError`` if there is none.
+    kernel : str, Kernel or callable
+        "rbf", "linear", "poly", "sigmoid", "laplacian", "cauchy" (with σ² = 1/gamma), "precomputed", an object
+        from ``mercer.kernels``, or a function of two blocks of rows.
+    degree, gamma, coef0
+        Parameters of the named kernels. ``gamma="scale"`` is 1 / (columns x variance), "auto" 1 / columns.
+    shrinking : bool
+        No effect: the solver always shrinks, and checks every row before it stops.
+    probability : bool
+        Also fit probabilities, on held-out folds. ``predict`` then returns the most probable class.
+    tol : float
+        LIBSVM's stopping tolerance. The violation recomputed in float64 is within twice this.
+    cache_size : float, optional
+        The memory budget in megabytes. By default a quarter of what the process may use.
+    class_weight : dict or "balanced", optional
+        A weight of k counts each row of the class k times.
+    verbose : bool
+        Report the steps and support vectors on standard error.
+    max_iter : int
+        A limit on the solver's steps for each machine, or -1 for none.
+    decision_function_shape : {"ovr", "ovo"}
+        A score for each class, or for each pair.
+    break_ties : bool
+        Settle tied votes by confidence, rather than for the first class.
+    random_state : int or RandomState, optional
+        Shuffles the folds of ``probability``. None gives the same folds every time.
+    warm_start : bool
+        Start from the last fit's coefficients, matching rows by position.
+    n_jobs : int, optional
+        Threads; by default every usable core. Results do not depend on it.
+
+    Attributes
+    ----------
+    classes_, class_weight_, coef_, dual_coef_, intercept_, n_iter_, n_support_, support_, support_vectors_
+        As in scikit-learn.
+    kernel_ : Kernel or None
+        The kernel with its parameters resolved.
+    """
+
+    _parameter_constraints = BaseSVC._parameter_constraints | {"C": [Interval(Real, 0, None, closed="right")]}
+
+    def __init__(
+        self, *, C: float = 1.0, kernel: Any = "rbf", degree: int = 3, gamma: Any = "scale", coef0: float = 0.0,
+        shrinking: bool = True, probability: bool = False, tol: float = 1e-3, cache_size: float | None = None,
+        class_weight: Any = None, verbose: bool = False, max_iter: int = -1, decision_function_shape: str = "ovr",
+        break_ties: bool = False, random_state: Any = None, warm_start: bool = False, n_jobs: int | None = None,
+    ) -> None:  # fmt: skip
+        self._remember(locals())
+
+    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        return formulations.c_svc(rows, y, weights)
+
+    def _train_one(
+        self, space: Space, costs: Sequence[float], problem: Problem, settings: Settings, guess: np.ndarray | None
+    ) -> list[Machine]:
+        soft = [cost for cost in costs if cost < np.inf]
+        machines = formulations.train(space, problem, soft, settings, guess) if soft else []
+        if len(soft) < len(costs):
+            machines.append(formulations.train_hard_margin(space, problem.rows, problem.target, settings))
+        return machines
+
+
+class NuSVC(BaseSVC):
+    """ν-support vector classification: at most ν of the rows are margin errors, and at least ν support vectors.
+
+    A drop-in for ``sklearn.svm.NuSVC``. The other parameters and the attributes are those of ``SVC``.
+    """
+
+    _parameter_constraints = BaseSVC._parameter_constraints | {"nu": NU}
+    nu: float
+
+    def __init__(
+        self, *, nu: float = 0.5, kernel: Any = "rbf", degree: int = 3, gamma: Any = "scale", coef0: float = 0.0,
+        shrinking: bool = True, probability: bool = False, tol: float = 1e-3, cache_size: float | None = None,
+        class_weight: Any = None, verbose: bool = False, max_iter: int = -1, decision_function_shape: str = "ovr",
+        break_ties: bool = False, random_state: Any = None, warm_start: bool = False, n_jobs: int | None = None,
+    ) -> None:  # fmt: skip
+        self._remember(locals())
+
+    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        return formulations.nu_svc(rows, y, weights, self.nu)
+
+    def _train_one(
+        self, space: Space, costs: Sequence[float], problem: Problem, settings: Settings, guess: np.ndarray | None
+    ) -> list[Machine]:
+        return [formulations.train_nu_svc(space, problem, settings, guess)]

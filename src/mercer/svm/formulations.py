@@ -1,0 +1,157 @@
+"""Each kind of SVM as a dual problem, in LIBSVM's scaling, and the machine that its solution gives."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mercer.dual import PrecisionError, Problem, Settings, Solution
+from mercer.dual.problem import fill_in_order, nearest_start
+from mercer.svm.spaces import LinearSpace, Space
+
+# Hulls closer than this share of the data's squared size touch, as far as float64 can tell.
+_TOUCHING = 1e-12
+
+
+class Machine(NamedTuple):
+    """The decision function Σ coef[i] k(xᵢ, x) + intercept, over the rows that it was trained on."""
+
+    coef: np.ndarray
+    intercept: float
+    n_iter: int
+    cut_short: bool
+    normal: Any  # w, for the linear kernel
+
+
+class NotSeparableError(ValueError):
+    """No hard margin exists, because the two classes' convex hulls meet in feature space.
+
+    Attributes
+    ----------
+    rows : ndarray
+        The training rows that prove it.
+    weights : ndarray
+        Positive for the rows of one class and negative for the other's, each summing to 1 in size.
+        The two weighted means coincide.
+    """
+
+    def __init__(self, rows: np.ndarray, weights: np.ndarray) -> None:
+        super().__init__(rows, weights)
+        self.rows, self.weights = rows, weights
+
+    def __str__(self) -> str:
+        first, second = (_listed(self.rows[side]) for side in (self.weights > 0, self.weights < 0))
+        return (
+            f"The classes are not separable with this kernel, so C=inf has no solution: a weighted mean of rows "
+            f"{first} of one class coincides with one of rows {second} of the other. Use a finite C."
+        )
+
+
+def _listed(rows: np.ndarray) -> str:
+    return str(rows[:8].tolist()) + (f" and {len(rows) - 8} more" if len(rows) > 8 else "")
+
+
+def c_svc(rows: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Problem:
+    """With C = 1; other costs scale it."""
+    return Problem(rows, signs, signs * weights)
+
+
+def nu_svc(rows: np.ndarray, signs: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
+    half, start = nu * weights.sum() / 2, np.empty(len(rows))
+    sides = signs > 0, signs < 0
+    lighter = min(weights[side].sum() for side in sides)
+    if half > lighter * (1 + 1e-12):
+        raise ValueError(
+            f"The specified nu is infeasible: with these class sizes it can be at most {2 * lighter / weights.sum():.3g}."
+        )
+    for side in sides:
+        start[side] = fill_in_order(weights[side], half)
+    return Problem(rows, np.zeros(len(rows)), signs * weights, signs * start, per_sign=True)
+
+
+def one_class(rows: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
+    return Problem(rows, np.zeros(len(rows)), weights, fill_in_order(weights, nu * weights.sum()))
+
+
+def epsilon_svr(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, epsilon: float) -> Problem:
+    return Problem(rows, np.array([y - epsilon, y + epsilon]), np.array([weights, -weights]))
+
+
+def nu_svr(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
+    # The two variables of a row start equal and opposite, so that Kβ starts at zero.
+    start = fill_in_order(weights, nu * weights.sum() / 2)
+    return Problem(rows, np.array([y, y]), np.array([weights, -weights]), np.array([start, -start]), per_sign=True)
+
+
+def _machine(solution: Solution, per_sign: bool, unit: float = 1.0) -> Machine:
+    beta = solution.beta if solution.beta.ndim == 1 else solution.beta.sum(axis=0)
+    level = solution.levels.mean() if per_sign else solution.levels[0]
+    normal = None if solution.normal is None else solution.normal / unit
+    return Machine(beta / unit, level / unit, solution.n_iter, solution.cut_short, normal)
+
+
+def train(
+    space: Space, problem: Problem, costs: Sequence[float], settings: Settings, guess: np.ndarray | None = None
+) -> list[Machine]:
+    """A machine for each of the rising ``costs``. ``guess`` holds coefficients to start the first from."""
+    if guess is not None:
+        if problem.bound.ndim == 2:
+            guess = np.array([guess, guess])
+        start = nearest_start(problem.scaled(costs[0]), guess)
+        problem, costs = problem.scaled(costs[0])._replace(start=start), [cost / costs[0] for cost in costs]
+    return [_machine(solution, problem.per_sign) for solution in space.solve(problem, costs, settings)]
+
+
+def _half_margin(solution: Solution) -> float:
+    return float(solution.levels[1] - solution.levels[0]) / 2
+
+
+def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: float) -> tuple[Solution, bool]:
+    """Solve a ν-SVC problem until the gap is ``tol`` of its margin ρ. Say whether ρ stayed clear of zero.
+
+    LIBSVM stops at an absolute gap, which means nothing once ρ is small.
+    """
+    assert problem.start is not None
+    size = space.magnitude(problem.rows) * np.abs(problem.start).sum() / 2
+    goal, n_iter = min(1.0, 0.01 * size) * tol if tol < 0.1 else 0.01 * size, 0
+    while True:
+        allowed = settings.max_iter - n_iter if settings.max_iter >= 0 else -1
+        solution = space.solve(problem, [1.0], settings._replace(tol=goal, max_iter=allowed))[0]
+        n_iter += solution.n_iter
+        solution, margin = solution._replace(n_iter=n_iter), _half_margin(solution)
+        if margin > _TOUCHING * size and (solution.cut_short or solution.gap <= tol * margin):
+            return solution, True
+        if goal <= 0.1 * _TOUCHING * size or solution.cut_short:
+            return solution, margin > max(_TOUCHING * size, 100 * solution.gap) or (solution.cut_short and margin > 0)
+        goal = max(0.8 * tol * margin if margin > goal else 0.01 * goal, 0.1 * _TOUCHING * size)
+        problem = problem._replace(start=solution.beta)
+
+
+def train_nu_svc(space: Space, problem: Problem, settings: Settings, guess: np.ndarray | None = None) -> Machine:
+    if guess is not None and guess.any():
+        assert problem.start is not None
+        problem = problem._replace(start=nearest_start(problem, guess * np.abs(problem.start).sum() / np.abs(guess).sum()))
+    solution, has_margin = _solve_to_margin(space, problem, settings, settings.tol)
+    if not has_margin:
+        raise ValueError(
+            "At this nu the classes overlap so far that the best margin is zero, and the machine says nothing. "
+            "Raise nu above the share of rows that the kernel cannot separate."
+        )
+    return _machine(solution, per_sign=True, unit=_half_margin(solution))
+
+
+def train_hard_margin(space: Space, rows: np.ndarray, signs: np.ndarray, settings: Settings) -> Machine:
+    """Find the nearest points of the classes' convex hulls: they either coincide, or give the margin."""
+    start = np.zeros(len(rows))
+    start[[signs.argmax(), signs.argmin()]] = 1, -1
+    hulls = Problem(rows, np.zeros(len(rows)), 2 * signs, start, per_sign=True)
+    testing = space.standardised(rows) if isinstance(space, LinearSpace) else space
+    nearest, apart = _solve_to_margin(testing, hulls, settings._replace(max_iter=-1), tol=0.5)
+    if not apart:
+        witness = np.flatnonzero(nearest.beta)
+        raise NotSeparableError(rows[witness], nearest.beta[witness])
+    guess = None if testing is not space else nearest.beta / _half_margin(nearest)
+    try:
+        return train(space, c_svc(rows, signs, np.full(len(rows), np.inf)), [1.0], settings, guess)[0]
+    except PrecisionError as error:
+        raise PrecisionError("The hard margin is too thin for float64 to place. Use a finite C.") from error

@@ -1,0 +1,70 @@
+"""The one-class SVM."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from mercer.dual import Problem, Settings
+from mercer.svm import formulations
+from mercer.svm.base import NU, BaseSVM
+from mercer.svm.formulations import Machine
+from mercer.svm.spaces import Space
+from mercer.svm.training import Sample
+
+
+def _labels(decisions: np.ndarray) -> np.ndarray:
+    return np.where(decisions[0] > 0, 1, -1).astype(np.intp)
+
+
+class OneClassSVM(OutlierMixin, BaseSVM):
+    """Novelty detection: a region of feature space that leaves out at most ``nu`` of the training rows.
+
+    A drop-in for ``sklearn.svm.OneClassSVM``. The other parameters and the attributes are those of ``SVC``.
+    """
+
+    _task = "outliers"
+    _parameter_constraints = BaseSVM._parameter_constraints | {"nu": NU}
+    nu: float
+
+    def __init__(
+        self, *, kernel: Any = "rbf", degree: int = 3, gamma: Any = "scale", coef0: float = 0.0, tol: float = 1e-3,
+        nu: float = 0.5, shrinking: bool = True, cache_size: float | None = None, verbose: bool = False,
+        max_iter: int = -1, warm_start: bool = False, n_jobs: int | None = None,
+    ) -> None:  # fmt: skip
+        self._remember(locals())
+
+    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        return formulations.one_class(rows, weights, self.nu)
+
+    def _train_one(
+        self, space: Space, costs: Sequence[float], problem: Problem, settings: Settings, guess: np.ndarray | None
+    ) -> list[Machine]:
+        # Decision values shrink with Σα = νn, and the tolerance must shrink with them.
+        settings = settings._replace(tol=settings.tol * min(1.0, self.nu * problem.bound.sum()))
+        return formulations.train(space, problem, costs, settings, guess)
+
+    def _outputs(self, decisions: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
+        return _labels(decisions), decisions[0]
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to the rows of ``X``; ``y`` is ignored."""
+        return super().fit(X, y, sample_weight)
+
+    @property
+    def offset_(self) -> np.ndarray:
+        """The threshold on ``score_samples``."""
+        return -self.intercept_
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Positive for a row inside the region."""
+        return self._evaluate(X, lambda decisions: decisions[0])
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The decision value before the threshold is taken off."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """+1 for a row inside the region, and -1 for an outlier."""
+        return self._evaluate(X, _labels)

@@ -1,0 +1,90 @@
+"""Evaluating fitted machines on new rows, a batch at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import _num_samples
+
+from mercer.jit import jit
+from mercer.kernels import Kernel
+from mercer.kernels.catalogue import FormulaKernel
+from mercer.kernels.gram import padded
+from mercer.kernels.stored import MatrixGram
+from mercer.svm.spaces import Expansion, constant_terms, linear_decisions, precision_for
+from mercer.threads import limit_threads, parallel_map, usable_cores
+
+_BATCH_BYTES = 1 << 22
+
+
+class Evaluator:
+    """Decision functions over support vectors. The precision is fixed here, so batching changes no value."""
+
+    def __init__(self, kernel: Kernel | None, vectors: Any, support: np.ndarray, expansion: Expansion, tol: float) -> None:
+        self.support, self.expansion, self.constants = support, expansion, expansion.intercepts
+        self.precomputed, self.gram, self.dtype = kernel is None, None, np.float64
+        # A user's function is not assumed to be safe on several threads.
+        self.threaded = kernel is None or kernel.needs_numbers and kernel.is_mercer or isinstance(kernel, FormulaKernel)
+        if kernel is not None and expansion.normals is None and len(support):
+            self.gram = kernel.gram(vectors)
+            self.constants = constant_terms(self.gram, expansion)
+            self.dtype = precision_for(self.gram, expansion.mixture, tol)  # type: ignore[assignment]
+
+    def _decisions(self, X: Any) -> np.ndarray:
+        if self.expansion.normals is not None:
+            return linear_decisions(self.expansion, X)
+        columns = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+        if not len(self.support):
+            return np.repeat(self.constants[:, None], len(columns), axis=1)
+        gram = MatrixGram(X[:, self.support].T) if self.gram is None else self.gram.against(X)
+        values = gram.mix(self.expansion.mixture, columns, self.dtype) + self.constants[:, None]
+        if not np.isfinite(values).all():
+            values = gram.mix(self.expansion.mixture, columns, np.float64) + self.constants[:, None]
+            if not np.isfinite(values).all():
+                raise ValueError("The kernel's values overflow on these rows. Are they scaled as the training rows were?")
+        return values
+
+    def map(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None, memory: int) -> np.ndarray:
+        """``finish(decisions)`` for each batch of rows, joined. ``decisions`` has a line for each machine."""
+        n_samples = X.shape[0] if hasattr(X, "shape") else _num_samples(X)
+        row_length = X.nnz / n_samples if sp.issparse(X) else X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 1
+        room = min(_BATCH_BYTES, memory / (8 * usable_cores()))
+        step = padded(int(room / (8 * (len(self.constants) + row_length))) + 1)
+        with limit_threads(n_jobs):
+            if n_samples <= step:
+                return finish(self._decisions(X))
+            batches = [slice(first, first + step) for first in range(0, n_samples, step)]
+            run = parallel_map if self.threaded else map
+            return np.concatenate(list(run(lambda rows: finish(self._decisions(_safe_indexing(X, rows))), batches)))
+
+
+@jit
+def _tally(decisions: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's votes, and the sum of the decision values in its favour."""
+    votes, support = np.zeros((n_classes, decisions.shape[1])), np.zeros((n_classes, decisions.shape[1]))
+    pair = 0
+    for first in range(n_classes):
+        for second in range(first + 1, n_classes):
+            for row in range(decisions.shape[1]):
+                value = decisions[pair, row]
+                votes[first, row] += value > 0
+                votes[second, row] += value <= 0
+                support[first, row] += value
+                support[second, row] -= value
+            pair += 1
+    return votes, support
+
+
+def vote(decisions: np.ndarray, n_classes: int) -> np.ndarray:
+    """The class with the most votes; the first of them in a tie."""
+    if n_classes == 2:
+        return (decisions[0] <= 0).astype(np.intp)
+    return _tally(np.ascontiguousarray(decisions), n_classes)[0].argmax(axis=0)
+
+
+def one_vs_rest(decisions: np.ndarray, n_classes: int) -> np.ndarray:
+    """scikit-learn's score for each class: its votes, plus less than a third of a vote for its confidence."""
+    votes, support = _tally(np.ascontiguousarray(decisions), n_classes)
+    return (votes + support / (3 * (np.abs(support) + 1))).T

@@ -1,0 +1,76 @@
+"""Support vector regression."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import Interval
+
+from mercer.dual import Problem, Settings
+from mercer.svm import formulations
+from mercer.svm.base import FINITE_COST, NU, BaseSVM
+from mercer.svm.formulations import Machine
+from mercer.svm.spaces import Space
+
+
+class BaseSVR(RegressorMixin, BaseSVM):
+    """One machine, whose value is the prediction."""
+
+    def _train_one(
+        self, space: Space, costs: Sequence[float], problem: Problem, settings: Settings, guess: np.ndarray | None
+    ) -> list[Machine]:
+        # Centred targets keep their digits, and targets in tiny units get a tolerance to match.
+        y = problem.target.mean(axis=0)
+        centre, spread = float(y.mean()), float(np.ptp(y))
+        settings = settings._replace(tol=settings.tol * min(1.0, spread if spread > 1e-9 * abs(centre) else 1.0))
+        machines = formulations.train(space, problem._replace(target=problem.target - centre), costs, settings, guess)
+        return [machine._replace(intercept=machine.intercept + centre) for machine in machines]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The predicted value for each row."""
+        return self._evaluate(X, lambda decisions: decisions[0])
+
+
+class SVR(BaseSVR):
+    """ε-support vector regression: minimise ½‖w‖² + C Σ max(0, |yᵢ − f(xᵢ)| − ``epsilon``).
+
+    A drop-in for ``sklearn.svm.SVR``. The other parameters and the attributes are those of ``SVC``.
+    """
+
+    _parameter_constraints = BaseSVM._parameter_constraints | {
+        "C": FINITE_COST,
+        "epsilon": [Interval(Real, 0, None, closed="left")],
+    }
+    epsilon: float
+
+    def __init__(
+        self, *, kernel: Any = "rbf", degree: int = 3, gamma: Any = "scale", coef0: float = 0.0, tol: float = 1e-3,
+        C: float = 1.0, epsilon: float = 0.1, shrinking: bool = True, cache_size: float | None = None,
+        verbose: bool = False, max_iter: int = -1, warm_start: bool = False, n_jobs: int | None = None,
+    ) -> None:  # fmt: skip
+        self._remember(locals())
+
+    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        return formulations.epsilon_svr(rows, y, weights, self.epsilon)
+
+
+class NuSVR(BaseSVR):
+    """ν-support vector regression: the tube's width is fitted, so that at most ``nu`` of the rows lie outside.
+
+    A drop-in for ``sklearn.svm.NuSVR``. The other parameters and the attributes are those of ``SVC``.
+    """
+
+    _parameter_constraints = BaseSVM._parameter_constraints | {"C": FINITE_COST, "nu": NU}
+    nu: float
+
+    def __init__(
+        self, *, nu: float = 0.5, C: float = 1.0, kernel: Any = "rbf", degree: int = 3, gamma: Any = "scale",
+        coef0: float = 0.0, shrinking: bool = True, tol: float = 1e-3, cache_size: float | None = None,
+        verbose: bool = False, max_iter: int = -1, warm_start: bool = False, n_jobs: int | None = None,
+    ) -> None:  # fmt: skip
+        self._remember(locals())
+
+    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        return formulations.nu_svr(rows, y, weights, self.nu)

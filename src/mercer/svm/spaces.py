@@ -1,0 +1,149 @@
+"""A feature space over fixed rows: it solves dual problems there, and evaluates what they give."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import _num_samples
+
+from mercer.dual import MatrixGram, Problem, Settings, Solution, solve_path
+from mercer.dual.linear import solve_linear_path
+from mercer.kernels import Kernel, Linear
+from mercer.kernels.catalogue import FormulaKernel
+from mercer.kernels.check import check_gram
+from mercer.kernels.gram import FormulaGram, Gram, Mixture
+from mercer.kernels.maps import DOT
+from mercer.kernels.points import Points
+from mercer.kernels.stored import Shelf, StoredGram, worth_storing
+
+_CHECKED_ROWS = 96
+_STORED_ROWS = 3000  # for a single problem; the limit grows with the number that share the matrix
+_WORTH_SHARING_DISTANCES = 250.0
+
+
+class IndefiniteKernelWarning(UserWarning):
+    """The kernel is not positive semidefinite on this data, so a fit is only a local optimum."""
+
+
+class Expansion(NamedTuple):
+    """Decision functions over the same rows: ``mixture``'s sums, or ``normals`` · x, plus the intercepts."""
+
+    mixture: Mixture
+    intercepts: np.ndarray
+    normals: Any = None
+
+
+class KernelSpace:
+    def __init__(self, gram: Gram) -> None:
+        self.gram = gram
+
+    def solve(self, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
+        return solve_path(self.gram, problem, scales, settings)
+
+    def magnitude(self, rows: np.ndarray) -> float:
+        """The squared distance between typical points."""
+        return self.gram.magnitude
+
+    def decide(self, expansion: Expansion, rows: np.ndarray, tol: float) -> np.ndarray:
+        """Each decision function at some of the space's own rows."""
+        dtype = precision_for(self.gram, expansion.mixture, tol)
+        return self.gram.mix(expansion.mixture, rows, dtype) + constant_terms(self.gram, expansion)[:, None]
+
+
+class LinearSpace:
+    def __init__(self, X: Any) -> None:
+        self.X = X
+
+    def solve(self, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
+        return solve_linear_path(self.X, problem, scales, settings)
+
+    def magnitude(self, rows: np.ndarray) -> float:
+        sample = self.X[rows[:: -(-len(rows) // 64)]].astype(np.float64)
+        steps = sample[1:] - sample[:-1]
+        return float((steps * steps).sum()) / max(steps.shape[0], 1) or 1.0
+
+    def standardised(self, rows: np.ndarray) -> "LinearSpace":
+        """The same points with columns of equal range, in which the same sets are separable."""
+        part = self.X[rows]
+        ranges = part.max(axis=0) - part.min(axis=0)
+        ranges = (ranges.toarray() if sp.issparse(ranges) else ranges).ravel().astype(np.float64)
+        return LinearSpace(self.X @ sp.diags_array(1 / np.where(ranges > 0, ranges, np.inf), format="csr"))
+
+    def decide(self, expansion: Expansion, rows: np.ndarray, tol: float) -> np.ndarray:
+        return linear_decisions(expansion, self.X[rows])
+
+
+Space = KernelSpace | LinearSpace
+
+
+def linear_decisions(expansion: Expansion, X: Any) -> np.ndarray:
+    products = X @ expansion.normals.T
+    return (products.toarray() if sp.issparse(products) else products).T + expansion.intercepts[:, None]
+
+
+def constant_terms(gram: Gram, expansion: Expansion) -> np.ndarray:
+    """The intercepts, plus what the Gram matrix's offset leaves out of each sum."""
+    constants = expansion.intercepts.copy()
+    if gram.offset:
+        for part, targets in expansion.mixture.pieces(1 << 30):
+            constants[targets] += gram.offset * expansion.mixture.weights[:, part].sum(axis=1)
+    return constants
+
+
+def precision_for(gram: Gram, mixture: Mixture, tol: float) -> type:
+    """Float32 for a large model whose decision values it moves by far less than the solver's ``tol`` does."""
+    if len(mixture.rows) * gram.cost < 2e4 or not gram.suits_float32:
+        return np.float64
+    lengths = np.zeros(mixture.n_sums)
+    for part, targets in mixture.pieces(1 << 30):
+        lengths[targets] += np.square(mixture.weights[:, part]).sum(axis=1)
+    return np.float32 if gram.rounding(np.float32) * lengths.max() ** 0.5 < tol / 2 else np.float64
+
+
+class Spaces:
+    """Makes the spaces of several kernels on the same data, which share their layout and distances."""
+
+    def __init__(self, X: Any, n_kernels: int = 1) -> None:
+        self.X, self.n_kernels = X, n_kernels
+        self._points: dict[bool, Points] = {}
+        self._distances = Shelf()
+
+    def of(self, kernel: Kernel | None, n_problems: int, memory: int) -> tuple[Space, int]:
+        """The space of a kernel (None: the precomputed matrix) for that many problems, and the memory left."""
+        if type(kernel) is Linear:
+            return LinearSpace(self.X), memory
+        n_rows = _num_samples(self.X)
+        gram: Gram
+        if isinstance(kernel, FormulaKernel):
+            formula = kernel.formula()
+            centred = formula.measure != DOT
+            gram = FormulaGram(formula, self._points.setdefault(centred, Points(self.X, centred)))
+        else:
+            gram = MatrixGram(self.X) if kernel is None else kernel.gram(self.X)
+        if kernel is None or not kernel.is_mercer:
+            _check_definite(gram, n_rows)
+        n_bytes = 12 * n_rows**2 if gram.suits_float32 else 8 * n_rows**2
+        if worth_storing(gram) and n_rows < _STORED_ROWS * min(n_problems, 100) ** 0.3 and n_bytes < memory:
+            share = self.n_kernels > 1 and gram.cost > _WORTH_SHARING_DISTANCES and 2 * n_bytes < memory
+            gram = StoredGram(gram, n_rows, self._distances if share else None)
+            memory -= n_bytes * (1 + share)
+        return KernelSpace(gram), memory
+
+
+def _check_definite(gram: Gram, n_rows: int) -> None:
+    sample = np.unique(np.linspace(0, n_rows - 1, _CHECKED_ROWS).astype(np.int64))
+    values = gram.values(sample, sample.copy())
+    if not np.isfinite(values).all():
+        return  # the solver names the cause
+    check = check_gram(values)
+    if check.asymmetry > 1e-4 * np.abs(values).max():
+        raise ValueError(f"The kernel is not symmetric: k(x, z) and k(z, x) differ by up to {check.asymmetry:.3g}.")
+    if not check.is_mercer:
+        warnings.warn(
+            "The kernel is not positive semidefinite on this data, so the fit is only a local optimum. "
+            "A kernel measures similarity: turn a distance d into exp(-gamma * d**2).",
+            IndefiniteKernelWarning,
+            stacklevel=2,
+        )

@@ -1,0 +1,115 @@
+"""From labelled rows to decision functions: one machine, or one for each pair of classes."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer.dual import Settings
+from mercer.kernels.gram import Mixture
+from mercer.memory import require_memory
+from mercer.svm.formulations import Machine
+from mercer.svm.spaces import Expansion, LinearSpace, Space
+from mercer.threads import parallel_map, usable_cores
+
+_WORTH_THREADS = 200  # rows in a pair
+
+# (rows, signs or targets, weights, settings, guess) to a machine for each cost
+Trainer = Callable[[np.ndarray, np.ndarray, np.ndarray, Settings, np.ndarray | None], list[Machine]]
+
+
+class Sample(NamedTuple):
+    """The rows that take part in a fit, in class order. Rows of zero weight are not among them."""
+
+    rows: np.ndarray
+    y: np.ndarray  # targets, or positions in ``classes``
+    copies: np.ndarray  # how many rows each stands for
+    weights: np.ndarray  # what multiplies C: the copies, and the "balanced" factors
+    segments: np.ndarray  # where each class starts, and the last ends; (0, n) without classes
+    classes: np.ndarray | None = None
+    class_weights: np.ndarray | None = None
+
+    def subset(self, kept: np.ndarray) -> "Sample":
+        segments = np.concatenate([[0], np.cumsum(kept)])[self.segments]
+        return Sample(*(array[kept] for array in self[:4]), segments, *self[5:])
+
+
+class Trained(NamedTuple):
+    """Machines for several costs. The sums of ``expansion`` run over the pairs, for each cost in turn."""
+
+    expansion: Expansion
+    n_iter: np.ndarray
+    cut_short: bool
+
+
+def pair_targets(n_classes: int) -> np.ndarray:
+    """For each class, the numbers of its pairs with the other classes in order: LIBSVM's layout."""
+    if n_classes <= 2:
+        return np.zeros((n_classes, 1), np.int64)
+    numbers = np.zeros((n_classes, n_classes), np.int64)
+    numbers[np.triu_indices(n_classes, 1)] = np.arange(n_classes * (n_classes - 1) // 2)
+    return (numbers + numbers.T)[~np.eye(n_classes, dtype=bool)].reshape(n_classes, -1)
+
+
+def class_pairs(segments: np.ndarray) -> list[list[tuple[int, slice]]]:
+    """For each machine, the (line, stretch) of the coefficient table that belongs to each of its classes."""
+    spans = [slice(start, stop) for start, stop in itertools.pairwise(segments.tolist())]
+    if len(spans) == 1:
+        return [[(0, spans[0])]]
+    return [[(b - 1, spans[a]), (a, spans[b])] for a, b in itertools.combinations(range(len(spans)), 2)]
+
+
+def pair_of(sample: Sample, parts: list[tuple[int, slice]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One machine's rows, its signs or targets, and its weights. The earlier class is the positive one."""
+    if len(parts) == 1:
+        return sample.rows, sample.y, sample.weights
+    (_, first), (_, second) = parts
+    rows = np.concatenate([sample.rows[first], sample.rows[second]])
+    signs = np.ones(len(rows))
+    signs[first.stop - first.start :] = -1
+    return rows, signs, np.concatenate([sample.weights[first], sample.weights[second]])
+
+
+def train_machines(
+    space: Space, sample: Sample, trainer: Trainer, n_costs: int, settings: Settings, guess: np.ndarray | None = None
+) -> Trained:
+    """Train every machine for every cost. ``guess`` is a coefficient table over the sample's rows."""
+    n_classes, n_rows = len(sample.segments) - 1, len(sample.rows)
+    n_lines, n_pairs = max(n_classes - 1, 1), max(n_classes * (n_classes - 1) // 2, 1)
+    require_memory(16 * n_costs * n_lines * n_rows + 500 * n_pairs, f"A model of {n_classes:,} classes")
+    table = np.empty((n_costs, n_lines, n_rows))
+    intercepts, n_iter = np.empty((n_costs, n_pairs)), np.empty((n_costs, n_pairs), np.int32)
+    normals: list[Any] = [None] * (n_costs * n_pairs)
+    sparse = isinstance(space, LinearSpace) and sp.issparse(space.X) and n_pairs > 1
+    # Shared by cores rather than by threads, so that n_jobs cannot change a result.
+    settings = settings._replace(memory=settings.memory // min(n_pairs, usable_cores()))
+
+    def train_pair(numbered: tuple[int, list[tuple[int, slice]]]) -> bool:
+        pair, parts = numbered
+        start = None if guess is None else np.concatenate([guess[part] for part in parts])
+        machines = trainer(*pair_of(sample, parts), settings, start)
+        for cost, machine in enumerate(machines):
+            at = 0
+            for line, span in parts:
+                table[cost, line, span] = machine.coef[at : at + span.stop - span.start]
+                at = span.stop - span.start
+            intercepts[cost, pair], n_iter[cost, pair] = machine.intercept, min(machine.n_iter, 2**31 - 1)
+            normals[cost * n_pairs + pair] = sp.csr_array(machine.normal[None]) if sparse else machine.normal
+        return any(machine.cut_short for machine in machines)
+
+    run = parallel_map if 2 * n_rows > _WORTH_THREADS * n_classes else map
+    cut_short = any(list(run(train_pair, enumerate(class_pairs(sample.segments)))))
+    table = table.reshape(-1, n_rows)
+    used = table.any(axis=0)
+    support = sample.subset(used)
+    targets = pair_targets(n_classes)[:, None] + n_pairs * np.arange(n_costs)[:, None]
+    mixture = Mixture(support.rows, table.compress(used, axis=1), support.segments, targets.reshape(n_classes, -1), intercepts.size)
+    return Trained(Expansion(mixture, intercepts.ravel(), _stack(normals)), n_iter, cut_short)
+
+
+def _stack(normals: Sequence[Any]) -> Any:
+    if normals[0] is None:
+        return None
+    return sp.vstack(normals, format="csr") if sp.issparse(normals[0]) else np.array(normals)

@@ -1,0 +1,172 @@
+"""Checking what users pass, without scikit-learn's overhead where the input is plainly good."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _num_samples, validate_data
+
+from mercer.jit import jit
+from mercer.kernels.base import FLOATS, Kernel, is_numeric_matrix
+from mercer.kernels.points import canonical, frozen
+from mercer.svm.training import Sample
+from mercer.threads import parallel_map
+
+_CHUNK = 1 << 19  # entries
+
+
+class Data(NamedTuple):
+    X: Any
+    y: np.ndarray  # targets, or positions in ``classes``
+    copies: np.ndarray
+    classes: np.ndarray | None
+
+
+def _row_chunks(X: np.ndarray) -> list[slice]:
+    step = max(1, _CHUNK // X.shape[1])
+    return [slice(first, first + step) for first in range(0, len(X), step)]
+
+
+def _is_plain(X: Any) -> bool:
+    if not (type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype in FLOATS):
+        return False
+    if X.size <= _CHUNK:
+        return bool(np.isfinite(X).all())
+    return all(parallel_map(lambda rows: np.isfinite(X[rows]).all(), _row_chunks(X)))
+
+
+def check_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
+    """``X`` as a finite float array or canonical CSR. For a Python kernel, other objects pass as they are."""
+    precomputed = isinstance(kernel, str) and kernel == "precomputed"
+    if precomputed and sp.issparse(X):
+        raise TypeError("Sparse precomputed kernels are not supported. Pass the matrix as a dense array.")
+    takes_objects = callable(kernel) and not (isinstance(kernel, Kernel) and kernel.needs_numbers)
+    if takes_objects and not is_numeric_matrix(X):
+        return X
+    known = reset or getattr(model, "n_features_in_", None) == getattr(X, "shape", (None,))[-1]
+    if known and not hasattr(model, "feature_names_in_") and _is_plain(X):
+        if reset:
+            model.n_features_in_ = X.shape[1]
+        X = np.asarray(X)
+    else:
+        X = canonical(validate_data(model, X, reset=reset, accept_sparse="csr", dtype=FLOATS))
+    return X.astype(np.float64, copy=False) if takes_objects else X
+
+
+def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Data:
+    X = check_rows(model, X, model.kernel, reset=True)
+    n_samples = _num_samples(X)
+    if not n_samples:
+        raise ValueError("X is empty: there are no rows to fit.")
+    if isinstance(model.kernel, str) and model.kernel == "precomputed" and X.shape[0] != X.shape[1]:
+        raise ValueError(f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix.")
+    classes = None
+    if task == "outliers":
+        y = np.ones(n_samples)
+    elif y is None:
+        raise ValueError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
+    elif task == "classes":
+        classes, y = _encode_labels(y)
+    else:
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
+    if len(y) != n_samples:
+        raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_samples}, but y has {len(y)}.")
+    return Data(X, y, _check_weights(sample_weight, n_samples), classes)
+
+
+def _encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuUf"
+    if not plain or (y.dtype.kind == "f" and not (np.isfinite(y).all() and (y == np.rint(y)).all())):
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        check_classification_targets(y)
+    classes = np.unique(y)
+    return classes, np.searchsorted(classes, y)
+
+
+def _check_weights(sample_weight: Any, n_samples: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_samples)
+    weights = np.full(n_samples, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n_samples,):
+        raise ValueError(f"sample_weight and X have incompatible shapes: {weights.shape} for {n_samples} rows.")
+    return weights
+
+
+def take_sample(data: Data, rows: np.ndarray, class_weight: Any = None) -> Sample:
+    """Those of ``rows`` that have weight. A weight of k, for a row or a class, stands for k copies."""
+    copies, factors = data.copies[rows], None
+    if data.classes is not None:
+        factors = _class_factors(class_weight, data.classes)
+        copies = np.maximum(copies, 0) * factors[data.y[rows]]
+    rows, copies = rows[copies > 0], copies[copies > 0]
+    if not len(rows):
+        raise ValueError("Invalid input - all samples have zero or negative weights. Give some a non-zero weight.")
+    if data.classes is None or factors is None:
+        return Sample(rows, data.y[rows], copies, copies, np.array([0, len(rows)]))
+    order = np.argsort(data.y[rows], kind="stable")
+    rows, copies = rows[order], copies[order]
+    counts = np.bincount(data.y[rows], minlength=len(data.classes))
+    present = counts > 0
+    y = (np.cumsum(present) - 1)[data.y[rows]]
+    weights, factors = copies, factors[present]
+    if isinstance(class_weight, str):
+        totals = np.bincount(y, copies)
+        factors = totals.mean() / totals
+        weights = copies * factors[y]
+    segments = np.concatenate([[0], np.cumsum(counts[present])])
+    return Sample(rows, y, copies, weights, segments, data.classes[present], factors)
+
+
+def _class_factors(class_weight: Any, classes: np.ndarray) -> np.ndarray:
+    if not isinstance(class_weight, dict):
+        return np.ones(len(classes))
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    if unknown and any(label not in class_weight for label in labels):
+        raise ValueError(f"class_weight names {unknown}, but the classes in y are {labels}.")
+    factors = np.array([class_weight.get(label, 1.0) for label in labels], float)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"Class weights must be finite and not negative; got {class_weight}.")
+    return factors
+
+
+@jit(fastmath={"reassoc", "contract"})
+def _shifted_sums(values: np.ndarray, weights: np.ndarray, shift: float) -> tuple[float, float]:
+    depth = len(values) // len(weights)
+    first = second = 0.0
+    for row in range(len(weights)):
+        if weights[row]:
+            total = squares = 0.0
+            for value in values[row * depth : (row + 1) * depth]:
+                total += value - shift
+                squares += (value - shift) * (value - shift)
+            first, second = first + weights[row] * total, second + weights[row] * squares
+    return first, second
+
+
+def scale_gamma(X: Any, sample: Sample) -> float:
+    """1 / (columns x the variance of all entries), with each row counted as often as its weight says."""
+    weights = np.bincount(sample.rows, sample.copies / sample.copies.sum(), X.shape[0])
+    n_features = X.shape[1]
+    if sp.issparse(X):
+        shares = np.repeat(weights, np.diff(X.indptr))
+        mean = (shares * X.data).sum() / n_features
+        zeros = (weights * (n_features - np.diff(X.indptr))).sum()
+        variance = ((shares * np.square(X.data - mean)).sum() + zeros * mean**2) / n_features
+    else:
+        shift = float(X[sample.rows[0], 0])  # near enough to the mean that little cancels
+
+        def sums(rows: slice) -> tuple[float, float]:
+            return _shifted_sums(frozen(np.ascontiguousarray(X[rows], np.float64)), weights[rows], shift)
+
+        chunks = _row_chunks(X)
+        first, second = np.sum(parallel_map(sums, chunks), axis=0) if len(chunks) > 1 else sums(chunks[0])
+        variance = second / n_features - (first / n_features) * (first / n_features)
+    if not np.isfinite(variance):
+        raise ValueError(
+            "The dual coefficients or intercepts are not finite: the variance of X overflows float64. Scale the data."
+        )
+    return float(1 / (n_features * variance)) if variance > 0 else 1.0
