@@ -115,8 +115,11 @@ class _Node:
             self.parent.release()
 
 
-def run_plan(plan: Step, folds: Folds, deliver: Callable[[Step, list[Outcome] | ValueError], None]) -> None:
-    """Run a plan on this machine's threads, calling ``deliver(leaf, outcomes)`` from them as leaves finish."""
+def run_plan(plan: Step, folds: Folds, deliver: Callable[[Step, Any], None]) -> None:
+    """Run a plan on this machine's threads, calling ``deliver(leaf, outcomes)`` from them as leaves finish.
+
+    In place of the outcomes comes the ``ValueError`` of a step that failed.
+    """
     root = _Node(plan, None)
     unclaimed = iter(list(plan.leaves()))
     lock = threading.Lock()

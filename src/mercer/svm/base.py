@@ -73,10 +73,6 @@ class BaseSVM(BaseEstimator, abc.ABC):
     warm_start: bool
     n_jobs: int | None
 
-    def _remember(self, parameters: dict[str, Any]) -> None:
-        """Store a constructor's arguments under their own names."""
-        vars(self).update((name, value) for name, value in parameters.items() if name != "self")
-
     @abc.abstractmethod
     def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         """One machine's dual problem, for C = 1."""

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
+from mercer.arguments import keep_arguments
 from mercer.dual import Problem, Settings
 from mercer.paths import Step
 from mercer.svm import formulations
@@ -186,7 +187,7 @@ class SVC(BaseSVC):
         class_weight: Any = None, verbose: bool = False, max_iter: int = -1, decision_function_shape: str = "ovr",
         break_ties: bool = False, random_state: Any = None, warm_start: bool = False, n_jobs: int | None = None,
     ) -> None:  # fmt: skip
-        self._remember(locals())
+        keep_arguments(locals())
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         return formulations.c_svc(rows, y, weights)
@@ -216,7 +217,7 @@ class NuSVC(BaseSVC):
         class_weight: Any = None, verbose: bool = False, max_iter: int = -1, decision_function_shape: str = "ovr",
         break_ties: bool = False, random_state: Any = None, warm_start: bool = False, n_jobs: int | None = None,
     ) -> None:  # fmt: skip
-        self._remember(locals())
+        keep_arguments(locals())
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         return formulations.nu_svc(rows, y, weights, self.nu)

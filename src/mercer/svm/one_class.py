@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from mercer.arguments import keep_arguments
 from mercer.dual import Problem, Settings
 from mercer.svm import formulations
 from mercer.svm.base import NU, BaseSVM
@@ -33,7 +34,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         nu: float = 0.5, shrinking: bool = True, cache_size: float | None = None, verbose: bool = False,
         max_iter: int = -1, warm_start: bool = False, n_jobs: int | None = None,
     ) -> None:  # fmt: skip
-        self._remember(locals())
+        keep_arguments(locals())
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         return formulations.one_class(rows, weights, self.nu)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
+from mercer.arguments import keep_arguments
 from mercer.dual import Problem, Settings
 from mercer.svm import formulations
 from mercer.svm.base import FINITE_COST, NU, BaseSVM
@@ -50,7 +51,7 @@ class SVR(BaseSVR):
         C: float = 1.0, epsilon: float = 0.1, shrinking: bool = True, cache_size: float | None = None,
         verbose: bool = False, max_iter: int = -1, warm_start: bool = False, n_jobs: int | None = None,
     ) -> None:  # fmt: skip
-        self._remember(locals())
+        keep_arguments(locals())
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         return formulations.epsilon_svr(rows, y, weights, self.epsilon)
@@ -70,7 +71,7 @@ class NuSVR(BaseSVR):
         coef0: float = 0.0, shrinking: bool = True, tol: float = 1e-3, cache_size: float | None = None,
         verbose: bool = False, max_iter: int = -1, warm_start: bool = False, n_jobs: int | None = None,
     ) -> None:  # fmt: skip
-        self._remember(locals())
+        keep_arguments(locals())
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         return formulations.nu_svr(rows, y, weights, self.nu)

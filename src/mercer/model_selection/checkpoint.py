@@ -1,0 +1,91 @@
+"""Finished cells on disk, under a fingerprint of everything that could change them."""
+
+import contextlib
+import inspect
+import json
+import os
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+import sklearn
+from joblib.hashing import NumpyHasher
+
+import mercer
+from mercer.model_selection.job import Job, Records
+
+_INSTALLED = {"mercer", "numpy", "pandas", "pyarrow", "scipy", "sklearn", *sys.stdlib_module_names}
+
+
+class _Fingerprint(NumpyHasher):
+    """Hashes users' functions and classes by what they do. Pickle would take their names alone."""
+
+    def __init__(self) -> None:
+        super().__init__("sha256", coerce_mmap=True)
+        self.visited: set[int] = set()
+
+    def save(self, thing: Any) -> None:
+        if isinstance(thing, types.ModuleType):
+            thing = thing.__name__
+        elif isinstance(thing, types.CodeType):
+            thing = thing.co_code, thing.co_consts, thing.co_names
+        elif (
+            isinstance(thing, types.FunctionType | type) and thing.__module__.split(".")[0] not in _INSTALLED
+        ):
+            seen = id(thing) in self.visited
+            self.visited.add(id(thing))
+            thing = thing.__qualname__ if seen else _behaviour(thing)
+        super().save(thing)
+
+
+def _behaviour(thing: Any) -> Any:
+    if isinstance(thing, type):
+        members = {
+            name: getattr(value, "fget", getattr(value, "__func__", value))
+            for name, value in vars(thing).items()
+        }
+        plain = types.FunctionType | str | int | float | tuple
+        kept = {name: value for name, value in members.items() if isinstance(value, plain)}
+        return thing.__qualname__, thing.__bases__, kept
+    used = {name: thing.__globals__[name] for name in _names(thing.__code__) if name in thing.__globals__}
+    return (
+        thing.__code__,
+        thing.__defaults__,
+        thing.__kwdefaults__,
+        inspect.getclosurevars(thing).nonlocals,
+        used,
+    )
+
+
+def _names(code: types.CodeType) -> set[str]:
+    inner = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return set(code.co_names).union(*map(_names, inner))
+
+
+class Checkpoint:
+    """A file of JSON lines, one for each finished task. A line cut off by a kill is done again."""
+
+    def __init__(self, folder: str | os.PathLike[str], job: Job) -> None:
+        try:
+            name = _Fingerprint().hash((mercer.__version__, sklearn.__version__, vars(job)))
+        except Exception as error:
+            raise ValueError(
+                f"This search cannot be checkpointed, as its settings cannot be hashed: {error}"
+            ) from error
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        self.file = Path(folder) / f"search-{name[:32]}.jsonl"
+        self.file.touch()
+
+    def read(self) -> Records:
+        records: Records = {}
+        for line in self.file.read_bytes().splitlines():
+            with contextlib.suppress(ValueError):
+                records |= {(candidate, split): record for candidate, split, record in json.loads(line)}
+        return records
+
+    def add(self, records: Records) -> None:
+        # A failure may have been a passing one, such as a full disk, so it is not remembered.
+        entries = [[*cell, record] for cell, record in records.items() if record["fit_error"] is None]
+        with self.file.open("a") as stream:
+            stream.write("\n" + json.dumps(entries, default=float))

@@ -1,0 +1,113 @@
+"""A search on a Dask cluster. The job goes to each worker once; a task is one leaf of the plan."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mercer.model_selection.job import Job, Records
+from mercer.paths import Cell, Step, run_step
+from mercer.threads import limit_threads
+
+try:
+    import distributed
+except ImportError as error:
+    raise ImportError('A cluster needs Dask. In a checkout of Mercer, run: pip install ".[dask]"') from error
+
+_CONNECT_SECONDS, _WORKER_SECONDS = 5, 60
+
+
+class _Result:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.value: Any = None
+
+
+class _Shipment:
+    """A job and its plan as a worker holds them, with the shared results of the leaf that it ran last."""
+
+    def __init__(self, job: Job, plan: Step | None) -> None:
+        self.job, self.plan, self.folds = job, plan, job.folds()
+        self.lineages = list(_lineages(plan)) if plan else []
+        self.lock = threading.Lock()
+        self.recent: dict[Step, _Result] = {}
+
+    def __reduce__(self) -> Any:
+        return _Shipment, (self.job, self.plan)
+
+    def run_leaf(self, number: int) -> Records:
+        *ancestors, leaf = self.lineages[number]
+        with self.lock:
+            self.recent = results = {step: self.recent.get(step) or _Result() for step in ancestors}
+        given = self.folds
+        with limit_threads(1):  # Dask runs as many tasks as the worker has threads
+            for step, result in results.items():
+                with result.lock:
+                    if result.value is None:
+                        result.value = run_step(step.run, given)
+                given = result.value
+            return self.job.score(run_step(leaf.run, given))
+
+    def refit(self, cell: Cell) -> Records:
+        with limit_threads(1):
+            return self.job.refit(cell)
+
+
+def _lineages(step: Step) -> Iterator[list[Step]]:
+    if not step.children:
+        yield [step]
+    for child in step.children:
+        yield from ([step, *lineage] for lineage in _lineages(child))
+
+
+def _connect(client: Any) -> Any:
+    if not isinstance(client, str):
+        return contextlib.nullcontext(client)
+    try:
+        return distributed.Client(client, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(
+            f"No Dask scheduler answered at {client} within {_CONNECT_SECONDS} s. Check the address, "
+            "or start one with `dask scheduler`."
+        ) from error
+
+
+def run_on_cluster(
+    client: Any,
+    job: Job,
+    plan: Step | None,
+    missing: Callable[[], list[Cell]],
+    keep: Callable[[Records], None],
+) -> None:
+    with _connect(client) as connection:
+        try:
+            connection.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except TimeoutError as error:
+            raise ConnectionError(
+                "The Dask scheduler has no workers. Start some with `dask worker`."
+            ) from error
+        shipment = _Shipment(job, plan)
+        shipped = connection.scatter(shipment, broadcast=True, hash=False)
+        _run_tasks(connection, _Shipment.run_leaf, shipped, list(range(len(shipment.lineages))), keep)
+        _run_tasks(connection, _Shipment.refit, shipped, missing(), keep)
+
+
+def _run_tasks(
+    client: Any, task: Any, shipped: Any, items: list[Any], keep: Callable[[Records], None]
+) -> None:
+    """Neighbouring items share a matrix, so each worker is offered a run of them. Idle workers may steal."""
+    slots = [address for address, n_threads in client.nthreads().items() for _ in range(n_threads)]
+    futures = [
+        client.submit(
+            task, shipped, item, pure=False, priority=-number, allow_other_workers=True,
+            workers=[slots[number * len(slots) // len(items)]],
+        )
+        for number, item in enumerate(items)
+    ]  # fmt: skip
+    try:
+        for future in distributed.as_completed(futures, loop=client.loop):
+            if future.status in ("cancelled", "lost"):
+                raise ConnectionError("The cluster lost the search: the scheduler or every worker went away.")
+            keep(future.result())
+    finally:
+        client.cancel(futures)

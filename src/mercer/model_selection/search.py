@@ -1,0 +1,193 @@
+"""Grid and random search: scikit-learn's interface over Mercer's paths."""
+
+import copy
+import time
+from collections.abc import Callable
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn import model_selection
+from sklearn.base import clone, is_classifier
+from sklearn.metrics._scorer import _MultimetricScorer
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
+from sklearn.utils.validation import _check_method_params, _num_samples, indexable
+
+from mercer.arguments import keep_arguments
+from mercer.model_selection.job import Job, Records
+from mercer.model_selection.running import run_job
+from mercer.threads import limit_threads
+
+_OUR_PARAMETERS = {
+    "client": "no_validation",
+    "checkpoint": [str, PathLike, None],
+    "progress": [callable, None],
+}
+Progress = Callable[[int, int], None]
+
+
+def tied_with_best(scores: np.ndarray, best: int) -> np.ndarray:
+    """The positions whose score equals that at ``best``, up to the rounding of a mean."""
+    return np.flatnonzero(np.isclose(scores, scores[best], rtol=1e-12, atol=0))
+
+
+def _positions(rows: Any, n_samples: int) -> np.ndarray:
+    return np.arange(n_samples)[np.asarray(rows, None if len(rows) else np.int64)]
+
+
+class _Search(BaseSearchCV):
+    client: Any
+    checkpoint: Any
+    progress: Progress | None
+
+    def _candidates(self) -> list[dict[str, Any]]:
+        raise NotImplementedError
+
+    def __sklearn_clone__(self) -> Self:
+        """A connection and a progress bar are shared by clones, not copied."""
+        bare = copy.copy(self)
+        bare.client = bare.progress = None
+        twin = BaseSearchCV.__sklearn_clone__(bare)
+        twin.client, twin.progress = self.client, self.progress
+        return twin
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Score every candidate on every split, then refit the best on all rows."""
+        if getattr(self, "_skl_callbacks", None):  # they expect to see each fit
+            return super().fit(X, y, **params)
+        self._validate_params()
+        scorer, metric = self._get_scorers()
+        X, y = indexable(X, y)
+        routed = self._get_routed_params_for_fit(_check_method_params(X, params=params))
+        splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        n_samples = _num_samples(X)
+        splits = [
+            (_positions(train, n_samples), _positions(test, n_samples))
+            for train, test in splitter.split(X, y, **routed.splitter.split)
+        ]
+        job = Job(
+            clone(self.estimator), self._candidates(), X, y, splits, scorer, dict(routed.estimator.fit),
+            dict(routed.scorer.score), self.error_score, self.return_train_score,
+        )  # fmt: skip
+        records = self._run(job)
+        self.n_splits_, self.multimetric_ = len(splits), isinstance(records[0]["test_scores"], dict)
+        self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
+        self.cv_results_ = self._format_results(job.candidates, len(splits), records)
+        if callable(self.scoring) and self.multimetric_:
+            self._check_refit_for_multimetric(records[0]["test_scores"])
+            metric = self.refit
+        if self.refit or not self.multimetric_:
+            self._choose(metric, records)
+        if self.refit:
+            self._refit_best(job)
+        return self
+
+    def _run(self, job: Job) -> list[dict[str, Any]]:
+        cells = job.cells()
+        if not cells:
+            raise ValueError("No fits were performed. Was the CV iterator empty? Were there no candidates?")
+        if self.verbose:
+            print(
+                f"Fitting {len(job.splits)} folds for each of {len(job.candidates)} candidates, totalling {len(cells)} fits"
+            )
+
+        def report(new: Records, n_done: int) -> None:
+            if self.progress:
+                self.progress(n_done, len(cells))
+            for (candidate, split), record in new.items() if self.verbose > 1 else ():
+                print(
+                    f"[CV {split + 1}/{len(job.splits)}] END {job.candidates[candidate]}; score={record['test_scores']}"
+                )
+
+        found = run_job(job, self.n_jobs, self.client, self.checkpoint, report)
+        records = [found[cell] for cell in cells]
+        _warn_or_raise_about_fit_failures(records, self.error_score)
+        if callable(self.scoring):
+            _insert_error_scores(records, self.error_score)
+        return records
+
+    def _choose(self, metric: str, records: list[dict[str, Any]]) -> None:
+        self.best_index_ = self._select_best_index(self.refit, metric, self.cv_results_)
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        if callable(self.refit):
+            return
+        scores = self.cv_results_[f"mean_test_{metric}"]
+        if np.isnan(scores).all():
+            failures = [
+                record["fit_error"].strip().splitlines()[-1] for record in records if record["fit_error"]
+            ]
+            cause = (
+                failures[0]
+                if failures
+                else "the score is undefined there, as for a missing class or a single row."
+            )
+            raise ValueError(f"No candidate can be chosen, since each has a fold without a score: {cause}")
+        self.best_score_ = scores[self.best_index_]
+        self.tied_indices_ = tied_with_best(scores, self.best_index_)
+
+    def _refit_best(self, job: Job) -> None:
+        best = job.estimator.set_params(**clone(self.best_params_, safe=False))
+        start = time.perf_counter()
+        with limit_threads(self.n_jobs):
+            best.fit(*((job.X,) if job.y is None else (job.X, job.y)), **job.fit_params)
+        self.best_estimator_, self.refit_time_ = best, time.perf_counter() - start
+        if hasattr(best, "feature_names_in_"):
+            self.feature_names_in_ = best.feature_names_in_
+
+
+class GridSearchCV(_Search, model_selection.GridSearchCV):
+    """Exhaustive cross-validated search. A drop-in for scikit-learn's, with the same arguments and results.
+
+    An estimator that offers a path, alone or at the end of a ``Pipeline``, shares work between candidates and
+    folds. Any other is refitted for each. Of candidates with equal scores, the first wins.
+
+    Parameters
+    ----------
+    n_jobs : int, optional
+        Cores to use; by default all. Results do not depend on it. ``pre_dispatch`` has no effect.
+    client : dask.distributed.Client or str, optional
+        A cluster to search on, or its scheduler's address. The final fit runs here.
+    checkpoint : path, optional
+        A folder for finished work, from which the same search on the same data resumes.
+    progress : callable, optional
+        Called with the numbers of cells done and in all, possibly from another thread.
+
+    Attributes
+    ----------
+    tied_indices_ : ndarray
+        The candidates that scored as well as the best one, itself included.
+    """
+
+    _parameter_constraints = model_selection.GridSearchCV._parameter_constraints | _OUR_PARAMETERS
+
+    def __init__(
+        self, estimator: Any, param_grid: Any, *, scoring: Any = None, n_jobs: int | None = None, refit: Any = True,
+        cv: Any = None, verbose: int = 0, pre_dispatch: Any = "2*n_jobs", error_score: Any = np.nan,
+        return_train_score: bool = False, client: Any = None, checkpoint: Any = None, progress: Progress | None = None,
+    ) -> None:  # fmt: skip
+        keep_arguments(locals())
+
+    def _candidates(self) -> list[dict[str, Any]]:
+        return list(model_selection.ParameterGrid(self.param_grid))
+
+
+class RandomizedSearchCV(_Search, model_selection.RandomizedSearchCV):
+    """Search over ``n_iter`` sampled candidates. A drop-in for scikit-learn's; otherwise as ``GridSearchCV``."""
+
+    _parameter_constraints = model_selection.RandomizedSearchCV._parameter_constraints | _OUR_PARAMETERS
+
+    def __init__(
+        self, estimator: Any, param_distributions: Any, *, n_iter: int = 10, scoring: Any = None,
+        n_jobs: int | None = None, refit: Any = True, cv: Any = None, verbose: int = 0, pre_dispatch: Any = "2*n_jobs",
+        random_state: Any = None, error_score: Any = np.nan, return_train_score: bool = False, client: Any = None,
+        checkpoint: Any = None, progress: Progress | None = None,
+    ) -> None:  # fmt: skip
+        keep_arguments(locals())
+
+    def _candidates(self) -> list[dict[str, Any]]:
+        return list(
+            model_selection.ParameterSampler(
+                self.param_distributions, self.n_iter, random_state=self.random_state
+            )
+        )
