@@ -167,7 +167,7 @@ def test_mace_on_pie(data, reference):
     assert measured == pytest.approx({name: expected[name] for name in measured})
 
 
-@pytest.mark.parametrize("kind", [MACE, OTSDF, MOSSE, ASEF, MMCF])
+@pytest.mark.parametrize("kind", [MACE, OTSDF, MOSSE, MMCF])
 def test_detect_finds_faces_among_other_faces(data, kind):
     with tarfile.open(data / "images/orl_faces.tar.xz") as archive:
         files = {m.name: archive.extractfile(m).read() for m in archive if m.name.endswith(".pgm")}

@@ -1,0 +1,198 @@
+"""The Bayes rule for Gaussians that are fitted from data."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import assert_all_finite
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mercer.bayes.covariance import Covariance, from_residuals, from_scatter
+from mercer.bayes.decisions import check_costs, check_priors, decide, log_posteriors, with_priors
+from mercer.linalg import Gaussian, centred, moments
+from mercer.memory import require_memory
+from mercer.threads import limit_threads, parallel_map, single_threaded_blas
+
+_BLOCK_VALUES = 1 << 15
+_LEAST_BLOCK_ROWS = 256
+_SHARP = 1e-2  # the spread given to a column that has none within the classes, as a share of its range
+
+
+class GaussianBayes(ClassifierMixin, BaseEstimator):
+    """Fit a Gaussian to each class, and decide by the Bayes rule.
+
+    Each column is divided by its pooled within-class standard deviation, so the result does not depend on
+    the columns' units. There each sample covariance S, with divisor n − 1 (or n − n_classes if shared),
+    becomes (1 − ρ)·S + ρ·(tr S / d)·I. With more columns than rows no d x d matrix is formed.
+
+    Parameters
+    ----------
+    covariance : {"separate", "shared"}, default="separate"
+        One covariance for each class (quadratic boundaries), or one for all (linear boundaries).
+    shrinkage : "auto" or float, default="auto"
+        ρ, from 0 to 1. "auto" is the oracle approximating shrinkage, which fades as the rows grow.
+    priors : array-like of shape (n_classes,), optional
+        By default the classes' shares of the training rows.
+    costs : array-like of shape (n_classes, n_classes), optional
+        ``costs[i, j]`` is the cost of predicting class j when it is i. It changes `predict` alone.
+    n_jobs : int, optional
+        The number of threads; every core by default.
+
+    Attributes
+    ----------
+    classes_, priors_ : ndarray of shape (n_classes,)
+    means_ : ndarray of shape (n_classes, n_features)
+    scale_ : ndarray of shape (n_features,)
+        What each column is divided by; 0 for a constant column, which is ignored.
+    covariances_ : list of Covariance
+        One, or one for each class, over the scaled columns that vary. Each has its ρ as ``shrinkage``.
+    """
+
+    _parameter_constraints: dict = {
+        "covariance": [StrOptions({"separate", "shared"})],
+        "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both")],
+        "priors": ["array-like", None],
+        "costs": ["array-like", None],
+        "n_jobs": [Integral, None],
+    }
+
+    def __init__(
+        self,
+        covariance: str = "separate",
+        *,
+        shrinkage: float | str = "auto",
+        priors: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.covariance = covariance
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.costs = costs
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Estimate the priors, means and covariances."""
+        self._validate_params()
+        # The class means vouch for X being finite, which saves a pass.
+        data, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        classes, counts = np.unique(labels, return_counts=True)
+        check_classification_targets(labels if len(classes) > 20 else classes)  # it warns only above 20
+        if len(classes) < 2:
+            raise ValueError(f"y holds only one class, {classes[0]}; at least two are needed.")
+        priors = counts / len(labels) if self.priors is None else check_priors(self.priors, len(classes))
+        check_costs(self.costs, len(classes))
+        with limit_threads(self.n_jobs), single_threaded_blas():
+            members = [np.flatnonzero(labels == label) for label in classes]
+            fitted = _fit_gaussians(data, members, self.covariance == "shared", self.shrinkage)
+        self.classes_, self.priors_ = classes, priors
+        self.means_, self.scale_, self.covariances_ = fitted
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class of least expected cost, which without costs is the most probable."""
+        log_joint = self._log_joint(X)
+        return self.classes_[decide(log_joint, check_costs(self.costs, len(self.classes_)))]
+
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """The logarithms of the posteriors, of shape (n_samples, n_classes)."""
+        return log_posteriors(self._log_joint(X))
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The posteriors, of shape (n_samples, n_classes)."""
+        return np.exp(self.predict_log_proba(X))
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """The log posteriors; for two classes, the log odds of the second."""
+        logs = self.predict_log_proba(X)
+        return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
+
+    def densities(self) -> list[Gaussian]:
+        """Each class's Gaussian in the data's own units, for `BayesRule` or a plot."""
+        check_is_fitted(self, "means_")
+        d, used = len(self.scale_), self.scale_ > 0
+        require_memory(16 * d**2 * len(self.covariances_), f"A covariance matrix of {d:,} columns")
+        matrices = np.tile(np.eye(d), (len(self.covariances_), 1, 1))  # any variance serves a constant column
+        for matrix, covariance in zip(matrices, self.covariances_, strict=True):
+            matrix[np.ix_(used, used)] = covariance.toarray() * np.outer(self.scale_[used], self.scale_[used])
+        return [Gaussian(mean, matrices[k % len(matrices)]) for k, mean in enumerate(self.means_)]
+
+    def _log_joint(self, X: Any) -> np.ndarray:
+        """log πₖpₖ(x), up to a term that is the same for all classes."""
+        check_is_fitted(self, "means_")
+        data = validate_data(self, X, reset=False, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        used, centre = np.flatnonzero(self.scale_), self.priors_ @ self.means_
+        scale = self.scale_[used]
+        means = (self.means_ - centre)[:, used] / scale
+        if len(self.covariances_) == 1:
+            solved, weights = self.covariances_[0].solve(means), np.zeros(self.means_.shape[::-1])
+            weights[used] = (solved / scale).T
+            constants = np.einsum("kd,kd->k", solved, means)
+        else:
+            constants = np.array([covariance.log_determinant() for covariance in self.covariances_])
+        constants = with_priors(-constants / 2, self.priors_)
+        logs = np.empty((len(data), len(means)))
+        length = max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // data.shape[1])
+
+        @np.errstate(over="ignore", invalid="ignore")
+        def fill(start: int) -> None:
+            rows, out = data[start : start + length] - centre, logs[start : start + length]
+            if not np.isfinite(np.vdot(rows, rows)):
+                assert_all_finite(rows, input_name="X")
+            if len(self.covariances_) == 1:
+                np.matmul(rows, weights, out=out)
+            else:
+                rows = (rows if len(used) == len(centre) else rows.take(used, axis=1)) / scale
+                for k, covariance in enumerate(self.covariances_):
+                    out[:, k] = covariance.distances(rows - means[k]) / -2
+            if not np.isfinite(out).all():
+                raise ValueError("X holds values so far from every class that their distances overflow.")
+            out += constants
+
+        with limit_threads(self.n_jobs), single_threaded_blas():
+            parallel_map(fill, range(0, len(data), length))
+        return logs
+
+
+def _fit_gaussians(
+    X: np.ndarray, members: list[np.ndarray], shared: bool, shrinkage: float | str
+) -> tuple[np.ndarray, np.ndarray, list[Covariance]]:
+    """The means, the columns' scales and the covariances."""
+    is_tall = len(X) >= X.shape[1] * len(members)  # so the scatter matrices are no larger than the data
+
+    def summarise(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
+        if is_tall:
+            _, mean, scatter = moments(X[rows])
+            return mean, scatter.diagonal(), scatter
+        data = centred(X[rows])
+        return data.mean, np.square(data.toarray()).sum(axis=0), None
+
+    class_means, squares, scatters = zip(*parallel_map(summarise, members), strict=True)
+    means = np.array(class_means)
+    scale = np.sqrt(sum(squares) / max(len(X) - len(members), 1))
+    if not np.isfinite(scale).all():
+        raise ValueError("The squares of the data overflow double precision. Rescale the data.")
+    # A column that is constant within each class, up to rounding, is measured by its steps between them.
+    rounding = 4 * np.finfo(np.float64).eps * abs(means).max(axis=0)
+    steps = np.ptp(means, axis=0)
+    scale = np.where(scale > rounding, scale, np.where(steps > rounding, _SHARP * steps, 0))
+    used = np.flatnonzero(scale)
+
+    def estimate(group: list[int]) -> Covariance:
+        freedom = sum(len(members[k]) - 1 for k in group)
+        if not len(used):
+            return Covariance(np.empty((0, 0)), np.empty(0), 1.0, 1.0)
+        if is_tall:
+            scatter = sum(scatters[k] for k in group)[np.ix_(used, used)] / scale[used] / scale[used, None]
+            if covariance := from_scatter(scatter, freedom, shrinkage):
+                return covariance
+        residuals = np.concatenate([X[np.ix_(members[k], used)] - means[k, used] for k in group])
+        residuals /= scale[used]
+        return from_residuals(residuals, freedom, shrinkage)
+
+    everyone = list(range(len(members)))
+    return means, scale, parallel_map(estimate, [everyone] if shared else [[k] for k in everyone])
