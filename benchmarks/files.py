@@ -83,9 +83,16 @@ def main(words):
             if any(word in name for word in words or [""]):
                 write(path := Path(folder, name))
                 ours = median_seconds(functools.partial(mercer.io.read, path))[0]
-                times = {peer: median_seconds(functools.partial(read, path))[0] for peer, read in peers.items()}
-                others = "  ".join(f"{peer} {time:.4f} s ({time / ours:.1f}x)" for peer, time in times.items())
-                print(f"{name:14} {path.stat().st_size / 1e6:6.1f} MB  Mercer {ours:.4f} s  {others}", flush=True)
+                times = {
+                    peer: median_seconds(functools.partial(read, path))[0] for peer, read in peers.items()
+                }
+                others = "  ".join(
+                    f"{peer} {time:.4f} s ({time / ours:.1f}x)" for peer, time in times.items()
+                )
+                print(
+                    f"{name:14} {path.stat().st_size / 1e6:6.1f} MB  Mercer {ours:.4f} s  {others}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

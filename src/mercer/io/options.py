@@ -6,14 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mercer.io.errors import choose, ReadError, Fix
+from mercer.io.errors import Fix, ReadError, choose
 
 CHOICES = {
     "format": ["table", "libsvm", "arff", "xlsx", "parquet", "mat", "hdf5", "npy", "npz", "idx"],
     "samples": ["rows", "columns"],
     "image_order": ["rows", "columns"],
     "decimal": ["point", "comma"],
-    "dates": ["day-first", "month-first"],
+    "dates": ["day-first", "month-first", "year-first"],
     "case": ["ignore", "keep"],
 }
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -45,8 +45,8 @@ class ReadOptions:
         One character, ``"tab"``, or ``"space"`` for any run of white space.
     decimal : {"point", "comma"}
         The decimal mark. The other mark may then group thousands.
-    dates : {"day-first", "month-first"}
-        How to read 01/02/2024.
+    dates : {"day-first", "month-first", "year-first"}
+        How to read 01/02/2024 or 01-02-03.
     case : {"ignore", "keep"}
         Whether values that differ only in letter case are one category.
     missing : str or list of str

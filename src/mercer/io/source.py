@@ -1,11 +1,16 @@
 """A file to read, with all that the caller said about it."""
 
+import functools
 import importlib
 import io
-from collections.abc import Iterator
+import math
+import re
+import threading
+import zipfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -13,9 +18,12 @@ from mercer.io.dataset import Layout
 from mercer.io.errors import ReadError
 from mercer.io.limits import MAX_LINE_LENGTH, check_memory
 from mercer.io.options import ReadOptions
+from mercer.threads import check_cancelled, parallel_map, thread_count
+
+Parsed = TypeVar("Parsed")
 
 _COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-_BLOCK_LENGTH = 16 << 20
+BLOCK_LENGTH = 2 << 20
 _MEMORY_PER_CHARACTER = 4
 
 
@@ -34,36 +42,72 @@ class Source:
     def size(self) -> int:
         return self.path.stat().st_size
 
+    @functools.cached_property
+    def _zipped(self) -> str | None:
+        """The name of the file in a zip archive that holds just one."""
+        if self.path.suffix.lower() != ".zip" or not self.path.is_file():
+            return None
+        with zipfile.ZipFile(self.path) as archive:
+            names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX)|/$", name)]
+        return names[0] if len(names) == 1 else None
+
     @property
     def compressed(self) -> bool:
-        return self.path.suffix.lower() in _COMPRESSORS
+        return self.path.suffix.lower() in _COMPRESSORS or bool(self._zipped)
 
     @property
     def suffix(self) -> str:
         """The file's extension, before that of any compression."""
-        return (self.path.with_suffix("") if self.compressed else self.path).suffix.lower()
+        return Path(self._zipped or (self.path.stem if self.compressed else self.path.name)).suffix.lower()
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
             self.notes.append(sentence)
 
     def binary(self) -> IO[bytes]:
+        if self._zipped:
+            with zipfile.ZipFile(self.path) as archive:
+                return archive.open(self._zipped)
         module = _COMPRESSORS.get(self.path.suffix.lower(), "io")
         return importlib.import_module(module).open(self.path, "rb")
 
     def text(self) -> IO[str]:
         return io.TextIOWrapper(self.binary(), self.options.encoding or "utf-8-sig")
 
-    def blocks(self, stream: IO[str]) -> Iterator[str]:
+    def blocks(self, stream: IO[str], block_length: int = BLOCK_LENGTH) -> Iterator[str]:
         """The rest of the text, in runs of whole lines."""
         length = 0
-        while block := stream.read(self.chunk_bytes or _BLOCK_LENGTH):
+        while block := stream.read(min(self.chunk_bytes or block_length, block_length)):
             block += next(lines(stream), "")
             length = len(block) + (0 if self.chunk_bytes else length)
             check_memory(
                 _MEMORY_PER_CHARACTER * length, "The text is too large to read whole: its first part"
             )
             yield block
+
+    def pieces(self, parse: Callable[[str], Parsed], blocks: Iterator[str]) -> Iterator[list[Parsed]]:
+        """The parsed blocks of each piece. The threads take turns to read, so one parses while another reads."""
+        lock = threading.Lock()
+        parsed: list[Any] = []
+        length = 0
+
+        def work(_: int) -> None:
+            nonlocal length
+            while True:
+                with lock:
+                    check_cancelled()
+                    if length >= (self.chunk_bytes or math.inf) or not (block := next(blocks, "")):
+                        return
+                    length, position = length + len(block), len(parsed)
+                    parsed.append(None)
+                parsed[position] = parse(block)
+
+        while True:
+            parsed, length = [], 0
+            parallel_map(work, range(thread_count()))
+            if not parsed:
+                return
+            yield parsed
 
 
 def lines(stream: IO[str]) -> Iterator[str]:

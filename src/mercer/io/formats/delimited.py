@@ -1,29 +1,31 @@
 """Text tables, with fields between separators or white space. Arrow does the splitting."""
 
 import csv
+import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError
-from mercer.io.source import Source, lines
+from mercer.io.source import BLOCK_LENGTH, Source, lines
 from mercer.io.tables.header import HEAD_ROWS, Heading, Row, find_heading
-from mercer.io.tables.spelling import is_value
+from mercer.io.tables.spelling import NUMBER, is_value
 from mercer.io.tables.table import Table, is_blank, table_datasets
-from mercer.threads import parallel_map
 
 # A comma may be part of a number and a space part of anything, so the earlier separator wins a tie.
 _SEPARATORS = "\t;,|"
 _HEAD_LENGTH = 1 << 17
 _FEWEST_HEAD_LINES = 12
 _LONGEST_CELL_LINES = 1_000
+_POINTED = re.compile(r"[-+]?\d*\.\d+")
 _TWO_NUMBERS = re.compile(r"[-+.\deE]*\d +[-+.\deE]*\d( .*)?")
 
 
@@ -38,8 +40,15 @@ def datasets(source: Source) -> Iterator[Dataset]:
     if told := re.fullmatch(r'"?sep=(.)"?\n', head[0] if head else ""):
         head[0] = "\n"
     separator = source.options.separator or (told[1] if told else _separator(head))
-    heading = find_heading(list(_rows(head, separator)), source)
-    return table_datasets(_Body(source, separator, heading).tables(), source)
+    heading = find_heading(rows := list(_rows(head, separator)), source)
+    tables = _Body(source, separator, heading).tables()
+    return table_datasets(tables, source, doubt_points=separator == ";" and _points_may_group(rows))
+
+
+def _points_may_group(rows: list[Row]) -> bool:
+    """Whether every number with a point is like 1.500, which among semicolons is often fifteen hundred."""
+    pointed = [cell for row in rows for cell in row.cells if _POINTED.fullmatch(cell)]
+    return bool(pointed) and all(re.match(NUMBER["comma"], cell) for cell in pointed)
 
 
 def _head(stream: IO[str]) -> list[str]:
@@ -55,7 +64,7 @@ def _head(stream: IO[str]) -> list[str]:
 def _rest_of_cell(text: str, stream: IO[str]) -> list[str]:
     """The lines that close a quoted cell which is open at the end of ``text``."""
     rest: list[str] = []
-    if text.count('"') % 2:
+    if '"' in text and text.count('"') % 2:
         for line in itertools.islice(lines(stream), _LONGEST_CELL_LINES):
             rest.append(line)
             if line.count('"') % 2:
@@ -117,26 +126,24 @@ class _Body:
     heading: Heading
 
     def tables(self) -> Iterator[Table]:
-        pieces = map(self._split, self._blocks())
-        if not self.source.chunk_bytes:
-            pieces = iter([pa.concat_tables(parallel_map(self._split, self._blocks()))])  # type: ignore[assignment]
-        for piece in pieces:
-            yield Table(self.heading.names, piece.columns, self._row_number, by_hand=True)
+        for piece in self.source.pieces(self._split, self._blocks()):
+            yield Table(self.heading.names, pa.concat_tables(piece).columns, self._row_number, by_hand=True)
 
     def _blocks(self) -> Iterator[str]:
         with self.source.text() as stream:
             for _ in range(self.heading.first_row - 1):
                 stream.readline()
-            for block in self.source.blocks(stream):
+            # Each block has a cost for each column, so a wide table takes longer ones.
+            for block in self.source.blocks(stream, max(BLOCK_LENGTH, 2048 * self.heading.width)):
                 yield block + "".join(_rest_of_cell(block, stream))
 
     def _split(self, text: str) -> Any:
         block, mark = text.encode(), re.escape(self.separator.encode())
         if self.separator == " ":
-            block = b"\n".join(b" ".join(line.split()) for line in block.splitlines())
-        elif b'"' in block and b' "' in block:
-            block = re.sub(b"(^|" + mark + b') +"', rb'\1"', block, flags=re.MULTILINE)
-        if b'"' in block and block.count(b'"') % 2:
+            block = _single_spaced(block)
+        elif b'"' in block and self.separator.encode() + b" " in block and b' "' in block:
+            block = re.sub(b"(?m)(^|" + mark + b') *("(?:[^"]|"")*+")', rb"\1\2", block)
+        if b'"' in block and block.count(b'"') % 2 and self._has_open_quote(text):
             self._check_rows(strict=True)
         try:
             table = self._parse(block)
@@ -147,6 +154,13 @@ class _Body:
                 self._check_rows(strict=False)
                 raise
         return _without_blank_rows(table)
+
+    def _has_open_quote(self, text: str) -> bool:
+        """Arrow would take all that follows one for a single cell. A quote for inches does no harm."""
+        try:
+            return not sum(1 for _ in _rows(io.StringIO(text), self.separator, strict=True))
+        except ReadError:
+            return True
 
     def _parse(self, block: bytes) -> Any:
         names = [str(position) for position in range(self.heading.width)]
@@ -172,7 +186,7 @@ class _Body:
                 name = {" ": "white space", "\t": "tabs"}.get(self.separator, repr(self.separator))
                 other = "space" if self.separator == "\t" else ";" if self.separator == "," else ","
                 raise ReadError(
-                    f"Row {row.number} has {len(row.cells):,} fields where the table has {self.heading.width:,}, "
+                    f"Row {row.number} has {len(row.cells):,} field{'s' * (len(row.cells) > 1)} where the table has {self.heading.width:,}, "
                     f"split at {name}.",
                     *(
                         []
@@ -180,6 +194,13 @@ class _Body:
                         else [Fix("separator", other, "or the like if that is wrong")]
                     ),
                 )
+
+
+def _single_spaced(block: bytes) -> bytes:
+    """One space between fields, and none at either end of a line."""
+    text = np.frombuffer(b"\n" + block.replace(b"\t", b" ") + b"\n", np.uint8)
+    text = np.compress((text[:-1] != ord(" ")) | (text[1:] > ord(" ")), text)
+    return text.tobytes().replace(b"\n ", b"\n")
 
 
 def _without_blank_rows(table: Any) -> Any:

@@ -42,9 +42,7 @@ _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "tes
 def datasets(source: Source) -> Iterator[Dataset]:
     files = dict(sorted(_files(source), key=lambda file: _natural_order(file[0])))
     if not files:
-        raise ReadError(
-            "There are no image files here. A table in a folder or archive must be named, or unpacked."
-        )
+        raise ReadError("There are no image files here. To read a table, give the path of its own file.")
     # The folders that every image shares say nothing of its class.
     depth = len(os.path.commonprefix([name.parts[:-1] for name in files]))
     trained = (source.like or {}).get("target")
@@ -89,9 +87,9 @@ def _files(source: Source) -> Iterator[tuple[PurePosixPath, Path | bytes]]:
             for file in (Path(folder, name) for name in names):
                 if _is_image(name := PurePosixPath(file.relative_to(path).as_posix())):
                     yield name, file
-    elif source.suffix in _SUFFIXES:
+    elif path.suffix.lower() in _SUFFIXES:
         yield PurePosixPath(path.name), path
-    elif source.suffix == ".zip":
+    elif path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if _is_image(PurePosixPath(member.filename))]
             check_memory(2 * sum(member.file_size for member in members), "The archive is too large: it")
@@ -138,7 +136,7 @@ def _dataset(
     if any(folders.values()):
         data.target = np.array([path[0] if path else None for path in folders.values()], object)
         data.target_name = "folder"
-        
+
     elif source.labelled and source.labels is None and like is source.like:
         raise ReadError(
             "The images need a folder for each class.", Fix("labels", "FILE", "to take classes from a file")
@@ -149,16 +147,13 @@ def _dataset(
 def _pixels(
     name: PurePosixPath, file: Any, shape: tuple[int, ...] | None, colour: bool | None = None
 ) -> np.ndarray:
+    """An image, resized to ``shape``. Unless ``colour`` decides, it is in colour only if it has some."""
     try:
         with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_DECODERS) as opened:
             if opened.width * opened.height > _MAX_PIXELS:
                 raise Image.DecompressionBombError
-            ImageOps.exif_transpose(opened, in_place=True)
-            image: Image.Image = opened
-            if image.mode in _DEEP_MODES:
-                image = image.convert("F")
-            elif image.mode != "L" or colour:
-                image = image.convert("L" if colour is False or image.mode in ("1", "LA") else "RGB")
+            has_frames = opened.format in ("GIF", "TIFF") and getattr(opened, "is_animated", False)
+            image = _flattened(opened, colour)
             if shape and image.size != (shape[1], shape[0]):
                 image = image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
             pixels = np.asarray(image)
@@ -166,5 +161,17 @@ def _pixels(
         raise ReadError(f"{name} is too large: the limit is {_MAX_PIXELS:,} pixels.") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise ReadError(f"{name} is damaged or is no image.") from error
+    if has_frames:
+        raise ReadError(f"{name} holds several frames. Save them as separate images, or as a video.")
     is_grey = pixels.ndim == 3 and not colour and (pixels == pixels[..., :1]).all()
     return pixels[..., 0] if is_grey else pixels
+
+
+def _flattened(image: Image.Image, colour: bool | None) -> Image.Image:
+    """As a viewer shows it: upright, and on white where it is transparent."""
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode in _DEEP_MODES:
+        return image.convert("F")
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB" if colour or (colour is None and image.mode not in ("1", "L")) else "L")

@@ -15,7 +15,6 @@ from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import ReadError, quoted
 from mercer.io.limits import MAX_SPARSE_FEATURES, check_width
 from mercer.io.source import Source, lines
-from mercer.threads import parallel_map
 
 _IGNORED = re.compile(r"#.*| qid:\d+")
 
@@ -29,16 +28,11 @@ class _Rows(NamedTuple):
 
 def datasets(source: Source) -> Iterator[Dataset]:
     with source.text() as stream:
-        blocks = source.blocks(stream)
-        for group in ([block] for block in blocks) if source.chunk_bytes else [list(blocks)]:
-            try:
-                data = _dataset(
-                    _Rows(*map(np.concatenate, zip(*parallel_map(_parse, group or [""]), strict=True))),
-                    source,
-                )
-            except _Malformed:
-                _explain(source)
-            yield data
+        try:
+            for piece in source.pieces(_parse, source.blocks(stream)):
+                yield _dataset(_Rows(*map(np.concatenate, zip(*piece, strict=True))), source)
+        except _Malformed:
+            _explain(source)
 
 
 class _Malformed(Exception):

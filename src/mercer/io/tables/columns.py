@@ -1,5 +1,7 @@
 """Give each column of a table its kind (number, date or text) and its values."""
 
+import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,7 +17,7 @@ from mercer.io.tables.dates import are_dates, read_dates
 from mercer.io.tables.numbers import Figures, plain_numbers
 from mercer.threads import parallel_map
 
-_CELLS_WORTH_THREADS = 10_000
+_CELLS_PER_TASK = 100_000
 
 
 class Column(NamedTuple):
@@ -24,11 +26,18 @@ class Column(NamedTuple):
     levels: list[str] = []
 
 
+def column_groups(n_columns: int, n_rows: int) -> list[slice]:
+    """Runs of columns that are each worth a thread's while."""
+    step = max(1, _CELLS_PER_TASK // n_rows)
+    return [slice(start, start + step) for start in range(0, n_columns, step)]
+
+
 class ColumnReader:
     """Reads the pieces of one file, and remembers the conventions that they have shown."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, doubt_points: bool) -> None:
         self.source = source
+        self.doubt_points = doubt_points or (source.like or {}).get("decimal") == "comma"
         self.missing = list(source.options.missing)
         self.shown: dict[str, str] = {}
         if order := source.options.dates or (source.like or {}).get("dates"):
@@ -41,66 +50,64 @@ class ColumnReader:
     ) -> dict[str, Column]:
         """Type Arrow columns. ``kinds`` has those already known, where "literal" is text to keep as written."""
         raw = {name: _simplified(name, column) for name, column in raw.items()}
-        numbers = self._plain(raw, kinds)
-        stamps = {
-            name
-            for name in raw
-            if pa.types.is_timestamp(raw[name].type) and kinds.get(name, "date") == "date"
+        cells = functools.cache(lambda name: Cells(name, raw[name], row_number))
+        done = {
+            name: Column("date", as_numpy(column))
+            for name, column in raw.items()
+            if pa.types.is_timestamp(column.type) and kinds.get(name, "date") == "date"
         }
-        done = {name: Column("date", as_numpy(raw[name])) for name in stamps}
-        cells = {
-            name: Cells(name, raw[name], row_number)
-            for name in raw
-            if name not in numbers and name not in done
+        candidates = {
+            name: raw[name] for name in raw if name not in done and kinds.get(name, "number") == "number"
         }
-        figures = {
-            name: Figures(cells[name], self.missing)
-            for name in cells
-            if kinds.get(name, "number") == "number"
-        }
+        for name, values in self._numbers(candidates, kinds, cells).items():
+            if (infinite := np.isinf(values)).any():
+                column = cells(name)
+                marked = np.arange(len(column.values)) == column.codes[infinite.argmax()]
+                raise ReadError(
+                    f"In column {name!r}, {column.place(marked)}, which is infinite.",
+                    Fix("missing", column.first(marked), "if it means no value"),
+                )
+            done[name] = Column("number", values)
+        done |= self._dates_and_text({name: cells(name) for name in raw if name not in done}, kinds)
+        return {name: done[name] for name in raw}
+
+    def _numbers(
+        self, raw: dict[str, Any], kinds: dict[str, str], cells: Callable[[str], Cells]
+    ) -> dict[str, np.ndarray]:
+        """The values of those columns that hold numbers."""
+        numbers = self._plain(raw)
+        figures = {name: Figures(cells(name), self.missing) for name in raw if name not in numbers}
         figures = {name: column for name, column in figures.items() if name in kinds or column.are_numbers()}
-        if any(column.has_comma() for column in figures.values()) or self._known_mark() == "comma":
+        mark: str | None = "point"
+        is_odd = any(column.has_comma() or column.own_mark() == "comma" for column in figures.values())
+        if is_odd or self.shown.get("decimal", self.doubt_points and "comma") == "comma":
             # Here 1.234 may be over a thousand, so what seemed plain gets a second look.
             for name in numbers:
                 if pa.types.is_string(raw[name].type) and pc.any(pc.match_substring(raw[name], ".")).as_py():
-                    figures[name] = Figures(Cells(name, raw[name], row_number), self.missing)
+                    figures[name] = Figures(cells(name), self.missing)
             mark = self._table_mark(figures)
-        else:
-            mark = "point"
-        numbers |= {name: column.read(mark, self.source) for name, column in figures.items()}
-        for name, values in numbers.items():
-            if np.isinf(values).any():
-                where = (column := Cells(name, raw[name], row_number)).codes[np.isinf(values).argmax()]
-                infinite = np.arange(len(column.values)) == where
-                raise ReadError(
-                    f"In column {name!r}, {column.place(infinite)}, which is infinite.",
-                    Fix("missing", column.first(infinite), "if it means no value"),
-                )
-            done[name] = Column("number", values)
-        done |= self._dates_and_text({name: cells[name] for name in cells if name not in done}, kinds)
-        return {name: done[name] for name in raw}
+        return numbers | {name: column.read(mark, self.source) for name, column in figures.items()}
 
-    def _plain(self, raw: dict[str, Any], kinds: dict[str, str]) -> dict[str, np.ndarray]:
-        names = [
-            name
-            for name in raw
-            if kinds.get(name, "number") == "number" and not pa.types.is_timestamp(raw[name].type)
-        ]
-        is_long = bool(names) and len(raw[names[0]]) > _CELLS_WORTH_THREADS
-        tried = (parallel_map if is_long else map)(lambda name: plain_numbers(raw[name], self.missing), names)
+    def _plain(self, raw: dict[str, Any]) -> dict[str, np.ndarray]:
+        names = [name for name in raw if not pa.types.is_timestamp(raw[name].type)]
+        columns = [raw[name] for name in names]
+        groups = column_groups(len(columns), len(columns[0])) if columns else []
+        tried = itertools.chain(
+            *parallel_map(lambda group: plain_numbers(columns[group], self.missing), groups)
+        )
         return {name: values for name, values in zip(names, tried, strict=True) if values is not None}
 
-    def _known_mark(self) -> str | None:
-        return self.shown.get("decimal") or (self.source.like or {}).get("decimal")
-
     def _table_mark(self, figures: dict[str, Figures]) -> str | None:
+        """The decimal mark for columns that do not show their own."""
         marks = {mark for column in figures.values() if (mark := column.own_mark())}
         if len(marks) == 1 and not self.source.options.decimal:
             self.shown["decimal"] = marks.pop()
             if self.shown["decimal"] == "comma":
-                self.source.note("Read commas in numbers as decimal marks.")
-        has_comma = any(column.has_comma() for column in figures.values())
-        return self._known_mark() if has_comma or "decimal" in self.shown else None
+                self.source.note("Read commas in numbers as decimal marks, and points as parting thousands.")
+        trained = (self.source.like or {}).get("decimal")
+        if trained == "comma" and not any(column.has_comma() for column in figures.values()):
+            trained = None  # With no comma at all, this file may well come from another program.
+        return self.shown.get("decimal", trained)
 
     def _dates_and_text(self, cells: dict[str, Cells], kinds: dict[str, str]) -> dict[str, Column]:
         done = {}

@@ -14,6 +14,7 @@ from mercer.io.tables.cells import Cells, matching
 from mercer.io.tables.spelling import DATE, MISSING_NUMBER, YEAR_LAST
 
 _PARTS = r"^(\d{1,2})[-/.](\d{1,2})[-/.]"
+_SHORT_ISO = r"^(\d\d)-(\d\d)-(\d\d)\b"
 _TO_YEAR_FIRST = {"day-first": r"\3-\2-\1", "month-first": r"\3-\1-\2"}
 _SLOW_PARSES = 10_000
 
@@ -33,7 +34,12 @@ def read_dates(cells: Cells, source: Source, shown: dict[str, str]) -> np.ndarra
     elif source.options.dates:
         dates = _parse(_year_first(values, source.options.dates))
     else:
-        readings = {order: _parse(_year_first(values, order)) for order in _TO_YEAR_FIRST}
+        orders = [
+            "day-first",
+            "month-first",
+            *(["year-first"] if matching(cells.values, _SHORT_ISO).any() else []),
+        ]
+        readings = {order: _parse(_year_first(values, order)) for order in orders}
         dates = readings[_order(cells, readings, shown, source)]
     if (stray := present & np.isnat(dates)).any():
         fixes = [Fix("missing", cells.first(stray), "if it means no value")]
@@ -44,24 +50,29 @@ def read_dates(cells: Cells, source: Source, shown: dict[str, str]) -> np.ndarra
 
 def _order(cells: Cells, readings: dict[str, np.ndarray], shown: dict[str, str], source: Source) -> str:
     failures = {order: np.isnat(dates).sum() for order, dates in readings.items()}
-    if failures["day-first"] != failures["month-first"]:
-        shown["dates"] = min(failures, key=failures.__getitem__)
-        return shown["dates"]
-    differ = readings["day-first"].view(np.int64) != readings["month-first"].view(np.int64)
-    # No country writes the month first with full stops.
+    orders = [order for order in readings if failures[order] == min(failures.values())]
+    if len(orders) == 1:
+        shown["dates"] = orders[0]
+        return orders[0]
+    differ = np.any(
+        [readings[order].view(np.int64) != readings[orders[0]].view(np.int64) for order in orders], axis=0
+    )
+    # With full stops, the day comes first.
     if not (differ & ~matching(cells.values, r"^\d+\.")).any():
-        return "day-first"
-    if "dates" not in shown:
+        return orders[0]
+    if shown.get("dates") not in orders:
+        starts = " or the ".join(order.removesuffix("-first") for order in orders)
         raise ReadError(
-            f"In column {cells.name!r}, {cells.place(differ)}, which may start with the day or the month.",
-            Fix("dates", "day-first"),
-            Fix("dates", "month-first"),
+            f"In column {cells.name!r}, {cells.place(differ)}, which may start with the {starts}.",
+            *(Fix("dates", order) for order in orders),
         )
     source.note(f"Read the dates in column {cells.name!r} {shown['dates']}, like the others.")
     return shown["dates"]
 
 
 def _year_first(values: Any, order: str) -> Any:
+    if order == "year-first":
+        values, order = pc.replace_substring_regex(values, _SHORT_ISO, r"\3/\2/\1"), "day-first"
     # Years of two digits are 1969 to 2068, as in POSIX.
     values = pc.replace_substring_regex(values, _PARTS + r"(69|[7-9]\d)\b", r"\1/\2/19\3")
     values = pc.replace_substring_regex(values, _PARTS + r"(\d\d)\b", r"\1/\2/20\3")

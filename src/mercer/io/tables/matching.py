@@ -60,8 +60,12 @@ def find_target(columns: dict[str, Column], empty: list[str], ends_empty: bool, 
             return None
     elif len(names) == 1 and not source.labelled:
         return None
+    elif source.like:
+        pass  # The table has one column more than the model needs.
     elif ends_empty or any(pattern.fullmatch(folded(name)) for pattern in _TARGET_NAMES for name in empty):
-        raise choose(f"The target is not evident, since there are no values in {listing(empty)}.", "target", names)
+        raise choose(
+            f"The target is not evident, since there are no values in {listing(empty)}.", "target", names
+        )
     elif doubt := _doubt(last):
         raise choose(
             f"The last column, {names[-1]!r}, {doubt}, so it is unlikely to be the target.", "target", names

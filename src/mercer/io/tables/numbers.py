@@ -14,8 +14,16 @@ from mercer.io.tables.spelling import CURRENCY, GROUPING, MISSING_NUMBER, MISSIN
 _FEW = 10
 
 
-def plain_numbers(column: Any, missing: list[str]) -> np.ndarray | None:
-    """The quick way: a column of nothing but ordinary numbers and gaps, or None."""
+def plain_numbers(columns: list[Any], missing: list[str]) -> list[np.ndarray | None]:
+    """The quick way: each column's values if it has nothing but ordinary numbers and gaps, or else None."""
+    if len(columns) > _FEW and len({column.type for column in columns}) == 1:
+        joined = _plain(pa.chunked_array([chunk for column in columns for chunk in column.chunks]), missing)
+        if joined is not None:
+            return list(joined.reshape(len(columns), -1))
+    return [_plain(column, missing) for column in columns]
+
+
+def _plain(column: Any, missing: list[str]) -> np.ndarray | None:
     if not missing and (numbers := _cast(column)) is not None:
         return numbers
     if not pa.types.is_string(column.type):

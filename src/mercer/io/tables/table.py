@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import ReadError, choose, listing
 from mercer.io.source import Source
-from mercer.io.tables.columns import Column, ColumnReader
+from mercer.io.tables.columns import Column, ColumnReader, column_groups
 from mercer.io.tables.matching import column_called, distinct_names, find_target, match_training
+from mercer.threads import parallel_map
 
 _TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
 _NO_VALUE = {"number": np.nan, "date": np.datetime64("NaT", "us"), "text": None}
@@ -33,9 +34,9 @@ class Table:
     by_hand: bool = False  # whether there may be a row of totals
 
 
-def table_datasets(tables: Iterable[Table], source: Source) -> Iterator[Dataset]:
+def table_datasets(tables: Iterable[Table], source: Source, doubt_points: bool = False) -> Iterator[Dataset]:
     """A dataset for each of the consecutive pieces of one table."""
-    reader = ColumnReader(source)
+    reader = ColumnReader(source, doubt_points)
     done = 0
     for table in tables:
         table.columns = [
@@ -57,7 +58,8 @@ def is_blank(column: Any) -> Any:
 
 
 def _is_empty(column: Any) -> bool:
-    return all(pc.all(is_blank(part)).as_py() for part in (column[:1], column))
+    first = column[0].as_py() if pa.types.is_string(column.type) else ""
+    return not (first or "").strip() and pc.all(is_blank(column)).as_py()
 
 
 def _ends_with_totals(table: Table, source: Source) -> bool:
@@ -162,7 +164,13 @@ class _Piece:
 def _assemble(columns: dict[str, Column], target: str | None, layout: Layout) -> Dataset:
     features = {name: column.values for name, column in columns.items() if name != target}
     if features and all(columns[name].kind == "number" for name in features):
-        frame = pd.DataFrame(np.stack(list(features.values())).T, columns=list(features), copy=False)
+        frame = pd.DataFrame(_matrix(list(features.values())), columns=list(features), copy=False)
     else:
         frame = pd.DataFrame(features, index=pd.RangeIndex(len(next(iter(columns.values())).values)))
     return Dataset(frame, np.array(columns[target].values) if target else None, target, layout=layout)
+
+
+def _matrix(columns: list[np.ndarray]) -> np.ndarray:
+    stack = np.empty((len(columns), len(columns[0])))
+    parallel_map(lambda group: np.stack(columns[group], out=stack[group]), column_groups(*stack.shape))
+    return stack.T
