@@ -1,6 +1,6 @@
 """k-means against its peers, from the same start and for the same number of iterations.
 
-python benchmarks/kmeans.py [CASE ...] [--only CONTENDER ...]
+python benchmarks/kmeans.py [CASE ...] [--seed N] [--only PEER ...]
 """
 
 import argparse
@@ -88,7 +88,7 @@ CONTENDERS = [
 ]
 
 
-def run(case, name, n_iter):
+def run(case, seed, name, n_iter):
     """Seconds, iterations, inertia and (for Mercer) the peak of extra memory as a multiple of the input."""
     from sklearn.metrics import pairwise_distances_argmin_min
 
@@ -97,7 +97,7 @@ def run(case, name, n_iter):
     if sp.issparse(X) and name.startswith(("aoclda", "faiss")):
         return None
     X = given = X if sp.issparse(X) else np.ascontiguousarray(X)
-    start = X[np.random.default_rng(0).choice(X.shape[0], k, replace=False)]
+    start = X[np.random.default_rng(seed).choice(X.shape[0], k, replace=False)]
     start = start.toarray() if sp.issparse(X) else start
     fit = functools.partial(fit_estimator, name)
     if name == "faiss":  # it has only float32, and is not charged for the conversion
@@ -116,15 +116,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES)[:3], help=", ".join(CASES))
     parser.add_argument("--only", nargs="*", default=CONTENDERS[1:], help="the peers to time")
+    parser.add_argument("--seed", type=int, default=0, help="picks the rows to start from")
     arguments = parser.parse_args()
     ratios = []
     for case in arguments.cases:
-        ours, n_iter, inertia, memory = in_own_process(run, case, "mercer", MAX_ITER)
+        ours, n_iter, inertia, memory = in_own_process(run, case, arguments.seed, "mercer", MAX_ITER)
         print(f"{case}\n  {'mercer':14}{ours:9.4f} s {n_iter:4} iterations, inertia {inertia:.9g}")
         print(f"  (memory beyond the input: {memory:.2f}x its size)")
         times = []
         for name in arguments.only:
-            if result := in_own_process(run, case, name, n_iter):
+            if result := in_own_process(run, case, arguments.seed, name, n_iter):
                 seconds, done, inertia, _ = result
                 times.append(seconds)
                 print(f"  {name:14}{seconds:9.4f} s {done:4} iterations, inertia {inertia:.9g}", flush=True)

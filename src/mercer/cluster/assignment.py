@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer import simd
+from mercer.cluster.intrinsics import square_roots
 from mercer.cluster.rows import Centres, Rows, distance, in_ranges
 from mercer.cluster.screen import (
     BATCH,
     FAR,
     LANES,
+    UNDERFLOW,
     Panel,
     Screen,
     bracket_width,
@@ -26,7 +28,6 @@ from mercer.cluster.screen import (
 from mercer.jit import inlined, jit
 
 _ROUNDING = 2.0**-21  # covers a few float32 operations
-_LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
 
 class _Bounds(NamedTuple):
@@ -61,6 +62,7 @@ class Assignment:
         n_vectors = -(-n_centres // LANES)
         # More bands prune better, until reading a row's bounds costs as much as reading the row.
         band_size = n_vectors if once else -(-n_vectors // max(1, int(screen.mean_length) // 8))
+        band_size = min(band_size, simd.TAG_LIMIT // LANES)
         n_bands = -(-n_vectors // band_size)
         self.rows, self.screen, self.centres = rows, screen, centres
         self.panel = make_panel(n_vectors, rows.n_features)
@@ -160,11 +162,6 @@ def _assign(
 
 
 @inlined
-def _least(vector: Any) -> float:
-    return -simd.largest(vector * -1)
-
-
-@inlined
 def _shortfall(bounds: _Bounds, row: int, band: int) -> Any:
     """A band's lower bounds, negated."""
     return simd.load(bounds.drift, band * LANES) - simd.load(
@@ -172,7 +169,7 @@ def _shortfall(bounds: _Bounds, row: int, band: int) -> Any:
     )
 
 
-@jit(_nrt=False)
+@jit(_nrt=False, no_cpython_wrapper=True)
 def _collect(row: int, end: int, bounds: _Bounds, has_bounds: bool, batch: _Batch) -> tuple[int, int]:
     """Fill the batch with rows whose bounds do not prove their label. Return the next row and the count."""
     count = 0
@@ -190,7 +187,7 @@ def _collect(row: int, end: int, bounds: _Bounds, has_bounds: bool, batch: _Batc
     return row, count
 
 
-@jit(_nrt=False)
+@jit(_nrt=False, no_cpython_wrapper=True)
 def _search(
     count: int, screen: Screen, panel: Panel, bounds: _Bounds, has_bounds: bool, batch: _Batch
 ) -> int:
@@ -219,32 +216,33 @@ def _search(
             compute_floors(screen, rows[:size], panel, vector, batch.floors, places)
         n_vectors += size * (stop - first)
         for at in range(size):
-            position = positions[at]
-            batch.seen[position, band] = True
-            floor, slot = _lowest(batch.floors, positions[at] * n_slots, first, stop)
-            if floor < batch.best[position]:
-                batch.best[position], batch.best_slot[position] = floor, slot
-                batch.reach[position] = _reach(floor + bracket_width(screen, rows[at], panel, slot))
+            places[at] = _lowest(batch.floors, positions[at] * n_slots, first, stop)
+        for at in range(size):
+            held, slot = np.uintp(positions[at]), places[at]
+            batch.seen[held, np.uintp(band)] = True
+            floor = simd.item(batch.floors, positions[at] * n_slots + slot)
+            if floor < batch.best[held]:
+                batch.best[held], batch.best_slot[held] = floor, slot
+                batch.reach[held] = _reach(floor + bracket_width(screen, rows[at], panel, slot))
     return n_vectors
 
 
 @inlined
 def _reach(squared: float) -> float:
-    return np.sqrt(squared) * (1 + _ROUNDING)
+    return np.sqrt(np.float32(squared)) * (1 + _ROUNDING)
 
 
 @inlined
-def _lowest(floors: np.ndarray, offset: int, first: int, stop: int) -> tuple[float, int]:
-    """The least floor in a range of vectors, and its slot."""
-    lowest, where = simd.load(floors, offset + first * LANES), simd.spread(floors, first * LANES)
-    for vector in range(first + 1, stop):
-        values = simd.load(floors, offset + vector * LANES)
-        where, lowest = simd.where_less(values, lowest, vector * LANES, where), simd.minimum(values, lowest)
-    floor = _least(lowest)
-    return floor, int(simd.largest(simd.where_less(floor, lowest, -1, where + simd.load(_LANE_NUMBERS, 0))))
+def _lowest(floors: np.ndarray, offset: int, first: int, stop: int) -> int:
+    """The slot of the least floor in a range of vectors, or of a near tie, which `_settle` then sorts out."""
+    offset += first * LANES
+    best = simd.tagged(simd.load(floors, offset) * -1, 0)
+    for at in range(LANES, (stop - first) * LANES, LANES):
+        best = simd.maximum(simd.tagged(simd.load(floors, offset + at) * -1, at), best)
+    return first * LANES + simd.tag_of(simd.largest(best))
 
 
-@jit(_nrt=False)
+@jit(_nrt=False, no_cpython_wrapper=True)
 def _settle(
     count: int, rows: Rows, screen: Screen, centres: Centres, panel: Panel, bounds: _Bounds, batch: _Batch
 ) -> None:
@@ -266,7 +264,7 @@ def _settle(
                     exact = distance(rows, row, centres, centre)
                     if exact < least:
                         nearest, least = centre, exact
-            slot, reach = bounds.slot_of[nearest], _reach(least) * screen.scale
+            slot, reach = bounds.slot_of[nearest], _reach(least * screen.scale**2 + UNDERFLOW)
             floors[slot] = FAR
             _renew_lower_bounds(position, n_slots, bounds, batch)
         centre = simd.item(bounds.centre_of, slot)
@@ -286,10 +284,6 @@ def _renew_lower_bounds(position: int, n_slots: int, bounds: _Bounds, batch: _Ba
                 lowest = simd.minimum(simd.load(batch.floors, position * n_slots + slot), lowest)
             overall = simd.minimum(lowest, overall)
             at = (batch.rows[position] * n_bands + band) * LANES
-            simd.store(bounds.lower, at, lowest)
-            lower = bounds.lower[np.uintp(batch.rows[position]), band]
-            for lane in range(LANES):
-                lower[lane] = np.sqrt(lower[lane])
-            renewed = simd.load(bounds.lower, at) + simd.load(bounds.drift, band * LANES)
+            renewed = square_roots(lowest) + simd.load(bounds.drift, band * LANES)
             simd.store(bounds.lower, at, renewed * (1 - _ROUNDING))
-    return _least(overall)
+    return -simd.largest(overall * -1)

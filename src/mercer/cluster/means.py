@@ -1,6 +1,8 @@
 """The clusters' weighted means, kept up to date from the rows that change cluster.
 
 Each sum is held in two floats, so a row that leaves takes out just what it brought, however large it was.
+The rows are cut into *parts* with sums of their own. Threads share out the parts, whose number depends on
+the data alone.
 """
 
 from typing import NamedTuple
@@ -8,60 +10,89 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer import simd
-from mercer.cluster.rows import Centres, Rows, add_exactly, in_ranges, measure
+from mercer.cluster.rows import Centres, Rows, add_exactly, in_ranges, measure, request, squared_gap
 from mercer.jit import inlined, jit
+
+_BLOCK = 2048  # rows searched for changes at a time
 
 
 class _Sums(NamedTuple):
-    high: np.ndarray  # (n_clusters, n_features + 1), with the weight last
+    high: np.ndarray  # (n_parts, n_clusters, n_features + 1), with the weight last
     low: np.ndarray
-    sizes: np.ndarray  # in rows of positive weight
-    changed: np.ndarray
+    sizes: np.ndarray  # (n_parts, n_clusters), in rows of positive weight
+    changed: np.ndarray  # (n_parts, n_clusters)
     counted: np.ndarray  # the cluster that each row is counted in, or −1
 
 
 class Means:
-    """The sums and sizes of the clusters."""
+    """The sums of the clusters, and their ``sizes``."""
 
     def __init__(self, rows: Rows, weights: np.ndarray, n_clusters: int) -> None:
-        self.rows, self.weights = rows, weights
-        high, low = np.zeros((2, n_clusters, rows.n_features + 1))
-        self.sizes = np.zeros(n_clusters, np.int64)
-        self.sums = _Sums(
-            high, low, self.sizes, np.zeros(n_clusters, bool), np.full(rows.n_rows, -1, np.int32)
-        )
+        self.rows, self.weights, self._expected_moves = rows, weights, rows.n_rows
+        n_parts = min(max(len(rows.values) // (256 * n_clusters * rows.n_features), 1), 16)
+        high, low = np.zeros((2, n_parts, n_clusters, rows.n_features + 1))
+        sizes = np.zeros((n_parts, n_clusters), np.int64)
+        self.sums = _Sums(high, low, sizes, sizes > 0, np.full(rows.n_rows, -1, np.int32))
 
     def count(self, labels: np.ndarray) -> None:
         """Bring the sums into line with the labels."""
-        (moved,) = (labels != self.sums.counted).nonzero()
-        cost = len(moved) * (20 + self.rows.mean_length)
-        # Threads share out the clusters, so each sum takes its rows in the same order for any thread count.
-        in_ranges(_transfer, len(self.sizes), cost, self.rows, self.weights, moved, labels, self.sums)
-        self.sums.counted[:] = labels
+        cost = self.rows.n_rows / 3 + self._expected_moves * (10 + self.rows.mean_length / 2)
+        state = self.rows, self.weights, labels, self.sums
+        self._expected_moves = sum(in_ranges(_transfer, len(self.sums.high), cost, *state)) // 2
+        self.sizes = self.sums.sizes.sum(axis=0)
 
     def overall(self) -> np.ndarray:
         """The mean of all rows."""
-        totals = self.sums.high.sum(axis=0)
+        totals = self.sums.high.sum(axis=(0, 1))
         return totals[:-1] / totals[-1]
 
     def move(self, centres: Centres) -> np.ndarray:
         """Put the centres on the means, in the data's precision, and return the distance that each went."""
         steps = np.zeros(len(self.sizes))
-        cost = int(np.count_nonzero(self.sums.changed)) * self.rows.n_features
-        in_ranges(_move, len(steps), cost, self.rows, self.sums, centres, steps)
+        in_ranges(
+            _move, len(steps), self.sums.high.size / 3, self.rows, self.sums, self.sizes, centres, steps
+        )
         return steps
 
 
-@jit(_nrt=False)
-def _transfer(
-    first: int, stop: int, rows: Rows, weights: np.ndarray, moved: np.ndarray, labels: np.ndarray, sums: _Sums
+@jit
+def _transfer(begin: int, end: int, rows: Rows, weights: np.ndarray, labels: np.ndarray, sums: _Sums) -> int:
+    """Bring a range of parts up to date, and count the rows that moved."""
+    moved, n_parts, total = np.empty(_BLOCK, np.int64), len(sums.high), 0
+    for part in range(begin, end):
+        stop = rows.n_rows * (part + 1) // n_parts
+        for first in range(rows.n_rows * part // n_parts, stop, _BLOCK):
+            count = 0
+            for row in range(first, min(first + _BLOCK, stop)):
+                if simd.item(labels, row) != simd.item(sums.counted, row):
+                    moved[count] = row
+                    count += 1
+            _transfer_rows(rows, moved, count, weights, labels, sums, part)
+            total += count
+    return total
+
+
+@jit(_nrt=False, no_cpython_wrapper=True)
+def _transfer_rows(
+    rows: Rows, moved: np.ndarray, count: int, weights: np.ndarray, labels: np.ndarray, sums: _Sums, part: int
 ) -> None:
-    for row in moved:
+    for position in range(count):
+        row = np.uintp(moved[position])
+        if not len(rows.starts):
+            ahead = moved[min(position + 2, count - 1)] * rows.n_features
+            request(rows.values, ahead, ahead + rows.n_features)
         for cluster, sign in ((sums.counted[row], -1), (labels[row], 1)):
-            if first <= cluster < stop and weights[row]:
-                _add_row(rows, row, sign * weights[row], sums.high[cluster], sums.low[cluster])
-                sums.sizes[cluster] += sign
-                sums.changed[cluster] = True
+            if cluster >= 0 and weights[row]:
+                _add_row(
+                    rows,
+                    moved[position],
+                    sign * weights[row],
+                    sums.high[part, cluster],
+                    sums.low[part, cluster],
+                )
+                sums.sizes[part, cluster] += sign
+                sums.changed[part, cluster] = True
+        sums.counted[row] = labels[row]
 
 
 @inlined
@@ -77,17 +108,28 @@ def _add_row(rows: Rows, row: int, weight: float, high: np.ndarray, low: np.ndar
             high[feature], low[feature] = add_exactly(high[feature], low[feature], weight * values[feature])
 
 
-@jit(_nrt=False)
-def _move(first: int, stop: int, rows: Rows, sums: _Sums, centres: Centres, steps: np.ndarray) -> None:
+@jit
+def _move(
+    first: int, stop: int, rows: Rows, sums: _Sums, sizes: np.ndarray, centres: Centres, steps: np.ndarray
+) -> None:
+    high, low = np.empty(rows.n_features + 1), np.empty(rows.n_features + 1)
     for cluster in range(first, stop):
-        if sums.changed[cluster] and sums.sizes[cluster]:
-            high, low, point = sums.high[cluster], sums.low[cluster], centres.points[cluster]
-            weight, squared = high[-1] + low[-1], 0.0
-            for feature in range(len(point)):
-                mean = rows.values.dtype.type((high[feature] + low[feature]) / weight)
-                squared += (mean - point[feature]) ** 2
-                point[feature] = mean
-            steps[cluster] = np.sqrt(squared)
-            if len(rows.starts):
-                measure(centres, cluster)
-        sums.changed[cluster] = False
+        changed = False
+        for part in range(len(sums.changed)):
+            changed |= sums.changed[part, cluster]
+            sums.changed[part, cluster] = False
+        if not (changed and sizes[cluster]):
+            continue
+        for at in range(len(high)):
+            high[at] = low[at] = 0
+        for part in range(len(sums.changed)):
+            more, rest = sums.high[part, cluster], sums.low[part, cluster]
+            for at in range(len(high)):
+                high[at], low[at] = add_exactly(high[at], low[at] + rest[at], more[at])
+        point, weight = centres.points[cluster], high[-1] + low[-1]
+        for feature in range(len(point)):
+            mean = rows.values.dtype.type((high[feature] + low[feature]) / weight)
+            high[feature], point[feature] = point[feature], mean
+        steps[cluster] = np.sqrt(squared_gap(point, high))
+        if len(rows.starts):
+            measure(centres, cluster)

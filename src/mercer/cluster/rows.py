@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from mercer.cluster.intrinsics import prefetch
 from mercer.jit import inlined, jit
 from mercer.kernels.points import canonical
 from mercer.threads import check_cancelled, parallel_map, thread_count
@@ -69,16 +70,24 @@ def take(rows: Rows, chosen: Any) -> np.ndarray:
 
 def in_ranges(sweep: Callable[..., Any], count: int, cost: float, *arguments: Any) -> list[Any]:
     """Call ``sweep(begin, end, *arguments)`` over ``range(count)``, on as many threads as the cost repays."""
-    n_tasks = int(cost / _SHORTEST_TASK)
+    n_tasks = min(count, int(cost / _SHORTEST_TASK))
     if n_tasks < 2:
         check_cancelled()
         return [sweep(0, count, *arguments)]
     n_threads = thread_count()
     balanced = n_threads * min(4, 1 + n_tasks // (8 * n_threads))
-    n_tasks = min(count, n_tasks, max(balanced, int(cost / _LONGEST_TASK)))
+    n_tasks = min(n_tasks, max(balanced, int(cost / _LONGEST_TASK)))
     return parallel_map(
         lambda task: sweep(count * task // n_tasks, count * (task + 1) // n_tasks, *arguments), range(n_tasks)
     )
+
+
+@inlined
+def request(array: np.ndarray, start: int, stop: int) -> None:
+    """Start loading a stretch that is needed soon: the hardware cannot foresee a jump to another row."""
+    step = 64 // array.itemsize
+    for at in range(start, min(stop, start + 32 * step), step):
+        prefetch(array, at)
 
 
 @inlined
@@ -103,7 +112,7 @@ def _measure_all(centres: Centres) -> None:
         measure(centres, centre)
 
 
-@jit(_nrt=False, fastmath={"reassoc"})
+@jit(_nrt=False, no_cpython_wrapper=True, fastmath={"reassoc"})
 def squared_gap(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for at in range(len(a)):

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer import simd
-from mercer.cluster.rows import Centres, Rows, in_ranges, require_finite, squared_gap, take
+from mercer.cluster.rows import Centres, Rows, in_ranges, request, require_finite, squared_gap, take
 from mercer.jit import inlined, jit
 
 LANES = simd.VECTOR_BYTES // 4
-BATCH = 128  # rows whose floors are computed together
+BATCH = 256  # rows whose floors are computed together
 FAR = 1e30  # the floor of a slot that holds no centre
-_UNDERFLOW = 1e-35
+UNDERFLOW = 1e-35
 _SAMPLE_ROWS = 31
 
 
@@ -116,8 +116,8 @@ def _fill(begin: int, end: int, rows: Rows, screen: Screen) -> None:
 def load_centre(screen: Screen, panel: Panel, slot: int, centres: Centres, centre: int) -> None:
     point, scale = centres.points[centre], screen.scale
     norm = squared_gap(point, screen.origin) * scale * scale
-    panel.floors[slot] = norm * (1 - screen.slack) - _UNDERFLOW
-    panel.errors[slot] = 2 * (norm * screen.slack + _UNDERFLOW)
+    panel.floors[slot] = norm * (1 - screen.slack) - UNDERFLOW
+    panel.errors[slot] = 2 * (norm * screen.slack + UNDERFLOW)
     if norm > 1e20:  # too far outside the data for float32, so its bracket is left open above
         panel.floors[slot], panel.errors[slot], scale = 1e19, np.inf, 0.0
     column = panel.values[slot // LANES, :, slot % LANES]
@@ -127,10 +127,10 @@ def load_centre(screen: Screen, panel: Panel, slot: int, centres: Centres, centr
 
 @inlined
 def bracket_width(screen: Screen, row: int, panel: Panel, slot: int) -> float:
-    return 2 * screen.slack * screen.norms[row] + panel.errors[slot]
+    return 2 * screen.slack * simd.item(screen.norms, row) + simd.item(panel.errors, slot)
 
 
-@jit(_nrt=False)
+@jit(_nrt=False, no_cpython_wrapper=True)
 def compute_floors(
     screen: Screen, rows: np.ndarray, panel: Panel, vector: int, out: np.ndarray, places: np.ndarray
 ) -> None:
@@ -190,6 +190,9 @@ def _sparse_products(
     values, features = screen.values, screen.features
     for position in range(len(rows)):
         at, stop = simd.item(screen.starts, rows[position]), simd.item(screen.starts, rows[position] + 1)
+        ahead = simd.item(rows, min(position + 2, len(rows) - 1))
+        request(values, simd.item(screen.starts, ahead), simd.item(screen.starts, ahead + 1))
+        request(features, simd.item(screen.starts, ahead), simd.item(screen.starts, ahead + 1))
         a = b = c = d = simd.spread(panel, 0)
         while at + 4 <= stop:
             a = simd.fma(simd.load(panel, simd.item(features, at) * LANES), simd.item(values, at), a)
