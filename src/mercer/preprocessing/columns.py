@@ -9,12 +9,13 @@ import pandas as pd
 
 FEATURE_KINDS = ("number", "category", "date")
 UNUSED_KINDS = ("identifier", "constant", "empty", "dropped")
-MAX_DISTINCT_TEXTS = 500_000
 _FEWEST_ROWS = 20  # in fewer, values that never repeat are no sign of an identifier
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|uuid|key)($|[\W_])|^unnamed)|[a-z](Id|ID)$")
 
 
-def column_kinds(table: pd.DataFrame, given: Mapping[Any, str] | None = None) -> dict[str, str]:
+def column_kinds(
+    table: pd.DataFrame, given: Mapping[Any, str] | None = None, keep: Iterable[Any] = ()
+) -> dict[str, str]:
     """Sort a table's columns into numbers, categories, dates, and those of no use to a model.
 
     An *identifier* is text that hardly repeats, a row counter, or whole numbers that hardly repeat and either
@@ -25,12 +26,14 @@ def column_kinds(table: pd.DataFrame, given: Mapping[Any, str] | None = None) ->
     table : DataFrame
     given : mapping, optional
         Kinds for the columns that are not to be guessed.
+    keep : iterable, optional
+        Columns to use even if they seem to be identifiers or constants.
 
     Returns
     -------
     dict
-        For each column, ``"number"``, ``"category"``, ``"date"``, ``"identifier"``, ``"constant"``, ``"empty"``
-        or, if given so, ``"dropped"``.
+        For each column, ``"number"``, ``"category"``, ``"date"``, ``"identifier"``, ``"constant"``,
+        ``"empty"`` or, if given so, ``"dropped"``.
     """
     names = [str(name) for name in table.columns]
     if len(set(names)) < len(names):
@@ -41,15 +44,23 @@ def column_kinds(table: pd.DataFrame, given: Mapping[Any, str] | None = None) ->
             f"{unknown.pop()!r} is no kind of column; use {', '.join(FEATURE_KINDS)} or dropped."
         )
     settled = dict(zip(match_names(given, names), given.values(), strict=True))
+    for position in match_names(keep, names):
+        settled.setdefault(position, _kind_by_type(table.iloc[:, position]))
     return {
         name: settled.get(position) or _kind(table.iloc[:, position], position, len(names))
         for position, name in enumerate(names)
     }
 
 
+def _kind_by_type(column: pd.Series) -> str:
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return "date"
+    return "number" if pd.api.types.is_numeric_dtype(column) else "category"
+
+
 def _kind(column: pd.Series, position: int, n_columns: int) -> str:
     name = str(column.name)
-    if pd.api.types.is_numeric_dtype(column):
+    if _kind_by_type(column) == "number":
         values = column.to_numpy(np.float64, na_value=np.nan)
         values = values[~np.isnan(values)]
         if not len(values):
@@ -62,12 +73,8 @@ def _kind(column: pd.Series, position: int, n_columns: int) -> str:
         return "empty"
     if n_known == len(column) and n_distinct == 1:
         return "constant"
-    if pd.api.types.is_datetime64_any_dtype(column):
+    if _kind_by_type(column) == "date":
         return "date"
-    if n_distinct > MAX_DISTINCT_TEXTS:
-        raise ValueError(
-            f"Column {name!r} holds {n_distinct:,} distinct texts, and the limit is {MAX_DISTINCT_TEXTS:,}. Drop it."
-        )
     return "identifier" if n_known >= _FEWEST_ROWS and n_distinct > 0.9 * n_known else "category"
 
 
@@ -79,7 +86,7 @@ def _numbers_identify(values: np.ndarray, name: str, position: int) -> bool:
     if named and not name.casefold().endswith(("_index", " index")):
         return hardly_repeat
     counts_rows = values[0] in (0, 1) and (np.diff(values) == 1).all()
-    is_code = name.isdigit() and hardly_repeat and values.min() >= 10_000
+    is_code = re.fullmatch(r"(column )?\d+", name) and hardly_repeat and values.min() >= 10_000
     return len(values) >= _FEWEST_ROWS and bool(counts_rows or is_code)
 
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.memory import require_memory
 from mercer.preprocessing.columns import FEATURE_KINDS, column_kinds, match_names
-from mercer.preprocessing.scaling import SCALINGS, Scaler
+from mercer.preprocessing.scaling import SCALINGS, Scaler, choose_scaling
 
 MAX_CATEGORIES = 100
 _CYCLE_DAYS = {"day": 1.0, "week": 7.0, "year": 365.2425}
@@ -114,6 +114,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             {name: _coded(table.iloc[:, position[name]]) for name in self._columns("category")},
             {name: _days(table.iloc[:, position[name]]) for name in self._columns("date")},
         )
+
+
+def transformer_for(
+    X: Any, scaling: str = "auto", kinds: Mapping[str, str] | None = None
+) -> TableEncoder | Scaler:
+    """An unfitted `TableEncoder` for a DataFrame, or `Scaler` for other data.
+
+    The columns' kinds and the method of scaling are settled here, so that every fold treats the data alike.
+    """
+    if not isinstance(X, pd.DataFrame):
+        return Scaler(choose_scaling(X) if scaling == "auto" else scaling)
+    encoder = TableEncoder(kinds, scaling).fit(X)
+    return TableEncoder(encoder.kinds_, encoder.numbers_.scaling_ if encoder.numbers_ else "none")
 
 
 def _numbers(block: pd.DataFrame) -> np.ndarray:

@@ -100,7 +100,7 @@ class Scaler(TransformerMixin, BaseEstimator):
 
 
 def _size(shape: tuple[int, ...]) -> str:
-    return " × ".join(map(str, shape)) + " values"
+    return " x ".join(map(str, shape)) + " values"
 
 
 def _as_matrix(X: Any) -> Any:

@@ -1,0 +1,83 @@
+"""Results go to standard output; progress and messages go to standard error."""
+
+import contextlib
+import json
+import math
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+_NAME_WIDTH = 17
+
+
+def _one_line(text: Any) -> str:
+    """Without the control characters, perhaps from a user's file, that a terminal would obey."""
+    return "".join(character if character.isprintable() else " " for character in str(text))
+
+
+def say(*messages: str) -> None:
+    for message in messages:
+        print(_one_line(message), file=sys.stderr, flush=True)
+
+
+def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"warning: {message}")
+
+
+def show_facts(facts: Iterable[tuple[str, str]]) -> None:
+    """Names and texts in two columns, wrapped for a terminal."""
+    facts = list(facts)
+    indent = max(_NAME_WIDTH, *(len(name) + 2 for name, _ in facts))
+    width = max(shutil.get_terminal_size().columns, indent + 30) if sys.stdout.isatty() else sys.maxsize
+    for name, text in facts:
+        lines = textwrap.wrap(_one_line(text), width - indent, break_long_words=False, break_on_hyphens=False)
+        print(name.ljust(indent) + ("\n" + " " * indent).join(lines))
+
+
+def under(name: str, texts: Iterable[str]) -> list[tuple[str, str]]:
+    """Several lines for `show_facts` under one name."""
+    return [("" if position else name, text) for position, text in enumerate(texts)]
+
+
+def show_json(result: dict[str, Any]) -> None:
+    print(json.dumps(_plain(result), allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no arrays of NumPy's kind, and no infinity."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Give ``report(activity, done, total)``: a bar on a terminal, and elsewhere a line for each activity."""
+    if not sys.stderr.isatty():
+        latest = [""]
+
+        def announce(activity: str, done: int, total: int) -> None:
+            previous, latest[0] = latest[0], activity
+            if activity != previous:
+                say(f"{activity}...")
+
+        yield announce
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=None)
+
+        def draw(activity: str, done: int, total: int) -> None:
+            bar.tasks[0].total = total or None
+            bar.tasks[0].finished_time = None
+            bar.update(task, description=activity, completed=done)
+
+        yield draw

@@ -1,0 +1,92 @@
+"""The files that subcommands write, and the checks that come before any work."""
+
+import contextlib
+import csv
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+# A sign alone, or a signed number, is only itself to a spreadsheet.
+_FORMULA = re.compile(r"\s*(=|[-+@](?!(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$).)", re.DOTALL)
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Refuse an output that would replace an input or another output, or that cannot be written."""
+    sources = [path for path in inputs if path and path.exists()]
+    targets = [path for path in outputs if path]
+    for position, path in enumerate(targets):
+        folder = path.resolve().parent
+        if path.exists() and any(
+            path.samefile(source) or path.resolve().is_relative_to(source.resolve()) for source in sources
+        ):
+            raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
+        if any(path.resolve() == other.resolve() for other in targets[:position]):
+            raise ValueError(f"{path} is named for two outputs.")
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder. Name a file to write.")
+        if not path.exists() or path.is_file():
+            if not folder.is_dir():
+                raise ValueError(f"{path} cannot be written: there is no folder {folder}.")
+            if not os.access(folder, os.W_OK):
+                raise ValueError(f"{path} cannot be written: the folder is read-only.")
+    if (redirected := _redirected_file()) and any(
+        os.path.samestat(redirected, path.stat()) for path in sources
+    ):
+        raise ValueError("Standard output is one of the input files. Send it elsewhere.")
+
+
+def _redirected_file() -> os.stat_result | None:
+    with contextlib.suppress(OSError):
+        status = os.fstat(sys.stdout.fileno())
+        return status if stat.S_ISREG(status.st_mode) else None
+    return None
+
+
+def check_suffix(path: Path | None, suffixes: Sequence[str]) -> None:
+    if path and path.suffix.lower() not in suffixes:
+        raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
+
+
+def named_after(data: Path, ending: str) -> Path:
+    """A file in the current folder, named like the input without its extensions."""
+    name = re.sub(r"\.(gz|bz2|xz)$", "", data.resolve().name)
+    return Path(Path(name).stem + ending)
+
+
+def inert(label: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return "'" + label if isinstance(label, str) and _FORMULA.match(label) else label
+
+
+@contextlib.contextmanager
+def csv_rows(path: Path | None) -> Iterator[Callable[[Iterable[Iterable[Any]]], None]]:
+    """Give a function that writes rows to the file, whole or not at all, or else to standard output."""
+    from mercer.io import atomic_write
+
+    stream: IO[str]
+    with atomic_write(path, "w") if path else contextlib.nullcontext(sys.stdout) as stream:
+        yield csv.writer(stream, lineterminator="\n").writerows
+        stream.flush()
+
+
+def write_csv(path: Path | None, columns: dict[str, Any]) -> None:
+    with csv_rows(path) as write:
+        write([map(inert, columns)])
+        write(zip(*(map(inert, values) for values in columns.values()), strict=True))
+
+
+def write_plot(path: Path, draw: Callable[[Any], Any], size: tuple[float, float] = (7.4, 4.6)) -> None:
+    """Save what ``draw(figure)`` draws."""
+    from matplotlib.figure import Figure
+
+    from mercer.io import atomic_write
+
+    figure = Figure(figsize=size, layout="constrained")
+    draw(figure)
+    with atomic_write(path) as stream:
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=150)

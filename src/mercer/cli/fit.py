@@ -1,0 +1,165 @@
+"""``mercer fit``: from a file to a tuned model."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from mercer.cli import console
+from mercer.cli.files import check_outputs, named_after
+from mercer.cli.grid import parse_grid
+from mercer.cli.options import (
+    Data,
+    FilterName,
+    Json,
+    Keep,
+    Metric,
+    Reading,
+    Report,
+    Scale,
+    Seed,
+    option,
+    subcommand,
+)
+
+_MODEL, _TESTING, _SIZE = "Model and search", "Testing", "Large jobs"
+
+
+@subcommand
+def fit(
+    context: typer.Context,
+    data: Data,
+    *,
+    reading: Reading,
+    out: Annotated[
+        Path | None,
+        option(help="Where to save the model. By default DATA's name with .mercer, here.", metavar="MODEL"),
+    ] = None,
+    report: Report = None,
+    json: Json = False,
+    model: Annotated[
+        Literal["svm", "ridge", "tsvd", "cluster", "bayes", "filter"],
+        option(help="svm, ridge, tsvd, cluster, bayes or filter.", metavar="NAME", panel=_MODEL),
+    ] = "svm",
+    kernel: Annotated[
+        Literal["rbf", "linear", "poly", "laplacian", "cauchy", "sigmoid"] | None,
+        option(
+            help="rbf (the default), linear, poly, laplacian, cauchy or sigmoid.",
+            metavar="NAME",
+            panel=_MODEL,
+        ),
+    ] = None,
+    filter: Annotated[
+        FilterName | None,
+        option(help="otsdf (the default), mace, ecpsdf, mosse, asef or mmcf.", metavar="NAME", panel=_MODEL),
+    ] = None,
+    grid: Annotated[
+        list[str] | None,
+        option(
+            help="Values to try, not the automatic ones, as in C=1,10 or gamma=2^-9..2^1 or rank=1..9. "
+            "Repeat for each parameter.",
+            metavar="NAME=VALUES",
+            panel=_MODEL,
+        ),
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        option(
+            help="classification or regression. By default the target decides.", metavar="KIND", panel=_MODEL
+        ),
+    ] = None,
+    folds: Annotated[
+        int, option(help="The folds of cross-validation.", metavar="N", min=2, panel=_MODEL)
+    ] = 5,
+    contiguous: Annotated[
+        bool, option("--contiguous", help="Cut folds and test rows as blocks, unshuffled.", panel=_MODEL)
+    ] = False,
+    metric: Metric = None,
+    scale: Scale = "auto",
+    keep: Keep = None,
+    seed: Seed = 0,
+    test: Annotated[Path | None, option(help="A file of test data.", metavar="DATA", panel=_TESTING)] = None,
+    test_labels: Annotated[
+        Path | None,
+        option(help="The test data's target, if it is in another file.", metavar="FILE", panel=_TESTING),
+    ] = None,
+    test_size: Annotated[
+        float | None,
+        option(
+            help="Test on this share or count of DATA's rows, and never train on them.",
+            metavar="SIZE",
+            panel=_TESTING,
+        ),
+    ] = None,
+    estimate: Annotated[
+        Literal["auto", "nested", "hold-out", "none"],
+        option(
+            help="Without test data: nested, hold-out or none. auto nests up to 2,000 rows.",
+            metavar="HOW",
+            panel=_TESTING,
+        ),
+    ] = "auto",
+    subsets: Annotated[bool, option(help="Search large data on growing subsets.", panel=_SIZE)] = True,
+    cache_size: Annotated[
+        float | None,
+        option(help="The SVM's memory budget. By default a quarter of memory.", metavar="MB", panel=_SIZE),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        option(help="Search on the Dask cluster with this scheduler.", metavar="ADDRESS", panel=_SIZE),
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, option(help="Keep finished work here, and resume from it.", metavar="DIR", panel=_SIZE)
+    ] = None,
+) -> None:
+    """Tune and train a model, estimate its error on unseen rows, and save it.
+
+    Example: mercer fit patients.csv --target outcome --report patients.html
+    """
+    if test and test_size is not None:
+        raise ValueError("Give --test or --test-size, not both.")
+    if test_labels and not test:
+        raise ValueError("--test-labels needs --test.")
+    out = out or named_after(data, ".mercer")
+    check_outputs([out, report], [data, test, test_labels, reading.given.get("labels")])
+    values = parse_grid(grid or [])
+
+    from mercer import io
+    from mercer.cli import studies
+    from mercer.report import Study, write_report
+    from mercer.tuning import Recipe, SearchOptions, tune
+
+    recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size)
+    training = io.read(data, labelled=True, **reading.given)
+    console.say(*training.notes)
+    recipe.scaling, recipe.kinds = studies.column_settings(training, scale, keep)
+    testing = training.test if test_size is None else None
+    if test:
+        testing = studies.read_test(
+            test, training.layout, reading.without("labels", "target", "drop"), test_labels
+        )
+    as_images = model == "filter" and training.image_shape is not None
+    for part in (training, testing):
+        if part and as_images:
+            part.features = part.images()
+
+    with console.progress() as progress:
+        options = SearchOptions(metric, folds, not contiguous, seed, subsets, scheduler, checkpoint, progress)
+        unseen: Any = (testing.features, testing.target) if testing else test_size
+        tuning = tune(
+            training.features, training.target, recipe, options, task=task, test=unseen, estimate=estimate
+        )
+        command = shlex.join(["mercer", *context.obj])
+        study = Study(
+            data.resolve().name, tuning.model, training, tuning.assessment, tuning, testing, command
+        )
+        io.save(
+            tuning.model,
+            out,
+            {"layout": training.layout, "as_images": as_images, "metric": tuning.metric_name},
+        )
+        if report:
+            progress("Writing the report", 0, 0)
+            write_report(study, report)
+    studies.show(study, json, {"model_file": out, "report_file": report})

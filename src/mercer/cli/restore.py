@@ -1,0 +1,222 @@
+"""``mercer separate`` and ``mercer deblur``: what lies under outliers, or behind a blur."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from mercer.cli import console
+from mercer.cli.files import PLOT_SUFFIXES, check_outputs, check_suffix, named_after, write_plot
+from mercer.cli.options import Json, Plot, Reading, argument, option, subcommand
+
+_IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm")
+
+
+@subcommand
+def separate(
+    data: Annotated[Path, argument("A video, a folder or stack of frames, or a matrix.", "DATA")],
+    *,
+    reading: Reading,
+    sparsity: Annotated[
+        float | None,
+        option(
+            help="The weight on the sparse part; more makes it sparser. By default 1/sqrt(longer side).",
+            metavar="LAMBDA",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        option(
+            help="The .npz file for low_rank and sparse. By default DATA's name with -split.npz, here.",
+            metavar="FILE",
+        ),
+    ] = None,
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    """Split a clip into background and foreground, or a matrix into low-rank and sparse parts, by Robust PCA.
+
+    Example: mercer separate corridor.avi --plot corridor.png
+    """
+    out = out or named_after(data, "-split.npz")
+    check_suffix(out, [".npz"])
+    check_suffix(plot, PLOT_SUFFIXES)
+    check_outputs([out, plot], [data])
+
+    import numpy as np
+
+    from mercer import io
+    from mercer.decomposition import RobustPCA
+    from mercer.plot import robust_split
+
+    # A matrix keeps its own orientation, while frames are found along whichever axis holds them.
+    matrix = io.read_array(data, **reading.given)
+    if matrix.ndim > 2 or "image_shape" in reading.given:
+        clip = io.read(data, labelled=False, **reading.given)
+        console.say(*clip.notes)
+        matrix = clip.images()
+    if matrix.ndim < 2 or len(matrix) < 2:
+        raise ValueError(f"{data} holds one row or frame, and there must be several.")
+    with console.progress() as progress:
+        progress("Separating", 0, 0)
+        model = RobustPCA(sparsity).fit(matrix)
+    with io.atomic_write(out) as stream:
+        np.savez(stream, low_rank=model.low_rank_, sparse=model.sparse_)
+    if plot:
+        write_plot(
+            plot,
+            lambda figure: robust_split(model, ax=figure.add_subplot()),
+            (9, 7 if matrix.ndim > 2 else 3.4),
+        )
+    share = np.count_nonzero(model.sparse_) / model.sparse_.size
+    record = {
+        "shape": matrix.shape,
+        "rank": model.n_components_,
+        "sparse_share": share,
+        "sparsity": model.sparsity_,
+    }
+    facts = [
+        ("Low-rank part", f"rank {model.n_components_}"),
+        ("Sparse part", f"{share:.1%} of the entries are not zero"),
+    ]
+    _show(record, [*facts, ("Data", _size(matrix))], json, out, plot)
+
+
+@subcommand
+def deblur(
+    data: Annotated[Path, argument("A blurred signal or image.", "DATA")],
+    *,
+    reading: Reading,
+    psf: Annotated[
+        Path | None, option(help="A file that holds the blur's point spread function.", metavar="FILE")
+    ] = None,
+    box: Annotated[
+        int | None, option(help="The blur is an average over this width.", metavar="N", min=1)
+    ] = None,
+    gaussian: Annotated[
+        float | None, option(help="The blur is a Gaussian of this standard deviation.", metavar="SIGMA")
+    ] = None,
+    mode: Annotated[
+        Literal["full", "same", "valid", "circular"] | None,
+        option(
+            help="The part of the convolution that was observed: full, same, valid or circular. By default a "
+            "signal is full, and an image is valid and keeps its size.",
+            metavar="PART",
+        ),
+    ] = None,
+    method: Annotated[
+        Literal["ridge", "tsvd", "landweber", "least_squares"],
+        option(help="ridge, tsvd, landweber or least_squares.", metavar="NAME"),
+    ] = "ridge",
+    parameter: Annotated[
+        float | None, option(help="The penalty, rank or steps. By default the data decides.", metavar="VALUE")
+    ] = None,
+    noise: Annotated[
+        float | None, option(help="The noise's standard deviation, if known.", metavar="SIGMA")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        option(
+            help="A .csv, .npy or image file. By default DATA's name with -restored, here.", metavar="FILE"
+        ),
+    ] = None,
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    """Undo a known blur, with as much regularisation as the noise calls for.
+
+    Example: mercer deblur photo.png --gaussian 2
+    """
+    if [psf, box, gaussian].count(None) != 2:
+        raise ValueError("Give the blur by one of --psf FILE, --box N and --gaussian SIGMA.")
+    check_suffix(out, (".csv", ".npy", *_IMAGE_SUFFIXES))
+    check_suffix(plot, PLOT_SUFFIXES)
+
+    from mercer import inverse, io
+
+    observed = io.read_array(data, **reading.given)
+    is_picture = data.suffix.lower() in _IMAGE_SUFFIXES
+    out = out or named_after(
+        data, "-restored" + (".png" if is_picture else ".csv" if observed.ndim < 3 else ".npy")
+    )
+    check_outputs([out, plot], [data, psf])
+    if observed.ndim > 2 and (observed.shape[2:] != (3,) or out.suffix.lower() == ".csv"):
+        raise ValueError(
+            f"{data} is {_size(observed)}. Give one signal or image, and no .csv for a colour image."
+        )
+    blur = io.read_array(psf) if psf else _named_blur(box, gaussian, observed.shape[:2])
+    if psf and psf.suffix.lower() in _IMAGE_SUFFIXES:
+        blur /= blur.sum() or 1  # an image's grey levels give the shape of a blur, not its gain
+    if parameter is not None and parameter.is_integer():
+        parameter = int(parameter)
+    assumed = mode or ("full" if observed.ndim == 1 else "valid")
+    result = inverse.deblur(observed, blur, assumed, method=method, parameter=parameter, noise=noise)
+    restored = result.signal
+    if mode is None and observed.ndim > 1:
+        margins = [(wide - side) // 2 for wide, side in zip(restored.shape, observed.shape, strict=True)]
+        restored = restored[
+            tuple(slice(m, m + side) for m, side in zip(margins, observed.shape, strict=True))
+        ]
+    _write_array(out, restored, observed)
+    if plot:
+        write_plot(plot, lambda figure: _draw_restored(figure.add_subplot(), observed, restored), (9, 4.6))
+    record = {"shape": restored.shape, "mode": assumed, "method": method, "parameter": result.parameter}
+    chosen = "" if result.parameter is None else f", with the parameter {result.parameter:.4g}"
+    facts = [("Restored", f"{_size(restored)} values"), ("Method", method + chosen)]
+    _show(record, [*facts, ("Data", f"{_size(observed)}, as the {assumed} convolution")], json, out, plot)
+
+
+def _named_blur(box: int | None, sigma: float | None, sides: tuple[int, ...]) -> Any:
+    import numpy as np
+    from scipy.ndimage import gaussian_filter
+
+    if not 0 < (size := box or sigma or 0) <= min(sides):
+        raise ValueError(
+            f"The blur's size must be above 0 and at most the data's, {min(sides)}; got {size:g}."
+        )
+    if box:
+        return np.full((box,) * len(sides), 1 / box ** len(sides))
+    return gaussian_filter(np.pad(np.ones((1,) * len(sides)), int(4 * size + 0.5)), size, mode="constant")
+
+
+def _write_array(path: Path, array: Any, original: Any) -> None:
+    import numpy as np
+
+    from mercer.io import atomic_write
+
+    with atomic_write(path) as stream:
+        if (suffix := path.suffix.lower()) == ".npy":
+            np.save(stream, array)
+        elif suffix == ".csv":
+            np.savetxt(stream, array, "%.17g", delimiter=",")
+        else:
+            from PIL import Image
+
+            # Whole grey levels keep their meaning and depth. Other values are stretched from black to white.
+            depth = np.uint16 if original.max() > 255 and array.ndim == 2 else np.uint8
+            white = np.iinfo(depth).max
+            if (original % 1).any() or original.min() < 0 or not 1 < original.max() <= white:
+                array = (array - original.min()) / (np.ptp(original) or 1) * white
+            pixels = np.atleast_2d(array).round().clip(0, white).astype(depth)
+            Image.fromarray(pixels).save(stream, Image.registered_extensions()[suffix])
+
+
+def _draw_restored(ax: Any, observed: Any, restored: Any) -> None:
+    from mercer import plot
+
+    if observed.ndim == 1:
+        plot.signals(observed, restored, ax=ax)
+    else:
+        shown = restored.clip(observed.min(), observed.max())
+        plot.image_grid([observed, shown], captions=["Observed", "Restored"], ax=ax)
+
+
+def _size(array: Any) -> str:
+    return " x ".join(f"{side:,}" for side in array.shape)
+
+
+def _show(
+    record: dict[str, Any], facts: list[tuple[str, str]], json: bool, out: Path, plot: Path | None
+) -> None:
+    if json:
+        console.show_json(record | {"out": str(out)})
+    else:
+        console.show_facts(facts + console.under("Saved", [str(path) for path in (out, plot) if path]))

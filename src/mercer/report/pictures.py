@@ -1,0 +1,124 @@
+"""The report's pictures, as PNG data addresses that a page can hold."""
+
+import base64
+import io
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.image import imsave
+
+from mercer import plot
+from mercer.io import Dataset
+from mercer.plot.style import BLUE, GREY, label_axes
+from mercer.report.study import Study
+from mercer.tuning import METRICS, Assessment, Tuning, encode, take
+
+_MOST_CURVES = 10
+_MOST_POINTS = 3000
+
+
+def _address(write: Callable[[io.BytesIO], Any]) -> str:
+    stream = io.BytesIO()
+    write(stream)
+    return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
+
+
+def _drawn(draw: Callable[[Any], Any], height: float = 4.2) -> str:
+    figure = Figure(figsize=(7.4, height), layout="constrained")
+    draw(figure.add_subplot())
+    return _address(lambda stream: figure.savefig(stream, format="png", dpi=150))
+
+
+def search_map(tuning: Tuning) -> list[tuple[int, str]]:
+    """A heat map for each subset of rows that compared several candidates."""
+    label = f"Tuning {METRICS[tuning.metric_name].title} (optimistic)"
+
+    def picture(stage: Any) -> str:
+        params = [
+            dict(zip(stage.grid, cell, strict=True)) for cell in itertools.product(*stage.grid.values())
+        ]
+        scores = -stage.errors.ravel()
+        # The plot marks the first of equal scores, so the chosen cell goes first.
+        order = np.roll(np.arange(len(scores)), -np.ravel_multi_index(stage.best, stage.errors.shape))
+        results = {"params": [params[at] for at in order], "mean_test_score": scores[order].round(12)}
+        return _drawn(lambda ax: plot.heat_map(results, as_error=True, label=label, ax=ax), height=3.6)
+
+    return [(len(stage.rows), picture(stage)) for stage in tuning.stages if stage.errors.size > 1]
+
+
+def roc_curves(found: Assessment) -> tuple[str, str] | None:
+    """A picture and its caption, unless the rows are all of one class."""
+    if found.classes is None or found.scores is None:
+        return None
+    genuine = found.truth[:, None] == found.classes
+    present = np.flatnonzero(genuine.any(axis=0))
+    if len(present) < 2:
+        return None
+    truth: Any
+    scores: Any
+    if len(found.classes) == 2:
+        truth, scores = genuine[:, 1], found.scores[:, 1] - found.scores[:, 0]
+        caption = f"Accepting means predicting the class “{found.classes[1]}”."
+    elif 2 < len(present) <= _MOST_CURVES:
+        truth, scores = (
+            found.truth,
+            {found.classes[column].item(): found.scores[:, column] for column in present},
+        )
+        caption = "Each curve is one class against the rest."
+    else:
+        truth, scores = genuine.ravel(), found.scores.ravel()
+        caption = "Every row is tried against every class, and the trials are pooled."
+    return _drawn(lambda ax: plot.roc(truth, scores, ax=ax)), caption
+
+
+def boundary(study: Study, rows: np.ndarray) -> tuple[str, str] | None:
+    """The classes' regions over ``rows`` of the data. Filters see shifted images, which no plane shows."""
+    if not hasattr(study.model, "classes_") or len(study.model.pipeline) == 1:
+        return None
+    X = encode(study.model.pipeline, take(study.data.features, rows))
+    names = None
+    caption = "A slice through the first two principal components. Rows lie off it, so some seem misplaced."
+    if X.shape[1] <= 2:
+        names = _number_columns(study, X.shape[1])
+        caption = "The axes are the features after preprocessing."
+    return _drawn(
+        lambda ax: plot.boundary(study.estimator, X, study.labels[rows], feature_names=names, ax=ax), 4.8
+    ), caption
+
+
+def _number_columns(study: Study, n_features: int) -> list[str] | None:
+    kinds = getattr(study.model.pipeline[0], "kinds_", {})
+    names = [name for name, kind in kinds.items() if kind == "number"]
+    return names if len(names) == n_features else None
+
+
+def predicted_against_true(found: Assessment) -> str:
+    shown = slice(None, None, math.ceil(len(found.truth) / _MOST_POINTS))
+
+    def draw(ax: Any) -> None:
+        ax.scatter(
+            found.truth[shown], found.prediction[shown], 9, BLUE, alpha=0.5, linewidths=0, label="Unseen rows"
+        )
+        ax.axline((found.truth.mean(),) * 2, slope=1, color=GREY, linestyle="--", label="No error")
+        label_axes(ax, "True value", "Prediction")
+        ax.legend(frameon=False)
+
+    return _drawn(draw)
+
+
+def sample_images(data: Dataset, rows: np.ndarray) -> list[str]:
+    """These rows of image data as pictures, on one grey scale."""
+    images = data.images(take(data.features, rows))
+    images = np.nan_to_num(images.astype(float))
+    if images.ndim == 4 and images.shape[-1] != 3:
+        images = images.mean(axis=-1)
+    images = (images - images.min()) / (np.ptp(images) or 1)
+
+    def picture(image: np.ndarray) -> str:
+        return _address(lambda stream: imsave(stream, image, vmin=0, vmax=1, cmap="gray", format="png"))
+
+    return [picture(image) for image in images]

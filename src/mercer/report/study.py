@@ -1,0 +1,191 @@
+"""What a fit or an evaluation found, in the words that the terminal and the report share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mercer.io import Dataset
+from mercer.preprocessing import SCALINGS, Scaler, TableEncoder, as_target
+from mercer.tuning import METRICS, Assessment, Stage, TunedModel, Tuning, short_name
+
+_ERROR_NAMES = {"test": "Test", "split": "Test", "hold-out": "Hold-out", "nested": "Nested CV"}
+_UNSEEN_ROWS = {
+    "test": "{n} test rows",
+    "split": "{n} rows set aside for testing",
+    "hold-out": "{n} rows that took no part in the search; the final model then learned from them too",
+    "nested": "{n} rows, each predicted by a search and a fit that never saw it",
+}
+_LISTED = 8
+
+
+@dataclass(eq=False)
+class Study:
+    """A model with its data and its errors.
+
+    Attributes
+    ----------
+    name : str
+        What to call the data.
+    model : TunedModel
+    data : Dataset
+        The training data, or without ``tuning`` the test data.
+    assessment : Assessment or None
+    tuning : Tuning, optional
+    test : Dataset, optional
+        The rows of ``assessment``, if they are not in ``data``.
+    command : str, optional
+        The command line that reproduces the study.
+    """
+
+    name: str
+    model: TunedModel
+    data: Dataset
+    assessment: Assessment | None
+    tuning: Tuning | None = None
+    test: Dataset | None = None
+    command: str | None = None
+
+    @property
+    def estimator(self) -> Any:
+        return self.model.pipeline[-1]
+
+    @property
+    def tested(self) -> Dataset:
+        return self.test or self.data
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The target of ``data``, spelled as the model spells it."""
+        return as_target(
+            self.data.target, "classification" if hasattr(self.model, "classes_") else "regression"
+        )
+
+    @property
+    def n_samples(self) -> int:
+        return len(self.tuning.rows) if self.tuning else self.data.features.shape[0]
+
+    @property
+    def n_features(self) -> int:
+        return int(np.prod(self.data.features.shape[1:]))
+
+    @property
+    def n_support(self) -> int | None:
+        return len(self.estimator.support_) if hasattr(self.estimator, "support_") else None
+
+    def result(self) -> dict[str, str]:
+        """The parts of the headline, or nothing where no row was held back."""
+        if not (found := self.assessment):
+            return {}
+        show = found.metric.format
+        rows = _UNSEEN_ROWS[found.method].format(n=f"{len(found.rows):,}")
+        if found.classes is not None:
+            rows = f"{counted(len(found.mistakes), 'mistake')} in {rows}"
+        return {
+            "name": f"{_ERROR_NAMES[found.method]} {found.metric.title}",
+            "error": show(found.error),
+            "interval": f"95% interval {show(found.interval[0])} to {show(found.interval[1])}",
+            "rows": rows if found.classes is not None else f"on {rows}",
+            "baseline": f"always giving the same answer scores {show(found.baseline)}",
+        }
+
+    def model_facts(self) -> dict[str, str]:
+        facts = {"Model": _model_name(self.estimator)}
+        if self.tuning:
+            metric = METRICS[self.tuning.metric_name]
+            facts["Parameters"] = parameters(self.tuning.best_params) or "none to choose"
+            facts["Tuning error"] = (
+                f"{metric.format(self.tuning.cv_error)} cross-validated {metric.title}, "
+                "optimistic because it chose the parameters"
+            )
+        if self.n_support is not None:
+            facts["Support vectors"] = f"{self.n_support:,}"
+        if self.tuning:
+            facts["Final fit"] = f"all {self.n_samples:,} training rows"
+        return facts
+
+    def data_facts(self) -> dict[str, str]:
+        shape = self.data.image_shape
+        samples = (
+            f"images of {' x '.join(map(str, shape))}" if shape else f"rows of {self.n_features:,} columns"
+        )
+        kind = "regression"
+        if hasattr(self.model, "classes_"):
+            classes = [printable(label) for label in self.model.classes_]
+            kind = f"classification into {len(classes):,} classes ({listed(classes)})"
+        target = printable(self.data.target_name or "the labels")
+        return {"Data": f"{self.n_samples:,} {samples}", "Target": f"{target}, for {kind}"}
+
+    def search_steps(self) -> list[str]:
+        stages = self.tuning.stages if self.tuning else []
+        opening = ["The data is large, so it was searched on growing subsets."] * (len(stages) > 1)
+        return opening + [_stage_text(stage) for stage in stages]
+
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys([*self.data.notes, *self.tested.notes]))
+
+
+def column_treatments(transformer: Any) -> dict[str, str]:
+    """What a fitted encoder or scaler does with each column."""
+    if isinstance(transformer, TableEncoder):
+        return transformer.describe()
+    if isinstance(transformer, Scaler):
+        filled = ", gaps get the mean" * bool(len(transformer.incomplete_))
+        return {"all columns": f"number, {SCALINGS[transformer.scaling_]}{filled}"}
+    return {"all columns": "used as they are"}
+
+
+def grouped(treatments: dict[str, str], most: int = 30) -> dict[str, str]:
+    """The columns that get each treatment. A long run of numbers, such as pixels, is cut short."""
+    groups: dict[str, list[str]] = {}
+    for name, treatment in treatments.items():
+        groups.setdefault(treatment, []).append(printable(name))
+    return {
+        treatment: listed(names, most if treatment.startswith("number") else len(names))
+        for treatment, names in groups.items()
+    }
+
+
+def listed(names: list[str], most: int = 12) -> str:
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[:_LISTED])}, ... {names[-1]}; {len(names):,} in all"
+
+
+def printable(label: Any) -> str:
+    """A user's text on one line, without the control characters that a terminal would obey."""
+    return "".join(character if character.isprintable() else " " for character in str(label))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def parameters(params: dict[str, Any]) -> str:
+    return ", ".join(f"{short_name(name)} = {_value(value)}" for name, value in params.items())
+
+
+def _value(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _model_name(estimator: Any) -> str:
+    for part in ("kernel", "filter"):
+        if (choice := getattr(estimator, part, None)) is not None:
+            name = choice if isinstance(choice, str) else type(choice).__name__
+            return f"{type(estimator).__name__} with the {name.replace('rbf', 'RBF')} {part}"
+    return type(estimator).__name__
+
+
+def _stage_text(stage: Stage) -> str:
+    spans = [
+        f"{name} from {_value(values[0])} to {_value(values[-1])}"
+        if all(isinstance(value, int | float) for value in values)
+        else f"{name} {' or '.join(map(_value, values))}"
+        for name, values in stage.short_grid.items()
+        if len(values) > 1
+    ]
+    text = f"{len(stage.rows):,} rows, {stage.n_folds} folds, {counted(stage.errors.size, 'candidate')}"
+    if stage.extended:
+        spans.append(f"extended along {' and '.join(map(short_name, stage.extended))}")
+    return f"{text}: {', '.join(spans)}" if spans else text

@@ -1,0 +1,26 @@
+"""Automatic tuning: a grid suited to the data, a search that grows it, and an honest error estimate."""
+
+from mercer.tuning.assessment import Assessment, assess
+from mercer.tuning.metrics import METRICS
+from mercer.tuning.model import TunedModel, encode
+from mercer.tuning.recipes import Recipe
+from mercer.tuning.search import Axis, SearchOptions, Stage, search_grid, short_name
+from mercer.tuning.splits import take
+from mercer.tuning.tuner import Tuning, tune
+
+__all__ = [
+    "METRICS",
+    "Assessment",
+    "Axis",
+    "Recipe",
+    "SearchOptions",
+    "Stage",
+    "TunedModel",
+    "Tuning",
+    "assess",
+    "encode",
+    "search_grid",
+    "short_name",
+    "take",
+    "tune",
+]

@@ -1,0 +1,129 @@
+"""How a model did on rows whose answers it had not seen."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from mercer.preprocessing import as_target
+from mercer.tuning.metrics import METRICS, Metric, interval, metric_name
+from mercer.tuning.model import TunedModel, classify
+
+
+@dataclass(eq=False)
+class Assessment:
+    """Predictions beside the truth.
+
+    Attributes
+    ----------
+    method : {"test", "split", "hold-out", "nested"}
+        Separate test data, a part that the user set aside, a part set aside until the parameters were chosen,
+        or folds each answered by a search of its own on the other rows.
+    metric_name : str
+    rows : ndarray of int
+        Positions in the test data for ``"test"``, and otherwise in the data that `tune` was given.
+    truth, prediction : ndarray
+    classes : ndarray or None
+    scores : ndarray of shape (n_rows, n_classes) or None
+    """
+
+    method: str
+    metric_name: str
+    rows: np.ndarray
+    truth: np.ndarray
+    prediction: np.ndarray
+    classes: np.ndarray | None = None
+    scores: np.ndarray | None = None
+
+    @property
+    def metric(self) -> Metric:
+        return METRICS[self.metric_name]
+
+    @cached_property
+    def error(self) -> float:
+        return float(self.metric.error(self.truth, self._answers))
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        """A 95% interval. It allows for the luck of these rows, but not of the training rows."""
+        return interval(self.metric, self.truth, self._answers)
+
+    @cached_property
+    def baseline(self) -> float:
+        """The error of the best constant answer for these rows: their commonest class, mean or median."""
+        if self.metric.ranks:
+            return 0.5
+        if self.classes is None:
+            constants = [self.truth.mean(), np.median(self.truth)]
+        else:
+            labels, counts = np.unique(self.truth, return_counts=True)
+            constants = [labels[counts.argmax()]]
+        return min(float(self.metric.error(self.truth, np.full(len(self.truth), c))) for c in constants)
+
+    @cached_property
+    def mistakes(self) -> np.ndarray:
+        """Positions in ``rows``, worst first: wrong classes by confidence, or all rows by residual."""
+        if self.scores is None:
+            return np.argsort(-np.abs(self.truth - self.prediction), kind="stable")
+        wrong = np.flatnonzero(self.truth != self.prediction)
+        true_scores = np.where(self.truth[wrong, None] == self.classes, self.scores[wrong], self.scores.min())
+        return wrong[np.argsort(true_scores.max(axis=1) - self.scores[wrong].max(axis=1), kind="stable")]
+
+    @property
+    def _answers(self) -> np.ndarray:
+        if not self.metric.ranks or self.scores is None:
+            return self.prediction
+        return self.scores[:, 1] - self.scores[:, 0] if self.scores.shape[1] == 2 else self.scores
+
+
+def assess(model: Any, X: Any, y: Any, metric: str | None = None) -> Assessment:
+    """Judge a fitted model on test data.
+
+    Parameters
+    ----------
+    model : TunedModel, Pipeline or estimator
+    X, y
+    metric : str, optional
+        A key of `METRICS`.
+    """
+    model = TunedModel.around(model).pipeline
+    classes = model.classes_ if is_classifier(model) else None
+    task = "regression" if classes is None else "classification"
+    truth = as_target(y, task)
+    if len(truth) != np.shape(X)[0]:
+        raise ValueError(f"The test data has {np.shape(X)[0]:,} rows and {len(truth):,} target values.")
+    if classes is not None and not np.isin(truth.astype(str), as_target(classes, task).astype(str)).any():
+        raise ValueError(
+            f"No test label, such as {str(truth[0])!r}, is one of the model's classes, "
+            f"such as {str(classes[0])!r}."
+        )
+    return assess_parts(
+        "test", metric_name(metric, task), [(model, X, np.arange(len(truth)))], truth, classes
+    )
+
+
+def assess_parts(
+    method: str,
+    metric: str,
+    parts: Iterable[tuple[Any, Any, np.ndarray]],
+    y: np.ndarray,
+    classes: np.ndarray | None,
+) -> Assessment:
+    """Pool the answers of each (model, its unseen data, the positions of that data in ``y``)."""
+    answered = [
+        (rows, *((model.predict(X).ravel(),) if classes is None else classify(model, X, classes)))
+        for model, X, rows in parts
+    ]
+    order = np.argsort(np.concatenate([rows for rows, *_ in answered]))
+    rows, prediction, *scores = (np.concatenate(column)[order] for column in zip(*answered, strict=True))
+    if classes is None:
+        return Assessment(method, metric, rows, y[rows], prediction)
+    truth, prediction, classes = (
+        as_target(labels, "classification") for labels in (y[rows], prediction, classes)
+    )
+    if truth.dtype.kind != classes.dtype.kind:
+        truth, prediction, classes = (labels.astype(str) for labels in (truth, prediction, classes))
+    return Assessment(method, metric, rows, truth, prediction, classes, *scores)

@@ -1,0 +1,94 @@
+"""The errors that a search can minimise, and their intervals."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.metrics import f1_score, make_scorer, roc_auc_score
+
+_COVERAGE = 0.95
+_RESAMPLES = 400
+
+
+def _error_rate(truth: np.ndarray, prediction: np.ndarray) -> float:
+    return float(np.mean(truth != prediction))
+
+
+def _balanced_error(truth: np.ndarray, prediction: np.ndarray) -> float:
+    _, classes, counts = np.unique(truth, return_inverse=True, return_counts=True)
+    return float(np.mean(np.bincount(classes, truth != prediction) / counts))
+
+
+def _f1_error(truth: np.ndarray, prediction: np.ndarray) -> float:
+    return 1 - f1_score(truth, prediction, average="macro", zero_division=0)
+
+
+def _auc_error(truth: np.ndarray, scores: np.ndarray) -> float:
+    if len(np.unique(truth)) != 2 or np.ndim(scores) != 1:
+        raise ValueError("The area under the ROC curve needs exactly two classes, and both in every fold.")
+    return 1 - roc_auc_score(truth, scores)
+
+
+def _rmse(truth: np.ndarray, prediction: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((truth - prediction) ** 2)))
+
+
+def _mae(truth: np.ndarray, prediction: np.ndarray) -> float:
+    return float(np.mean(np.abs(truth - prediction)))
+
+
+class Metric(NamedTuple):
+    """An error: lower is better. ``ranks`` says that it judges a binary model's scores, not its labels."""
+
+    title: str
+    task: str
+    error: Callable[[np.ndarray, np.ndarray], float]
+    ranks: bool = False
+
+    def scorer(self) -> Any:
+        response = ("decision_function", "predict_proba") if self.ranks else "predict"
+        return make_scorer(self.error, greater_is_better=False, response_method=response)
+
+    def format(self, value: float) -> str:
+        if self.task == "classification":
+            return f"{value:.2%}"
+        return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+METRICS = {
+    "error": Metric("error", "classification", _error_rate),
+    "balanced-error": Metric("balanced error", "classification", _balanced_error),
+    "f1": Metric("1 - macro F1", "classification", _f1_error),
+    "auc": Metric("1 - ROC area", "classification", _auc_error, ranks=True),
+    "rmse": Metric("RMSE", "regression", _rmse),
+    "mae": Metric("mean absolute error", "regression", _mae),
+}
+
+
+def metric_name(name: str | None, task: str) -> str:
+    """``name`` if it suits the task, or the task's default for None."""
+    suitable = [key for key, metric in METRICS.items() if metric.task == task]
+    if name is not None and name not in suitable:
+        raise ValueError(f"The metric for {task} is one of {', '.join(suitable)}; got {name!r}.")
+    return name or suitable[0]
+
+
+def interval(metric: Metric, truth: np.ndarray, answers: np.ndarray) -> tuple[float, float]:
+    """A 95% interval: Wilson's for an error rate, and a seeded percentile bootstrap for the others."""
+    if metric.error is _error_rate:
+        return _wilson(metric.error(truth, answers), len(truth))
+    rng = np.random.default_rng(0)
+    # Resampling within each class keeps every class present, which these errors need.
+    strata = truth if metric.task == "classification" else np.zeros(len(truth))
+    groups = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
+    resamples = (np.concatenate([rng.choice(rows, len(rows)) for rows in groups]) for _ in range(_RESAMPLES))
+    errors = [metric.error(truth[rows], answers[rows]) for rows in resamples]
+    low, high = np.quantile(errors, [(1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2])
+    return float(low), float(high)
+
+
+def _wilson(rate: float, n: int) -> tuple[float, float]:
+    weight = ndtri((1 + _COVERAGE) / 2) ** 2 / n
+    centre, reach = rate + weight / 2, np.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
+    return float(max(0, centre - reach) / (1 + weight)), float(min(1, (centre + reach) / (1 + weight)))

@@ -1,0 +1,232 @@
+"""A grid search that follows the best cell past the grid's edge, and takes large data in growing subsets."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from mercer.model_selection import GridSearchCV
+from mercer.tuning.metrics import METRICS, metric_name
+from mercer.tuning.splits import Split, make_folds, subset, subset_sizes, take
+
+Cell = tuple[int, ...]  # a position on each axis
+_TIE_DIGITS = 12
+
+
+class Axis(NamedTuple):
+    """A parameter's values in order, and the positions among them that the search starts with.
+
+    With ``start=None`` it starts with them all, as a plain grid does.
+    """
+
+    values: Sequence[Any]
+    start: range | None = None
+
+    @classmethod
+    def geometric(
+        cls, anchor: float, ratio: float, start: tuple[int, int], limits: tuple[int, int]
+    ) -> "Axis":
+        """The values anchor · ratioᵏ. Each pair gives the least and the greatest k."""
+        values = [float(f"{anchor * ratio**k:.12g}") for k in range(limits[0], limits[1] + 1)]
+        return cls(values, range(start[0] - limits[0], start[1] - limits[0] + 1))
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """How candidates are compared, and where the work runs.
+
+    Attributes
+    ----------
+    metric : str, optional
+        A key of `METRICS`. The default is ``"error"`` for classes and ``"rmse"`` for quantities.
+    folds : int
+    shuffle : bool
+        Shuffled folds, stratified for classes, or contiguous blocks of rows.
+    seed : int
+    subsets : bool
+        Whether more than 4,000 rows are searched on growing subsets.
+    client, checkpoint
+        As for `mercer.model_selection.GridSearchCV`.
+    progress : callable, optional
+        Called as ``progress(activity, done, total)``, from any thread.
+    """
+
+    metric: str | None = None
+    folds: int = 5
+    shuffle: bool = True
+    seed: int = 0
+    subsets: bool = True
+    client: Any = None
+    checkpoint: Any = None
+    progress: Callable[[str, int, int], None] | None = None
+
+    def report(self, activity: str, done: int = 0, total: int = 0) -> None:
+        if self.progress:
+            self.progress(activity, done, total)
+
+    def split(self, y: np.ndarray, stratify: bool) -> list[Split]:
+        return make_folds(y, self.folds, stratify=stratify, shuffle=self.shuffle, seed=self.seed)
+
+
+class Stage(NamedTuple):
+    """The search on one set of rows.
+
+    Attributes
+    ----------
+    rows : ndarray
+    n_folds : int
+    grid : dict
+        The values tried for each parameter.
+    errors : ndarray
+        Mean error over the folds, with one dimension for each parameter.
+    best : tuple of int
+        The position of the chosen cell.
+    extended : list of str
+        The parameters that were followed past the edge of the grid.
+    """
+
+    rows: np.ndarray
+    n_folds: int
+    grid: dict[str, list[Any]]
+    errors: np.ndarray
+    best: Cell
+    extended: list[str]
+
+    @property
+    def best_params(self) -> dict[str, Any]:
+        return {name: values[at] for (name, values), at in zip(self.grid.items(), self.best, strict=True)}
+
+    @property
+    def short_grid(self) -> dict[str, list[Any]]:
+        return {short_name(name): values for name, values in self.grid.items()}
+
+    @property
+    def best_error(self) -> float:
+        return float(self.errors[self.best])
+
+
+def short_name(name: str) -> str:
+    """``model__kernel__sigma`` as ``sigma``."""
+    return name.rpartition("__")[2]
+
+
+def search_grid(
+    estimator: Any, axes: Mapping[str, Axis], X: Any, y: np.ndarray, options: SearchOptions | None = None
+) -> list[Stage]:
+    """Cross-validate a grid, growing an axis for as long as its edge beats every other value of it.
+
+    Each subset after the first starts from the neighbours of the best cell so far. Among equal errors the
+    cell with the best neighbours wins if any axis has a ``start``, and otherwise the first.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+    axes : mapping of str to Axis
+    X : array, sparse matrix or DataFrame
+    y : ndarray of shape (n_samples,)
+    options : SearchOptions, optional
+
+    Returns
+    -------
+    list of Stage
+        One for each subset. The last holds the choice.
+    """
+    options = options or SearchOptions()
+    axes = dict(sorted(axes.items()))
+    windows = [axis.start or range(len(axis.values)) for axis in axes.values()]
+    stages = []
+    for size in subset_sizes(len(y)) if options.subsets else [len(y)]:
+        rows = subset(y, size, stratify=is_classifier(estimator), seed=options.seed)
+        stage, best = _climb(estimator, axes, windows, X, y, rows, options)
+        stages.append(stage)
+        windows = [
+            range(max(at - 1, 0), min(at + 2, len(axis.values)))
+            if _is_ordered(axis)
+            else range(len(axis.values))
+            for at, axis in zip(best, axes.values(), strict=True)
+        ]
+    return stages
+
+
+def _is_ordered(axis: Axis) -> bool:
+    """Whether neighbours in the list are neighbours in meaning."""
+    return all(isinstance(value, int | float) for value in axis.values) and (
+        list(axis.values) in (sorted(axis.values), sorted(axis.values, reverse=True))
+    )
+
+
+def _climb(
+    estimator: Any,
+    axes: dict[str, Axis],
+    windows: list[range],
+    X: Any,
+    y: np.ndarray,
+    rows: np.ndarray,
+    options: SearchOptions,
+) -> tuple[Stage, Cell]:
+    """Search one set of rows. Also return the best cell's position on the whole axes."""
+    if len(rows) < len(y):
+        X, y = take(X, rows), y[rows]
+    folds = options.split(y, is_classifier(estimator))
+    first, known = windows, dict[Cell, float]()
+    while fresh := [cell for cell in itertools.product(*windows) if cell not in known]:
+        candidates = [
+            {name: [axis.values[at]] for (name, axis), at in zip(axes.items(), cell, strict=True)}
+            for cell in fresh
+        ]
+        known.update(zip(fresh, _cross_validate(estimator, candidates, X, y, folds, options), strict=True))
+        errors = np.reshape([known[cell] for cell in itertools.product(*windows)], [len(w) for w in windows])
+        best = _best_cell(errors, prefer_plateau=any(axis.start for axis in axes.values()))
+        windows = [
+            _grown(window, len(axis.values), np.moveaxis(_comparable(errors), dimension, 0))
+            for dimension, (window, axis) in enumerate(zip(windows, axes.values(), strict=True))
+        ]
+    grid = {
+        name: [axes[name].values[at] for at in window] for name, window in zip(axes, windows, strict=True)
+    }
+    extended = [name for name, before, after in zip(axes, first, windows, strict=True) if before != after]
+    stage = Stage(rows, len(folds), grid, errors, best, extended)
+    return stage, tuple(window[at] for window, at in zip(windows, best, strict=True))
+
+
+def _cross_validate(
+    estimator: Any, candidates: list[dict], X: Any, y: np.ndarray, folds: list[Split], options: SearchOptions
+) -> np.ndarray:
+    task = "classification" if is_classifier(estimator) else "regression"
+    search = GridSearchCV(
+        estimator,
+        candidates,
+        scoring=METRICS[metric_name(options.metric, task)].scorer(),
+        cv=folds,
+        refit=False,
+        error_score="raise",
+        client=options.client,
+        checkpoint=options.checkpoint,
+        progress=lambda done, total: options.report(f"Searching on {len(y):,} rows", done, total),
+    )
+    return np.abs(search.fit(X, y).cv_results_["mean_test_score"])
+
+
+def _comparable(errors: np.ndarray) -> np.ndarray:
+    """Errors without the rounding noise that would break a true tie."""
+    return np.round(errors / (errors.max() or 1), _TIE_DIGITS)
+
+
+def _best_cell(errors: np.ndarray, prefer_plateau: bool) -> Cell:
+    errors = _comparable(errors)
+
+    def surroundings(cell: np.ndarray) -> float:
+        return errors[tuple(slice(max(at - 1, 0), at + 2) for at in cell)].mean() if prefer_plateau else 0
+
+    return tuple(map(int, min(np.argwhere(errors == errors.min()), key=surroundings)))
+
+
+def _grown(window: range, n_values: int, errors: np.ndarray) -> range:
+    """The window of the first dimension of ``errors``, a step wider if only its edge has the least error."""
+    profile = errors.reshape(len(window), -1).min(axis=1)
+    winners = np.flatnonzero(profile == profile.min()).tolist()
+    start, stop = window.start - (winners == [0]), window.stop + (winners == [len(window) - 1])
+    return range(max(start, 0), min(stop, n_values))

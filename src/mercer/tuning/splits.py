@@ -1,0 +1,79 @@
+"""Which rows go where: folds, a hold-out and growing subsets."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import KFold, StratifiedKFold
+
+Split = tuple[np.ndarray, np.ndarray]
+
+_SEARCHED_WHOLE = 4000
+_FIRST_SUBSET = 1000
+_LAST_SUBSET = 8000
+_GROWTH = 3
+_KEPT_PER_CLASS = 10
+
+
+def take(X: Any, rows: np.ndarray) -> Any:
+    """These rows of an array, sparse matrix or DataFrame."""
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+
+
+def make_folds(y: np.ndarray, n_folds: int, *, stratify: bool, shuffle: bool, seed: int) -> list[Split]:
+    """Contiguous blocks, or shuffled folds that share out each class evenly. Tiny data gets fewer folds."""
+    if n_folds < 2:
+        raise ValueError(f"Cross-validation needs at least 2 folds; got {n_folds}.")
+    if not (stratify and shuffle):
+        return list(
+            KFold(min(n_folds, len(y)), shuffle=shuffle, random_state=seed if shuffle else None).split(y)
+        )
+    n_folds = min(n_folds, np.unique(y, return_counts=True)[1].max())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
+        return list(StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(y, y))
+
+
+def hold_out(y: np.ndarray, size: float, *, stratify: bool, shuffle: bool, seed: int) -> Split:
+    """Rows to train on and rows to test on. ``size`` is the latter's share or, from 1 up, their count.
+
+    Without ``shuffle`` the test rows are the last ones.
+    """
+    count = size * len(y) if size < 1 else size
+    if not 0.5 < count < len(y) - 0.5:
+        raise ValueError(
+            f"A test size of {size:g} leaves none of the {len(y):,} rows to train on or to test on."
+        )
+    n_test = round(count)
+    order = _even_order(y, stratify, seed, n_first=1) if shuffle else np.arange(len(y))
+    return np.sort(order[:-n_test]), np.sort(order[-n_test:])
+
+
+def subset(y: np.ndarray, size: int, *, stratify: bool, seed: int) -> np.ndarray:
+    """Random rows in their original order. Each subset holds the smaller ones, and some of every class."""
+    if size >= len(y):
+        return np.arange(len(y))
+    if stratify:
+        size = max(size, np.minimum(np.unique(y, return_counts=True)[1], _KEPT_PER_CLASS).sum())
+    return np.sort(_even_order(y, stratify, seed, n_first=_KEPT_PER_CLASS)[:size])
+
+
+def subset_sizes(n_rows: int) -> list[int]:
+    """Sizes that triple up to 8,000 rows or a quarter of the data, whichever is more.
+
+    A fit costs about the square of its rows, so a search on a quarter of them costs about one final fit.
+    """
+    sizes = [min(n_rows, max(_LAST_SUBSET, n_rows // 4))]
+    while n_rows > _SEARCHED_WHOLE and sizes[0] // _GROWTH >= _FIRST_SUBSET:
+        sizes.insert(0, sizes[0] // _GROWTH)
+    return sizes
+
+
+def _even_order(y: np.ndarray, stratify: bool, seed: int, n_first: int) -> np.ndarray:
+    """A shuffle that opens with ``n_first`` rows of each class and spreads the rest of each evenly."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    if not stratify:
+        return order
+    _, classes, counts = np.unique(y[order], return_inverse=True, return_counts=True)
+    rank = np.argsort(np.argsort(classes, kind="stable")) - (np.cumsum(counts) - counts)[classes]
+    return order[np.argsort(np.where(rank < n_first, 0, (rank + 0.5) / counts[classes]), kind="stable")]
