@@ -1,0 +1,106 @@
+"""The four regularisers as filters, and the rules that choose their parameter from the data."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.linear_model.iteration import landweber_factors
+
+_MOST_TERMS = 3000  # beyond this, like terms are pooled
+_DEVIANCE_SHARE = 0.3
+_SMOOTHNESS_ORDERS = (0, 0.5, 1, 1.5, 2, 3)
+
+
+class Terms(NamedTuple):
+    """The observation in the blur's singular basis, in decreasing order of non-zero singular value."""
+
+    squares: np.ndarray  # s², over s₁²
+    roughness: np.ndarray  # ‖∇v‖² of the right singular vector
+    power: np.ndarray  # (uᵀy)², summed over the values that the term stands for
+    counts: np.ndarray  # how many those are
+    outside_power: float  # the same two for the part of y that no signal can explain
+    outside_count: float
+
+    @property
+    def size(self) -> float:
+        return self.counts.sum() + self.outside_count
+
+    def misfits(self, held_back: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row of 1 − f: the squared residual and its degrees of freedom."""
+        return held_back**2 @ self.power + self.outside_power, held_back @ self.counts + self.outside_count
+
+    def pooled(self) -> "Terms":
+        """Terms with much the same singular value and roughness merged, which no rule can tell apart."""
+        if len(self.squares) <= _MOST_TERMS:
+            return self
+        level = np.maximum(-np.log10(self.squares), 0)
+        bins = (20 * level).astype(int) * 32 + (4 * np.log10(self.roughness * 1e4 + 1)).astype(int)
+        counts = np.bincount(bins, self.counts)
+        used = counts > 0
+        squares, roughness = (np.bincount(bins, x * self.counts)[used] / counts[used] for x in self[:2])
+        order = np.argsort(-squares)
+        merged = squares, roughness, np.bincount(bins, self.power)[used], counts[used]
+        return Terms(*(x[order] for x in merged), *self[4:])  # type: ignore[call-arg]
+
+
+def filter_factors(method: str, squares: np.ndarray, level: float | np.ndarray) -> np.ndarray:
+    """f for s²/s₁². The level is α/s₁² for ridge, the least s²/s₁² kept for truncation, or a number of steps."""
+    if method == "ridge":
+        return squares / (squares + level)
+    if method == "tsvd":
+        return (squares >= level).astype(float)
+    return landweber_factors(squares, 1.0, level)
+
+
+def choose_level(terms: Terms, method: str, rule: str, noise: float | None, most_steps: float) -> float:
+    """The level for :func:`filter_factors` that a rule picks."""
+    terms = terms.pooled()
+    levels = {  # from the most regularised
+        "ridge": np.logspace(2, -24, 261),
+        "tsvd": terms.squares[:: -(-len(terms.squares) // 1000)],
+        "landweber": np.unique(np.logspace(0, np.log10(most_steps), 200).round()),
+    }[method]
+    levels = np.r_[levels, 0] if method == "tsvd" else levels
+    factors = filter_factors(method, terms.squares, levels[:, None])
+    if rule == "auto":
+        distances = np.square(factors - _pilot(terms, noise)) @ (terms.power / terms.squares)
+        return levels[distances.argmin()]
+    residuals, freedom = terms.misfits(1 - factors)
+    if rule == "gcv":
+        usable = freedom > 1e-9
+        return (
+            levels[usable][(residuals[usable] / freedom[usable] ** 2).argmin()]
+            if usable.any()
+            else levels[-1]
+        )
+    assert noise is not None
+    fits = residuals <= terms.size * noise**2
+    return levels[fits.argmax() if fits.any() else -1]
+
+
+def _pilot(terms: Terms, noise: float | None) -> np.ndarray:
+    """The filter of a good estimate of the signal, to which the method's own estimate is then matched.
+
+    Cross-validation and the discrepancy judge the blurred fit, whose best parameter can be far from the
+    signal's. They agree when the penalty suits the signal, so the pilot chooses among penalties on roughness.
+    """
+    weights = np.logspace(8, -24, 161)[:, None]
+    penalties = [(terms.roughness + 1e-4) ** order / terms.squares for order in _SMOOTHNESS_ORDERS]
+    scores = [_pilot_scores(terms, 1 / (1 + 1 / (weights * penalty)), noise) for penalty in penalties]
+    order, weight = divmod(int(np.argmin(scores)), len(weights))
+    return 1 / (1 + weights[weight] * penalties[order])
+
+
+def _pilot_scores(terms: Terms, held_back: np.ndarray, noise: float | None) -> np.ndarray:
+    """Cross-validation, or Mallows' unbiased form of the discrepancy, for each row of 1 − f.
+
+    Both have long flat minima, in which one chance term of noise can win. A share of the Gaussian deviance,
+    which is on the same scale and has none, settles those.
+    """
+    residuals, freedom = terms.misfits(held_back)
+    energy, volume = held_back @ terms.power + terms.outside_power, np.log(held_back) @ terms.counts
+    if noise is not None:
+        return residuals - 2 * noise**2 * freedom + _DEVIANCE_SHARE * (energy - noise**2 * volume)
+    with np.errstate(divide="ignore"):  # the observation may be zero
+        deviance = terms.size * np.log(energy) - volume
+        return terms.size * np.log(residuals / freedom**2) + _DEVIANCE_SHARE * deviance

@@ -1,0 +1,117 @@
+"""Undoing a known blur."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions, validate_params
+from sklearn.utils.validation import check_array, check_scalar
+
+from mercer.inverse.blurs import Blur, blur_of
+from mercer.inverse.choice import choose_level
+
+
+class Deblurred(NamedTuple):
+    """What :func:`deblur` gives.
+
+    Attributes
+    ----------
+    signal : ndarray
+    method : str
+    parameter : float, int or None
+        The penalty, rank or number of steps, whether given or chosen.
+    """
+
+    signal: np.ndarray
+    method: str
+    parameter: float | None
+
+
+@validate_params(
+    {
+        "mode": [StrOptions({"full", "same", "valid", "circular"})],
+        "method": [StrOptions({"ridge", "tsvd", "landweber", "least_squares"})],
+        "parameter": [Interval(numbers.Real, 0, None, closed="left"), None],
+        "noise": [Interval(numbers.Real, 0, None, closed="left"), None],
+        "rule": [StrOptions({"auto", "gcv", "discrepancy"})],
+    },
+    prefer_skip_nested_validation=True,
+)
+def deblur(
+    observed: Any,
+    psf: Any,
+    mode: str = "full",
+    *,
+    method: str = "ridge",
+    parameter: float | None = None,
+    noise: float | None = None,
+    rule: str = "auto",
+) -> Deblurred:
+    """Estimate w from y = psf ∗ w + e, where e is white noise.
+
+    Parameters
+    ----------
+    observed : array-like
+        A signal, image or volume. One axis more than ``psf`` has is a last axis of channels.
+    psf : array-like
+        The point-spread function, such as ``np.ones(30) / 30``. It is not normalised.
+    mode : {"full", "same", "valid", "circular"}
+        How y was cut from the convolution, as in ``scipy.signal.convolve``. "full" and "same" take w to be
+        zero beyond its ends; "valid" assumes nothing there, as suits a photograph; "circular" wraps round.
+    method : {"ridge", "tsvd", "landweber", "least_squares"}
+    parameter : float or int, optional
+        The penalty α, the rank, or the number of steps of size 1/s₁². By default it is chosen by ``rule``.
+    noise : float, optional
+        The standard deviation of e, if it is known.
+    rule : {"auto", "gcv", "discrepancy"}
+        "gcv" is generalised cross-validation. "discrepancy" regularises as much as leaves a residual no
+        larger than the noise. "auto" uses cross-validation, or the discrepancy if ``noise`` is given, to fit
+        a smooth pilot estimate, and takes the parameter that comes nearest to that.
+
+    Returns
+    -------
+    Deblurred
+    """
+    observed, psf = (
+        check_array(array, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name=name)
+        for array, name in ((observed, "observed"), (psf, "psf"))
+    )
+    if observed.ndim - psf.ndim not in (0, 1) or not observed.size or not psf.any():
+        raise ValueError(
+            f"The psf must be non-zero and have an axis for each of the observation's, bar its channels; "
+            f"their shapes are {psf.shape} and {observed.shape}."
+        )
+    if rule == "discrepancy" and noise is None:
+        raise ValueError("The discrepancy principle needs noise, the standard deviation of the noise.")
+    if method == "least_squares" and parameter is not None:
+        raise ValueError("method='least_squares' takes no parameter.")
+    if method in ("tsvd", "landweber") and parameter is not None:
+        check_scalar(parameter, f"The parameter of method={method!r}", numbers.Integral, min_val=1)
+
+    has_channels = observed.ndim > psf.ndim
+    blur = blur_of(observed if has_channels else observed[..., None], psf, mode)
+    if method == "least_squares":
+        signal = blur.solve("ridge", 0)
+    else:
+        if parameter is None:
+            level = choose_level(blur.terms(), method, rule, noise, blur.most_steps)
+            parameter = _parameter(blur, method, level)
+        signal = blur.solve(method, _level(blur, method, parameter))
+    return Deblurred(np.ascontiguousarray(signal if has_channels else signal[..., 0]), method, parameter)
+
+
+def _parameter(blur: Blur, method: str, level: float) -> float:
+    if method == "tsvd":
+        return max(1, round((blur.counts * ((blur.squares >= level) & (blur.squares > 0))).sum()))
+    return float(level * blur.top) if method == "ridge" else int(level)
+
+
+def _level(blur: Blur, method: str, parameter: float) -> float:
+    if method != "tsvd":
+        return parameter / blur.top if method == "ridge" else parameter
+    order = np.argsort(-blur.squares, axis=None)
+    ranks = np.cumsum(np.broadcast_to(blur.counts, blur.squares.shape).ravel()[order])
+    if parameter > ranks[-1] - 0.5:
+        return 0.0
+    # Singular values that tie with the last one kept are kept too, since no basis of theirs is preferred.
+    return blur.squares.ravel()[order[np.searchsorted(ranks, parameter - 1e-6)]] * (1 - 1e-12)
