@@ -1,6 +1,6 @@
 """Reading data files, against the usual reader of each format. Run: python benchmarks/files.py [WORD ...]
 
-The files are generated. Arrow's own CSV reader, which checks nothing that Mercer checks, is shown as the floor.
+The files are generated. Arrow's own CSV reader, with none of Mercer's checks, is the floor.
 """
 
 import functools
@@ -72,7 +72,13 @@ CASES = {
     ),
     "sparse.libsvm": (write_libsvm, {"scikit-learn": load_svmlight_file}),
     "table.parquet": (lambda path: mixed(500_000).to_parquet(path), {"pandas": pd.read_parquet}),
-    "table.xlsx": (lambda path: mixed(5_000).to_excel(path, index=False), {"pandas": pd.read_excel}),
+    "table.xlsx": (
+        lambda path: mixed(5_000).to_excel(path, index=False),
+        {
+            f"pandas, {engine}": functools.partial(pd.read_excel, engine=engine)
+            for engine in ("openpyxl", "calamine")
+        },
+    ),
     "table.arff": (write_arff, {"scipy": scipy.io.arff.loadarff}),
 }
 

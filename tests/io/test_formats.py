@@ -41,7 +41,7 @@ def test_libsvm_agrees_with_scikit_learn(tmp_path_factory, seed, zero_based):
     matrix = scipy.sparse.random_array((12, 9), density=0.2, rng=seed).toarray()
     path = str(tmp_path_factory.mktemp("libsvm") / "data")
     dump_svmlight_file(
-        matrix, np.arange(12) / 2, path, zero_based=zero_based, comment="made up", query_id=np.ones(12)
+        matrix, np.arange(12) / 2, path, zero_based=zero_based, comment="made up", query_id=np.ones(12, int)
     )
     data, (features, target) = read(path), load_svmlight_file(path)
     np.testing.assert_array_equal(data.features.toarray(), features.toarray())

@@ -33,6 +33,13 @@ def test_columns_go_by_name_and_keep_their_kinds(write, like):
     np.testing.assert_array_equal(data.features.Size, [1.5, np.nan, 2])
 
 
+def test_codes_for_missing_are_remembered(write):
+    like = read(write("a,y\n-999,0\n2,1\n"), missing="-999").layout
+    np.testing.assert_array_equal(
+        read(write("a\n5\n-999\n-999.0\n"), like=like).features.a, [5, np.nan, np.nan]
+    )
+
+
 def test_one_row_and_empty_columns(write, like):
     features = read(write("id,Size,code,day\n4,,,\n"), like=like).features
     assert [dtype.kind for dtype in features.dtypes] == ["f", "f", "O", "M"]

@@ -71,7 +71,7 @@ def _vector(variable: Variable) -> np.ndarray:
 
 
 def _numbers(array: np.ndarray, name: str) -> np.ndarray:
-    """A copy in memory unless it is there already. Whole numbers become floats, whose products do not wrap."""
+    """The array in memory. Whole numbers become floats, whose products do not wrap."""
     if array.dtype.kind not in "biuf":
         raise ReadError(f"{name!r} holds text, not numbers.")
     is_single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
@@ -283,8 +283,8 @@ class _File:
         marks = marks if len(marks) == n_samples else marks.T
         if not (np.isin(marks, (-1, 0, 1)).all() and ((marks == 1).sum(axis=1) == 1).all()):
             raise ReadError(
-                f"The target {name!r} is {spelled(variable.shape)}: it has several values for each sample, which do "
-                "not mark one class."
+                f"The target {name!r} is {spelled(variable.shape)}: it has several values for each "
+                "sample, which do not mark one class."
             )
         self.source.note(f"Numbered the classes that {name!r} marks, from 0.")
         return marks.argmax(axis=1)

@@ -26,6 +26,8 @@ class Layout(TypedDict, total=False):
         they are read as wholly missing.
     levels : dict
         The spelling of each category.
+    missing : list of str
+        The words that were declared to mean "no value".
     decimal, dates : str
         The conventions that the file showed, which settle values that are ambiguous in another file.
     first_index : int
@@ -43,6 +45,7 @@ class Layout(TypedDict, total=False):
     named: bool
     unused: list[str]
     levels: dict[str, list[str]]
+    missing: list[str]
     decimal: str
     dates: str
     first_index: int
@@ -88,7 +91,7 @@ class Dataset:
     layout: Layout = field(default_factory=Layout, repr=False)
 
     def images(self, rows: Any = None) -> np.ndarray:
-        """The samples, or any other ``rows`` of the same pixels, as upright images (n, height, width[, channels])."""
+        """The samples, or other ``rows`` like them, as upright images (n, height, width[, channels])."""
         if self.image_shape is None:
             raise ReadError("The shape of the images is unknown.", Fix("image_shape", "28x28", "or the like"))
         rows = self.features if rows is None else rows

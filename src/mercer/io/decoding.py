@@ -1,6 +1,5 @@
 """From a model file's tree back to the model. Only what the registry lists is constructed."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -78,11 +77,14 @@ class Decoder:
 
     def _read_object(self, node: Node) -> Any:
         kind = registry.class_called(node["class"])
+        if local := {*node["parameters"], *node.get("attributes", ())}.intersection(
+            registry.LOCAL_PARAMETERS
+        ):
+            raise ModelFileError(f"The file sets {local.pop()!r}, which no model file holds.")
         parameters = {name: self.decode(value) for name, value in node["parameters"].items()}
         # A dataclass is stored as it was after its __post_init__, which must not run again.
-        value = (
-            object.__new__(kind) if dataclasses.is_dataclass(kind) and not parameters else kind(**parameters)
-        )
+        is_record = hasattr(kind, "__dataclass_fields__") and not parameters
+        value = object.__new__(kind) if is_record else kind(**parameters)
         for name, attribute in node.get("attributes", {}).items():
             if name.startswith("__") or callable(getattr(kind, name, None)):
                 raise ModelFileError(f"The file would replace the method {name!r} of {node['class']}.")
@@ -101,7 +103,8 @@ class Decoder:
         return random_state
 
     def _read_generator(self, node: Node) -> np.random.Generator:
-        bits, bits.state = self._bits(node)
+        bits, state = self._bits(node)
+        bits.state = state
         return np.random.Generator(bits)
 
     def _read_distribution(self, node: Node) -> Any:

@@ -1,4 +1,4 @@
-"""A model as a tree of JSON and a list of arrays. The manual's page on the model format describes the tree."""
+"""A model as a tree of JSON and a list of arrays, as docs/model-format.md describes."""
 
 import dataclasses
 import functools
@@ -13,7 +13,8 @@ from sklearn.base import BaseEstimator
 from mercer.io import registry
 from mercer.io.errors import ModelFileError
 
-_COLLECTIONS = {tuple: "tuple", set: "set", frozenset: "set"}
+_COLLECTIONS: dict[type, str] = {tuple: "tuple", set: "set", frozenset: "set"}
+_SCIKIT_LEARN_SCRATCH = ("_checked_cv_orig", "_skl_callbacks")
 
 
 class Encoder:
@@ -45,16 +46,7 @@ class Encoder:
         for attempt in (self._numerical, self._object, self._random, self._scorer):
             if node := attempt(value, where):
                 return node
-        if inspect.isroutine(value) or isinstance(value, functools.partial | np.ufunc):
-            raise ModelFileError(
-                f"{where} is a Python function ({getattr(value, '__name__', 'partial')}), which cannot be saved: a model "
-                "file holds no code. Use the built-in kernels and scorers, or pickle the model."
-            )
-        raise ModelFileError(
-            f"{where} is a {kind.__module__.split('._')[0]}.{kind.__qualname__}, which cannot be saved: a model file "
-            "holds no code, only Mercer's classes and scikit-learn's Pipeline, splitters and "
-            f"{', '.join(registry.SCALERS)}."
-        )
+        raise _refusal(value, where)
 
     def _named(self, values: dict[str, Any], where: str) -> dict[str, Any]:
         return {name: self.encode(value, f"{where}.{name}") for name, value in values.items()}
@@ -101,7 +93,7 @@ class Encoder:
         node: dict[str, Any] = {"type": "object", "class": name}
         if registry.is_named_tuple(kind):
             return node | {"parameters": self._named(value._asdict(), where)}
-        if kind.__name__ in registry.SPLITTERS:
+        if name in registry.FROM_ARGUMENTS:
             settings = vars(value) | getattr(value, "cvargs", {})
             return node | {
                 "parameters": self._named(
@@ -114,8 +106,10 @@ class Encoder:
         attributes = {
             key: item
             for key, item in state.items()
-            if key not in parameters and not isinstance(getattr(kind, key, None), functools.cached_property)
+            if key not in (*parameters, *_SCIKIT_LEARN_SCRATCH)
+            and not isinstance(getattr(kind, key, None), functools.cached_property)
         }
+        parameters = {key: item for key, item in parameters.items() if key not in registry.LOCAL_PARAMETERS}
         if output := attributes.pop("_sklearn_output_config", {}).get("transform"):
             node["output"] = output
         return node | {
@@ -130,11 +124,9 @@ class Encoder:
             return {"type": "generator", "state": self.encode(value.bit_generator.state, where)}
         if not type(value).__module__.startswith("scipy.stats"):
             return None
-        name, arguments = type(value).__name__.removesuffix("_frozen"), ()
-        if name == "multivariate_normal":
-            keywords = {"mean": value.mean, "cov": value.cov, "allow_singular": value.allow_singular}
-        elif name == "multivariate_t":
-            keywords = {key: getattr(value, key) for key in ("loc", "shape", "df")}
+        name, arguments = type(value).__name__.removesuffix("_frozen").removeprefix("Standard"), ()
+        if name in registry.DISTRIBUTIONS:
+            keywords = {key: getattr(value, held) for key, held in registry.DISTRIBUTIONS[name].items()}
         else:
             family, arguments, keywords = (
                 getattr(value, "dist", value),
@@ -163,3 +155,15 @@ class Encoder:
             **value._kwargs,
         }
         return {"type": "scorer", "metric": metric.__name__, "keywords": self.encode(keywords, where)}
+
+
+def _refusal(value: Any, where: str) -> ModelFileError:
+    if inspect.isroutine(value) or isinstance(value, functools.partial | np.ufunc):
+        what = f"a Python function ({getattr(value, '__name__', 'partial')})"
+        advice = "Use the built-in kernels and scorers, or pickle the model."
+    elif inspect.isgenerator(value):
+        what, advice = "a generator", "Give a list of what it yields instead."
+    else:
+        what = f"a {type(value).__module__.split('._')[0]}.{type(value).__qualname__}"
+        advice = f"Beside Mercer's own classes it takes Pipeline and {', '.join(registry.SCALERS)}."
+    return ModelFileError(f"{where} is {what}, which cannot be saved: a model file holds no code. {advice}")

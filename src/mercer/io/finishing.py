@@ -35,7 +35,8 @@ def _finish_part(data: Dataset, source: Source, like: Layout | None) -> None:
         _settle_target(data, source, like)
     if like and data.features.shape[1] != like["n_features"]:
         raise ReadError(
-            f"There are {data.features.shape[1]:,} features, and the training data had {like['n_features']:,}."
+            f"There are {data.features.shape[1]:,} features, and the training data "
+            f"had {like['n_features']:,}."
         )
     settle_images(data, source, like)
     if like:

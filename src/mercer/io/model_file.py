@@ -114,8 +114,9 @@ def _checked(document: Any) -> dict[str, Any]:
         raise ModelFileError("This is not a Mercer model file.")
     if document["version"] > VERSION:
         raise ModelFileError(
-            f"The file has format version {document['version']}, from a newer Mercer ({document.get('written_by')}). "
-            f"This is Mercer {__version__}, which reads up to version {VERSION}: upgrade it."
+            f"The file has format version {document['version']}, from a newer Mercer "
+            f"({document.get('written_by')}). This is Mercer {__version__}, which reads up to version "
+            f"{VERSION}: upgrade it."
         )
     return document
 

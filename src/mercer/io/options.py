@@ -1,4 +1,4 @@
-"""What a user can say about a file. Each option is also a flag of the command, with dashes for underscores."""
+"""What a user can say about a file. Each option is also a flag, with dashes for underscores."""
 
 import codecs
 import os

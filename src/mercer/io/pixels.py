@@ -35,7 +35,8 @@ def settle_images(data: Dataset, source: Source, like: Layout | None) -> None:
     if like and trained and data.image_shape:
         if data.image_shape != trained:
             raise ReadError(
-                f"The images are {spelled(data.image_shape)}, and the training images were {spelled(trained)}.",
+                f"The images are {spelled(data.image_shape)}, and the training images "
+                f"were {spelled(trained)}.",
                 Fix("image_shape", spelled(trained), "to resize image files"),
             )
         if data.image_order != like["image_order"]:

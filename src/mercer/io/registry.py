@@ -38,6 +38,21 @@ SPLITTERS = (
     *("StratifiedKFold", "StratifiedShuffleSplit", "TimeSeriesSplit"),
 )
 _SCIKIT_LEARN = {"preprocessing": SCALERS, "model_selection": SPLITTERS, "pipeline": ("Pipeline",)}
+# These are saved as the arguments of their constructors alone.
+FROM_ARGUMENTS = (
+    *(f"sklearn.model_selection.{splitter}" for splitter in SPLITTERS),
+    *("mercer.bayes.BayesRule", "mercer.bayes.UniformBall", "mercer.bayes.UniformPolygon"),
+)
+# Parameters that tie a fit to one process or machine. They are neither saved nor loaded.
+LOCAL_PARAMETERS = ("checkpoint", "client", "memory", "progress")
+# Distributions that are not one of SciPy's classic families: each argument, and the attribute that holds it.
+DISTRIBUTIONS = {
+    "multivariate_normal": {"mean": "mean", "cov": "cov", "allow_singular": "allow_singular"},
+    "multivariate_t": {"loc": "loc", "shape": "shape", "df": "df"},
+    "gaussian_kde": {"dataset": "dataset", "bw_method": "factor", "weights": "weights"},
+    "Normal": {"mu": "mu", "sigma": "sigma"},
+    "Uniform": {"a": "a", "b": "b"},
+}
 _METRIC = re.compile(r"[a-z]\w*_(score|error|loss|deviance|corrcoef)")
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
@@ -60,7 +75,7 @@ def class_called(name: str) -> Any:
 
 @functools.lru_cache(256)
 def _find(name: str) -> type | None:
-    library, package, short = (name.split(".", 2) + ["", ""])[:3]
+    library, package, short = [*name.split(".", 2), "", ""][:3]
     if library == "sklearn" and short in _SCIKIT_LEARN.get(package, ()):
         return getattr(importlib.import_module(f"sklearn.{package}"), short)
     if library != "mercer" or package not in PACKAGES or not short.isidentifier():
@@ -75,7 +90,7 @@ def _find(name: str) -> type | None:
             is_model = (
                 issubclass(kind, BaseEstimator) or dataclasses.is_dataclass(kind) or is_named_tuple(kind)
             )
-            return kind if is_model else None
+            return kind if is_model or name in FROM_ARGUMENTS else None
     return None
 
 
@@ -92,4 +107,4 @@ def distribution_called(name: str) -> Any:
 
     family = getattr(scipy.stats, name, None)
     is_family = isinstance(family, scipy.stats.rv_continuous | scipy.stats.rv_discrete)
-    return family if is_family or name in ("multivariate_normal", "multivariate_t") else None
+    return family if is_family or name in DISTRIBUTIONS else None

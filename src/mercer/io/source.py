@@ -38,6 +38,9 @@ class Source:
     labels: np.ndarray | None = None  # from the file that the option names
     notes: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.options.missing = [*self.options.missing, *(self.like or {}).get("missing", [])]
+
     @property
     def size(self) -> int:
         return self.path.stat().st_size
@@ -86,7 +89,7 @@ class Source:
             yield block
 
     def pieces(self, parse: Callable[[str], Parsed], blocks: Iterator[str]) -> Iterator[list[Parsed]]:
-        """The parsed blocks of each piece. The threads take turns to read, so one parses while another reads."""
+        """The parsed blocks of each piece. Threads take turns to read while the others parse."""
         lock = threading.Lock()
         parsed: list[Any] = []
         length = 0

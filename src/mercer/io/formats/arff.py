@@ -42,7 +42,9 @@ def datasets(source: Source) -> Iterator[Dataset]:
 
 def _declarations(filled: Iterator[tuple[int, str]]) -> tuple[list[str], list[str], list[str]]:
     """Each attribute's name, its kind, and the value that a sparse row means by leaving it out."""
-    names, kinds, zeros = [], [], []
+    names: list[str] = []
+    kinds: list[str] = []
+    zeros: list[str] = []
     for number, line in filled:
         if line.lower().startswith("@data") and names:
             check_width(len(names), MAX_TABLE_COLUMNS)

@@ -186,8 +186,8 @@ class _Body:
                 name = {" ": "white space", "\t": "tabs"}.get(self.separator, repr(self.separator))
                 other = "space" if self.separator == "\t" else ";" if self.separator == "," else ","
                 raise ReadError(
-                    f"Row {row.number} has {len(row.cells):,} field{'s' * (len(row.cells) > 1)} where the table has {self.heading.width:,}, "
-                    f"split at {name}.",
+                    f"Row {row.number} has {len(row.cells):,} field{'s' * (len(row.cells) > 1)} "
+                    f"where the table has {self.heading.width:,}, split at {name}.",
                     *(
                         []
                         if self.source.options.separator

@@ -1,6 +1,7 @@
 """Image files: one, or a folder or archive of them with a folder for each class."""
 
 import io
+import itertools
 import os
 import re
 import tarfile
@@ -44,7 +45,8 @@ def datasets(source: Source) -> Iterator[Dataset]:
     if not files:
         raise ReadError("There are no image files here. To read a table, give the path of its own file.")
     # The folders that every image shares say nothing of its class.
-    depth = len(os.path.commonprefix([name.parts[:-1] for name in files]))
+    levels = zip(*(name.parts[:-1] for name in files), strict=False)
+    depth = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, levels)))
     trained = (source.like or {}).get("target")
     depth = min(depth, max(len(name.parts) for name in files) - 2) if trained and source.labelled else depth
     folders = {name: name.parts[max(depth, 0) : -1] for name in files}
@@ -119,8 +121,8 @@ def _dataset(
         image = _pixels(name, files[name], wanted, colour=len(trained) == 3 if trained else None)
         if image.shape[:2] != (size := trained[:2] or first.shape[:2]):
             raise ReadError(
-                f"{name} is {spelled(image.shape[:2])}, and {'each training image' if trained else names[0]} is "
-                f"{spelled(size)}.",
+                f"{name} is {spelled(image.shape[:2])}, and "
+                f"{'each training image' if trained else names[0]} is {spelled(size)}.",
                 Fix("image_shape", spelled(size), "to resize them all"),
             )
         return image

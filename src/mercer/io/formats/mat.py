@@ -68,7 +68,7 @@ def _version_7_3(source: Source) -> dict[str, Any]:
             return None
         if "MATLAB_sparse" in node.attrs:
             data, rows, starts = (
-                values(node[part], source) if part in node else [] for part in ("data", "ir", "jc")
+                values(node[part], source) if part in node else np.empty(0) for part in ("data", "ir", "jc")
             )
             return scipy.sparse.csc_array(
                 (data, rows, starts), (int(node.attrs["MATLAB_sparse"]), len(starts) - 1)

@@ -70,7 +70,8 @@ def _archive(source: Source) -> dict[str, Variable]:
                 found |= usable(name, shape, dtype, functools.partial(load, name, shape))
             elif names_target(name) or len(members) == 1:
                 raise ReadError(
-                    f"{name!r} holds Python objects, which could run code when loaded. Save it as numbers or str."
+                    f"{name!r} holds Python objects, which could run code when loaded. "
+                    "Save it as numbers or str."
                 )
             else:
                 source.note(f"Skipped {name!r}, which holds Python objects.")

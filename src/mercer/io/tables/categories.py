@@ -23,7 +23,7 @@ _STRINGS = pd.StringDtype("pyarrow", na_value=np.nan)
 def read_text(cells: Cells, source: Source, known: list[str], literal: bool) -> tuple[Any, list[str]]:
     """The column as pandas strings, and its categories unless nearly every row has its own.
 
-    ``known`` are the training data's categories. A ``literal`` column has no synonyms and no words for missing.
+    ``known`` are the training data's categories. A ``literal`` column is kept as it is written.
     """
     if len(cells.values) > MAX_DISTINCT_TEXTS and not source.like:
         raise ReadError(

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ class ColumnReader:
     def read(
         self, raw: dict[str, Any], kinds: dict[str, str], row_number: Callable[[int], int]
     ) -> dict[str, Column]:
-        """Type Arrow columns. ``kinds`` has those already known, where "literal" is text to keep as written."""
+        """Type Arrow columns. ``kinds`` has those already known, where "literal" is text as written."""
         raw = {name: _simplified(name, column) for name, column in raw.items()}
         cells = functools.cache(lambda name: Cells(name, raw[name], row_number))
         done = {
@@ -59,6 +60,9 @@ class ColumnReader:
         candidates = {
             name: raw[name] for name in raw if name not in done and kinds.get(name, "number") == "number"
         }
+        codes = [
+            float(word) for word in self.missing if re.fullmatch(r"-?\d+(\.\d+)?", word)
+        ]  # -999 is -999.0 too
         for name, values in self._numbers(candidates, kinds, cells).items():
             if (infinite := np.isinf(values)).any():
                 column = cells(name)
@@ -67,7 +71,9 @@ class ColumnReader:
                     f"In column {name!r}, {column.place(marked)}, which is infinite.",
                     Fix("missing", column.first(marked), "if it means no value"),
                 )
-            done[name] = Column("number", values)
+            done[name] = Column(
+                "number", np.where(np.isin(values, codes), np.nan, values) if codes else values
+            )
         done |= self._dates_and_text({name: cells(name) for name in raw if name not in done}, kinds)
         return {name: done[name] for name in raw}
 

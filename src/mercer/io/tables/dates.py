@@ -25,7 +25,7 @@ def are_dates(cells: Cells, missing: list[str]) -> bool:
 
 
 def read_dates(cells: Cells, source: Source, shown: dict[str, str]) -> np.ndarray:
-    """Times with a zone become UTC. ``shown`` holds the order that the table has shown, and learns it here."""
+    """Times with a zone become UTC. ``shown`` holds, and learns, the order that the table shows."""
     present = ~cells.among([*MISSING_NUMBER, *source.options.missing], any_case=True)
     values = pc.if_else(matching(cells.values, DATE) & present, cells.values, None)
     year_last = matching(cells.values, f"^({YEAR_LAST})") & present

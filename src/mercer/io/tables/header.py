@@ -133,7 +133,8 @@ class _Top:
             return rest[0]
         if (words := self._split(rest[0])[0]) and len(rest[0].cells) == self.width:
             raise ReadError(
-                f"Row {rest[0].number} has the word {quoted(words[0])} above a column of numbers, but numbers too.",
+                f"Row {rest[0].number} has the word {quoted(words[0])} above a column of numbers, "
+                "but numbers too.",
                 Fix("header", rest[0].number, "if it holds the column names"),
                 Fix("header", 0, "if it is data"),
             )

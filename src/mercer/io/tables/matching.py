@@ -31,7 +31,7 @@ def distinct_names(names: list[str]) -> list[str]:
 
 
 def column_called(given: str | int, names: list[str], option: str) -> str:
-    """The column with this name, in any letter case, or with this number counting from 1 (or back from -1)."""
+    """The column with this name, in any letter case, or this number counting from 1 (or back from -1)."""
     if isinstance(given, str):
         alike = [given] if given in names else [name for name in names if folded(name) == folded(given)]
         if len(alike) == 1:
@@ -109,7 +109,8 @@ def match_training(
                 found.setdefault(name, here)
         if absent := [name for name in trained if name not in found and name not in optional]:
             raise ReadError(
-                f"Columns of the training data are missing: {listing(absent)}. These are here: {listing(names)}."
+                f"Columns of the training data are missing: {listing(absent)}. "
+                f"These are here: {listing(names)}."
             )
         return found
     source.note("Matched the columns to those of the training data by position.")

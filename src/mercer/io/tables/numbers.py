@@ -60,7 +60,7 @@ class Figures:
         self.fits = {mark: matching(self.bare, pattern) & self.present for mark, pattern in NUMBER.items()}
 
     def are_numbers(self) -> bool:
-        """Whether this is a column of numbers, perhaps with stray words, rather than one of words or codes."""
+        """Whether the column holds numbers, perhaps with stray words, rather than words or codes."""
         numbers = self.fits["point"] | self.fits["comma"]
         others = self.present & ~numbers
         if not numbers.any():
@@ -88,7 +88,8 @@ class Figures:
         mark = source.options.decimal or self.own_mark() or table_mark
         if not mark and (either := self.fits["point"] & matching(self.bare, "[.,]")).any():
             raise ReadError(
-                f"In column {cells.name!r}, {cells.place(either)}, where the mark may be decimal or for thousands.",
+                f"In column {cells.name!r}, {cells.place(either)}, where the mark may be "
+                "decimal or for thousands.",
                 Fix("decimal", "comma", "if decimals follow a comma"),
                 Fix("decimal", "point"),
             )

@@ -124,6 +124,7 @@ class _Piece:
         layout = Layout(
             columns={name: columns[name].kind if name in columns else "dropped" for name in names},
             named=self.table.names is not None,
+            missing=list(source.options.missing),
             levels={name: column.levels for name, column in columns.items() if column.levels},
         )
         layout.update(self.reader.shown)  # type: ignore[typeddict-item]
