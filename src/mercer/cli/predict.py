@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import typer
 
@@ -11,35 +11,38 @@ from mercer.cli import console
 from mercer.cli.files import check_outputs, csv_rows, inert
 from mercer.cli.options import Data, Json, Metric, Model, Reading, Report, option, subcommand
 
+_READ_AS = {"number": "number", "category": "text", "date": "date"}
 
-class _Saved(NamedTuple):
-    """A model, and how its training file was read if ``mercer fit`` made it."""
 
-    model: Any
-    metadata: dict[str, Any]
+class _Saved:
+    """A model, and how to read data for it."""
 
-    @classmethod
-    def open(cls, path: Path) -> "_Saved":
+    def __init__(self, path: Path) -> None:
         from mercer import io
+        from mercer.tuning import TunedModel
 
-        model = io.load(path)
-        if not hasattr(model, "predict"):
-            raise ValueError(f"{path} holds a {type(model).__name__}, which does not predict.")
-        return cls(model, io.load_metadata(path))
+        self.model, self.metadata = io.load(path), io.load_metadata(path)
+        if not hasattr(self.model, "predict"):
+            raise ValueError(f"{path} holds a {type(self.model).__name__}, which does not predict.")
+        self.tuned = TunedModel.around(self.model)
+
+    def layout(self, target: str | None = None) -> Any:
+        """How the training file was read. A model saved from Python knows only its columns."""
+        if "layout" in self.metadata:
+            return self.metadata["layout"]
+        first = self.tuned.pipeline[0]
+        kinds = getattr(first, "kinds_", dict.fromkeys(getattr(first, "feature_names_in_", ()), "number"))
+        if not kinds:
+            return {"n_features": first.n_features_in_}
+        columns = {name: _READ_AS[kind] for name, kind in kinds.items() if kind in _READ_AS}
+        is_text = hasattr(self.model, "classes_") and self.model.classes_.dtype.kind not in "iuf"
+        answer = {target: "text" if is_text else "number"} if target else {}
+        return {"n_features": len(columns), "columns": columns | answer, "named": True, "target": target}
 
     def prepared(self, data: Any) -> Any:
         if self.metadata.get("as_images"):
             data.features = data.images()
-        elif "layout" not in self.metadata and hasattr(data.features, "columns"):
-            names = getattr(self.model, "feature_names_in_", None)
-            data.features = data.features.to_numpy() if names is None else data.features[list(names)]
         return data
-
-    @property
-    def layout(self) -> Any:
-        """For a model saved from Python, just its number of columns, which tells whether a target follows."""
-        n_features = getattr(self.model, "n_features_in_", None)
-        return self.metadata.get("layout") or (n_features and {"n_features": n_features})
 
 
 @subcommand
@@ -59,7 +62,7 @@ def predict(
     Example: mercer predict patients.mercer new.csv --proba > predictions.csv
     """
     check_outputs([out], [model, data])
-    saved = _Saved.open(model)
+    saved = _Saved(model)
     if proba and not hasattr(saved.model, "predict_proba"):
         raise ValueError(f"--proba needs a classifier that gives probabilities, and {model} holds none.")
     pieces = _predictions(saved, data, reading, proba)
@@ -84,7 +87,7 @@ def _predictions(saved: _Saved, path: Path, reading: Reading, proba: bool) -> It
     """The output's columns, for each piece of the file."""
     from mercer import io
 
-    for piece in io.read_chunks(path, saved.layout, **reading.given):
+    for piece in io.read_chunks(path, saved.layout(), **reading.given):
         console.say(*piece.notes)
         if piece.test:
             console.say("The file has a training and a test part. These predictions are for the test part.")
@@ -118,15 +121,18 @@ def evaluate(
     labels = reading.given.get("labels")
     check_outputs([report], [model, data, labels])
 
+    from mercer import io
     from mercer.cli import studies
     from mercer.report import Study, write_report
-    from mercer.tuning import TunedModel, assess
+    from mercer.tuning import assess
 
-    saved = _Saved.open(model)
-    testing = saved.prepared(studies.read_test(data, saved.layout, reading.without("labels"), labels))
-    fitted = TunedModel.around(saved.model)
-    found = assess(fitted, testing.features, testing.target, metric or saved.metadata.get("metric"))
-    study = Study(data.resolve().name, fitted, testing, found, command=shlex.join(["mercer", *context.obj]))
+    saved = _Saved(model)
+    is_known = "layout" in saved.metadata or labels
+    target = None if is_known else io.read(data, labelled=True, **reading.given).target_name
+    testing = saved.prepared(studies.read_test(data, saved.layout(target), reading.without("labels"), labels))
+    found = assess(saved.tuned, testing.features, testing.target, metric or saved.metadata.get("metric"))
+    command = shlex.join(["mercer", *context.obj])
+    study = Study(data.resolve().name, saved.tuned, testing, found, command=command)
     if report:
         write_report(study, report)
     studies.show(study, json, {"report_file": report})

@@ -170,7 +170,7 @@ def _tsvd(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:
 
     most = min(data.X.shape[1], len(data.y))
     ranks = np.arange(1, most + 1) if most <= 24 else np.unique(np.geomspace(1, most, 24).round().astype(int))
-    return TSVDClassifier() if data.classifies else TSVD(), {"rank": Axis(ranks.tolist())}
+    return TSVDClassifier() if data.classifies else TSVD(), {"rank": Axis(ranks.tolist(), range(len(ranks)))}
 
 
 def _cluster(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:

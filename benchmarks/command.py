@@ -1,0 +1,86 @@
+"""Time the command from start to exit against its two yardsticks.
+
+python benchmarks/command.py [table] [mnist]
+
+table: `mercer fit` on 1,000 rows, against importing scikit-learn's SVM and pandas.
+mnist: `mercer fit` on all of MNIST, search included, against one scikit-learn SVC(C=10) fit (minutes).
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_digits, make_classification, make_friedman1
+from timing import DATA, in_own_process, median_seconds
+
+TRAIN, TEST = (DATA / "bench" / f"mnist-{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True).stdout
+
+
+def mercer(*arguments):
+    return json.loads(python("-m", "mercer", *arguments, "--json"))
+
+
+def tables():
+    rng = np.random.default_rng(0)
+    X, y = make_classification(1000, 20, n_informative=8, flip_y=0.1, random_state=0)
+    numbers = pd.DataFrame(X).add_prefix("x")
+    yield "20 numbers, noisy labels", numbers.assign(label=y)
+    mixed = numbers.iloc[:, :8].mask(rng.random((1000, 8)) < 0.05)
+    for name in ("a", "b", "c", "d"):
+        mixed[name] = rng.choice(["red", "green", "blue", "grey", "white"], 1000)
+    yield "text and gaps", mixed.assign(id=np.arange(1000), label=np.where(y, "yes", "no"))
+    yield "digits, 10 classes", load_digits(as_frame=True).frame[:1000]
+    X, y = make_friedman1(1000, 10, noise=1, random_state=0)
+    yield "regression", pd.DataFrame(X).add_prefix("x").assign(target=y)
+
+
+def time_tables(folder):
+    imports, _ = median_seconds(lambda: python("-c", "import sklearn.svm, pandas"))
+    print(f"import sklearn.svm, pandas: {imports:.2f} s")
+    for name, table in tables():
+        table.to_csv(folder / "table.csv", index=False)
+        seconds, result = median_seconds(
+            lambda: mercer("fit", folder / "table.csv", "--out", folder / "model")
+        )
+        print(
+            f"{name}: {seconds:.2f} s, {seconds / imports:.1f}x the imports; error {result['error']:.3f}",
+            flush=True,
+        )
+
+
+def scikit_learn_seconds():
+    from sklearn.svm import SVC
+
+    from mercer.io import read
+
+    digits = read(TRAIN)
+    X = digits.features / 255
+    start = time.perf_counter()
+    SVC(C=10, cache_size=4000).fit(X, digits.target)
+    return time.perf_counter() - start
+
+
+def time_mnist(folder):
+    start = time.perf_counter()
+    mercer("fit", TRAIN, "--out", folder / "model")
+    seconds = time.perf_counter() - start
+    accuracy = 1 - mercer("evaluate", folder / "model", TEST)["test_error"]
+    print(f"mercer fit on MNIST: {seconds:.1f} s, test accuracy {accuracy:.2%}", flush=True)
+    theirs = in_own_process(scikit_learn_seconds)
+    print(f"one scikit-learn SVC(C=10) fit: {theirs:.1f} s, {theirs / seconds:.1f}x as long")
+
+
+if __name__ == "__main__":
+    cases = {"table": time_tables, "mnist": time_mnist}
+    with tempfile.TemporaryDirectory() as folder:
+        for case in sys.argv[1:] or cases:
+            in_own_process(cases[case], Path(folder))

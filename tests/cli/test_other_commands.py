@@ -1,0 +1,88 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+from sklearn.datasets import load_iris, make_blobs
+from sklearn.decomposition import PCA
+
+
+def is_picture(path):
+    return np.asarray(Image.open(path)).std() > 0
+
+
+def test_pca_of_iris(run):
+    iris = load_iris(as_frame=True)
+    iris.frame.to_csv("iris.csv", index=False)
+    got = run("pca iris.csv -k 0.99 --out scores.csv --plot pca.png --json").json
+    np.testing.assert_allclose(
+        np.cumsum(got["explained_variance_ratio"]), [0.924619, 0.977685, 0.994788], atol=1e-6
+    )
+    np.testing.assert_allclose(pd.read_csv("scores.csv"), PCA(3).fit_transform(iris.data), atol=1e-9)
+    assert is_picture("pca.png")
+    assert "2 of 4 hold 97.77%" in run("pca iris.csv").out
+
+
+def test_cluster_finds_planted_groups(run):
+    X, y = make_blobs(90, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
+    table = pd.DataFrame(X, columns=["a", "b"])
+    table.assign(label=y).to_csv("labelled.csv", index=False)
+    got = run("cluster labelled.csv --plot groups.png --json").json
+    assert (got["sizes"], got["error"], got["n_features"]) == ([30, 30, 30], 0, 2)
+    assert is_picture("groups.png")
+    table.to_csv("plain.csv", index=False)
+    assert "--clusters" in run("cluster plain.csv").failure
+    run("cluster plain.csv -k 3 --out groups.csv")
+    assert len(set(zip(pd.read_csv("groups.csv").cluster, y, strict=True))) == 3
+
+
+@pytest.mark.parametrize("shape", [(40, 120), (40, 10, 12)])
+def test_separate_recovers_a_planted_low_rank(run, shape):
+    rng = np.random.default_rng(0)
+    low = (rng.normal(size=(40, 2)) @ rng.normal(size=(2, 120))).reshape(shape)
+    np.save("clip.npy", low + 9 * (rng.random(shape) < 0.02))
+    assert run("separate clip.npy --plot split.png --json").json["rank"] == 2
+    np.testing.assert_allclose(np.load("clip-split.npz")["low_rank"], low, atol=1e-3)
+    assert is_picture("split.png")
+
+
+def test_deblur_recovers_a_signal(run):
+    signal = np.random.default_rng(0).normal(size=12).repeat(10)
+    np.savetxt("blurred.txt", np.convolve(signal, np.ones(5) / 5))
+    np.savetxt("psf.txt", np.ones(5) / 5)
+    for blur in ("--box 5", "--psf psf.txt"):
+        assert run("deblur blurred.txt --method least_squares --plot it.png --json", blur).json["shape"] == [
+            120
+        ]
+        np.testing.assert_allclose(np.loadtxt("blurred-restored.csv"), signal, atol=1e-8)
+    assert "one of --psf" in run("deblur blurred.txt").failure
+    assert "at most the data's" in run("deblur blurred.txt --gaussian 1e9").failure
+
+
+def test_deblur_sharpens_a_photograph_and_keeps_its_size(run):
+    sharp = np.kron(np.random.default_rng(0).integers(40, 210, (6, 8, 3)), np.ones((8, 8, 1)))
+    blurred = gaussian_filter(sharp, (1.5, 1.5, 0)).round()
+    Image.fromarray(blurred.astype(np.uint8)).save("photo.png")
+    assert run("deblur photo.png --gaussian 1.5 --plot both.png").status == 0
+    restored = np.asarray(Image.open("photo-restored.png"), float)
+    assert np.linalg.norm(restored - sharp) < 0.8 * np.linalg.norm(blurred - sharp)
+
+
+def test_detect_finds_the_chosen_class_in_a_scene(run):
+    rng = np.random.default_rng(0)
+    patterns = rng.integers(30, 220, (2, 20, 24))
+    for name, pattern in zip(("cat", "dog"), patterns, strict=True):
+        Path("pets", name).mkdir(parents=True)
+        for number in range(4):
+            noisy = pattern + rng.integers(-9, 9, pattern.shape)
+            Image.fromarray(noisy.astype(np.uint8)).save(f"pets/{name}/{number}.png")
+    scene = rng.integers(30, 220, (100, 120))
+    scene[10:30, 70:94], scene[60:80, 5:29] = patterns
+    Image.fromarray(scene.astype(np.uint8)).save("scene.png")
+    (box,) = run("detect pets scene.png --class dog --plot found.png --json").json["detections"]
+    assert [box[key] for key in ("row", "column", "height", "width")] == [60, 5, 20, 24]
+    assert run("detect pets/cat scene.png").out.splitlines()[1].startswith("10,70,20,24,")
+    assert "cat, dog; choose one with --class" in run("detect pets scene.png").failure
+    assert "is an input" in run("detect pets scene.png --plot pets/cat/0.png").failure
