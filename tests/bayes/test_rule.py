@@ -88,6 +88,14 @@ def test_counts():
     assert BayesRule([[one, stats.norm()] for one in pair]).error_probability() == pytest.approx(expected)
 
 
+def test_distribution_functions_with_quirks():
+    new, old = ([make(n=10, p=p) for p in (0.3, 0.6)] for make in (stats.Binomial, stats.binom))
+    assert BayesRule(new).error_probability() == pytest.approx((old[0].sf(4) + old[1].cdf(4)) / 2)
+    angle = stats.vonmises(2)
+    expected = 1 - angle.cdf(0.5) + angle.cdf(0.5 - np.pi)
+    assert BayesRule([angle, stats.vonmises(2, 1)]).error_probability() == pytest.approx(expected)
+
+
 @settings(max_examples=6)
 @given(st.integers(0, 999), st.sampled_from([1, 1e3]))
 def test_shared_covariance_in_the_plane(seed, stretch):

@@ -105,6 +105,13 @@ def test_unknowns_are_rejected_and_the_threshold_can_be_searched():
         FilterBank(threshold=0.1).fit(images, labels - 1).predict(images)
 
 
+def test_a_refitted_bank_forgets_its_old_filters():
+    images, labels = patterns(4, 2)
+    bank = FilterBank()
+    for names in (labels, 3 - labels, labels % 3):
+        assert bank.fit(images, names).score(images, names) == 1
+
+
 def test_mismatched_sizes_are_named():
     images, labels = patterns(2, 2)
     fitted = MACE().fit(images)

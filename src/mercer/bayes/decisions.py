@@ -43,8 +43,5 @@ def log_posteriors(log_joint: np.ndarray) -> np.ndarray:
 
 def decide(log_joint: np.ndarray, costs: np.ndarray | None) -> np.ndarray:
     """The first decision of least expected cost, or `NO_CLASS` where every density is zero."""
-    best = log_joint.argmax(axis=1)
-    possible = log_joint[np.arange(len(best)), best] > -np.inf
-    if costs is not None:
-        best = (np.exp(log_posteriors(log_joint)) @ costs).argmin(axis=1)
-    return np.where(possible, best, NO_CLASS)
+    merits = log_joint if costs is None else np.exp(log_posteriors(log_joint)) @ -costs
+    return np.where(log_joint.max(axis=1) > -np.inf, merits.argmax(axis=1), NO_CLASS)

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from mercer.linalg import Gaussian
 
 # Knots are the quantiles at these standard normal deviates, mirrored. The far ones serve thresholds alone.
-_DEVIATES = np.linspace(-7.5, 0, 76)
+_DEVIATES = np.linspace(-7, 0, 36)
 _FAR_DEVIATES = np.r_[np.linspace(-21, -7.75, 54), np.linspace(-7.5, 0, 751)]
 _PILOT_SAMPLES = 20_000
 
@@ -79,7 +79,8 @@ class Univariate:
 
     def masses(self, edges: np.ndarray) -> np.ndarray:
         """The probability between neighbouring edges, accurate in both tails."""
-        below, above = self.source.cdf(edges), self.sf(edges)
+        edges = np.floor(edges) if self.is_discrete else edges  # some interpolate between whole numbers
+        below, above = np.clip([self.source.cdf(edges), self.sf(edges)], 0, 1)  # von Mises keeps winding
         return np.where(below[1:] < 0.5, np.diff(below), -np.diff(above))
 
 
@@ -93,7 +94,9 @@ class Independent(Density):
 
     def logpdf(self, points: np.ndarray) -> np.ndarray:
         columns = np.split(points, self.ends[:-1], axis=1)
-        return sum(part.logpdf(x).sum(axis=1) for part, x in zip(self.parts, columns, strict=True))
+        return np.sum(
+            [part.logpdf(x).sum(axis=1) for part, x in zip(self.parts, columns, strict=True)], axis=0
+        )
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         return np.hstack([part.sample(n, rng) for part in self.parts])

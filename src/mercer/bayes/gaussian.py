@@ -1,5 +1,7 @@
 """The Bayes rule for Gaussians that are fitted from data."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -17,8 +19,9 @@ from mercer.linalg import Gaussian, centred, moments
 from mercer.memory import require_memory
 from mercer.threads import limit_threads, parallel_map, single_threaded_blas
 
-_BLOCK_VALUES = 1 << 15
+_BLOCK_VALUES = 1 << 17
 _LEAST_BLOCK_ROWS = 256
+_FAR = 100  # an offset of more standard deviations would cost a product its last digits
 _SHARP = 1e-2  # the spread given to a column that has none within the classes, as a share of its range
 
 
@@ -50,6 +53,8 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
         What each column is divided by; 0 for a constant column, which is ignored.
     covariances_ : list of Covariance
         One, or one for each class, over the scaled columns that vary. Each has its ρ as ``shrinkage``.
+    coef_ : ndarray of shape (n_classes, n_features)
+        With a shared covariance, Σ⁻¹(μₖ − μ), where μ is the mean of the class means.
     """
 
     _parameter_constraints: dict = {
@@ -80,27 +85,33 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
         self._validate_params()
         # The class means vouch for X being finite, which saves a pass.
         data, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        if labels.dtype.kind not in "biu":
+            check_classification_targets(labels)
         classes, counts = np.unique(labels, return_counts=True)
-        check_classification_targets(labels if len(classes) > 20 else classes)  # it warns only above 20
         if len(classes) < 2:
             raise ValueError(f"y holds only one class, {classes[0]}; at least two are needed.")
         priors = counts / len(labels) if self.priors is None else check_priors(self.priors, len(classes))
         check_costs(self.costs, len(classes))
-        with limit_threads(self.n_jobs), single_threaded_blas():
+        with _threads(self.n_jobs, data.size):
             members = [np.flatnonzero(labels == label) for label in classes]
             fitted = _fit_gaussians(data, members, self.covariance == "shared", self.shrinkage)
         self.classes_, self.priors_ = classes, priors
         self.means_, self.scale_, self.covariances_ = fitted
+        if self.covariance == "shared":
+            self.coef_ = _linear_coefficients(self.means_, self.scale_, self.covariances_[0])
+        elif hasattr(self, "coef_"):
+            del self.coef_
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The class of least expected cost, which without costs is the most probable."""
-        log_joint = self._log_joint(X)
-        return self.classes_[decide(log_joint, check_costs(self.costs, len(self.classes_)))]
+        check_is_fitted(self, "means_")
+        costs = check_costs(self.costs, len(self.classes_))
+        return self.classes_[self._map_log_joint(X, lambda log_joint: decide(log_joint, costs))]
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The logarithms of the posteriors, of shape (n_samples, n_classes)."""
-        return log_posteriors(self._log_joint(X))
+        return self._map_log_joint(X, log_posteriors)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The posteriors, of shape (n_samples, n_classes)."""
@@ -121,41 +132,68 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
             matrix[np.ix_(used, used)] = covariance.toarray() * np.outer(self.scale_[used], self.scale_[used])
         return [Gaussian(mean, matrices[k % len(matrices)]) for k, mean in enumerate(self.means_)]
 
-    def _log_joint(self, X: Any) -> np.ndarray:
-        """log πₖpₖ(x), up to a term that is the same for all classes."""
+    def _map_log_joint(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """``finish`` of log πₖpₖ(x), less a term that all classes share, a block of rows at a time."""
         check_is_fitted(self, "means_")
         data = validate_data(self, X, reset=False, dtype=[np.float64, np.float32], ensure_all_finite=False)
-        used, centre = np.flatnonzero(self.scale_), self.priors_ @ self.means_
-        scale = self.scale_[used]
-        means = (self.means_ - centre)[:, used] / scale
-        if len(self.covariances_) == 1:
-            solved, weights = self.covariances_[0].solve(means), np.zeros(self.means_.shape[::-1])
-            weights[used] = (solved / scale).T
-            constants = np.einsum("kd,kd->k", solved, means)
-        else:
-            constants = np.array([covariance.log_determinant() for covariance in self.covariances_])
-        constants = with_priors(-constants / 2, self.priors_)
-        logs = np.empty((len(data), len(means)))
+        log_densities = self._linear_terms() if len(self.covariances_) == 1 else self._quadratic_terms()
         length = max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // data.shape[1])
 
         @np.errstate(over="ignore", invalid="ignore")
-        def fill(start: int) -> None:
-            rows, out = data[start : start + length] - centre, logs[start : start + length]
-            if not np.isfinite(np.vdot(rows, rows)):
-                assert_all_finite(rows, input_name="X")
-            if len(self.covariances_) == 1:
-                np.matmul(rows, weights, out=out)
-            else:
-                rows = (rows if len(used) == len(centre) else rows.take(used, axis=1)) / scale
-                for k, covariance in enumerate(self.covariances_):
-                    out[:, k] = covariance.distances(rows - means[k]) / -2
-            if not np.isfinite(out).all():
+        def work(start: int) -> np.ndarray:
+            logs = log_densities(data[start : start + length])
+            if not np.isfinite(logs).all():
+                assert_all_finite(data, input_name="X")
                 raise ValueError("X holds values so far from every class that their distances overflow.")
-            out += constants
+            return finish(with_priors(logs.T, self.priors_))
 
-        with limit_threads(self.n_jobs), single_threaded_blas():
-            parallel_map(fill, range(0, len(data), length))
-        return logs
+        with _threads(self.n_jobs, data.size):
+            return np.concatenate(parallel_map(work, range(0, len(data), length)))
+
+    def _linear_terms(self) -> Callable[[np.ndarray], np.ndarray]:
+        centre = self.means_.mean(axis=0)
+        constants = np.einsum("kd,kd->k", self.coef_, self.means_ - centre)[:, None] / 2
+        if (abs(centre) > _FAR * self.scale_)[self.scale_ > 0].any():
+            return lambda rows: self.coef_ @ (rows - centre).T - constants
+        constants += self.coef_ @ centre[:, None]
+        return lambda rows: self.coef_ @ rows.T - constants
+
+    def _quadratic_terms(self) -> Callable[[np.ndarray], np.ndarray]:
+        used, centre = np.flatnonzero(self.scale_), self.means_.mean(axis=0)
+        means = (self.means_ - centre)[:, used] / self.scale_[used]
+        constants = [[covariance.log_determinant()] for covariance in self.covariances_]
+
+        def log_densities(rows: np.ndarray) -> np.ndarray:
+            rows = rows - centre
+            if len(used) < len(centre):
+                assert_all_finite(rows, input_name="X")
+                rows = rows.take(used, axis=1)
+            rows /= self.scale_[used]
+            distances = [
+                one.distances(rows - mean) for one, mean in zip(self.covariances_, means, strict=True)
+            ]
+            return np.add(distances, constants) / -2
+
+        return log_densities
+
+
+@contextlib.contextmanager
+def _threads(n_jobs: int | None, n_values: int) -> Iterator[None]:
+    is_small = n_values < _BLOCK_VALUES
+    with (
+        limit_threads(1 if is_small else n_jobs),
+        contextlib.nullcontext() if is_small else single_threaded_blas(),
+    ):
+        yield
+
+
+def _linear_coefficients(means: np.ndarray, scale: np.ndarray, covariance: Covariance) -> np.ndarray:
+    """Σ⁻¹(μₖ − μ) for each class, in the data's own units."""
+    used, coefficients = scale > 0, np.zeros_like(means)
+    coefficients[:, used] = (
+        covariance.solve((means - means.mean(axis=0))[:, used] / scale[used]) / scale[used]
+    )
+    return coefficients
 
 
 def _fit_gaussians(
@@ -187,7 +225,9 @@ def _fit_gaussians(
         if not len(used):
             return Covariance(np.empty((0, 0)), np.empty(0), 1.0, 1.0)
         if is_tall:
-            scatter = sum(scatters[k] for k in group)[np.ix_(used, used)] / scale[used] / scale[used, None]
+            scatter = (
+                np.sum([scatters[k] for k in group], axis=0)[used][:, used] / scale[used] / scale[used, None]
+            )
             if covariance := from_scatter(scatter, freedom, shrinkage):
                 return covariance
         residuals = np.concatenate([X[np.ix_(members[k], used)] - means[k, used] for k in group])

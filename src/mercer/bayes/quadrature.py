@@ -15,7 +15,7 @@ from scipy.integrate import IntegrationWarning
 from mercer.bayes.decisions import NO_CLASS, decide, with_priors
 from mercer.bayes.densities import Density, Independent
 
-_TOLERANCE = 1e-9  # for each panel of the outer rule
+_TOLERANCE = 1e-8  # for each panel of the outer rule
 _MOST_PANELS = 4000
 _CELLS_AT_ONCE = 1 << 17
 
@@ -76,7 +76,7 @@ def confusion_in_plane(classes: Classes) -> np.ndarray:
     edges = []
     for density in classes.densities:
         knots = density.first_knots()
-        edges += [knots[:: max(1, len(knots) // 16)], knots[-1:], density.corners()]
+        edges += [knots[:: max(1, len(knots) // 7)], knots[-1:], density.corners()]
 
     def knots_at(x: np.ndarray) -> np.ndarray:
         return np.sort(np.hstack([density.second_knots(x) for density in classes.densities]), axis=1)

@@ -2,6 +2,7 @@
 
 from numbers import Integral, Real
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +12,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from mercer.filters.base import CorrelationFilter, fit_together
-from mercer.filters.correlation import match
-from mercer.filters.estimators import OTSDF
+from mercer.filters.correlation import Matcher
+from mercer.filters.estimators import MOSSE
 from mercer.filters.images import check_images, check_size
 from mercer.filters.scores import Peaks
 from mercer.threads import limit_threads, parallel_map, single_threaded_blas
+
+# Transformed filters serve later calls, one image at a time, but are no part of a saved model.
+_matchers: WeakKeyDictionary["FilterBank", Matcher] = WeakKeyDictionary()
 
 
 class FilterBank(ClassifierMixin, BaseEstimator):
@@ -24,7 +28,7 @@ class FilterBank(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     filter : CorrelationFilter, optional
-        The filter to copy for each class; ``OTSDF()`` by default. Its parameters nest, as ``filter__alpha``.
+        The filter to copy for each class; ``MOSSE()`` by default. Its parameters nest, as ``filter__delta``.
     criterion : {"pce", "psr", "peak", "origin"}, optional
         The score of a plane: its peak-to-correlation energy, its peak-to-sidelobe ratio, its peak's height,
         or its value at zero shift, for aligned images. The last two include the filter's intercept.
@@ -91,12 +95,12 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         images = self._images(X, reset=True)
         labels = column_or_1d(validate_data(self, y=y, reset=False), warn=True)
         check_consistent_length(images, labels)
-        check_classification_targets(labels)
+        check_classification_targets(labels.repeat(2))  # one image a class is no sign of a regression
         classes = np.unique(labels)
         classes = classes[classes != self.unknown_label]
         if len(classes) == 0:
             raise ValueError(f"Every training image has the unknown label, {self.unknown_label!r}.")
-        template = OTSDF() if self.filter is None else self.filter
+        template = MOSSE() if self.filter is None else self.filter
         template._validate_params()
         filters = [clone(template) for _ in classes]
 
@@ -119,9 +123,10 @@ class FilterBank(ClassifierMixin, BaseEstimator):
 
     def peaks(self, X: ArrayLike) -> Peaks:
         """The peak of every image with every class's filter, as arrays that start (n, n_classes)."""
-        images, filters = self._images_and_filters(X)
+        check_is_fitted(self, "estimators_")
+        images = self._images(X, reset=False)
         with limit_threads(self.n_jobs):
-            return match(images, filters, self.estimators_[0].support, self.window, self.centre)
+            return self._matcher().peaks(images, self.window, self.centre)
 
     def class_scores(self, X: ArrayLike) -> np.ndarray:
         """The criterion for every image and class, of shape (n, n_classes)."""
@@ -129,7 +134,10 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         criterion = self.criterion or self.estimators_[0]._criterion
         intercepts = [one.intercept_ for one in self.estimators_]
         if criterion == "origin":
-            images, filters = self._images_and_filters(X)
+            images, filters = (
+                self._images(X, reset=False),
+                np.array([one.filter_ for one in self.estimators_]),
+            )
             return images.reshape(len(images), -1) @ filters.reshape(len(filters), -1).T + intercepts
         peaks = self.peaks(X)
         return peaks.height + intercepts if criterion == "peak" else getattr(peaks, criterion)
@@ -159,9 +167,13 @@ class FilterBank(ClassifierMixin, BaseEstimator):
             )
         return np.array([*classes, unknown], dtype=None if isinstance(unknown, str) == is_text else object)
 
-    def _images_and_filters(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        check_is_fitted(self, "estimators_")
-        return self._images(X, reset=False), np.array([one.filter_ for one in self.estimators_])
+    def _matcher(self) -> Matcher:
+        filters, support = [one.filter_ for one in self.estimators_], self.estimators_[0].support
+        kept = _matchers.get(self)
+        is_alike = kept and (len(kept.filters), kept.support) == (len(filters), support)
+        if not (kept and is_alike and all(map(np.array_equal, kept.filters, filters))):
+            kept = _matchers[self] = Matcher(np.array(filters), support)
+        return kept
 
     def _images(self, X: Any, reset: bool) -> np.ndarray:
         images = check_images(X)

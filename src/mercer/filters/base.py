@@ -1,5 +1,6 @@
 """What all correlation filters share: training input, and everything done with a trained filter."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from numbers import Integral, Real
 from typing import Any, Self
@@ -11,11 +12,14 @@ from sklearn.utils import check_array, check_scalar
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.filters.correlation import correlate, match
+from mercer.filters.correlation import Matcher, correlate
 from mercer.filters.detection import Detections, detect
 from mercer.filters.images import as_stack, check_images, check_size
 from mercer.filters.metric import METRICS
 from mercer.filters.scores import Peaks
+from mercer.threads import single_threaded_blas
+
+_MANY_IMAGES = 500  # with fewer, BLAS's waiting threads cost the transforms more than its products gain
 
 
 class CorrelationFilter(BaseEstimator, ABC):
@@ -77,7 +81,8 @@ class CorrelationFilter(BaseEstimator, ABC):
 
     def peaks(self, images: ArrayLike, window: int | None = None, centre: int = 5) -> Peaks:
         """`find_peaks` for each image's plane, without keeping the planes."""
-        peaks = match(self._check(images), self.filter_[None], self.support, window, centre)
+        images = self._check(images)
+        peaks = Matcher(self.filter_[None], self.support).peaks(images, window, centre)
         return Peaks(*(field[:, 0] for field in peaks))
 
     def decision_function(self, images: ArrayLike) -> np.ndarray:
@@ -142,6 +147,7 @@ class CorrelationFilter(BaseEstimator, ABC):
 def fit_together(filters: list[CorrelationFilter], images: np.ndarray, peaks: np.ndarray) -> None:
     """Fit filters with equal parameters to the same checked images, each to its own row of ``peaks``."""
     filters[0]._validate_params()
-    templates, intercepts = filters[0]._design(as_stack(images), peaks)
+    with single_threaded_blas() if len(images) < _MANY_IMAGES else contextlib.nullcontext():
+        templates, intercepts = filters[0]._design(as_stack(images), peaks)
     for one, template, intercept in zip(filters, templates, intercepts, strict=True):
         one.filter_, one.intercept_ = template.reshape(images.shape[1:]), float(intercept)

@@ -21,7 +21,7 @@ from mercer.jit import inlined, jit
 from mercer.simd import aligned_empty, fma, item, load, maximum, spread, store, where_less
 from mercer.threads import limit_threads, parallel_map, thread_count
 
-_BATCH_PIXELS = 1 << 18  # of the planes that one task holds for one filter
+_BATCH_PIXELS = 1 << 15  # of the planes that one task holds for one filter
 _THREAD_PIXELS = 1 << 13  # less is not worth a thread
 # Lanes pay once a few are filled. Their transform is quadratic in each prime factor of the plane's sides.
 _FEWEST_LANES = 3
@@ -53,25 +53,31 @@ def correlate(images: np.ndarray, template: np.ndarray, support: str) -> np.ndar
     return planes[:, 0] if template.ndim == 1 else planes
 
 
-def match(images: np.ndarray, filters: np.ndarray, support: str, window: int | None, centre: int) -> Peaks:
-    """The peak of every image with every filter, as arrays that start (n_images, n_filters)."""
-    grid = plane_grid(filters.shape[1:], support)
-    offsets = sidelobe_offsets(grid, window, centre)
-    plans = plan_transform(grid[0]), plan_transform(grid[1])
-    largest_radix = max(plan.radices.max(initial=1) for plan in plans)
-    if len(filters) >= _FEWEST_LANES and largest_radix <= _LARGEST_RADIX:
-        groups = [filters[start : start + LANES] for start in range(0, len(filters), LANES)]
-        prepared = parallel_map(functools.partial(_pack, grid=grid), groups)
-        measure = functools.partial(_measure_in_lanes, plans=plans)
-    else:
-        prepared = list(to_spectra(as_stack(filters), grid))
-        measure = functools.partial(_measure_singly, grid=grid)
+class Matcher:
+    """Filters of one shape, transformed once, to be matched against any number of images."""
 
-    def measure_batch(batch: slice) -> np.ndarray:
-        return measure(to_spectra(as_stack(images[batch]), grid), prepared, offsets)
+    def __init__(self, filters: np.ndarray, support: str) -> None:
+        self.filters, self.support = filters, support
+        grid = self.grid = plane_grid(filters.shape[1:], support)
+        plans = plan_transform(grid[0]), plan_transform(grid[1])
+        largest_radix = max(plan.radices.max(initial=1) for plan in plans)
+        if len(filters) >= _FEWEST_LANES and largest_radix <= _LARGEST_RADIX:
+            groups = [filters[start : start + LANES] for start in range(0, len(filters), LANES)]
+            self.spectra = parallel_map(functools.partial(_pack, grid=grid), groups)
+            self.measure = functools.partial(_measure_in_lanes, plans=plans)
+        else:
+            self.spectra = list(to_spectra(as_stack(filters), grid))
+            self.measure = functools.partial(_measure_singly, grid=grid)
 
-    table = np.concatenate(map_batches(measure_batch, len(images), grid))
-    return Peaks.from_table(table[:, : len(filters)], grid, filters.ndim == 2)
+    def peaks(self, images: np.ndarray, window: int | None, centre: int) -> Peaks:
+        """The peak of every image with every filter, as arrays that start (n_images, n_filters)."""
+        offsets = sidelobe_offsets(self.grid, window, centre)
+
+        def measure_batch(batch: slice) -> np.ndarray:
+            return self.measure(to_spectra(as_stack(images[batch]), self.grid), self.spectra, offsets)
+
+        table = np.concatenate(map_batches(measure_batch, len(images), self.grid))
+        return Peaks.from_table(table[:, : len(self.filters)], self.grid, self.filters.ndim == 2)
 
 
 def map_batches(task: Callable[[slice], Any], n_images: int, grid: Shape) -> list[Any]:

@@ -22,7 +22,7 @@ def exact_peaks(metric: CircularMetric, peaks: np.ndarray) -> np.ndarray:
     """Minimise hᵀMh subject to xᵢᵀh = uᵢ. After whitening, that is the shortest solution."""
     spectrum = metric.factorise()
     values = spectrum.values[spectrum.values > _DEPENDENT * spectrum.values[0]]
-    left, right = spectrum.left_vectors(len(values)), spectrum.right_vectors(len(values)).T
+    left = spectrum.left_vectors(len(values))
     parts = peaks @ left
     missed = abs(parts @ left.T - peaks).max(axis=0)
     if missed.max() > _PEAK_TOLERANCE * abs(peaks).max():
@@ -31,7 +31,7 @@ def exact_peaks(metric: CircularMetric, peaks: np.ndarray) -> np.ndarray:
             f"dimensions, and image {missed.argmax()} is blank, or a copy, multiple or mix of others whose "
             "peaks contradict its own. Use fewer images, or MOSSE or MMCF, which need not meet the peaks."
         )
-    return metric.minimise(parts / values @ right, right)
+    return metric.minimise(spectrum, parts / values)
 
 
 def closest_planes(metric: CircularMetric, peaks: np.ndarray, sigma: float) -> np.ndarray:

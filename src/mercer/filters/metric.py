@@ -90,9 +90,9 @@ class CircularMetric:
         """M⁻¹ times each image."""
         return self.colour(self.whiten(stack))
 
-    def minimise(self, rows: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-        """The filters of least hᵀMh whose whitened forms have the parts ``rows`` in the span of ``fixed``."""
-        return self.colour(rows)
+    def minimise(self, spectrum: Spectrum, parts: np.ndarray) -> np.ndarray:
+        """The filters of least hᵀMh whose whitened forms have these parts along the leading right vectors."""
+        return self.colour(spectrum.combine(np.pad(parts.T, [(0, spectrum.rank - parts.shape[1]), (0, 0)])).T)
 
 
 class ZeroFilledMetric(CircularMetric):
@@ -116,13 +116,15 @@ class ZeroFilledMetric(CircularMetric):
         images = factorise(centred(self.stack.reshape(len(self.stack), -1), centre=False))
         basis = images.left_vectors(images.rank)
         mixes = np.tensordot(basis.T, self.stack, 1)
-        squares, vectors = np.linalg.eigh(np.tensordot(mixes, self.solve(mixes), [(1, 2, 3)] * 2))
+        squares, vectors = np.linalg.eigh(np.tensordot(mixes, self.solve(mixes), ((1, 2, 3), (1, 2, 3))))
         return squares[squares > 0], basis @ vectors[:, squares > 0]
 
     def solve(self, stack: np.ndarray) -> np.ndarray:
         return self._each(functools.partial(_conjugate_gradients, self._times), self.whiten(stack))
 
-    def minimise(self, rows: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    def minimise(self, spectrum: Spectrum, parts: np.ndarray) -> np.ndarray:
+        fixed = spectrum.right_vectors(parts.shape[1]).T
+
         def free(row: np.ndarray) -> np.ndarray:
             return row - (fixed @ row) @ fixed
 
@@ -133,7 +135,7 @@ class ZeroFilledMetric(CircularMetric):
         def improve(row: np.ndarray) -> np.ndarray:
             return row - free(_conjugate_gradients(times, free(self._times(row)), np.linalg.norm(row)))
 
-        return self._each(improve, rows)
+        return self._each(improve, parts @ fixed)
 
     def _each(self, improve: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
         with single_threaded_blas():
@@ -174,8 +176,8 @@ def _conjugate_gradients(
 def _cross_power(spectra: np.ndarray) -> np.ndarray:
     """The mean of x̂x̂ᴴ over the images, at each frequency."""
     if spectra.shape[3] == 1:
-        power = sum(np.einsum("nhwc,nhwc->hwc", part, part) for part in (spectra.real, spectra.imag))
-        return power[..., None] / len(spectra)
+        real, imag = (np.einsum("nhwc,nhwc->hwc", part, part) for part in (spectra.real, spectra.imag))
+        return (real + imag)[..., None] / len(spectra)
     by_frequency = spectra.transpose(1, 2, 3, 0)
     return by_frequency @ by_frequency.conj().swapaxes(2, 3) / len(spectra)
 

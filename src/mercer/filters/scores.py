@@ -131,7 +131,11 @@ def measure_planes(planes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     table = np.empty((len(planes), N_MEASURES))
     rows = planes.reshape(len(planes), -1).argmax(axis=1) // planes.shape[2]
     _measure_each(
-        np.require(planes, requirements="CW"), rows, np.einsum("nhw,nhw->n", planes, planes), offsets, table
+        np.require(planes, requirements=["C", "W"]),
+        rows,
+        np.einsum("nhw,nhw->n", planes, planes),
+        offsets,
+        table,
     )
     return table
 
