@@ -5,8 +5,10 @@ A plot draws on the Matplotlib ``ax`` that it is given, or on a new figure, and 
 
 from mercer.plot.boundaries import boundary, boundary_panels
 from mercer.plot.curves import roc, signals, spectrum
+from mercer.plot.distributions import correlation_scatter, decision_regions, gaussian_contours
 from mercer.plot.images import correlation_plane, eigenimages, image_grid, robust_split
 from mercer.plot.points import scatter, scatter_panels
+from mercer.plot.programs import qp_contours
 from mercer.plot.search import heat_map
 from mercer.plot.tables import Table, cluster_table, confusion_table
 
@@ -17,9 +19,13 @@ __all__ = [
     "cluster_table",
     "confusion_table",
     "correlation_plane",
+    "correlation_scatter",
+    "decision_regions",
     "eigenimages",
+    "gaussian_contours",
     "heat_map",
     "image_grid",
+    "qp_contours",
     "robust_split",
     "roc",
     "scatter",

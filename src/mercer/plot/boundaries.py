@@ -84,10 +84,10 @@ def boundary(
         shade_regions(ax, ticks, codes)
     if is_svm:
         ringed = points[_is_support_vector(model, _like(X, rows[drawn]), drawn, len(labels))].T
-        area = 3.2 * marker_area(len(points))
+        area, width = 3.2 * marker_area(len(points)), 0.6 if ringed.shape[1] < 300 else 0.25
         if ringed.size:
             ax.scatter(
-                ringed[0], ringed[1], area, "none", edgecolors=BLACK, linewidths=0.5, label="Support vector"
+                ringed[0], ringed[1], area, "none", edgecolors=BLACK, linewidths=width, label="Support vector"
             )
     label_axes(ax, names[0], names[1], title)
     side_legend(ax, f"A slice through\n{rows.shape[1]:,} dimensions" if is_slice else None)

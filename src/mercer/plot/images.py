@@ -151,15 +151,16 @@ def robust_split(
 
 
 def correlation_plane(
-    plane: ArrayLike, *, circular: bool = False, title: str | None = None, ax: Axes | None = None
+    plane: ArrayLike, *, circular: bool = True, title: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw a correlation plane with its peak marked: as an image, or as a surface on three-dimensional axes.
 
     Parameters
     ----------
     plane : array of shape (height, width)
-    circular : bool, default=False
-        Whether the plane wraps round with the zero shift at ``[0, 0]``. That is then moved to the middle.
+    circular : bool, default=True
+        Whether negative shifts wrap round from ``[0, 0]``, as in the planes of `mercer.filters`. The zero
+        shift is then drawn in the middle.
     title : str, optional
     ax : Axes, optional
 

@@ -10,8 +10,8 @@ import numpy as np
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-COLOURS = BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, YELLOW, BLACK = (
+# Okabe and Ito's palette and two of Tol's, which readers with any common colour blindness can tell apart.
+COLOURS = BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, YELLOW, BLACK, WINE, OLIVE = (
     "#0072B2",
     "#E69F00",
     "#009E73",
@@ -20,6 +20,8 @@ COLOURS = BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, YELLOW, BLACK = (
     "#D55E00",
     "#F0E442",
     "#000000",
+    "#882255",
+    "#999933",
 )
 GREY = "#777777"
 # Their counts share no factor with the colours', so the pairs repeat as late as possible.
