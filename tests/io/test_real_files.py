@@ -70,6 +70,7 @@ def test_values_agree_with_the_usual_readers(data):
 def test_two_targets_in_a_workbook(data):
     with pytest.raises(ReadError, match=r"'Y1', 'Y2'\. Use target='Y1'"):
         read(path := data / "wild/ENB2012_data.xlsx")
+    assert "Kept 'Y2' among the features" in read(path, target="Y1").notes[-1]
     found, table = read(path, target="Y1", drop="Y2"), pd.read_excel(path, engine="openpyxl")
     np.testing.assert_array_equal(np.c_[found.features, found.target], table.iloc[:768, :9])
 

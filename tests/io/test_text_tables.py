@@ -56,6 +56,8 @@ SAME = {
     "old mac": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.strip(),
     "title": "Survey, 2024\n\n" + CLEAN,
+    "long title": "Survey\n" * 20 + CLEAN,
+    "title with a year": "Flats,sold,in,March,2024\n" + CLEAN,
     "padded title": "Survey,,,,\nExported,2024-05-01,,,\n,,,,\n" + CLEAN,
     "comments": "# made, by, a, script, today\n# 5 rows\n" + CLEAN,
     "commented header": "# " + CLEAN,
@@ -129,6 +131,8 @@ AMBIGUOUS = [
     ("a,y\nM,0\nm,1\nM,0\n", "row 3 has 'm'", {"case": "ignore"}, ["M", "M", "M"]),
     ("a,y\nM,0\nm,1\nM,0\n", "one category", {"case": "keep"}, ["M", "m", "M"]),
     ("age,2020,1990\n5,6,7\n8,9,9\n", "Row 1 has the word 'age'", {"header": 1}, [5, 8]),
+    ("My data\nx y\n1 2\n4 5\n", "in row 1, 'My, data', or in row 2", {"header": 2}, [1, 4]),
+    ("a,b\ncm,kg\n1,2\n4,5\n", "may be in row 1", {"header": 1}, [1, 4]),
     ("a,Y1,Y2\n1,2,3\n4,5,6\n", "'Y1', 'Y2'", {"target": "Y1"}, [1, 4]),
     ("a,b,c\n1,2,\n4,5,\n", "no values in 'c'", {"target": "a"}, [2, 5]),
     ("a,b,day\n1,2,2024-01-31\n", "holds dates", {"target": "a"}, [2]),
@@ -239,6 +243,13 @@ def test_codes_among_numbers_are_text(write):
 def test_percentages_sentinels_and_dropped_columns(write):
     data = read(write("a,b,c,y\n5%,-999,1,0\n12.5%,2,oops,1\n1%,2,3,1\n"), missing=-999, drop="c")
     np.testing.assert_array_equal(data.features, [[0.05, np.nan], [0.125, 2], [0.01, 2]])
+
+
+def test_a_unit_after_each_number(write):
+    text = "mass,term,y\n" + "".join(f"{i}.5 kg,{i % 2} years,{i % 2}\n" for i in range(20))
+    assert read(write(text)).features.iloc[3].tolist() == [3.5, "1 years"]
+    with pytest.raises(ReadError, match="row 22 has '3 lb'"):
+        read(write(text + "3 lb,0 years,1\n"))
 
 
 def test_one_date_column_settles_another(write):

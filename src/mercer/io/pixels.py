@@ -12,7 +12,7 @@ from mercer.io.source import Source
 _SHORTEST_SIDE = 8
 _MOST_PIXELS = 1 << 18
 _SAMPLED_VALUES = 200_000
-_CLEARLY_SMALLER = 0.85
+_CLEARLY_SMALLER = 0.9
 
 
 def settle_images(data: Dataset, source: Source, like: Layout | None) -> None:
@@ -72,5 +72,6 @@ def _line_length(features: Any) -> int | None:
     if line is None or not (line**2 <= 2 * n_features <= 4 * line**2):
         return None
     along = change(1) < _CLEARLY_SMALLER * change(line // 2)
-    across = change(line) < _CLEARLY_SMALLER * min(change(line - 2), change(line + 2))
+    beside = change(line - 2), change(line + 2)
+    across = change(line) < min(*beside, _CLEARLY_SMALLER * sum(beside) / 2)
     return line if along and across else None

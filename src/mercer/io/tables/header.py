@@ -50,15 +50,25 @@ def _is_comment(row: Row) -> bool:
     return row.cells[0].startswith(("# ", "% ", "//", "##")) or row.cells[0] in ("#", "%")
 
 
+def _may_be_name(cell: str) -> bool:
+    return cell[:1] not in ("", "(", "[", "-") and not is_value(cell)
+
+
+def _usual_width(widths: list[int]) -> int:
+    """The commonest number of fields, of equals the last. A title may have more lines than the table."""
+    counts = Counter(reversed(widths))
+    if counts[widths[-1]] > 1 and widths[-1] > 1:
+        counts.pop(1, None)
+    return counts.most_common(1)[0][0]
+
+
 class _Top:
     """The first rows, judged by how they fit the columns that hold numbers or dates further down."""
 
     def __init__(self, rows: list[Row], source: Source) -> None:
         self.rows, self.source = rows, source
         self.missing = {*MISSING_NUMBER, "inf", "-inf", *map(str.lower, source.options.missing)}
-        self.width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-        if len(rows) == 2:
-            self.width = len(rows[1].cells)
+        self.width = _usual_width([len(row.cells) for row in rows])
         body = [row.cells for row in rows if len(row.cells) == self.width]
         self.lower = body[len(body) // 2 :][-30:]
         self.n_used = sum(map(any, zip(*self.lower, strict=True)))
@@ -81,9 +91,10 @@ class _Top:
         n_filled = sum(map(bool, row.cells))
         return 2 * n_filled > self.n_used or (n_filled == 1 and self.n_used == 2 and not row.cells[0])
 
-    def _is_data(self, row: Row) -> bool:
+    def _is_clean_data(self, row: Row) -> bool:
         words, values = self._split(row)
-        return len(row.cells) == self.width and self._is_full(row) and len(values) >= max(len(words), 1)
+        fits = len(row.cells) == self.width and self._is_full(row) and not _is_comment(row)
+        return fits and bool(values) and not words
 
     def without_titles(self) -> list[Row]:
         def is_title(row: Row) -> bool:
@@ -146,13 +157,13 @@ class _Top:
         for row in self.rows[: 30 if known else 0]:
             if 2 * len(known.intersection(map(folded, row.cells))) > len(known):
                 return row
-            if self._is_data(row):
+            if self._is_clean_data(row):
                 break
         return None
 
     def _row_of_words(self) -> Row | None:
         """The likeliest of the rows above the data that have words where numbers belong."""
-        above = list(itertools.takewhile(lambda row: _is_comment(row) or not self._is_data(row), self.rows))
+        above = list(itertools.takewhile(lambda row: not self._is_clean_data(row), self.rows))
         wordy = [
             row for row in above if len((split := self._split(row))[0]) > len(split[1]) and self._is_full(row)
         ]
@@ -164,7 +175,16 @@ class _Top:
         # Only the last unbroken run counts: a blank row parts a table from the details above it.
         while fitting[-1].number - fitting[0].number >= len(fitting):
             fitting.pop(0)
-        return max(fitting, key=lambda row: len(set(row.cells) - {""}))
+        n_names = [sum(map(_may_be_name, set(row.cells))) for row in fitting]
+        best, *equals = (row for row, count in zip(fitting, n_names, strict=True) if count == max(n_names))
+        if equals and self.is_units(equals[0]):
+            raise ReadError(
+                f"The column names may be in row {best.number}, {_shown(best)}, "
+                f"or in row {equals[-1].number}, {_shown(equals[-1])}.",
+                Fix("header", best.number),
+                Fix("header", equals[-1].number),
+            )
+        return best
 
     def _heads_categories(self, first: Row, rest: list[Row], default: bool) -> bool:
         """A category comes again further down its column, and a name does not."""

@@ -74,6 +74,14 @@ def find_target(columns: dict[str, Column], empty: list[str], ends_empty: bool, 
     return names[-1]
 
 
+def other_targets(target: str, names: list[str]) -> list[str]:
+    """The columns named like the target, as Y2 is like Y1."""
+    alike = [pattern for pattern in _TARGET_NAMES if pattern.fullmatch(folded(target))]
+    return [
+        name for name in names if name != target and any(pattern.fullmatch(folded(name)) for pattern in alike)
+    ]
+
+
 def _doubt(column: Column) -> str | None:
     if column.kind == "date":
         return "holds dates"

@@ -1,5 +1,6 @@
 """Columns of numbers: the decimal mark, thousands, currency and percent signs, and stray words."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mercer.io.tables.cells import Cells, as_numpy, matching
 from mercer.io.tables.spelling import CURRENCY, GROUPING, MISSING_NUMBER, MISSING_TEXT, NUMBER
 
 _FEW = 10
+_WITH_UNIT = re.compile(r"[-+\d.,]*\d ([A-Za-z°µ²³/]{1,6})")
 
 
 def plain_numbers(columns: list[Any], missing: list[str]) -> list[np.ndarray | None]:
@@ -54,8 +56,10 @@ class Figures:
         self.cells = cells
         self.present = ~cells.among(MISSING_NUMBER + missing, any_case=True)
         bare = pc.replace_substring(cells.values, "−", "-")
+        first = cells.values[int(self.present.argmax())].as_py()
+        self.unit = spaced[1] if (spaced := _WITH_UNIT.fullmatch(first)) else ""
         self.is_percent = bool(matching(bare, "%$")[self.present].all())
-        sign = "%" if self.is_percent else CURRENCY
+        sign = "%" if self.is_percent else self.unit or CURRENCY
         self.bare = pc.replace_substring_regex(bare, f"^(-?){CURRENCY}{GROUPING}?|{GROUPING}?{sign}$", r"\1")
         self.fits = {mark: matching(self.bare, pattern) & self.present for mark, pattern in NUMBER.items()}
 
@@ -65,6 +69,8 @@ class Figures:
         others = self.present & ~numbers
         if not numbers.any():
             return not others.any()
+        if self.unit and numbers.sum() <= _FEW:
+            return False  # Such as "36 months" and "60 months".
         # Such as (12), 12- or <0.5.
         words = others & ~matching(self.bare, r"^[^\pL\d]*\d[\d.,]*[^\pL\d]*$")
         codes = words & matching(self.bare, r"^\pL.*\d")
@@ -102,6 +108,8 @@ class Figures:
         numbers = as_numpy(
             pc.if_else(self.present, pc.replace_substring(digits, ",", "."), None).cast(pa.float64())
         )
+        if self.unit:
+            source.note(f"Read column {cells.name!r} as numbers in {self.unit}.")
         if self.is_percent and self.present.any():
             source.note(f"Read the percentages in column {cells.name!r} as fractions.")
             numbers = numbers / 100

@@ -14,7 +14,13 @@ from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import ReadError, choose, listing
 from mercer.io.source import Source
 from mercer.io.tables.columns import Column, ColumnReader, column_groups
-from mercer.io.tables.matching import column_called, distinct_names, find_target, match_training
+from mercer.io.tables.matching import (
+    column_called,
+    distinct_names,
+    find_target,
+    match_training,
+    other_targets,
+)
 from mercer.threads import parallel_map
 
 _TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
@@ -113,6 +119,8 @@ class _Piece:
         no_target = source.whole_table or source.labels is not None
         if not (target or no_target or (source.like and source.like["n_features"] == len(kept))):
             target = find_target(columns, empty, names[-1] in empty, source)
+        if target and (others := other_targets(target, kept)):
+            source.note(f"Kept {listing(others)} among the features. Drop any that is another outcome.")
         if target and columns[target].kind == "date":
             raise choose(f"The target {target!r} holds dates, which cannot be predicted.", "target", kept)
         if source.like and (
