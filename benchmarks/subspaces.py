@@ -85,7 +85,7 @@ CASES = {
     "pca yale 95%": (pca, "yale", 0.95, ["sklearn", "sklearn:covariance_eigh", "sklearnex"]),
     "pca yale all": (pca, "yale", None, ["sklearn", "sklearn:covariance_eigh", "sklearnex"]),
     "pca wide 50": (pca, "400x10304", 50, WIDE_PEERS),
-    "pca wide all": (pca, "400x10304", None, ["sklearn", "sklearnex", "aoclda"]),
+    "pca wide all": (pca, "400x10304", None, ["sklearn", "aoclda"]),
     "pca mnist 50": (pca, "mnist", 50, ["sklearn", "sklearnex"]),
     "pca mnist all": (pca, "mnist", None, ["sklearn", "sklearnex"]),
     "pca narrow": (pca, "500000x8", 2, ["sklearn", "sklearnex"]),

@@ -45,11 +45,13 @@ def test_sparse_weighted_rows_at_an_offset(shape, keep):
 
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
 @pytest.mark.parametrize("rank", [4, 500])
-def test_lanczos_finds_every_copy_of_a_repeated_eigenvalue(scale, rank):
+@pytest.mark.parametrize("count", [6, 40, 200])
+def test_every_copy_of_a_repeated_eigenvalue_is_found(scale, rank, count):
     values = np.r_[9, 9, 9, 4, 4, np.linspace(1, 0, 495)] * (np.arange(500) < rank)
-    found, vectors = leading_eigenpairs(np.diag(values * scale), 6)
-    assert_allclose(found / scale, values[:6], atol=1e-12)
-    assert_allclose(vectors.T @ vectors, np.eye(6), atol=1e-12)
+    found, vectors = leading_eigenpairs(np.diag(values * scale), count)
+    assert_allclose(found / scale, values[:count], atol=1e-12)
+    assert_allclose(vectors.T @ vectors, np.eye(count), atol=1e-12)
+    assert_allclose(values[:, None] * vectors, vectors * values[:count], atol=1e-12)
 
 
 def test_a_dependence_blurred_by_single_precision_is_still_a_dependence():
@@ -62,3 +64,8 @@ def test_threads_do_not_change_the_gram_matrix():
     with limit_threads(1):
         alone = centred(X).gram()[0]
     assert_array_equal(centred(X).gram()[0], alone)
+
+
+def test_eigenvalues_too_crowded_for_lanczos():
+    values = 1 - np.linspace(0, 1, 600) ** 4
+    assert_allclose(leading_eigenpairs(np.diag(values), 3)[0], values[:3], rtol=1e-14)

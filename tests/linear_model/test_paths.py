@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse as sp
 import sklearn.linear_model
 from hypothesis import given
@@ -18,6 +19,7 @@ from sklearn.model_selection import (
 )
 
 from mercer.linear_model import TSVD, Landweber, Ridge, RidgeClassifier, RidgeCV, TSVDClassifier
+from mercer.model_selection import rotating_holdout
 from mercer.paths import Folds, run_plan
 
 ALPHAS = np.logspace(-3, 3, 7)
@@ -155,3 +157,19 @@ def test_any_splitter():
 def test_bad_settings_name_their_cause(model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(*problem(10, 2)[:2])
+
+
+def test_the_expressions_experiment(data, reference):
+    faces, expected = scipy.io.loadmat(data / "classic/face_emotion_data.mat"), reference["face_emotion"]
+    X, y = faces["X"], faces["y"].ravel()
+    longer = np.c_[X, X @ np.random.default_rng(0).standard_normal((9, 3))]
+    for name, mistakes, model, grid in (
+        ("tsvd", 100, TSVDClassifier(fit_intercept=False), {"rank": range(1, 10)}),
+        ("ridge", 43, RidgeClassifier(fit_intercept=False), {"alpha": [0, 0.5, 1, 2, 4, 8, 16]}),
+    ):
+        result = rotating_holdout(model, grid, X, y)
+        assert result.mean_error * 896 == pytest.approx(mistakes)
+        assert result.tied.sum() == expected[f"{name}_tie_first"]["splits_with_a_tie"]
+        assert rotating_holdout(model, grid, longer, y).mean_error == pytest.approx(
+            expected["part_c"]["seed0"][name]
+        )

@@ -1,4 +1,4 @@
-"""The Fukunaga-Koontz transform: one basis in which the best directions of a class are the worst of the other."""
+"""The Fukunaga-Koontz transform: a basis whose best directions for one class are the worst for the other."""
 
 import numbers
 from typing import Any, Self
@@ -30,7 +30,7 @@ class FukunagaKoontz(ClassifierMixin, Subspace):
         How many to keep, half from each end of the spectrum; an odd one goes to the first class. By default,
         and at most, the rank of S₁ + S₂.
     shrinkage : float in (0, 1]
-        For classifying: how far each class's variances move towards the pooled ones, which keeps them off zero.
+        For classifying: how far each class's variances move towards the pooled ones, away from zero.
 
     Attributes
     ----------
@@ -79,7 +79,7 @@ class FukunagaKoontz(ClassifierMixin, Subspace):
         values, V = spectrum.values[:rank], spectrum.right_vectors(rank)
         whitened = spectrum.left_vectors(rank)[labels == 0]
         eigenvalues, rotation = leading_eigenpairs(whitened.T @ whitened, rank)
-        # With wide data whole blocks of eigenvalues tie at 1 and at 0. Order each by its variance in the data.
+        # With wide data whole blocks of eigenvalues tie at 1 and at 0. Order each by variance in the data.
         for tied, sign in ((eigenvalues > 1 - 1e-8, -1), (eigenvalues < 1e-8, 1)):
             if tied.sum() > 1:
                 scaled = rotation[:, tied] / values[:, None]

@@ -144,7 +144,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         values, vectors = leading_eigenpairs(self._centre(gram).T, min(self.n_components or size, size))
         if values[-1] < -max(noise, (1e-5 if X.dtype == np.float64 else 5e-3) * values[0]):
             raise ValueError(
-                f"The kernel is not positive semidefinite: its Gram matrix has the eigenvalue {values[-1]:.3g}. "
+                f"The kernel is not positive semidefinite: it has the eigenvalue {values[-1]:.3g} on X. "
                 "Use a Mercer kernel, or fewer components."
             )
         values = np.where(values > noise, values, 0)

@@ -130,7 +130,7 @@ class PCA(Subspace):
             return self.factor_
         if self.residuals_[-1]:
             raise ValueError(
-                "fit discarded the components beyond n_components, so partial_fit cannot go on from it exactly. "
+                "fit discarded the components beyond n_components, so partial_fit cannot go on from it. "
                 "Give every batch, the first too, to partial_fit."
             )
         return self.singular_values_[:, None] * self._basis
@@ -160,7 +160,7 @@ class PCA(Subspace):
         components = with_fixed_signs(spectrum.right_vectors(count).T)
         last, following = np.r_[0, values, 0][count : count + 2]
 
-        self.components_ = components.astype(dtype, order="C").reshape(count, *mean.shape)
+        self.components_ = components.astype(dtype, "C", copy=False).reshape(count, *mean.shape)
         self.mean_, self.n_components_, self.n_samples_ = mean, count, n_samples
         self.singular_values_: np.ndarray = values[:count].astype(dtype)
         self.explained_variance_: np.ndarray = (squares[:count] / divisor).astype(dtype)
@@ -220,7 +220,7 @@ class PCA(Subspace):
         return self._spectral_matrix(1 / along, 1 / across)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """The log-likelihood of each sample under the probabilistic PCA model, or −inf if that is singular."""
+        """The log-likelihood of each sample under probabilistic PCA, or −inf if that model is singular."""
         X = self._new_rows(X)
         try:
             along, across = self._model_variances()

@@ -14,10 +14,11 @@ _RELAXATION = 1.5
 # The penalty doubles only once a step gains less than this share of the objective. Raising it at every step,
 # as is usual, reaches L + S = M but freezes short of the optimum.
 _SETTLED = 1e-5
+_CHEAP_STEP = 5e7  # multiplications; a problem this small is worth a hundred times the patience
 
 
 class Split(NamedTuple):
-    """M ≈ low_rank + sparse, with the non-zero singular values and right singular vectors (rows) of the first."""
+    """M ≈ low_rank + sparse, with the first's non-zero singular values and right vectors (rows)."""
 
     low_rank: np.ndarray
     sparse: np.ndarray
@@ -78,7 +79,7 @@ class _Target(Centred):
             count = int(np.count_nonzero(spectrum.values > threshold))
             return spectrum.values[:count], spectrum.right_vectors(count)
         reduced = Tridiagonal(gram)
-        count = int(np.count_nonzero(reduced.values() > threshold**2))
+        count = int(np.count_nonzero(reduced.values > threshold**2))
         squares, vectors = reduced.leading(max(count, 1))
         return np.sqrt(np.maximum(squares[:count], threshold**2)), vectors[:, :count]
 
@@ -96,7 +97,7 @@ class _Target(Centred):
                 _advance(self.X[span].ravel(), self.state[span].ravel(), L.ravel(), self.cap, self.carry)
             )
 
-        sums = sum(self.share_out(lambda spans: sum(map(step, spans))))
+        sums = np.sum(self.share_out(lambda spans: sum(map(step, spans))), axis=0)
         self.cap *= self.carry
         return sums
 
@@ -110,20 +111,25 @@ def principal_component_pursuit(M: np.ndarray, sparsity: float, tol: float, max_
     upright = np.ascontiguousarray(M if tall else M.T, np.float64)
     target, size = _Target(upright), np.sqrt(np.einsum("ij,ij->", upright, upright))
     threshold = 0.8 * size or 1.0  # 1/μ
-    target.cap, objectives, converged = sparsity * threshold, [], False
+    target.cap, converged = sparsity * threshold, False
+    objectives: list[float] = []
+    least_gain = _SETTLED / 100 if M.size * target.short < _CHEAP_STEP else _SETTLED
     while not converged and len(objectives) < max_iter:
         values, vectors = target.above(threshold, tol)
         lowered = values - threshold
         misfit, change, spent = target.advance(vectors, lowered / values)
         objectives.append(lowered.sum() + sparsity * spent)
         converged = bool(np.sqrt(misfit) <= tol * np.linalg.norm(lowered) + 16 * EPSILON * size)
-        settled = misfit > change or not len(values) or change < _SETTLED * threshold * lowered.sum()
+        settled = misfit > change or not len(values) or change < least_gain * threshold * lowered.sum()
         target.carry = 0.5 if settled else 1.0
         threshold *= target.carry
-    sparse = target.state
-    sparse -= np.clip(sparse, -target.cap, target.cap)
-    scores = (upright - sparse) @ vectors
-    low = scores @ vectors.T
+    real = lowered > tol * lowered.max(initial=0)
+    sparse, lowered, vectors = target.state, lowered[real], vectors[:, real]
+    for rows in np.array_split(sparse, 1 + sparse.size // (1 << 16)):
+        rows -= np.clip(rows, -target.cap, target.cap)
+    low = upright - sparse
+    scores = low @ vectors
+    np.matmul(scores, vectors.T, out=low)
     if not tall:
         low, sparse, vectors = low.T, sparse.T, _orthonormal(scores)
     return Split(low, sparse, lowered, vectors.T, np.array(objectives), converged)
@@ -131,25 +137,24 @@ def principal_component_pursuit(M: np.ndarray, sparsity: float, tol: float, max_
 
 def _orthonormal(columns: np.ndarray) -> np.ndarray:
     """Unit columns that span the same nested subspaces as these, which are nearly orthogonal."""
-    columns = columns / np.sqrt(np.einsum("ij,ij->j", columns, columns))
     try:
-        return columns @ np.linalg.inv(np.linalg.cholesky(columns.T @ columns)).T
+        return (np.linalg.inv(np.linalg.cholesky(columns.T @ columns)) @ columns.T).T
     except np.linalg.LinAlgError:
         return np.linalg.qr(columns)[0]
 
 
 def within_nuclear_bound(values: np.ndarray, bound: float) -> np.ndarray:
-    """Lower decreasing values by the least amount, stopping at zero, that brings their sum within ``bound``."""
+    """Lower decreasing values, stopping at zero, by the least amount that brings their sum within bound."""
     return np.maximum(values - max(((np.cumsum(values) - bound) / np.arange(1, len(values) + 1)).max(), 0), 0)
 
 
 def constrained_split(
     M: np.ndarray, nuclear_bound: float, n_outliers: int, tol: float, max_iter: int
 ) -> Split:
-    """Minimise ‖M − L − S‖_F² with ‖L‖_* ≤ ``nuclear_bound`` and ‖S‖₀ ≤ ``n_outliers``, by exact steps in turn.
+    """Minimise ‖M − L − S‖_F² with ‖L‖_* ≤ ``nuclear_bound`` and ‖S‖₀ ≤ ``n_outliers``.
 
-    The problem is not convex. It stops at a local minimum, when a round lowers the objective by less than
-    ``tol`` of itself.
+    The problem is not convex. Exact steps in S and L take turns, to a local minimum, until a round lowers the
+    objective by less than ``tol`` of itself.
     """
     M = np.ascontiguousarray(M, np.float64)
     low, objectives, converged = np.zeros_like(M), [np.inf], False

@@ -20,9 +20,9 @@ from mercer.memory import require_memory
 class RobustPCA(Subspace):
     """Split data M into a part L of low rank and a part S of sparse errors, of any size. M is not centred.
 
-    By default this is principal component pursuit, which minimises ‖L‖_* + λΣ|Sᵢⱼ| subject to L + S = M. Given
-    ``nuclear_bound`` and ``n_outliers``, it minimises ‖M − L − S‖_F² subject to ‖L‖_* ≤ t and ‖S‖₀ ≤ K instead.
-    ``X`` is a table or a stack of images, such as the frames of a video.
+    By default this is principal component pursuit, which minimises ‖L‖_* + λΣ|Sᵢⱼ| subject to L + S = M.
+    Given ``nuclear_bound`` and ``n_outliers``, it minimises ‖M − L − S‖_F² subject to ‖L‖_* ≤ t and ‖S‖₀ ≤ K
+    instead. ``X`` is a table or a stack of images, such as the frames of a video.
 
     Parameters
     ----------
@@ -94,10 +94,12 @@ class RobustPCA(Subspace):
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         shape, dtype = shape or X.shape[1:], result_type(X)
-        self.low_rank_ = split.low_rank.astype(dtype, copy=False).reshape(len(X), *shape)
-        self.sparse_ = split.sparse.astype(dtype, copy=False).reshape(len(X), *shape)
+        self.low_rank_: np.ndarray = split.low_rank.astype(dtype, copy=False).reshape(len(X), *shape)
+        self.sparse_: np.ndarray = split.sparse.astype(dtype, copy=False).reshape(len(X), *shape)
         self.n_components_ = len(split.components)
-        self.components_ = with_fixed_signs(split.components.copy()).reshape(self.n_components_, *shape)
+        self.components_ = with_fixed_signs(np.ascontiguousarray(split.components)).reshape(
+            self.n_components_, *shape
+        )
         self.singular_values_, self.sparsity_ = split.singular_values, sparsity
         self.objective_curve_, self.n_iter_ = split.objectives, len(split.objectives)
         return self

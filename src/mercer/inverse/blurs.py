@@ -51,11 +51,11 @@ class Blur(abc.ABC):
         """``power`` has the shape of ``squares``, and ``outside`` is the rest of the observation's."""
         channels = power.shape[-1]
         summed, live = power.sum(axis=-1), self.squares > 0
-        counts = np.broadcast_to(self.counts * channels, live.shape)[live]
-        columns = self.squares[live], functools.reduce(np.add.outer, roughness)[live], summed[live], counts
-        order = np.argsort(-columns[0])
-        rest = outside + summed[~live].sum(), max(round(size - counts.sum(), 6), 0)
-        return Terms(*(column[order] for column in columns), *rest)  # type: ignore[call-arg]
+        counts = np.broadcast_to(self.counts * channels, live.shape)
+        columns = np.array([self.squares, functools.reduce(np.add.outer, roughness), summed, counts])[:, live]
+        squares, rough, summed_live, counts = columns[:, np.argsort(-columns[0])]
+        outside_count = max(round(size - counts.sum(), 6), 0)
+        return Terms(squares, rough, summed_live, counts, outside + summed[~live].sum(), outside_count)
 
     def _inverse_factors(self, method: str, level: float) -> np.ndarray:
         """f/s², and zero where s is."""
@@ -104,7 +104,7 @@ def _along_axes(matrices: list[np.ndarray], array: np.ndarray) -> np.ndarray:
 
 def _roughness(vectors: np.ndarray) -> np.ndarray:
     axes = tuple(range(vectors.ndim - 1))
-    return sum(np.square(np.diff(vectors, axis=axis)).sum(axis=axes) for axis in axes)
+    return np.sum([np.square(np.diff(vectors, axis=axis)).sum(axis=axes) for axis in axes], axis=0)
 
 
 class FourierBlur(Blur):
@@ -152,7 +152,7 @@ class FourierBlur(Blur):
         return self._convolved(observed, self._conjugate, self.signal_part)
 
     def _normal(self, array: np.ndarray) -> np.ndarray:
-        """The smaller of XᵀX and XXᵀ times an array. Unless the blur is cut on both sides, it is a convolution."""
+        """The smaller of XᵀX and XXᵀ times an array. For "full" and "valid" that is one convolution."""
         if self.mode == "same":
             return self.adjoint(self.forward(array))
         return self._convolved(array, self.squares[..., None] * self.top, _corner(array.shape[:-1]))
@@ -208,12 +208,12 @@ class FourierBlur(Blur):
             M=operator(lambda array: self._convolved(array, inverse, _corner(shape[:-1]))),
         )
         if unfinished:
-            message = "The blur is too nearly singular to invert with so little regularisation; the result is rough."
+            message = "Deblurring did not converge: the blur is nearly singular. Regularise it more."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return solution.reshape(shape)
 
     def _landweber(self, right_side: np.ndarray, n_steps: float) -> np.ndarray:
-        """The steps make a polynomial in the normal matrix, whose Chebyshev series ends after about 6√k terms."""
+        """k steps make a polynomial in the normal matrix, whose Chebyshev series needs about 6√k terms."""
         size = int(min(n_steps + 1, 6 * np.sqrt(n_steps) + 8))
         nodes = np.cos(np.pi * (np.arange(size) + 0.5) / (2 * size)) ** 2
         series = scipy.fft.dct(filter_factors("landweber", nodes, n_steps) / nodes) / (size * self.top)

@@ -39,12 +39,12 @@ class Terms(NamedTuple):
         used = counts > 0
         squares, roughness = (np.bincount(bins, x * self.counts)[used] / counts[used] for x in self[:2])
         order = np.argsort(-squares)
-        merged = squares, roughness, np.bincount(bins, self.power)[used], counts[used]
-        return Terms(*(x[order] for x in merged), *self[4:])  # type: ignore[call-arg]
+        power = np.bincount(bins, self.power)[used]
+        return Terms(squares[order], roughness[order], power[order], counts[used][order], *self[4:])
 
 
 def filter_factors(method: str, squares: np.ndarray, level: float | np.ndarray) -> np.ndarray:
-    """f for s²/s₁². The level is α/s₁² for ridge, the least s²/s₁² kept for truncation, or a number of steps."""
+    """f for s²/s₁². The level is α/s₁², or the least s²/s₁² that truncation keeps, or a number of steps."""
     if method == "ridge":
         return squares / (squares + level)
     if method == "tsvd":

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 from sklearn.utils import assert_all_finite
 
-from mercer.linalg.lapack import add_gram
+from mercer.linalg.lapack import THREADED_FROM, add_cross, add_gram, blas_threads_for
 from mercer.memory import memory_budget, require_memory
 from mercer.threads import check_cancelled, parallel_map, single_threaded_blas
 
@@ -42,7 +42,8 @@ class Centred:
         self.X, self.weights, self.rows = X, weights, rows
         self.shape = (X.shape[0] if rows is None else len(rows), X.shape[1])
         self.tall = self.shape[0] >= self.shape[1] if tall is None else tall
-        self.long, self.short = self.shape if self.tall else self.shape[::-1]
+        self.long: int = self.shape[not self.tall]
+        self.short: int = self.shape[self.tall]
         self.weight = float(self.shape[0] if weights is None else weights.sum())
         self.root = np.ones(self.shape[0]) if weights is None else np.sqrt(weights)
         self.precision = float(np.finfo(X.dtype if X.dtype.kind == "f" else np.float64).eps)
@@ -58,26 +59,35 @@ class Centred:
     def block(self, span: slice) -> np.ndarray:
         """Some rows of the upright matrix."""
         rows, columns = (span, slice(None)) if self.tall else (slice(None), span)
-        block = self.X[rows if self.rows is None else self.rows[rows], columns] - self.mean[columns]
+        block, mean = (
+            select_rows(self.X[:, columns], rows if self.rows is None else self.rows[rows]),
+            self.mean[columns],
+        )
+        if len(mean) < 32 and block.flags.c_contiguous and not len(block) % 64:
+            # NumPy is slow along short rows, so join them.
+            block = (block.reshape(-1, 64 * len(mean)) - np.tile(mean, 64)).reshape(block.shape)
+        else:
+            block = block - mean
         if self.weights is not None:
             block *= self.root[rows, None]
         return block if self.tall else block.T
 
     def share_out(self, task: Callable[[list[slice]], Any], result_width: int = 0) -> list[Any]:
         """Run ``task`` on fixed groups of blocks, few enough that their results are small beside the data."""
-        length = max(_LEAST_BLOCK_LENGTH, _BLOCK_ENTRIES // self.short)
+        length = max(_LEAST_BLOCK_LENGTH, _BLOCK_ENTRIES // self.short // 64 * 64)
         spans = [slice(start, start + length) for start in range(0, self.long, length)]
         n_tasks = min(_MOST_TASKS, len(spans), self.long // max(1, 6 * result_width))
-        if n_tasks < 4:
-            return [task(spans)]  # on BLAS's own threads
-        n_tasks -= n_tasks % 4
+        if n_tasks < 4 and (self.short >= THREADED_FROM or len(spans) < 4):
+            with blas_threads_for(self.short):
+                return [task(spans)]
+        n_tasks = max(2, n_tasks - n_tasks % 4)
         edges = np.linspace(0, len(spans), n_tasks + 1).astype(int)
         with single_threaded_blas():
             return parallel_map(task, [spans[edges[i] : edges[i + 1]] for i in range(n_tasks)])
 
-    def times(self, V: np.ndarray) -> np.ndarray:
+    def times(self, V: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """A @ V."""
-        product = np.empty((self.long, V.shape[1]))
+        product = np.empty((self.long, V.shape[1])) if out is None else out
 
         def task(spans: list[slice]) -> None:
             for span in spans:
@@ -88,7 +98,8 @@ class Centred:
 
     def transposed_times(self, Y: np.ndarray) -> np.ndarray:
         """Aᵀ @ Y."""
-        return sum(self.share_out(lambda spans: sum(self.block(s).T @ Y[s] for s in spans), Y.shape[1]))
+        sums = self.share_out(lambda spans: sum(self.block(s).T @ Y[s] for s in spans), Y.shape[1])
+        return sum(sums[1:], sums[0])
 
     def gram(self, Y: np.ndarray | None = None) -> tuple[np.ndarray, Any]:
         """The lower triangle of AᵀA, column-major, and from the same pass AᵀY if ``Y`` is given."""
@@ -100,13 +111,14 @@ class Centred:
 
     def _gram(self, Y: np.ndarray | None) -> tuple[np.ndarray, Any]:
         def task(spans: list[slice]) -> tuple[np.ndarray, Any]:
-            gram, cross = np.zeros((self.short, self.short), order="F"), 0
+            gram = np.zeros((self.short, self.short), order="F")
+            cross = np.zeros((self.short, 0 if Y is None else Y.shape[1]), order="F")
             for span in spans:
                 check_cancelled()
                 block = self.block(span)
                 add_gram(gram, block)
                 if Y is not None:
-                    cross += block.T @ Y[span]
+                    add_cross(cross, block, Y[span])
             return gram, cross
 
         grams, crosses = zip(*self.share_out(task, self.short), strict=True)
@@ -143,6 +155,9 @@ class SparseCentred(Centred):
     Only a column that is mostly filled can have a mean beyond its spread, so those are centred within S.
     """
 
+    a: np.ndarray
+    b: np.ndarray
+
     def __init__(self, X: Any, weights: Any, rows: Any, mean: Any, tall: bool | None) -> None:
         X = X if rows is None else X[rows]
         super().__init__(X, weights, None, np.zeros(X.shape[1]) if mean is None else mean, tall)
@@ -165,8 +180,8 @@ class SparseCentred(Centred):
     def block(self, span: slice) -> np.ndarray:
         return self.S[span].toarray() - np.outer(self.a[span], self.b)
 
-    def times(self, V: np.ndarray) -> np.ndarray:
-        return self.S @ V - np.outer(self.a, np.einsum("i,ij->j", self.b, V))
+    def times(self, V: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        return np.subtract(self.S @ V, np.outer(self.a, np.einsum("i,ij->j", self.b, V)), out=out)
 
     def transposed_times(self, Y: np.ndarray) -> np.ndarray:
         return self.S.T @ Y - np.outer(self.b, np.einsum("i,ij->j", self.a, Y))
@@ -181,6 +196,12 @@ class SparseCentred(Centred):
         """The sum of the squares of the entries."""
         a, b = self.a, self.b
         return float(self.S.data @ self.S.data - 2 * a @ (self.S @ b) + (a @ a) * (b @ b))
+
+
+def select_rows(X: Any, rows: slice | np.ndarray) -> Any:
+    """``X[rows]``, by the quicker call where the layout allows."""
+    quick = isinstance(rows, np.ndarray) and isinstance(X, np.ndarray) and X.flags.c_contiguous
+    return X.take(rows, axis=0) if quick else X[rows]
 
 
 def in_fastest_form(X: Any) -> Any:

@@ -3,13 +3,15 @@
 Every function here reads only the lower triangle of its matrix.
 """
 
+import functools
+import itertools
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.linalg import eigvalsh_tridiagonal
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from mercer.linalg.lapack import blas, lapack
+from mercer.linalg.lapack import blas, blas_threads_for, lapack
 from mercer.threads import check_cancelled
 
 Eigenpairs = tuple[np.ndarray, np.ndarray]  # decreasing values, and the vectors as columns
@@ -23,18 +25,9 @@ class Tridiagonal:
         size = self.size = len(matrix)
         self.reflectors, self.scales = np.array(matrix, np.float64, order="F"), np.empty(size)
         self.diagonal, self.beside, work = np.empty(size), np.empty(size - 1), np.empty(_PANEL * size)
-        lapack(
-            "dsytrd",
-            "L",
-            size,
-            self.reflectors,
-            size,
-            self.diagonal,
-            self.beside,
-            self.scales,
-            work,
-            len(work),
-        )
+        outputs = self.diagonal, self.beside, self.scales
+        with blas_threads_for(size):
+            lapack("dsytrd", "L", size, self.reflectors, size, *outputs, work, len(work))
 
     def _rotated(self, columns: np.ndarray, transpose: str = "N") -> np.ndarray:
         """Q or Qᵀ times the columns, which are overwritten if they are column-major."""
@@ -44,6 +37,7 @@ class Tridiagonal:
         lapack("dormtr", "L", "L", transpose, *columns.shape, *Q, columns, size, work, len(work))
         return columns
 
+    @functools.cached_property
     def values(self) -> np.ndarray:
         """All the eigenvalues, decreasing."""
         values = self.diagonal.copy()
@@ -52,26 +46,46 @@ class Tridiagonal:
 
     def extremes(self) -> tuple[float, float]:
         """The least and the greatest eigenvalue."""
+        if self.size < 300:
+            return self.values[-1], self.values[0]
+        unit = np.abs(self.diagonal).max() or 1.0  # bisection squares the entries
         least, greatest = (
-            eigvalsh_tridiagonal(self.diagonal, self.beside, "i", (i, i), check_finite=False)[0]
+            eigvalsh_tridiagonal(self.diagonal / unit, self.beside / unit, "i", (i, i))[0] * unit
             for i in (0, self.size - 1)
         )
         return least, greatest
 
     def leading(self, count: int) -> Eigenpairs:
         """The ``count`` greatest eigenvalues and their vectors."""
-        size = self.size
-        if 12 * count < size:
-            unit = np.abs(self.diagonal).max() or 1.0  # bisection squares the entries
-            wanted = (size - count, size - 1)
-            values, vectors = eigh_tridiagonal(self.diagonal / unit, self.beside / unit, False, "i", wanted)
-            values *= unit
-        else:
-            values, vectors = self.diagonal.copy(), np.empty((size, size), order="F")
-            work, integers = np.empty(1 + 4 * size + size**2), np.empty(3 + 5 * size, np.intc)
-            space = (work, len(work), integers, len(integers))
-            _check(lapack("dstedc", "I", size, values, self.beside.copy(), vectors, size, *space))
-        return values[::-1][:count], self._rotated(vectors[:, ::-1][:, :count])
+        with blas_threads_for(self.size):
+            few = self._by_inverse_iteration(count) if 8 * count < self.size else None
+            values, vectors = few or self._by_divide_and_conquer()
+            return values[::-1][:count], self._rotated(vectors[:, ::-1][:, :count])
+
+    def _by_inverse_iteration(self, count: int) -> Eigenpairs | None:
+        size, values = self.size, self.values[:count][::-1].copy()
+        unit = np.abs(self.diagonal).max()
+        if not unit:
+            return None
+        vectors, one_block = (
+            np.empty((size, count), order="F"),
+            (np.ones(size, np.intc), np.full(size, size, np.intc)),
+        )
+        space = np.empty(5 * size), np.empty(size, np.intc), np.empty(count, np.intc)
+        T = self.diagonal / unit, self.beside / unit
+        return (
+            None
+            if lapack("dstein", size, *T, count, values / unit, *one_block, vectors, size, *space)
+            else (values, vectors)
+        )
+
+    def _by_divide_and_conquer(self) -> Eigenpairs:
+        size, values = self.size, self.diagonal.copy()
+        vectors = np.empty((size, size), order="F")
+        work, integers = np.empty(1 + 4 * size + size**2), np.empty(3 + 5 * size, np.intc)
+        space = (work, len(work), integers, len(integers))
+        _check(lapack("dstedc", "I", size, values, self.beside.copy(), vectors, size, *space))
+        return values, vectors
 
     def solve_shifted(self, right_side: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """Solve (matrix + shift·I)·x = right_side, positive definite, giving (size, n_shifts, n_columns)."""
@@ -88,6 +102,10 @@ def _check(info: int) -> None:
         raise np.linalg.LinAlgError(f"LAPACK could not finish a symmetric problem (info = {info}).")
 
 
+class _TooSlow(Exception):
+    """The wanted eigenvalues lie too close to the others for iterating."""
+
+
 def lanczos_pays(size: int, count: int) -> bool:
     """Whether iterating for ``count`` eigenpairs beats reducing the whole matrix."""
     return size >= 500 and 40 * count <= size
@@ -98,14 +116,19 @@ def leading_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
     size = len(matrix)
     if not lanczos_pays(size, count):
         return Tridiagonal(matrix).leading(count)
-    matrix = np.asfortranarray(matrix, np.float64)
+    matrix, products = np.asfortranarray(matrix, np.float64), itertools.count()
 
     def multiply(vector: np.ndarray) -> np.ndarray:
+        if next(products) > size // 2:  # by now, reducing the matrix would have been as quick
+            raise _TooSlow
         product = np.zeros(size)
         blas("dsymv", "L", size, 1.0, matrix, size, np.ascontiguousarray(vector), 1, 0.0, product, 1)
         return product
 
-    return lanczos(multiply, size, count)
+    try:
+        return lanczos(multiply, size, count)
+    except (_TooSlow, ArpackError):
+        return Tridiagonal(matrix).leading(count)
 
 
 def lanczos(multiply: Callable[[np.ndarray], np.ndarray], size: int, count: int) -> Eigenpairs:
@@ -139,5 +162,6 @@ def lanczos(multiply: Callable[[np.ndarray], np.ndarray], size: int, count: int)
 
 def with_fixed_signs(rows: np.ndarray) -> np.ndarray:
     """Flip each row, in place, so that its entry of greatest magnitude is positive."""
-    rows[rows.max(axis=1) < -rows.min(axis=1)] *= -1
+    for row in np.flatnonzero(rows.max(axis=1) < -rows.min(axis=1)):
+        rows[row] *= -1
     return rows

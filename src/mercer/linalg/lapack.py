@@ -1,11 +1,16 @@
 """SciPy's BLAS and LAPACK, called in place and without the GIL, which its Python wrappers hold."""
 
+import contextlib
 import ctypes
 import functools
 from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
+
+from mercer.threads import single_threaded_blas
+
+THREADED_FROM = 600  # the order of matrix from which BLAS's own threads pay
 
 
 @functools.cache
@@ -34,6 +39,14 @@ def lapack(name: str, *arguments: Any) -> int:
     return int(info[0])
 
 
+def blas_threads_for(size: int) -> contextlib.AbstractContextManager[Any]:
+    """A context that keeps BLAS's threads asleep for a middling matrix.
+
+    They would gain little there, and once woken they spin against Mercer's own.
+    """
+    return single_threaded_blas() if 32 < size < THREADED_FROM else contextlib.nullcontext()
+
+
 def add_gram(gram: np.ndarray, block: np.ndarray) -> None:
     """Add ``block.T @ block`` to the lower triangle of the column-major ``gram``."""
     length, size = block.shape
@@ -41,6 +54,14 @@ def add_gram(gram: np.ndarray, block: np.ndarray) -> None:
         blas("dsyrk", "L", "T", size, length, 1.0, block, length, 1.0, gram, size)
     else:
         blas("dsyrk", "L", "N", size, length, 1.0, np.ascontiguousarray(block), size, 1.0, gram, size)
+
+
+def add_cross(cross: np.ndarray, block: np.ndarray, other: np.ndarray) -> None:
+    """Add ``block.T @ other`` to the column-major ``cross``."""
+    (length, size), width = block.shape, other.shape[1]
+    left = ("T", block, length) if block.flags.f_contiguous else ("N", np.ascontiguousarray(block), size)
+    other = np.ascontiguousarray(other, np.float64)
+    blas("dgemm", left[0], "T", size, width, length, 1.0, *left[1:], other, width, 1.0, cross, size)
 
 
 def mirrored(lower: np.ndarray) -> np.ndarray:

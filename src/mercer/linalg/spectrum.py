@@ -13,11 +13,13 @@ import scipy.linalg
 
 from mercer.linalg.centring import Centred, SparseCentred
 from mercer.linalg.eigen import Tridiagonal, lanczos, lanczos_pays, leading_eigenpairs
+from mercer.linalg.lapack import blas_threads_for
 from mercer.memory import require_memory
 
 EPSILON = float(np.finfo(np.float64).eps)
 # A Gram matrix gives about nine digits of an eigenvalue that is at least this share of the greatest.
 GRAM_RESOLUTION = 1e-7
+_LEAK_MATTERS = 1e-6  # to a singular value below this share of the greatest
 
 
 @dataclass
@@ -60,29 +62,33 @@ class Spectrum:
         return self.weak_vectors - self.data.times(self._strong_map @ overlap)
 
     def _long_vectors(self, count: int) -> np.ndarray:
-        strong = self.data.times(self._strong_map[:, :count])
+        vectors = np.empty((self.data.long, count), order="F")
+        strong = self.data.times(self._strong_map[:, :count], vectors[:, : self.n_strong])
         if count <= self.n_strong:
-            return strong
+            return vectors
         # Any orthonormal completion serves for the values that are zero.
         filler = np.random.default_rng(0).standard_normal((self.data.long, max(0, count - self.rank)))
         rest = np.c_[self.weak_vectors[:, : count - self.n_strong], filler]
-        for _ in range(2):
-            rest, triangle = np.linalg.qr(rest - strong @ (strong.T @ rest))
-            rest *= np.copysign(1, triangle.diagonal())
-        return np.c_[strong, rest]
+        with blas_threads_for(count):
+            for _ in range(2):
+                rest, triangle = np.linalg.qr(rest - strong @ (strong.T @ rest))
+                rest *= np.copysign(1, triangle.diagonal())
+        vectors[:, self.n_strong :] = rest
+        return vectors
 
     def left_vectors(self, count: int) -> np.ndarray:
         """The first ``count`` columns of U."""
-        return self._long_vectors(count) if self.data.tall else self.short_vectors[:, :count].copy()
+        return self._long_vectors(count) if self.data.tall else self.short_vectors[:, :count].copy("F")
 
     def right_vectors(self, count: int) -> np.ndarray:
         """The first ``count`` columns of V."""
-        return self.short_vectors[:, :count].copy() if self.data.tall else self._long_vectors(count)
+        return self.short_vectors[:, :count].copy("F") if self.data.tall else self._long_vectors(count)
 
     def for_left_blocks(self, visit: Callable[[slice, np.ndarray], None]) -> None:
         """Call ``visit(rows, U[rows, :rank])``, from any thread, on blocks of rows that cover U."""
         if not self.data.tall:
-            return visit(slice(None), self.short_vectors[:, : self.rank])
+            with blas_threads_for(self.data.short):
+                return visit(slice(None), self.short_vectors[:, : self.rank])
         strong_map, weak = self._strong_map, self._weak
 
         def task(spans: list[slice]) -> None:
@@ -144,15 +150,24 @@ def factorise(data: Centred, keep: float | None = None, gram: np.ndarray | None 
         padded[live] = vectors
         return squares, padded
 
-    if count < len(live):
-        spectrum = _if_resolved(data, *embedded(*leading_eigenpairs(block, count)), total)
-        if spectrum:
+    share = keep if isinstance(keep, float) else None
+    if share and len(live) >= 1000:
+        # A few large eigenvalues show in the norm, and may be all that the share needs.
+        guess = len(live) // 40
+        if (share * total / np.linalg.norm(block)) ** 2 < guess / 4:
+            squares, vectors = leading_eigenpairs(block, guess)
+            enough = count_for_share(squares, total, share) < guess
+            if enough and (spectrum := _if_resolved(data, *embedded(squares, vectors), total)):
+                return spectrum
+    elif lanczos_pays(len(live), count):
+        if spectrum := _if_resolved(data, *embedded(*leading_eigenpairs(block, count)), total):
             return spectrum
+        count = data.short
     reduced = Tridiagonal(block)
-    if isinstance(keep, float) and (count := count_for_share(reduced.values(), total, keep) + 1) < len(live):
-        spectrum = _if_resolved(data, *embedded(*reduced.leading(count)), total)
-        if spectrum:
-            return spectrum
+    if share:
+        count = count_for_share(reduced.values, total, share) + 1
+    if count < len(live) and (spectrum := _if_resolved(data, *embedded(*reduced.leading(count)), total)):
+        return spectrum
     return _completed(data, *embedded(*reduced.leading(len(live))), gram.diagonal())
 
 
@@ -187,15 +202,18 @@ def _remeasure(
     require_memory(32 * data.long * weak.shape[1], f"Resolving {weak.shape[1]:,} nearly dependent directions")
     arithmetic_noise = 2 * EPSILON * (data.short + np.sqrt(data.long)) * np.sqrt(squares[0])
     image = data.times(weak)
-    if np.linalg.norm(image) <= arithmetic_noise:
+    if np.sqrt(np.einsum("ij,ij->", image, image)) <= arithmetic_noise:
         return np.empty(0), image[:, :0]
-    # Rounding turned each weak vector a little towards the strong ones. Turn both back.
-    angles = strong.T @ data.transposed_times(image) / squares[:, None]
-    leak = strong @ angles
-    strong += weak @ angles.T
-    weak -= leak
-    image -= data.times(leak)
-    left, values, right = scipy.linalg.svd(image, full_matrices=False, overwrite_a=True, check_finite=False)
+    with blas_threads_for(min(image.shape) + 32):
+        left, values, right = scipy.linalg.svd(image, full_matrices=False, check_finite=False)
+    if ((values > arithmetic_noise) & (values < _LEAK_MATTERS * np.sqrt(squares[0]))).any():
+        # Rounding turned each weak vector a little towards the strong ones. Turn both back.
+        angles = strong.T @ data.transposed_times(image) / squares[:, None]
+        leak = strong @ angles
+        strong += weak @ angles.T
+        weak -= leak
+        image -= data.times(leak)
+        left, values, right = scipy.linalg.svd(image, full_matrices=False, check_finite=False)
     weak[:] = weak @ right.T
     real = values > arithmetic_noise + _storage_noise(data, weak, diagonal)
     weak[:] = weak[:, np.argsort(~real, kind="stable")]

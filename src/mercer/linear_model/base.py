@@ -14,6 +14,7 @@ from sklearn.utils.class_weight import compute_class_weight, compute_sample_weig
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d, validate_data
 
+from mercer.linalg.centring import select_rows
 from mercer.linear_model.folds import SharedProblem
 from mercer.linear_model.problem import LeastSquares
 from mercer.paths import Folds, Outcome, Step
@@ -190,12 +191,14 @@ def _answer(settings: dict[int, dict[str, Any]], split: int, given: Shared) -> l
     with single_threaded_blas() if len(splits) > 1 else contextlib.nullcontext():
         if isinstance(model, Classification) and _encodes_differently(model, shared.Y[train]):
             model = clone(model)
-            targets = model._encode(y[train], None if weights is None else weights[train])
-            problem = LeastSquares.of(X[train], *targets, model.fit_intercept)
+            targets, own_weights = model._encode(y[train], None if weights is None else weights[train])
+            problem = LeastSquares.of(X[train], targets, own_weights, model.fit_intercept)
         else:
             problem = shared.fold(split)
         coefficients = model._solve(problem, list(settings.values()))
-        scores = (X[test] @ coefficients.reshape(len(coefficients), -1)).reshape(-1, *coefficients.shape[1:])
+        scores = (select_rows(X, test) @ coefficients.reshape(len(coefficients), -1)).reshape(
+            -1, *coefficients.shape[1:]
+        )
     scores += problem.intercepts(coefficients)
     scores = np.ascontiguousarray(scores[:, :, 0].T if scores.shape[2] == 1 else scores.swapaxes(0, 1))
     classes = getattr(model, "classes_", None)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mercer.linalg import centred
-from mercer.linalg.centring import in_fastest_form
+from mercer.linalg.centring import in_fastest_form, select_rows
 from mercer.linalg.lapack import mirrored
 from mercer.linalg.spectrum import EPSILON
 from mercer.linear_model.problem import LeastSquares
@@ -47,12 +47,14 @@ class SharedProblem:
 
     def _omitted(self, rows: np.ndarray) -> Any:
         """The other rows, or None if there are none or a row is repeated."""
-        counts = np.bincount(rows, minlength=len(self.Y))
-        return np.flatnonzero(counts == 0) if counts.max() == 1 and not counts.all() else None
+        left_out = np.ones(len(self.Y), bool)
+        left_out[rows] = False
+        omitted = np.flatnonzero(left_out)
+        return omitted if 0 < len(omitted) == len(self.Y) - len(rows) else None
 
     def _sums(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         data = centred(self.X, self.weights, centre=self.whole.data.mean, rows=rows, tall=True)
-        return data.gram(self.sides[rows])
+        return data.gram(select_rows(self.sides, rows))
 
     def fold(self, split: int) -> LeastSquares:
         """The problem on one training set."""
@@ -71,7 +73,7 @@ class SharedProblem:
 
     def _problem(self, rows: np.ndarray, centre: bool | np.ndarray) -> LeastSquares:
         data = centred(self.X, self.weights, centre=centre, rows=rows)
-        return LeastSquares(data, self.Y[rows], self.whole.fit_intercept)
+        return LeastSquares(data, select_rows(self.Y, rows), self.whole.fit_intercept)
 
     def _by_subtraction(self, rows: np.ndarray, gram: np.ndarray, cross: np.ndarray) -> LeastSquares:
         whole, sizes = self.whole, self.whole.normal[2]
@@ -82,7 +84,7 @@ class SharedProblem:
         gram -= np.outer(step, weight * step).T
         # Only a feature that is constant throughout may have an exact zero on the diagonal.
         np.fill_diagonal(gram, np.maximum(gram.diagonal(), EPSILON * sizes))
-        target_step = np.einsum("i,ij->j", whole.data.root[rows], whole.targets[rows])
+        target_step = np.einsum("i,ij->j", whole.data.root[rows], select_rows(whole.targets, rows))
         problem.normal = gram, cross[:, :-1] - np.outer(step, target_step), sizes
         return problem
 

@@ -154,7 +154,8 @@ class _Landweber(Regularised):
             coefficients, target_mean - mean @ coefficients, y.ndim == 1 and isinstance(self, Regression)
         )
         self.n_features_in_ = operator.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def _scores(self, X: Any) -> np.ndarray:
@@ -192,7 +193,7 @@ class Landweber(Regression, _Landweber):
 
 
 class LandweberClassifier(Classification, _Landweber):
-    """:class:`Landweber` fitted to ±1, with the ``class_weight`` and attributes of :class:`RidgeClassifier`."""
+    """:class:`Landweber` fitted to ±1, with ``class_weight`` and attributes as in :class:`RidgeClassifier`."""
 
     _parameter_constraints = {**_Landweber._parameter_constraints, **Classification._class_constraints}
 

@@ -18,6 +18,7 @@ from mercer.memory import memory_budget
 from mercer.threads import parallel_map
 
 _ITERATE_FROM = 1500  # the size of a sparse problem's Gram matrix from which iterating is tried first
+_BATCH_UP_TO = 16  # the size of system that costs less than the call to solve it
 _REDUCE_FROM = 5  # the number of penalties from which one tridiagonal form beats a Cholesky factor for each
 
 
@@ -98,7 +99,9 @@ class LeastSquares:
             gram, sizes = (gram.T + np.outer(lift, lift)).T, sizes + lift**2
         solutions = np.empty((data.short, len(alphas), right_side.shape[1]))
         solved = np.zeros(len(alphas), bool)
-        if len(alphas) >= _REDUCE_FROM:
+        if data.short <= _BATCH_UP_TO:
+            solved, solutions = _solve_together(gram, sizes, alphas, right_side)
+        elif len(alphas) >= _REDUCE_FROM:
             reduced = Tridiagonal(gram)
             least, greatest = reduced.extremes()
             solved = least + alphas > GRAM_RESOLUTION * max(greatest, sizes.max())
@@ -118,7 +121,7 @@ class LeastSquares:
             return lsqr(operator, task[1], np.sqrt(task[0]), 1e-13, 1e-13, conlim=0, iter_lim=limit)[:2]
 
         results = parallel_map(solve, [(alpha, target) for alpha in alphas for target in self.targets.T])
-        solved = np.array([reason <= 5 for _, reason in results]).reshape(-1, n_targets).all(axis=1)
+        solved: Any = np.array([reason <= 5 for _, reason in results]).reshape(-1, n_targets).all(axis=1)
         if not has_fallback and not solved.all():
             message = (
                 "Ridge did not converge on this large sparse problem. Scale the features or raise alpha."
@@ -158,6 +161,23 @@ def ridge_factors(spectrum: Spectrum, alphas: np.ndarray) -> np.ndarray:
 def _along_first_axis(linear_map: Any, array: np.ndarray) -> np.ndarray:
     result = linear_map(array.reshape(len(array), array.shape[1] * array.shape[2]))
     return result.reshape(len(result), *array.shape[1:])
+
+
+def _solve_together(
+    gram: np.ndarray, sizes: np.ndarray, alphas: np.ndarray, right_side: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Small systems for all the penalties in one call, and which of them rounding has spared."""
+    size, lower = len(gram), np.tril(gram, -1)
+    systems = lower + lower.T + np.eye(size) * (gram.diagonal() + alphas[:, None, None])
+    scales = 1 / np.sqrt(np.maximum(sizes + alphas[:, None], np.finfo(float).tiny))[:, :, None]
+    sides = np.concatenate([np.broadcast_to(np.eye(size), systems.shape), scales * right_side], axis=2)
+    try:
+        found = np.linalg.solve(systems * scales * scales.swapaxes(1, 2), sides)
+    except np.linalg.LinAlgError:
+        found = np.full(sides.shape, np.nan)
+    solved = np.abs(found[:, :, :size]).sum(axis=1).max(axis=1) < 1 / GRAM_RESOLUTION
+    found[~solved] = 0
+    return solved, (scales * found[:, :, size:]).swapaxes(0, 1)
 
 
 def _solve_by_cholesky(gram: np.ndarray, sizes: np.ndarray, alpha: float, right_side: np.ndarray) -> Any:

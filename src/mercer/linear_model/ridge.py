@@ -24,10 +24,10 @@ class _Ridge(Regularised):
     _parameter_constraints = sklearn.linear_model.Ridge._parameter_constraints
 
     def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
-        penalties = [checked_penalties(setting["alpha"], "alpha") for setting in settings]
-        n_targets = problem.targets.shape[1]
-        if all(len(alphas) == 1 for alphas in penalties) and not self.positive:
-            return problem.ridge(np.concatenate(penalties))
+        given, n_targets = [setting["alpha"] for setting in settings], problem.targets.shape[1]
+        if all(np.isscalar(alpha) for alpha in given) and not self.positive:
+            return problem.ridge(np.array(given, np.float64))
+        penalties = [checked_penalties(alphas, "alpha") for alphas in given]
         if wrong := {len(alphas) for alphas in penalties} - {1, n_targets}:
             raise ValueError(f"alpha has {wrong.pop()} penalties for {n_targets} targets.")
         table = np.array([np.broadcast_to(alphas, n_targets) for alphas in penalties])

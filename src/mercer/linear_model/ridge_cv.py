@@ -15,6 +15,9 @@ from mercer.linear_model.leave_one_out import leave_one_out_residuals
 from mercer.linear_model.problem import LeastSquares, ridge_factors
 from mercer.linear_model.ridge import Ridge, checked_penalties
 from mercer.paths import Folds, Outcome, Step, run_plan
+from mercer.threads import limit_threads
+
+_THREADS_FROM = 5e6  # multiplications in the Gram matrix; below it, threads only contend
 
 
 class RidgeCV(Regression, LinearModel):
@@ -104,7 +107,7 @@ class RidgeCV(Regression, LinearModel):
         if np.count_nonzero(root) < 2:
             raise ValueError("Leave-one-out needs at least 2 rows with weight; got 1 sample.")
         spectrum = problem.spectrum()
-        results = leave_one_out_residuals(problem, spectrum, alphas)
+        results = leave_one_out_residuals(problem, spectrum, alphas).T
         separately = self.alpha_per_target and Y.shape[1] > 1
         if self.scoring is None:
             scores = -np.square(results, out=results).mean(axis=0).T
@@ -165,7 +168,8 @@ class RidgeCV(Regression, LinearModel):
                 fits = (Ridge(alpha, fit_intercept=self.fit_intercept).fit(*rows) for alpha in alphas)
                 scores[:, split] = [scorer(fitted, X[test], y[test]) for fitted in fits]
 
-        run_plan(Step(lambda _: shared, plan.children), folds, deliver)
+        with limit_threads(1 if X.size * min(X.shape) < _THREADS_FROM else None):
+            run_plan(Step(lambda _: shared, plan.children), folds, deliver)
         self._choose(alphas, scores.mean(axis=1))
         return shared[2].whole
 
