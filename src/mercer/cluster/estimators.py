@@ -28,7 +28,6 @@ from mercer.cluster.rows import (
     as_centres,
     as_rows,
     own_distances,
-    require_finite,
     take,
 )
 from mercer.cluster.screen import Screen, make_screen
@@ -212,7 +211,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, _B
         rows, centres = self._rows_and_centres(X)
         with limit_threads(self.n_jobs):
             squares = all_distances(rows, centres)
-        require_finite(squares, rows)
         return np.sqrt(squares, out=squares).astype(
             np.result_type(rows.values, self.cluster_centers_), copy=False
         )

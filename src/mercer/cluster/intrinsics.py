@@ -33,6 +33,6 @@ def _prefetch(typing: Any, array: Any, offset: Any) -> Any:
     return types.none(array, types.intp), lower
 
 
-# square_roots(vector) works lane by lane; prefetch(array, offset) asks for a cache line without waiting for it.
+# square_roots(vector) works lane by lane; prefetch(array, offset) starts loading a cache line.
 square_roots: Any = _square_roots
 prefetch: Any = _prefetch

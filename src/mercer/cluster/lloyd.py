@@ -6,7 +6,7 @@ import numpy as np
 
 from mercer.cluster.assignment import Assignment
 from mercer.cluster.means import Means
-from mercer.cluster.rows import Centres, Rows, all_distances, as_centres, own_distances, require_finite, take
+from mercer.cluster.rows import Centres, Rows, all_distances, as_centres, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
 
 
@@ -70,9 +70,7 @@ def lloyd(
 def nearest(rows: Rows, centres: Centres) -> np.ndarray:
     """Each row's nearest centre, the lowest-numbered of several."""
     if len(centres.points) <= 12 or rows.n_rows <= 32:  # too little work to repay a screen
-        squares = all_distances(rows, centres)
-        require_finite(squares, rows)
-        return squares.argmin(axis=1).astype(np.int32)
+        return all_distances(rows, centres).argmin(axis=1).astype(np.int32)
     assignment = Assignment(rows, make_screen(rows), centres, once=True)
     assignment.update()
     return assignment.labels

@@ -126,7 +126,12 @@ def distance(rows: Rows, row: int, centres: Centres, centre: int) -> float:
     """The squared distance, from differences, so that no offset of the data costs accuracy."""
     point = centres.points[centre]
     if not len(rows.starts):
-        return squared_gap(rows.dense[row], point)
+        if rows.n_features >= 8:
+            return squared_gap(rows.dense[row], point)
+        total = 0.0
+        for feature in range(rows.n_features):  # too short to repay a vectorised loop
+            total += (rows.dense[row, feature] - point[feature]) ** 2
+        return total
     total, high, low = 0.0, centres.norms[centre, 0], centres.norms[centre, 1]
     for at in range(np.uintp(rows.starts[row]), np.uintp(rows.starts[row + 1])):
         value = point[np.uintp(rows.features[at])]
@@ -156,9 +161,10 @@ def own_distances(rows: Rows, centres: Centres, labels: np.ndarray) -> np.ndarra
 
 
 def all_distances(rows: Rows, centres: Centres) -> np.ndarray:
-    """The squared distance of each row to each centre."""
+    """The squared distance of each row to each centre. Rows that are not finite are refused."""
     out = np.empty((rows.n_rows, len(centres.points)))
     in_ranges(_all, rows.n_rows, out.size * (3 + rows.mean_length / 10), rows, centres, out)
+    require_finite(out[:, 0], rows)
     return out
 
 

@@ -1,5 +1,7 @@
 """Greedy k-means++: draw a few rows with odds ∝ weight × squared distance, and keep the most useful."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mercer import simd
@@ -15,6 +17,15 @@ from mercer.cluster.screen import (
     make_panel,
 )
 from mercer.jit import jit
+
+
+class _Round(NamedTuple):
+    rows: Rows
+    screen: Screen
+    trials: Centres
+    weights: np.ndarray
+    closest: np.ndarray  # each row's squared distance to the nearest centre so far
+    floors: np.ndarray  # between the rows and the trials
 
 
 def plus_plus(
@@ -33,10 +44,10 @@ def plus_plus(
         trials = _draw(random_state.uniform(size=n_trials), odds, closest, weights)
         centres = as_centres(rows, take(rows, trials))
         _load(screen, panel, centres)
-        state = rows, screen, centres, weights, closest, floors
-        in_ranges(_try, n_batches, n_rows * (5 + screen.mean_length / 3), *state, panel, remaining)
+        state = _Round(rows, screen, centres, weights, closest, floors)
+        in_ranges(_try, n_batches, n_rows * (5 + screen.mean_length / 3), state, panel, remaining)
         best = int(remaining.sum(axis=0)[:n_trials].argmin())
-        in_ranges(_adopt, n_batches, n_rows * (2 + rows.mean_length / 3 / len(chosen)), *state, best, odds)
+        in_ranges(_adopt, n_batches, n_rows * (2 + rows.mean_length / 3 / len(chosen)), state, best, odds)
         chosen.append(trials[best])
     return np.array(chosen)
 
@@ -68,19 +79,9 @@ def _load(screen: Screen, panel: Panel, centres: Centres) -> None:
 
 
 @jit
-def _try(
-    begin: int,
-    end: int,
-    rows: Rows,
-    screen: Screen,
-    centres: Centres,
-    weights: np.ndarray,
-    closest: np.ndarray,
-    floors: np.ndarray,
-    panel: Panel,
-    remaining: np.ndarray,
-) -> None:
+def _try(begin: int, end: int, state: _Round, panel: Panel, remaining: np.ndarray) -> None:
     """Total, for each trial centre, the inertia that would remain with it."""
+    rows, screen, centres, weights, closest, floors = state
     n_slots, n_trials, scale = floors.shape[1], len(centres.points), screen.scale**2
     numbers, places, flat = np.empty(BATCH, np.int64), np.empty(BATCH, np.int64), floors.reshape(-1)
     halves, widest = np.zeros(n_slots, np.float32), 0
@@ -112,19 +113,9 @@ def _try(
 
 
 @jit(_nrt=False)
-def _adopt(
-    begin: int,
-    end: int,
-    rows: Rows,
-    screen: Screen,
-    centres: Centres,
-    weights: np.ndarray,
-    closest: np.ndarray,
-    floors: np.ndarray,
-    best: int,
-    odds: np.ndarray,
-) -> None:
+def _adopt(begin: int, end: int, state: _Round, best: int, odds: np.ndarray) -> None:
     """Lower ``closest`` where the new centre is nearer, in full precision."""
+    rows, screen, centres, weights, closest, floors = state
     scale = screen.scale**2
     for batch in range(begin, end):
         subtotal = 0.0
