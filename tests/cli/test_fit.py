@@ -63,7 +63,8 @@ def test_predict_matches_columns_by_name_and_keeps_every_row_in_order(run, patie
     new = patients[["ward", "admitted", "weight", "dose"]][::-1].rename(columns=str.title).assign(note="x")
     new.iloc[0, 0] = "annex"
     new.to_csv("new.csv", index=False, sep=";")
-    got = table(run("predict patients.mercer new.csv --proba"))
+    got = table(outcome := run("predict patients.mercer new.csv --proba"))
+    assert "match no category: 'annex'." in outcome.err
     assert list(got) == ["prediction", "probability_ill", "probability_well"]
     assert got.prediction[1:].tolist() == patients.outcome[::-1][1:].tolist()
     assert ((got.probability_well > 0.5) == (got.prediction == "well")).all()
@@ -191,6 +192,12 @@ def test_ctrl_c_leaves_the_old_model(run, patients, monkeypatch):
     monkeypatch.setattr(SVC, "fit", interrupt)
     assert run("fit patients.csv", QUICK).status == 130
     assert Path("patients.mercer").read_text() == "an earlier model"
+
+
+def test_a_warning_is_given_once(run, patients):
+    assert (
+        run("fit patients.csv --kernel sigmoid", QUICK).err.count("warning: The kernel is not positive") == 1
+    )
 
 
 def test_grid_syntax():

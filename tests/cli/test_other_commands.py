@@ -66,6 +66,7 @@ def test_deblur_sharpens_a_photograph_and_keeps_its_size(run):
     blurred = gaussian_filter(sharp, (1.5, 1.5, 0)).round()
     Image.fromarray(blurred.astype(np.uint8)).save("photo.png")
     assert run("deblur photo.png --gaussian 1.5 --plot both.png").status == 0
+    assert "a grey matrix" in run("deblur photo.png --psf photo.png").failure
     restored = np.asarray(Image.open("photo-restored.png"), float)
     assert np.linalg.norm(restored - sharp) < 0.8 * np.linalg.norm(blurred - sharp)
 

@@ -35,6 +35,13 @@ def test_pixels_share_one_scale():
     np.testing.assert_array_equal(scaled, digits.data / 16)
 
 
+def test_rare_counts_are_scaled_by_range_but_flags_do_not_decide():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.1, (500, 20)) * rng.integers(1, 9, (500, 20))
+    assert choose_scaling(counts) == choose_scaling(sp.csr_array(counts)) == "range"
+    assert choose_scaling(np.hstack([counts > 0, rng.normal(size=(500, 2))])) == "standard"
+
+
 def test_gaps_get_the_training_mean_and_a_marker():
     scaler = Scaler("none").fit([[1, 10], [np.nan, 20], [5, 60]])
     assert scaler.transform([[np.nan, np.nan], [0, 0]]).tolist() == [[3, 30, 1], [0, 0, 0]]

@@ -94,9 +94,10 @@ def test_least_squares_finds_a_planted_line(model):
     assert tune(X, y, Recipe(model)).assessment.error == pytest.approx(1, abs=0.25)
 
 
-def test_sparse_input_gives_the_dense_result():
+@pytest.mark.parametrize("recipe", [SMALL, Recipe("bayes")])
+def test_sparse_input_gives_the_dense_result(recipe):
     X, y = noisy(100)
-    dense, sparse = (tune(rows, y, SMALL, test=30) for rows in (X, sp.coo_array(X)))
+    dense, sparse = (tune(rows, y, recipe, test=30) for rows in (X, sp.coo_array(X)))
     np.testing.assert_allclose(dense.assessment.scores, sparse.assessment.scores, atol=1e-5)
 
 
@@ -118,6 +119,7 @@ def test_any_fitted_model_can_be_assessed():
     [
         ([1] * 12, {}, "only one class"),
         ([1] * 11 + [2], {}, "two classes of at least 3 rows"),
+        ([0] * 6 + [1] * 6, {"options": SearchOptions(folds=2, shuffle=False)}, "sorted by class"),
         ([0, 1] * 5, {}, "12 rows and 10 target values"),
         ([0, 1] * 6, {"test": 12}, "leaves none"),
         ([0, 1] * 6, {"options": SearchOptions(metric="rmse")}, "metric for classification"),

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -10,7 +9,7 @@ import typer
 
 from mercer import __version__
 from mercer.cli import detect, explore, fit, predict, restore
-from mercer.cli.console import say, show_warning
+from mercer.cli.console import brief_warnings, say
 
 __all__ = ["main"]
 
@@ -49,8 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = show_warning
+        with brief_warnings():
             return app(arguments, "mercer", standalone_mode=False, obj=arguments) or 0
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "mercer")

@@ -1,11 +1,13 @@
 """Results go to standard output; progress and messages go to standard error."""
 
 import contextlib
+import functools
 import json
 import math
 import shutil
 import sys
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -22,8 +24,13 @@ def say(*messages: str) -> None:
         print(_one_line(message), file=sys.stderr, flush=True)
 
 
-def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"warning: {message}")
+@contextlib.contextmanager
+def brief_warnings() -> Iterator[None]:
+    """Show each warning on one line, and once, however many of a search's fits repeat it."""
+    once = functools.cache(say)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: once(f"warning: {message}")
+        yield
 
 
 def show_facts(facts: Iterable[tuple[str, str]]) -> None:

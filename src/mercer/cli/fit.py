@@ -128,6 +128,7 @@ def fit(
     from mercer import io
     from mercer.cli import studies
     from mercer.report import Study, write_report
+    from mercer.report.study import unseen_notes
     from mercer.tuning import Recipe, SearchOptions, tune
 
     recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size)
@@ -150,6 +151,8 @@ def fit(
         tuning = tune(
             training.features, training.target, recipe, options, task=task, test=unseen, estimate=estimate
         )
+        if testing:
+            console.say(*unseen_notes(tuning.model.pipeline[0], testing.features))
         command = shlex.join(["mercer", *context.obj])
         study = Study(
             data.resolve().name, tuning.model, training, tuning.assessment, tuning, testing, command

@@ -1,5 +1,6 @@
 """``mercer predict`` and ``mercer evaluate``: a saved model on new data."""
 
+import functools
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,6 +26,7 @@ class _Saved:
         if not hasattr(self.model, "predict"):
             raise ValueError(f"{path} holds a {type(self.model).__name__}, which does not predict.")
         self.tuned = TunedModel.around(self.model)
+        self.say_once = functools.cache(console.say)
 
     def layout(self, target: str | None = None) -> Any:
         """How the training file was read. A model saved from Python knows only its columns."""
@@ -40,8 +42,11 @@ class _Saved:
         return {"n_features": len(columns), "columns": columns | answer, "named": True, "target": target}
 
     def prepared(self, data: Any) -> Any:
+        from mercer.report.study import unseen_notes
+
         if self.metadata.get("as_images"):
             data.features = data.images()
+        self.say_once(*unseen_notes(self.tuned.pipeline[0], data.features))
         return data
 
 

@@ -143,6 +143,11 @@ def deblur(
             f"{data} is {_size(observed)}. Give one signal or image, and no .csv for a colour image."
         )
     blur = io.read_array(psf) if psf else _named_blur(box, gaussian, observed.shape[:2])
+    if blur.ndim != observed.ndim - (observed.ndim == 3):
+        raise ValueError(
+            f"The blur is {_size(blur)} and the data {_size(observed)}. A signal needs a vector, "
+            "and an image a grey matrix of several rows and columns."
+        )
     if psf and psf.suffix.lower() in _IMAGE_SUFFIXES:
         blur /= blur.sum() or 1  # an image's grey levels give the shape of a blur, not its gain
     if parameter is not None and parameter.is_integer():

@@ -93,6 +93,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             said[name] = "date, as elapsed time" + "".join(f", time of {cycle}" for cycle in cycles)
         return said
 
+    def unseen(self, X: pd.DataFrame) -> dict[str, list[str]]:
+        """The values of each category that training never showed, where it gave every value a column."""
+        found = {}
+        for name, position in zip(self.categories_, match_names(self.categories_, X.columns), strict=True):
+            codes, values = _coded(X.iloc[:, position])
+            new = {values[code] for code in np.unique(codes)} - set(self.categories_[name])
+            if new and len(self.categories_[name]) < MAX_CATEGORIES:
+                found[name] = sorted(new)
+        return found
+
     def _columns(self, *kinds: str) -> list[str]:
         return [name for name, kind in self.kinds_.items() if kind in kinds]
 
@@ -117,14 +127,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 
 def transformer_for(
-    X: Any, scaling: str = "auto", kinds: Mapping[str, str] | None = None
+    X: Any, scaling: str = "auto", kinds: Mapping[str, str] | None = None, dense: bool = False
 ) -> TableEncoder | Scaler:
     """An unfitted `TableEncoder` for a DataFrame, or `Scaler` for other data.
 
     The columns' kinds and the method of scaling are settled here, so that every fold treats the data alike.
     """
     if not isinstance(X, pd.DataFrame):
-        return Scaler(choose_scaling(X) if scaling == "auto" else scaling)
+        return Scaler(choose_scaling(X) if scaling == "auto" else scaling, dense)
     encoder = TableEncoder(kinds, scaling).fit(X)
     return TableEncoder(encoder.kinds_, encoder.numbers_.scaling_ if encoder.numbers_ else "none")
 

@@ -36,8 +36,10 @@ def choose_scaling(X: Any) -> str:
         starts_dark = np.median(low) <= high.max() / 4
         if starts_dark and np.median(high) >= high.max() / 2:
             return "shared"
-    n_nonzero = X.nnz if sp.issparse(X) else np.count_nonzero(X)
-    return "range" if n_nonzero < _MOSTLY_ZERO * math.prod(X.shape) else "standard"
+    # Flags are 0 and 1 under either of the other scalings, so they have no say.
+    n_nonzero = np.asarray((X != 0).sum(axis=0)).ravel()
+    graded = ~np.isclose(np.asarray(X.sum(axis=0, dtype=np.float64)).ravel(), n_nonzero * high)
+    return "standard" if n_nonzero[graded].sum() > _MOSTLY_ZERO * X.shape[0] * graded.sum() else "range"
 
 
 class Scaler(TransformerMixin, BaseEstimator):
@@ -52,6 +54,8 @@ class Scaler(TransformerMixin, BaseEstimator):
         ``"standard"`` gives each column mean 0 and variance 1 (divisor n), except that a column of two values
         becomes 0 and 1. ``"range"`` maps each column onto [0, 1], and ``"shared"`` all of them together.
         ``"auto"`` asks `choose_scaling`.
+    dense : bool
+        Make sparse input dense, for a model that needs that.
 
     Attributes
     ----------
@@ -64,8 +68,9 @@ class Scaler(TransformerMixin, BaseEstimator):
         The shape of one training sample. Later samples have that shape, or are flattened in row-major order.
     """
 
-    def __init__(self, scaling: str = "auto") -> None:
+    def __init__(self, scaling: str = "auto", dense: bool = False) -> None:
         self.scaling = scaling
+        self.dense = dense
 
     def fit(self, X: Any, y: Any = None) -> Self:
         if self.scaling != "auto" and self.scaling not in SCALINGS:
@@ -87,7 +92,7 @@ class Scaler(TransformerMixin, BaseEstimator):
                 f"The model needs samples of {_size(self.sample_shape_)}; these have {_size(shape)}."
             )
         X = _as_matrix(X)
-        if sp.issparse(X) and not self.offset_.any() and not len(self.incomplete_):
+        if sp.issparse(X) and not (self.dense or self.offset_.any() or len(self.incomplete_)):
             return sp.csr_matrix((X.data / self.spread_[X.indices], X.indices, X.indptr), X.shape)
         require_memory(8 * math.prod(X.shape), f"Scaling {X.shape[0]:,} rows of {X.shape[1]:,} columns")
         X = X.toarray() if sp.issparse(X) else X

@@ -135,6 +135,17 @@ def column_treatments(transformer: Any) -> dict[str, str]:
     return {"all columns": "used as they are"}
 
 
+def unseen_notes(transformer: Any, features: Any) -> list[str]:
+    """A sentence for each category in which these rows have values that are new to the model."""
+    if not isinstance(transformer, TableEncoder):
+        return []
+    return [
+        f"Column {name!r} has values that training did not, which match no category: "
+        f"{listed([repr(value) if value else 'an empty one' for value in values])}."
+        for name, values in transformer.unseen(features).items()
+    ]
+
+
 def grouped(treatments: dict[str, str], most: int = 30) -> dict[str, str]:
     """The columns that get each treatment. A long run of numbers, such as pixels, is cut short."""
     groups: dict[str, list[str]] = {}

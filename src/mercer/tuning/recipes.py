@@ -90,7 +90,7 @@ class Recipe:
         if self.model == "filter" and np.ndim(X) > 2:
             return []
         scaling = "shared" if self.model == "filter" and self.scaling == "auto" else self.scaling
-        return [("encode", transformer_for(X, scaling, self.kinds))]
+        return [("encode", transformer_for(X, scaling, self.kinds, dense=self.model in ("bayes", "filter")))]
 
     def plan(
         self, steps: list[tuple[str, Any]], X: Any, y: np.ndarray, task: str

@@ -25,9 +25,14 @@ def make_folds(y: np.ndarray, n_folds: int, *, stratify: bool, shuffle: bool, se
     if n_folds < 2:
         raise ValueError(f"Cross-validation needs at least 2 folds; got {n_folds}.")
     if not (stratify and shuffle):
-        return list(
+        folds = list(
             KFold(min(n_folds, len(y)), shuffle=shuffle, random_state=seed if shuffle else None).split(y)
         )
+        if stratify and any((y[train] == y[train[0]]).all() for train, _ in folds):
+            raise ValueError(
+                "A contiguous fold leaves one class to train on. Shuffle rows that are sorted by class."
+            )
+        return folds
     n_folds = min(n_folds, np.unique(y, return_counts=True)[1].max())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")

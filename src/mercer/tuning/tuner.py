@@ -151,7 +151,7 @@ class _Job:
         values, counts = np.unique(y, return_counts=True)
         if len(values) == 1:
             kind = "one class" if self.classifies else "one value"
-            raise ValueError(f"The target has only {kind}, {str(values[0])!r}, so there is nothing to learn.")
+            raise ValueError(f"The rows to train on have only {kind}, {str(values[0])!r}.")
         if len(y) < _FEWEST_ROWS:
             raise ValueError(
                 f"There are {len(y)} rows to train on, and tuning needs at least {_FEWEST_ROWS}."
