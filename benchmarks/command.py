@@ -39,8 +39,11 @@ def tables():
         mixed[name] = rng.choice(["red", "green", "blue", "grey", "white"], 1000)
     yield "text and gaps", mixed.assign(id=np.arange(1000), label=np.where(y, "yes", "no"))
     yield "digits, 10 classes", load_digits(as_frame=True).frame[:1000]
-    X, y = make_friedman1(1000, 10, noise=1, random_state=0)
-    yield "regression", pd.DataFrame(X).add_prefix("x").assign(target=y)
+    X, y = make_classification(1000, 16, n_informative=12, n_classes=26, class_sep=2, random_state=0)
+    yield "26 classes", pd.DataFrame(X).add_prefix("x").assign(label=y)
+    for noise in (1, 0):
+        X, y = make_friedman1(1000, 10, noise=noise, random_state=0)
+        yield f"regression, noise {noise}", pd.DataFrame(X).add_prefix("x").assign(target=y)
 
 
 def time_tables(folder):

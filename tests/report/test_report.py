@@ -79,6 +79,15 @@ def test_a_report_on_regression(tmp_path):
     assert sections(page) == ["result", "data", "search", "agreement", "mistakes", "command"]
 
 
+def test_many_classes_get_their_commonest_confusions(tmp_path):
+    classes = np.arange(300) // 10
+    table = pd.DataFrame({"x": classes * 1.5, "label": [f"c{number}" for number in classes]})
+    table.loc[0, "x"] = 7.5
+    page = report(tmp_path, table, "--model", "bayes", "--grid", "covariance=shared")
+    assert "<tr><td>c0</td><td>c5</td><td>1</td></tr>" in page
+    assert "<tr><td>row 1</td><td>c0</td><td>c5</td></tr>" in page
+
+
 def test_in_a_browser_the_pictures_load_and_labels_stay_text(tmp_path):
     browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if not browser:

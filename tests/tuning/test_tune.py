@@ -43,6 +43,12 @@ def test_held_out_rows_take_no_part_in_the_choice_but_all_rows_train_the_model()
     np.testing.assert_allclose(second.model.pipeline[0].offset_, X.mean(axis=0))
 
 
+def test_small_data_is_nested_and_larger_data_held_out():
+    X, y = datasets.make_regression(501, 2, random_state=0)
+    methods = [tune(X[:n], y[:n], Recipe("ridge")).assessment.method for n in (500, 501)]
+    assert methods == ["nested", "hold-out"]
+
+
 def test_test_labels_never_affect_the_model():
     X, y = noisy(150)
     right, flipped = (tune(X[:100], y[:100], SMALL, test=(X[100:], t)) for t in (y[100:], 1 - y[100:]))

@@ -95,7 +95,7 @@ def fit(
     estimate: Annotated[
         Literal["auto", "nested", "hold-out", "none"],
         option(
-            help="Without test data: nested, hold-out or none. auto nests up to 2,000 rows.",
+            help="Without test data: nested, hold-out or none. auto nests on small data.",
             metavar="HOW",
             panel=_TESTING,
         ),

@@ -9,7 +9,7 @@ import pandas as pd
 from mercer import io
 from mercer.cli import console
 from mercer.preprocessing import FEATURE_KINDS, column_kinds
-from mercer.report.study import Study, column_treatments, grouped
+from mercer.report.study import Study, column_treatments, treatment_groups
 
 _MOST_TABLE_CLASSES = 20
 
@@ -53,8 +53,7 @@ def show(study: Study, as_json: bool, written: dict[str, Path | None]) -> None:
 
 
 def column_facts(transformer: Any) -> list[tuple[str, str]]:
-    groups = grouped(column_treatments(transformer))
-    return console.under("Columns", [f"{names}: {treatment}" for treatment, names in groups.items()])
+    return console.under("Columns", [": ".join(group) for group in treatment_groups(transformer)])
 
 
 def _confusion(study: Study) -> Any:

@@ -1,19 +1,26 @@
 """A study as one HTML file that needs nothing beside it."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mercer import __version__
 from mercer.io import atomic_write
-from mercer.report.study import Study, column_treatments, grouped
+from mercer.report.study import Study, treatment_groups
 from mercer.tuning import Assessment, encode, take
 
 _MOST_TABLE_CLASSES = 26
 _MOST_CONFUSIONS = 15
 _MOST_IMAGES = 40
 _MOST_ROWS = 15
+
+
+class _Mistake(NamedTuple):
+    name: str
+    truth: str
+    prediction: str
+    image: str | None
 
 
 def write_report(study: Study, path: str | os.PathLike[str]) -> None:
@@ -35,7 +42,7 @@ def write_report(study: Study, path: str | os.PathLike[str]) -> None:
         study=study,
         version=__version__,
         result=study.result(),
-        columns=grouped(column_treatments(study.model.pipeline[0])),
+        columns=treatment_groups(study.model.pipeline[0]),
         maps=pictures.search_map(tuning) if tuning else [],
         confusion=_confusion(found) if found and classifies else None,
         roc=pictures.roc_curves(found) if found else None,
@@ -72,12 +79,12 @@ def _mistakes(study: Study, found: Assessment) -> dict[str, Any]:
     show = str if found.classes is not None else "{:.6g}".format
     names = study.tested.sample_names
     rows = [
-        {
-            "name": names[found.rows[at]] if names else f"row {found.rows[at] + 1}",
-            "truth": show(found.truth[at]),
-            "prediction": show(found.prediction[at]),
-            "image": images[position] if images else None,
-        }
+        _Mistake(
+            names[found.rows[at]] if names else f"row {found.rows[at] + 1}",
+            show(found.truth[at]),
+            show(found.prediction[at]),
+            images[position] if images else None,
+        )
         for position, at in enumerate(worst)
     ]
     return {"rows": rows, "images": bool(images), "total": len(found.mistakes)}
@@ -88,4 +95,4 @@ def _certificate(study: Study, rows: np.ndarray) -> dict[str, Any]:
 
     X = encode(study.model.pipeline, take(study.data.features, rows))
     proof = certify(study.estimator, X, study.labels[rows])
-    return {"violation": proof.kkt_violation, "gap": proof.duality_gap, "tol": study.estimator.tol}
+    return proof._asdict() | {"tol": study.estimator.tol}

@@ -17,6 +17,7 @@ _UNSEEN_ROWS = {
     "nested": "{n} rows, each predicted by a search and a fit that never saw it",
 }
 _LISTED = 8
+_MOST_NUMBERS = 30
 
 
 @dataclass(eq=False)
@@ -111,9 +112,9 @@ class Study:
         )
         kind = "regression"
         if hasattr(self.model, "classes_"):
-            classes = [printable(label) for label in self.model.classes_]
+            classes = [str(label) for label in self.model.classes_]
             kind = f"classification into {len(classes):,} classes ({listed(classes)})"
-        target = printable(self.data.target_name or "the labels")
+        target = self.data.target_name or "the labels"
         return {"Data": f"{self.n_samples:,} {samples}", "Target": f"{target}, for {kind}"}
 
     def search_steps(self) -> list[str]:
@@ -146,26 +147,21 @@ def unseen_notes(transformer: Any, features: Any) -> list[str]:
     ]
 
 
-def grouped(treatments: dict[str, str], most: int = 30) -> dict[str, str]:
-    """The columns that get each treatment. A long run of numbers, such as pixels, is cut short."""
+def treatment_groups(transformer: Any) -> list[tuple[str, str]]:
+    """Lists of columns, each with the treatment they share. A long list of numbers is cut short."""
     groups: dict[str, list[str]] = {}
-    for name, treatment in treatments.items():
-        groups.setdefault(treatment, []).append(printable(name))
-    return {
-        treatment: listed(names, most if treatment.startswith("number") else len(names))
+    for name, treatment in column_treatments(transformer).items():
+        groups.setdefault(treatment, []).append(name)
+    return [
+        (listed(names, _MOST_NUMBERS if treatment.startswith("number") else len(names)), treatment)
         for treatment, names in groups.items()
-    }
+    ]
 
 
 def listed(names: list[str], most: int = 12) -> str:
     if len(names) <= most:
         return ", ".join(names)
     return f"{', '.join(names[:_LISTED])}, ... {names[-1]}; {len(names):,} in all"
-
-
-def printable(label: Any) -> str:
-    """A user's text on one line, without the control characters that a terminal would obey."""
-    return "".join(character if character.isprintable() else " " for character in str(label))
 
 
 def counted(count: int, noun: str) -> str:

@@ -116,10 +116,10 @@ def short_name(name: str) -> str:
 def search_grid(
     estimator: Any, axes: Mapping[str, Axis], X: Any, y: np.ndarray, options: SearchOptions | None = None
 ) -> list[Stage]:
-    """Cross-validate a grid, growing an axis for as long as its edge beats every other value of it.
+    """Cross-validate a grid, growing it for as long as the best cell is on its edge.
 
-    Each subset after the first starts from the neighbours of the best cell so far. Among equal errors the
-    cell with the best neighbours wins if any axis has a ``start``, and otherwise the first.
+    Each subset after the first starts from the neighbours of the best cell so far. Among equal errors an
+    inner cell with the best neighbours wins, but the first does if no axis has a ``start``.
 
     Parameters
     ----------
@@ -179,11 +179,8 @@ def _climb(
         ]
         known.update(zip(fresh, _cross_validate(estimator, candidates, X, y, folds, options), strict=True))
         errors = np.reshape([known[cell] for cell in itertools.product(*windows)], [len(w) for w in windows])
-        best = _best_cell(errors, prefer_plateau=any(axis.start for axis in axes.values()))
-        windows = [
-            _grown(window, len(axis.values), np.moveaxis(_comparable(errors), dimension, 0))
-            for dimension, (window, axis) in enumerate(zip(windows, axes.values(), strict=True))
-        ]
+        best = _best_cell(errors, windows, list(axes.values()))
+        windows = _grown(windows, best, list(axes.values()))
     grid = {
         name: [axes[name].values[at] for at in window] for name, window in zip(axes, windows, strict=True)
     }
@@ -210,23 +207,21 @@ def _cross_validate(
     return np.abs(search.fit(X, y).cv_results_["mean_test_score"])
 
 
-def _comparable(errors: np.ndarray) -> np.ndarray:
-    """Errors without the rounding noise that would break a true tie."""
-    return np.round(errors / (errors.max() or 1), _TIE_DIGITS)
+def _best_cell(errors: np.ndarray, windows: list[range], axes: list[Axis]) -> Cell:
+    # Rounding noise must not break a true tie.
+    errors = np.round(errors / (errors.max() or 1), _TIE_DIGITS)
+    is_automatic = any(axis.start for axis in axes)
+
+    def drawbacks(cell: Cell) -> tuple[bool, float]:
+        around = errors[tuple(slice(max(at - 1, 0), at + 2) for at in cell)]
+        return _grown(windows, cell, axes) != windows, around.mean() if is_automatic else 0
+
+    return min(map(tuple, np.argwhere(errors == errors.min()).tolist()), key=drawbacks)
 
 
-def _best_cell(errors: np.ndarray, prefer_plateau: bool) -> Cell:
-    errors = _comparable(errors)
-
-    def surroundings(cell: np.ndarray) -> float:
-        return errors[tuple(slice(max(at - 1, 0), at + 2) for at in cell)].mean() if prefer_plateau else 0
-
-    return tuple(map(int, min(np.argwhere(errors == errors.min()), key=surroundings)))
-
-
-def _grown(window: range, n_values: int, errors: np.ndarray) -> range:
-    """The window of the first dimension of ``errors``, a step wider if only its edge has the least error."""
-    profile = errors.reshape(len(window), -1).min(axis=1)
-    winners = np.flatnonzero(profile == profile.min()).tolist()
-    start, stop = window.start - (winners == [0]), window.stop + (winners == [len(window) - 1])
-    return range(max(start, 0), min(stop, n_values))
+def _grown(windows: list[range], cell: Cell, axes: list[Axis]) -> list[range]:
+    """The windows, a step wider wherever the cell is on an edge and the axis goes on."""
+    return [
+        range(max(window.start - (at == 0), 0), min(window.stop + (at == len(window) - 1), len(axis.values)))
+        for window, at, axis in zip(windows, cell, axes, strict=True)
+    ]

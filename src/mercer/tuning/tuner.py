@@ -17,7 +17,9 @@ from mercer.tuning.search import SearchOptions, Stage, search_grid, short_name
 from mercer.tuning.splits import hold_out, subset, take
 
 ESTIMATES = ("auto", "nested", "hold-out", "none")
-_NESTED_ROWS = 2000  # above this, a hold-out is large enough for an interval of a few points
+# Nested folds repeat the search five times. Past these sizes a hold-out's interval is narrow enough to spare
+# that, and the limit is lower where a search is dearer: for regression, and for many pairs of classes.
+_NESTED_ROWS, _NESTED_ROWS_IF_DEAR, _FEW_CLASSES = 2000, 500, 10
 _HOLD_OUT_SHARE = 0.2
 _CALIBRATION_ROWS = 8000
 _FEWEST_ROWS = 6
@@ -82,8 +84,8 @@ def tune(
     test : (X, y) or number, optional
         Test data, or the share or count of rows to set aside as such. The model never sees them.
     estimate : {"auto", "nested", "hold-out", "none"}
-        How the error is estimated without ``test``. ``"auto"`` nests folds up to 2,000 rows and holds out a
-        fifth of more. Either way the final model is fitted on every row.
+        How the error is estimated without ``test``. ``"auto"`` nests folds up to 2,000 rows (500 for
+        regression or over ten classes) and holds out a fifth of more. The final fit uses every row.
 
     Returns
     -------
@@ -103,7 +105,8 @@ def tune(
         rows, unseen = job.hold_out(test)
     job.prepare(rows)
     if estimate == "auto":
-        estimate = "nested" if len(y) <= _NESTED_ROWS else "hold-out"
+        is_dear = not job.classifies or len(np.unique(y)) > _FEW_CLASSES
+        estimate = "nested" if len(y) <= (_NESTED_ROWS_IF_DEAR if is_dear else _NESTED_ROWS) else "hold-out"
     if test is None and estimate == "hold-out":
         searched, unseen = job.hold_out(_HOLD_OUT_SHARE)
         chosen, stages = job.choose(searched)
