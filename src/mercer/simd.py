@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from mercer.jit import inlined
+
+intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which a type checker cannot know
 
 
 def _register_bytes() -> tuple[int, int]:

@@ -83,7 +83,12 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
         try:
             for position in positions:
                 check_cancelled()
-                while recruiting and len(helpers) < n_threads - 1 and position + 1 < len(work) and pool.take_core():
+                while (
+                    recruiting
+                    and len(helpers) < n_threads - 1
+                    and position + 1 < len(work)
+                    and pool.take_core()
+                ):
                     helpers.append(pool.submit(context.copy().run, drain, False))
                 results[position] = function(work[position])
         except BaseException as failure:
@@ -103,6 +108,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
         raise
     finally:
         pool.add_idle(-1)
+        del drain  # it names itself, and the cycle would keep the results until the next collection
     if failures:
         raise failures[0]
     return results

@@ -5,15 +5,53 @@ import numpy as np
 from mercer.dual.optimality import clearance, survey
 from mercer.dual.problem import Problem, Settings
 from mercer.dual.selection import choose
-from mercer.dual.tile import solve_tile, warm_factor
+from mercer.dual.tile import STEPS, solve_tile, warm_factor
 from mercer.kernels.gram import Gram
 from mercer.kernels.stored import RowCache, worth_storing
 from mercer.threads import check_cancelled
 
-import os
-K = dict(new=256, big=2048, inner=0.1, shrink=0.0, drop=0.75, grow=0.25, verbose=0)
-_UNSCALED = np.ones(1)
+_FEWEST_NEW, _LARGEST_TILE = 256, 2048  # variables
+_TILE_GAP = 0.15  # the share of the gap that a tile leaves
+_WORTH_SHRINKING = 0.75  # the share of the rows that would stay
 _PATIENCE = 30  # rounds without progress
+_UNSCALED = np.ones(1)
+
+
+class _ActiveSet:
+    """Compact copies of the variables of the rows that are still in play."""
+
+    def __init__(self, descent: "Descent") -> None:
+        self.descent, self.positions, self.rows = descent, np.arange(len(descent.rows)), descent.rows
+        self.residual, self.beta, self.bound = descent.residual.copy(), descent.beta.copy(), descent.bound
+        self.recent = np.zeros(self.beta.shape, bool)  # the newcomers to the last tile
+        self.set_aside: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and β when they left
+
+    def flat(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+        return self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.descent.per_sign
+
+    def _write_back(self) -> None:
+        self.descent.beta[:, self.positions], self.descent.residual[:, self.positions] = (
+            self.beta,
+            self.residual,
+        )
+
+    def shrink(self) -> None:
+        """Set aside the rows that are in no violating pair, if they are many."""
+        near = (clearance(*self.flat(), self.descent.marks) <= 0).reshape(self.beta.shape).any(axis=0)
+        if np.count_nonzero(near) < _WORTH_SHRINKING * len(near):
+            self._write_back()
+            self.set_aside.append((self.positions[~near], self.descent.beta.sum(axis=0)))
+            self.positions, self.rows = self.positions[near], self.rows[near]
+            arrays = self.residual, self.beta, self.bound, self.recent
+            self.residual, self.beta, self.bound, self.recent = (
+                array.compress(near, axis=1) for array in arrays
+            )
+
+    def close(self) -> None:
+        """Hand everything back, with the residuals of the rows set aside brought up to date."""
+        self._write_back()
+        for positions, since in self.set_aside:
+            self.descent.residual[:, positions] -= self.descent.fitted(positions, self.descent.dtype, since)
 
 
 class Descent:
@@ -23,40 +61,50 @@ class Descent:
         self.source, self.settings = gram, settings
         self.rows, self.per_sign = problem.rows, problem.per_sign
         self.target, self.bound = np.atleast_2d(problem.target, problem.bound)
-        self.beta = np.zeros(self.target.shape) if problem.start is None else np.atleast_2d(problem.start).copy()
-        self.marks = np.zeros((2, 3))
-        self.n_iter = 0
+        self.beta = (
+            np.zeros(self.target.shape) if problem.start is None else np.atleast_2d(problem.start).copy()
+        )
+        self.marks, self.n_iter = np.zeros((2, 3)), 0
+        # A third of the memory is for a tile and its factor, and the rest for cached rows.
+        self.largest_tile = int(min(max((settings.memory / 3 / 16) ** 0.5, _FEWEST_NEW), _LARGEST_TILE))
         self.restart(dtype)
 
     def restart(self, dtype: type) -> None:
         """Compute the residual afresh, and go on in this precision."""
-        self.gram, self.dtype = self.source, dtype
-        if worth_storing(self.source, dtype):
-            self.gram = RowCache(self.source, self.rows, dtype, self.settings.memory * 3 // 4)
-        self.residual = self.target - self.fitted(self.rows, self.dtype)
+        self.gram, self.dtype = self.source.in_precision(dtype), dtype
+        self.rounding = self.gram.rounding(dtype)
+        if worth_storing(self.gram, dtype):
+            self.gram = RowCache(self.gram, self.rows, dtype, self.settings.memory * 2 // 3)
+        self.residual = self.target - self.fitted(slice(None), dtype)
         # Rounding errors in the residual add up as the root of this sum of the squares of all moves.
         self.travel = float(np.square(self.beta).sum())
 
-    def fitted(self, columns: np.ndarray, dtype: type, since: np.ndarray | float = 0.0) -> np.ndarray:
-        """K(β − since) at some rows."""
-        change = self.beta.sum(axis=0) - since
-        moved = np.flatnonzero(change)
+    def fitted(
+        self, positions: np.ndarray | slice, dtype: type, since: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        """K(β − since) at some of the problem's rows."""
+        change, columns = self.beta.sum(axis=0) - since, self.rows[positions]
+        moved = change.nonzero()[0]
         if not len(moved):
             return np.zeros(len(columns))
         return self.gram.combine(self.rows[moved], change[moved], columns, dtype)
 
     def gap(self) -> float:
-        return survey(self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks)[0]
+        return survey(
+            self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks
+        )[0]
 
     def clearance(self) -> np.ndarray:
         """For each row, how far its residual may be wrong before it could be a violator."""
         self.gap()
-        flat = clearance(self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks)
+        flat = clearance(
+            self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks
+        )
         return flat.reshape(self.beta.shape).min(axis=0)
 
     def noise(self) -> float:
         """A generous estimate of the rounding error in the residual."""
-        return self.gram.rounding(self.dtype) * self.travel**0.5
+        return self.rounding * self.travel**0.5
 
     def widen(self, bound: np.ndarray, ratio: float, must_scale: bool) -> None:
         """Move on to bounds ``ratio`` times as wide."""
@@ -66,7 +114,7 @@ class Descent:
             self.beta = np.where(self.beta == self.bound, bound, self.beta * factor)
             self.residual = self.target - factor * (self.target - self.residual)
             self.travel *= factor**2
-        self.bound = bound
+        self.bound, self.n_iter = bound, 0
 
     def run(self, tol: float, noise_share: float) -> None:
         """Descend until the gap is below ``tol`` or ``noise_share`` of the noise, or progress stops."""
@@ -74,62 +122,44 @@ class Descent:
             pass
 
     def _run_shrinking(self, tol: float, noise_share: float) -> bool:
-        """One pass that sets aside rows as they settle, then catches them up. Return whether it converged."""
-        active = np.arange(len(self.rows))
-        rows, residual, beta, bound = self.rows, self.residual.copy(), self.beta.copy(), self.bound
-        keep = np.ones(beta.size, bool)
-        set_aside = []
-        least_gap, patience, lasted = np.inf, _PATIENCE, 0
+        """One pass that sets aside rows as they settle. Return whether the rest converged."""
+        active, least_gap, patience = _ActiveSet(self), np.inf, _PATIENCE
         while True:
             check_cancelled()
-            state = residual.ravel(), beta.ravel(), bound.ravel(), self.per_sign
-            gap, n_free = survey(*state, self.marks)
+            gap, n_free = survey(*active.flat(), self.marks)
             goal = max(tol, noise_share * self.noise())
             if not gap >= goal or not patience or self.n_iter == self.settings.max_iter:
-                break
-            if lasted and len(active) > 2 * K["new"]:
-                near = (clearance(*state, self.marks) <= K["shrink"] * gap).reshape(beta.shape).any(axis=0)
-                if near.mean() < K["drop"]:
-                    self.beta[:, active], self.residual[:, active] = beta, residual
-                    set_aside.append((active[~near], self.beta.sum(axis=0)))
-                    active, rows = active[near], rows[near]
-                    residual, beta, bound = (np.compress(near, array, axis=1) for array in (residual, beta, bound))
-                    keep = np.compress(near, keep.reshape(len(beta), -1), axis=1).ravel()
-                    state = residual.ravel(), beta.ravel(), bound.ravel(), self.per_sign
-            largest = K["big"]
-            n_new = max(K["new"], int(K["grow"] * n_free))
-            if n_free + n_new <= largest:
-                keep[:] = True
-            else:
-                n_new = largest // 2
-                keep[np.flatnonzero(keep)[largest // 2 :]] = False
-            taken = choose(*state, keep, n_new)
-            chosen = np.flatnonzero(taken)
-            keep = taken & ~keep
-            whole = len(chosen) == beta.size
-            inner = goal if whole else max(0.8 * goal, K["inner"] * gap)
-            step, gain = self._solve_tile(rows[chosen % len(rows)], *(array[chosen] for array in state[:3]), inner)
-            moved = np.flatnonzero(step != state[1][chosen])
-            change = step[moved] - state[1][chosen[moved]]
-            state[1][chosen] = step
-            residual -= self.gram.combine(rows[chosen[moved] % len(rows)], change, rows, self.dtype)
-            self.travel += float(np.square(change).sum())
-            if K["verbose"]: print(f"gap {gap:.4f} act {len(rows)} free {n_free} tile {len(chosen)} moved {len(moved)} it {self.n_iter}")
-            progressed = gap < 0.9 * least_gap or gain > self.noise() * np.abs(change).sum()
-            least_gap, patience = min(gap, least_gap), _PATIENCE if progressed else patience - 1
-            lasted += 1
-        self.beta[:, active], self.residual[:, active] = beta, residual
-        for positions, since in set_aside:
-            self.residual[:, positions] -= self.fitted(self.rows[positions], self.dtype, since)
-        return gap < goal
+                active.close()
+                return gap < goal
+            if least_gap < np.inf and len(active.rows) > 2 * _FEWEST_NEW:
+                active.shrink()
+            descended = self._round(active, n_free, gap, goal)
+            patience = _PATIENCE if descended or gap < 0.9 * least_gap else patience - 1
+            least_gap = min(gap, least_gap)
 
-    def _solve_tile(
-        self, rows: np.ndarray, residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, tol: float
-    ) -> tuple[np.ndarray, float]:
-        """The tile's new variables, and a bound on how far they lower the objective."""
+    def _round(self, active: _ActiveSet, n_free: int, gap: float, goal: float) -> bool:
+        """Solve one tile. Return whether the objective fell by more than rounding could explain."""
+        residual, beta, bound, per_sign = active.flat()
+        # Each round pays for the free variables' rows, so it should bring in a fair number of others.
+        n_new = max(_FEWEST_NEW, n_free // 2, int(5 * len(active.rows) ** 0.5))
+        all_free = n_free + n_new <= self.largest_tile
+        n_new = n_new if all_free else self.largest_tile // 2
+        chosen = choose(
+            residual, beta, bound, per_sign, self.marks, active.recent.ravel(), all_free, n_new, self.n_iter
+        )
+        rows = active.rows.take(chosen, mode="wrap")
+        tol = goal if len(chosen) == len(beta) else max(0.8 * goal, _TILE_GAP * gap)
+        steps = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else -1
+        before, slopes = beta[chosen], residual[chosen]
+        results, report = np.empty((2, 1, len(chosen))), np.empty((1, 4))
         tile = self.gram.block(rows, rows, self.dtype)
-        betas, report = np.empty((1, len(rows))), np.empty((1, 4))
-        max_steps = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else -1
-        solve_tile(tile, residual, beta, bound, self.per_sign, _UNSCALED, True, tol, max_steps, betas, report)
-        self.n_iter += int(report[0, 1])
-        return betas[0], float(np.einsum("i,i", betas[0] - beta, residual))
+        solve_tile(
+            tile, slopes, before, bound[chosen], per_sign, _UNSCALED, True, tol, steps, results, report
+        )
+        beta[chosen] = results[0, 0]
+        change = results[0, 0] - before
+        moved = change.nonzero()[0]
+        active.residual -= self.gram.combine(rows[moved], change[moved], active.rows, self.dtype)
+        travel = float(change.dot(change))
+        self.n_iter, self.travel = self.n_iter + int(report[0, STEPS]), self.travel + travel
+        return change.dot(slopes + results[1, 0]) / 2 > self.noise() * travel**0.5

@@ -8,8 +8,9 @@ import scipy.sparse as sp
 
 from mercer.dual.coordinate import descend_coordinates
 from mercer.dual.narrow import solve_narrow
+from mercer.dual.one_tile import ONE_TILE
 from mercer.dual.problem import Problem, Settings, Solution
-from mercer.dual.solver import ONE_TILE, PrecisionError, solve_path
+from mercer.dual.solver import PrecisionError, solve_path
 from mercer.kernels import Linear
 from mercer.threads import single_threaded_blas
 
@@ -18,7 +19,9 @@ _WIDEST = 3000  # columns up to which it can still rescue badly scaled data
 _SMALL = 20_000  # entries
 
 
-def solve_linear_path(X: Any, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
+def solve_linear_path(
+    X: Any, problem: Problem, scales: Sequence[float], settings: Settings
+) -> list[Solution]:
     """``solve_path`` for K = XXᵀ. Each solution carries its ``normal`` w, which holds more digits than Xᵀβ."""
     X = X[problem.rows].astype(np.float64, copy=False)
     n_samples, n_features = X.shape
@@ -36,7 +39,10 @@ def solve_linear_path(X: Any, problem: Problem, scales: Sequence[float], setting
                 problem = problem._replace(target=problem.target - total * (X @ centre))
         solutions = _route(X, problem, scales, settings)
         normals = [solution.normal + total * centre for solution in solutions]
-        return [s._replace(levels=s.levels - w @ centre, normal=w) for s, w in zip(solutions, normals, strict=True)]
+        return [
+            s._replace(levels=s.levels - w @ centre, normal=w)
+            for s, w in zip(solutions, normals, strict=True)
+        ]
 
 
 def _route(X: Any, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:

@@ -24,7 +24,13 @@ _SMALLEST_SUBSET = 1000  # variables
 
 @jit
 def _line_search(
-    pull: np.ndarray, slope: np.ndarray, low: np.ndarray, high: np.ndarray, sigma: float, value: float, rate: float
+    pull: np.ndarray,
+    slope: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    sigma: float,
+    value: float,
+    rate: float,
 ) -> float:
     """The root of the rising function value + rate·t − Σ slope·clip(pull − σ·t·slope)."""
     below, above, length = 0.0, np.inf, 1.0
@@ -43,7 +49,9 @@ def _line_search(
 
 
 @jit(fastmath={"reassoc", "nnan", "nsz"})
-def _clipped_sums(pull: np.ndarray, slope: np.ndarray, low: np.ndarray, high: np.ndarray, shift: float) -> tuple:
+def _clipped_sums(
+    pull: np.ndarray, slope: np.ndarray, low: np.ndarray, high: np.ndarray, shift: float
+) -> tuple:
     first = second = 0.0
     for k in range(len(pull)):
         moved = pull[k] - shift * slope[k]
@@ -55,14 +63,18 @@ def _clipped_sums(pull: np.ndarray, slope: np.ndarray, low: np.ndarray, high: np
 class _Subproblem:
     """Some of the variables, with the others frozen into a constant force on θ."""
 
-    def __init__(self, A: Any, low: np.ndarray, high: np.ndarray, force: np.ndarray, ridge: np.ndarray) -> None:
+    def __init__(
+        self, A: Any, low: np.ndarray, high: np.ndarray, force: np.ndarray, ridge: np.ndarray
+    ) -> None:
         self.A, self.low, self.high, self.force, self.ridge = A, low, high, force, ridge
 
     def _gram(self, rows: np.ndarray) -> np.ndarray:
         part = self.A[rows]
         return (part.T @ part).toarray() if sp.issparse(part) else part.T @ part
 
-    def minimise(self, theta: np.ndarray, pull: np.ndarray, sigma: float, floor: np.ndarray, slack: float) -> int:
+    def minimise(
+        self, theta: np.ndarray, pull: np.ndarray, sigma: float, floor: np.ndarray, slack: float
+    ) -> int:
         """Newton's method, in place on θ and on pull = centre + σ·residual, until no step moves a residual
         by ``slack``. Return the number of steps."""
         was_free = np.zeros(len(pull), bool)
@@ -82,7 +94,9 @@ class _Subproblem:
             hessian.flat[:: len(theta) + 1] += self.ridge + sigma * floor
             _, direction, failed = dposv(hessian, beta @ self.A - own)
             if failed:
-                raise PrecisionError("The columns are too large or too nearly equal for float64. Standardise them.")
+                raise PrecisionError(
+                    "The columns are too large or too nearly equal for float64. Standardise them."
+                )
             slope = self.A @ direction
             rate = direction @ (self.ridge * direction)
             length = _line_search(pull, slope, self.low, self.high, sigma, own @ direction, rate)
@@ -134,16 +148,24 @@ def solve_narrow(X: Any, problem: Problem, settings: Settings) -> Solution:
         if (final and gap < settings.tol and _balanced(beta, A, force, ridge)) or cut_short:
             levels = marks[:, LEVEL]
             levels[: 1 + problem.per_sign] += theta[X.shape[1] :]
-            return Solution(beta.reshape(problem.bound.shape), levels, gap, n_iter, cut_short, theta[: X.shape[1]])
+            return Solution(
+                beta.reshape(problem.bound.shape), levels, gap, n_iter, cut_short, theta[: X.shape[1]]
+            )
         if sigma * spread < 1e8 * np.abs(beta).max():
             sigma *= _STIFFENING
         # A variable that its residual presses firmly on a bound sits the next step out.
         reach = 2 * violation
         near = ((beta < high) & (residual > -reach)) | ((beta > low) & (residual < reach))
         active, part = np.arange(len(bound)), whole
-        if len(bound) > _SMALLEST_SUBSET and 0 < near.mean() < 0.5 and _can_balance(beta, near, bound, problem):
+        if (
+            len(bound) > _SMALLEST_SUBSET
+            and 0 < near.mean() < 0.5
+            and _can_balance(beta, near, bound, problem)
+        ):
             active = np.flatnonzero(near)
-            part = _Subproblem(A[active], low[active], high[active], force + np.where(near, 0, beta) @ A, ridge)
+            part = _Subproblem(
+                A[active], low[active], high[active], force + np.where(near, 0, beta) @ A, ridge
+            )
     raise PrecisionError(
         f"Float64 cannot resolve this problem: the KKT violation stays at {gap:.1e}. Lower C, or raise tol."
     )

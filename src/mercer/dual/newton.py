@@ -63,7 +63,9 @@ def newton_steps(
             if variable >= 0:
                 low, high = min(bound[variable], 0.0), max(bound[variable], 0.0)
                 moved = beta[variable] + length * (direction[k] if k < size else pivot_direction[k - size])
-                beta[variable] = min(max(moved, low), high) if k != blocker else high if blocked_direction > 0 else low
+                beta[variable] = (
+                    min(max(moved, low), high) if k != blocker else high if blocked_direction > 0 else low
+                )
         if blocker < 0 or blocker >= size:
             break
         for k in range(size):
@@ -101,7 +103,9 @@ def reduce_to_free(
             to_partner = np.float64(simd.item(tile, own + partner)) - simd.item(tile, pivot + partner)
             matrix[np.uintp(a), np.uintp(b)] = to_other - to_partner
         # The ridge covers the rounding of the four values, and turns a singular step into a long one.
-        matrix[a, a] += ridge * (abs(matrix[a, a]) + abs(tile[free[a], free[a]]) + abs(tile[partners[a], partners[a]]))
+        matrix[a, a] += ridge * (
+            abs(matrix[a, a]) + abs(tile[free[a], free[a]]) + abs(tile[partners[a], partners[a]])
+        )
         matrix[a, a] += 1e-100
         gradient[a] = residual[free[a]] - residual[partners[a]]
     return matrix, gradient, free[:size], pivots

@@ -23,8 +23,10 @@ def group_of(bound: float, per_sign: bool) -> int:
     return int(per_sign & (bound < 0))
 
 
-@jit
-def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray) -> tuple:
+@jit(fastmath={"reassoc", "nnan", "nsz"})
+def survey(
+    residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray
+) -> tuple:
     """Return the KKT gap and the number of free variables, and fill ``marks[group]``.
 
     TOP is the largest residual that can rise, BOTTOM the smallest that can fall, and LEVEL the intercept:
@@ -36,9 +38,10 @@ def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: 
         for k in range(len(beta)):
             member = group_of(bound[k], per_sign) == group
             rises, falls = member & can_rise(beta[k], bound[k]), member & can_fall(beta[k], bound[k])
-            top = max(top, residual[k] if rises else -np.inf)
-            bottom = min(bottom, residual[k] if falls else np.inf)
-            total += residual[k] if rises & falls else 0.0
+            value = residual[k]
+            top = max(top, value if rises else -np.inf)
+            bottom = min(bottom, value if falls else np.inf)
+            total += value if rises & falls else 0.0
             count += rises & falls
         if count:
             level = total / count
@@ -52,7 +55,9 @@ def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: 
 
 
 @jit
-def clearance(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray) -> np.ndarray:
+def clearance(
+    residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray
+) -> np.ndarray:
     """How far each residual is from making its variable half of a violating pair; at most 0 if it is one."""
     result = np.empty(len(beta))
     for k in range(len(beta)):

@@ -2,48 +2,94 @@
 
 import numpy as np
 
-from mercer.dual.optimality import can_fall, can_rise, group_of
+from mercer import simd
+from mercer.dual.optimality import BOTTOM, LEVEL, TOP, can_fall, can_rise, group_of
 from mercer.jit import inlined, jit
+
+_BISECTIONS = 24
 
 
 @inlined
-def _replace_least(scores: np.ndarray, owners: np.ndarray, score: float, owner: int) -> None:
-    """Put an entry in place of the root of a min-heap."""
-    at = 0
-    while 2 * at + 1 < len(scores):
-        child = 2 * at + 1
-        child += child + 1 < len(scores) and scores[child + 1] < scores[child]
-        if scores[child] >= score:
+def _take_best(scores: np.ndarray, wanted: int, taken: np.ndarray) -> None:
+    """Mark about ``wanted`` of the highest scores, the very highest among them. Bisection vectorises."""
+    lanes = simd.lanes(scores)
+    highest, lowest = simd.spread(scores, -np.inf), simd.spread(scores, -np.inf)
+    for k in range(0, len(scores), lanes):
+        score = simd.load(scores, k)
+        highest = simd.maximum(score, highest)
+        lowest = simd.maximum(simd.where_less(-np.inf, score, 0 - score, score), lowest)
+    # At most ``wanted`` scores exceed ``high``; those from ``low`` up fill the places that are left.
+    high, low, above = simd.largest(highest), -simd.largest(lowest), 0
+    for _ in range(_BISECTIONS):
+        middle, counts = np.float32(0.5) * (low + high), simd.spread(scores, 0)
+        if not low < middle < high or above > 0.9 * wanted:
             break
-        scores[at], owners[at] = scores[child], owners[child]
-        at = child
-    scores[at], owners[at] = score, owner
+        for k in range(0, len(scores), lanes):
+            counts = counts + simd.where_less(middle, simd.load(scores, k), 1, 0)
+        if simd.total(counts) > wanted:
+            low = middle
+        else:
+            high, above = middle, int(simd.total(counts))
+    for k in range(len(taken)):
+        taken[k] |= scores[k] > high
+    room = wanted - above if above <= 0.9 * wanted else 0
+    for floor in (high, low):
+        for k in range(len(taken) if room else 0):
+            if room and floor <= scores[k] <= high and scores[k] > -np.inf and not taken[k]:
+                taken[k], room = True, room - 1
 
 
 @jit
 def choose(
-    residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, keep: np.ndarray, n_new: int
+    residual: np.ndarray,
+    beta: np.ndarray,
+    bound: np.ndarray,
+    per_sign: bool,
+    marks: np.ndarray,
+    recent: np.ndarray,
+    all_free: bool,
+    n_new: int,
+    seed: int,
 ) -> np.ndarray:
-    """The free variables marked in ``keep``, and about ``n_new`` others from both ends of each group."""
-    n_ends = 2 + 2 * per_sign
-    length = max(n_new // n_ends, 1)
-    scores, owners = np.empty((n_ends, length)), np.empty((n_ends, length), np.int64)
-    for end in range(n_ends):
-        for at in range(length):
-            scores[end, at], owners[end, at] = -np.inf, -1
-    taken = np.zeros(len(beta), np.bool_)
-    for k in range(len(beta)):
-        rises, falls = can_rise(beta[k], bound[k]), can_fall(beta[k], bound[k])
-        if rises & falls & keep[k]:
-            taken[k] = True
+    """The positions of the free variables, and of about ``n_new`` others from both ends of each group.
+
+    Unless ``all_free``, only ``n_new`` free ones that are ``recent`` stay. That is left marking the newcomers.
+    """
+    size = len(beta)
+    scores = np.empty((size + 15) // 16 * 16, np.float32)
+    for k in range(size, len(scores)):
+        scores[k] = -np.inf
+    taken, room = np.empty(size, np.bool_), size if all_free else n_new
+    for k in range(size):
+        stays = (
+            (recent[k] | all_free) & can_rise(beta[k], bound[k]) & can_fall(beta[k], bound[k]) & (room > 0)
+        )
+        taken[k], recent[k], room = stays, stays, room - stays
+    for group in range(1 + per_sign):
+        gap = marks[group, TOP] - marks[group, BOTTOM]
+        if not np.isfinite(gap):
             continue
-        end = 2 * group_of(bound[k], per_sign)
-        if rises & (residual[k] > scores[end, 0]):
-            _replace_least(scores[end], owners[end], residual[k], k)
-        if falls & (-residual[k] > scores[end + 1, 0]):
-            _replace_least(scores[end + 1], owners[end + 1], -residual[k], k)
-    for end in range(n_ends):
-        for owner in owners[end]:
-            if owner >= 0:
-                taken[owner] = True
-    return taken
+        for end in (TOP, BOTTOM):
+            extreme, level, unit = (
+                marks[group, end],
+                marks[group, LEVEL],
+                (1 if end == TOP else -1) / (abs(gap) + 1e-300),
+            )
+            for k in range(size):
+                movable = can_rise(beta[k], bound[k]) if end == TOP else can_fall(beta[k], bound[k])
+                score = max((residual[k] - level) * unit, -1e4)
+                # The worst violators tend to be neighbours, of which one step mends many. Chance spreads the choice.
+                luck = (
+                    np.int32((np.uint32(k + seed) * np.uint32(2654435761)) & np.uint32(0xFFFFFF)) / 0x1000000
+                )
+                score = score * luck * luck if (score > 0) & (residual[k] != extreme) else score
+                scores[k] = (
+                    score if movable & ~recent[k] & (group_of(bound[k], per_sign) == group) else -np.inf
+                )
+            _take_best(scores, max(n_new // (2 + 2 * per_sign), 1), taken)
+    chosen, count = np.empty(size + 1, np.int64), 0
+    for k in range(size):
+        chosen[np.uintp(count)] = k
+        count += taken[k]
+        recent[k] ^= taken[k]
+    return chosen[:count]

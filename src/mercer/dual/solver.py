@@ -7,13 +7,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer.dual.descent import Descent
+from mercer.dual.one_tile import ONE_TILE, solve_in_one_tile
 from mercer.dual.optimality import LEVEL
 from mercer.dual.problem import Problem, Settings, Solution
-from mercer.dual.tile import solve_tile
 from mercer.kernels.gram import Gram
 
-ONE_TILE = 768  # variables
-_WORTH_FLOAT32 = 300  # variables
 _PROBES = 32
 _DEFAULTS = Settings()
 
@@ -27,7 +25,9 @@ def solve(gram: Gram, problem: Problem, settings: Settings = _DEFAULTS) -> Solut
     return solve_path(gram, problem, [1.0], settings)[0]
 
 
-def solve_path(gram: Gram, problem: Problem, scales: Sequence[float], settings: Settings = _DEFAULTS) -> list[Solution]:
+def solve_path(
+    gram: Gram, problem: Problem, scales: Sequence[float], settings: Settings = _DEFAULTS
+) -> list[Solution]:
     """Solve with the bounds and the start times each of the rising ``scales``, each from the one before."""
     if not np.isfinite(gram.magnitude):
         raise PrecisionError("The kernel's values overflow. Scale the data, or lower gamma or the degree.")
@@ -35,13 +35,12 @@ def solve_path(gram: Gram, problem: Problem, scales: Sequence[float], settings: 
     start = (np.zeros(problem.bound.shape) if problem.start is None else problem.start) * scales[0]
     solutions: list[Solution] = []
     if problem.bound.size <= ONE_TILE:
-        solutions, start = _solve_in_one_tile(gram, problem, start, np.asarray(scales, float), settings)
+        solutions, start = solve_in_one_tile(gram, problem, start, np.asarray(scales, float), settings)
     descent = None
     for stage in range(len(solutions), len(scales)):
         bound = problem.bound * scales[stage]
         if descent:
             descent.widen(bound, scales[stage] / scales[stage - 1], must_scale)
-            descent.n_iter = 0
         else:
             single = problem.bound.size > ONE_TILE and gram.suits_float32
             dtype = np.float32 if single else np.float64
@@ -52,33 +51,6 @@ def solve_path(gram: Gram, problem: Problem, scales: Sequence[float], settings: 
         cut_short = descent.n_iter == settings.max_iter and gap >= settings.tol
         solutions.append(Solution(beta, levels, gap, descent.n_iter, cut_short))
     return solutions
-
-
-def _solve_in_one_tile(
-    gram: Gram, problem: Problem, start: np.ndarray, scales: np.ndarray, settings: Settings
-) -> tuple[list[Solution], np.ndarray]:
-    """The leading solutions that rounding cannot have harmed, and a start for the next."""
-    bound = problem.bound.ravel()
-    rows = problem.rows if problem.bound.ndim == 1 else np.tile(problem.rows, 2)
-    worst = scales[-1] * np.abs(bound).max() * len(bound) ** 0.5
-    single = len(bound) > _WORTH_FLOAT32 and gram.suits_float32 and gram.rounding(np.float32) * worst < settings.tol / 2
-    dtype = np.float32 if single else np.float64
-    betas, report = np.empty((len(scales), len(bound))), np.empty((len(scales), 4))
-    n_solved = solve_tile(
-        gram.block(rows, rows, dtype), problem.target.ravel(), start.ravel(), bound, problem.per_sign,
-        scales, False, settings.tol, settings.max_iter, betas, report,
-    )  # fmt: skip
-    solutions = []
-    rounding = gram.rounding(dtype)
-    for beta, (gap, steps, *levels) in zip(betas[: n_solved + 1], report.tolist(), strict=False):
-        start = beta.reshape(start.shape)
-        cut_short = steps == settings.max_iter and gap >= settings.tol
-        if not (cut_short or (gap < settings.tol and rounding * beta.dot(beta) ** 0.5 < settings.tol / 2)):
-            break
-        solutions.append(Solution(start, np.array(levels) - (gram.offset and beta.sum()), gap, int(steps), cut_short))
-    if 0 < len(solutions) < len(scales) and solutions[-1].cut_short:
-        start = start * 0 if problem.start is None else problem.start * scales[len(solutions)]
-    return solutions, start
 
 
 def _descend(descent: Descent, tol: float) -> None:
@@ -117,7 +89,7 @@ def _descend_in_float32(descent: Descent, tol: float) -> bool:
         if doubt.max() > 0.2 * np.abs(descent.target).max():
             return False
         suspects = np.flatnonzero((doubt > tol / 4) & (clearance < 2 * doubt))
-        descent.residual[:, suspects] = descent.target[:, suspects] - descent.fitted(descent.rows[suspects], np.float64)
+        descent.residual[:, suspects] = descent.target[:, suspects] - descent.fitted(suspects, np.float64)
         exact_at[suspects] = descent.travel
 
 
@@ -126,7 +98,7 @@ def _measure_error(descent: Descent, clearance: np.ndarray) -> float:
     near = np.flatnonzero(clearance < descent.noise())
     probes = descent.gram.least_accurate(descent.rows[near], _PROBES // 2)
     probes = near[np.union1d(probes, np.arange(0, len(near), -(-2 * len(near) // _PROBES) or 1))]
-    exact = descent.target[0, probes] - descent.fitted(descent.rows[probes], np.float64)
+    exact = descent.target[0, probes] - descent.fitted(probes, np.float64)
     return 4 * float(np.abs(exact - descent.residual[0, probes]).max(initial=0))
 
 
@@ -134,11 +106,15 @@ def _check_reached(descent: Descent, tol: float) -> None:
     reached = max(descent.gap(), descent.noise() / 4)
     if reached < tol:
         return
-    if not reached < 1e-3 * (np.abs(descent.target).max() or descent.gram.magnitude * np.abs(descent.beta).max()):
+    if not reached < 1e-3 * (
+        np.abs(descent.target).max() or descent.gram.magnitude * np.abs(descent.beta).max()
+    ):
         raise PrecisionError(
             f"Float64 cannot resolve this problem: with kernel values up to {descent.gram.magnitude:.1e} and dual "
             f"coefficients up to {np.abs(descent.beta).max():.1e}, rounding errors reach {reached:.1e}. "
             "Standardise the columns, or lower C."
         )
-    message = f"tol={tol:.1e} is finer than float64 can resolve here. The KKT violation is about {reached:.1e}."
+    message = (
+        f"tol={tol:.1e} is finer than float64 can resolve here. The KKT violation is about {reached:.1e}."
+    )
     warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -10,6 +10,7 @@ from mercer.jit import inlined, jit
 
 # Modelled nanoseconds after which the compiled code returns, so that Ctrl-C gets its turn.
 _LONGEST_CALL = 1.5e8
+GAP, STEPS, LEVELS = 0, 1, 2  # columns of a report
 
 
 @inlined
@@ -33,7 +34,7 @@ def warm_factor(beta: np.ndarray, bound: np.ndarray, ratio: float, must_scale: b
     for k in range(len(beta)):
         at_bound += beta[k] == bound[k]
         nonzero += beta[k] != 0
-    return ratio if must_scale or ratio < 1 or at_bound > 0.5 * nonzero else 1.0
+    return ratio if must_scale or ratio < 1 or at_bound > 0.2 * nonzero else 1.0
 
 
 @jit
@@ -47,19 +48,19 @@ def solve_tile(
     start_counted: bool,
     tol: float,
     max_steps: int,
-    betas: np.ndarray,
+    results: np.ndarray,
     report: np.ndarray,
 ) -> int:
     """Solve for the bounds times each of ``scales`` in turn, each from the one before.
 
     ``start`` is feasible for the first. With ``start_counted``, ``target`` is already the residual there.
-    Row s of ``betas`` gets a solution, and of ``report`` its gap, steps and two levels. Return the number of
+    ``results[:, s]`` gets a solution and its residual, and ``report[s]`` its gap, steps and two levels. Return the number of
     problems solved to ``tol``; if the time or ``max_steps`` ran out, the next row holds the point reached.
     """
     size, lanes = len(bound), simd.lanes(tile)
     span = (size + lanes - 1) // lanes * lanes
     lines = simd.aligned_scratch(smo.N_LINES * span, tile)[: smo.N_LINES * span].reshape((smo.N_LINES, span))
-    residual, bounds, before, marks = np.empty(size), np.empty(size), np.zeros(size), np.zeros((2, 3))
+    betas, bounds, before, marks = results[0], np.empty(size), np.zeros(size), np.zeros((2, 3))
     largest, must_scale = 0.0, False
     for k in range(size):
         largest = max(largest, abs(tile[0, k]), abs(tile[k, k]))
@@ -70,37 +71,52 @@ def solve_tile(
     elapsed = 0.0
 
     for stage in range(len(scales)):
-        beta, factor = betas[stage], 1.0
+        beta, residual, factor = betas[stage], results[1, stage], 1.0
         if stage:
             factor = warm_factor(betas[stage - 1], bounds, scales[stage] / scales[stage - 1], must_scale)
         for k in range(size):
             previous, wider = betas[stage - 1, k] if stage else start[k], bound[k] * scales[stage]
             beta[k] = wider if factor != 1 and previous == bounds[k] else previous * factor
             bounds[k], residual[k], before[k] = wider, target[k], beta[k] if start_counted else 0.0
-        # Newton is tried whenever SMO has used as much time as Newton would, so neither can waste much.
-        steps, credit, stuck = 0, 0.0, False
+        # Newton is tried once few variables change sides and SMO has used as much time as Newton would,
+        # so neither can waste much.
+        steps, credit, stuck, churn = 0, 0.0, False, 0
         while True:
             _subtract_rows(tile, beta, before, residual)
             gap, n_free = survey(residual, beta, bounds, per_sign, marks)
             if gap < tol or steps == max_steps or elapsed > _LONGEST_CALL or stuck:
                 break
-            if n_free > 2 and credit > newton.factor_nanoseconds(n_free):
+            if n_free > 2 and credit > newton.factor_nanoseconds(n_free) * (
+                1 if churn <= 0.05 * n_free + 2 else 20
+            ):
                 for k in range(size):
                     before[k] = beta[k]
-                matrix, gradient, free, pivots = newton.reduce_to_free(tile, residual, beta, bounds, per_sign, ridge)
-                spent = newton.newton_steps(matrix, gradient, free, pivots, beta, bounds, per_sign, _LONGEST_CALL)
+                matrix, gradient, free, pivots = newton.reduce_to_free(
+                    tile, residual, beta, bounds, per_sign, ridge
+                )
+                spent = newton.newton_steps(
+                    matrix, gradient, free, pivots, beta, bounds, per_sign, _LONGEST_CALL
+                )
                 if spent < 0:
                     ridge *= 10
                 credit, elapsed = min(credit - abs(spent), 0.0), elapsed + abs(spent)
                 continue
             limit = 64 + size // 2 if max_steps < 0 else min(64 + size // 2, max_steps - steps)
-            taken = smo.smo_steps(tile, residual, beta, bounds, per_sign, marks, 0.99 * tol, limit, least_curvature, lines)
             for k in range(size):
+                before[k] = beta[k]
+            taken = smo.smo_steps(
+                tile, residual, beta, bounds, per_sign, marks, 0.99 * tol, limit, least_curvature, lines
+            )
+            churn = 0
+            for k in range(size):
+                churn += ((before[k] == 0) | (before[k] == bounds[k])) != (
+                    (beta[k] == 0) | (beta[k] == bounds[k])
+                )
                 before[k] = beta[k]
             steps, stuck = steps + taken, taken == 0
             credit, elapsed = credit + taken * step_nanoseconds, elapsed + taken * step_nanoseconds
-        report[stage, 0], report[stage, 1] = gap, steps
-        report[stage, 2], report[stage, 3] = marks[0, LEVEL], marks[1, LEVEL]
+        report[stage, GAP], report[stage, STEPS] = gap, steps
+        report[stage, LEVELS], report[stage, LEVELS + 1] = marks[0, LEVEL], marks[1, LEVEL]
         if not gap < tol:
             return stage
     return len(scales)

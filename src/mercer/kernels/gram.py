@@ -9,7 +9,7 @@ import numpy as np
 
 from mercer import simd
 from mercer.kernels import sweep
-from mercer.kernels.maps import DOT, MANHATTAN, POWER, SQUARED, Formula
+from mercer.kernels.maps import DOT, MANHATTAN, POWER, SQUARED, UNMAPPED, Formula
 from mercer.kernels.points import Points
 from mercer.threads import check_cancelled, parallel_map, thread_count
 
@@ -84,6 +84,10 @@ class Gram(abc.ABC):
         """A generous estimate of the error in one value."""
         return self.magnitude * float(np.finfo(dtype).eps)
 
+    def in_precision(self, dtype: Any) -> "Gram":
+        """The Gram matrix that does the work in this precision."""
+        return self
+
     def least_accurate(self, rows: np.ndarray, count: int) -> np.ndarray:
         """The positions of up to ``count`` of these rows whose float32 values deserve the least trust."""
         return np.arange(min(count, len(rows)))
@@ -97,7 +101,7 @@ class Gram(abc.ABC):
         """Write a block into the top left of an ``empty_block``."""
 
     def block(self, rows: np.ndarray, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
-        """A block, followed by finite padding up to ``padded(len(columns))``."""
+        """A block, with finite padding up to a whole number of vectors."""
         out = empty_block(len(rows), len(columns), dtype)
         self.fill(out, rows, columns)
         return out
@@ -160,7 +164,7 @@ class FormulaGram(Gram):
         self.offset = self.formula.offset
         if points.layout.sparse:
             exact = points.operand(np.float64)
-            self.cost = _SHAPE_COST + 3 * len(exact.values) / len(exact.norms)
+            self.cost = _SHAPE_COST + 3.5 * len(exact.values) / len(exact.norms)
         else:
             self.cost = _SHAPE_COST + points.X.shape[1]
 
@@ -221,12 +225,10 @@ class FormulaGram(Gram):
             self._formulas[dtype] = self.formula._replace(by_norms=bool(by_norms))
         return self._formulas[dtype]
 
-    def unmapped(self) -> "FormulaGram":
-        """The distances or dot products themselves, computed as this kernel would."""
-        plain = FormulaGram(Formula(self.formula.measure, POWER, 1.0), self.points, self.others)
-        plain._formulas = {
-            dtype: plain.formula._replace(by_norms=formula.by_norms) for dtype, formula in self._formulas.copy().items()
-        }
+    def unmapped(self, dtype: Any) -> "FormulaGram":
+        """The distances or dot products themselves, computed as this kernel would in that precision."""
+        plain = FormulaGram(UNMAPPED._replace(measure=self.formula.measure), self.points, self.others)
+        plain._formulas[dtype] = plain.formula._replace(by_norms=self.formula_in(dtype).by_norms)
         return plain
 
     def against(self, Z: Any) -> "FormulaGram":
@@ -251,7 +253,6 @@ class FormulaGram(Gram):
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
         mirror = rows is columns and self.others is self.points and self.cost * out.itemsize > 320
-        out[:, len(columns) :] = 0
         whole = Mixture(rows, _NO_SUMS, np.array([0, len(rows)]), _ONE_OUTPUT, 0)
         self._sweep(sweep.STORE_SYMMETRIC if mirror else sweep.STORE, whole, columns, out, _NO_SUMS)
 

@@ -4,12 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from mercer import simd
 from mercer.jit import inlined
 
 DOT, SQUARED, MANHATTAN = 0, 1, 2  # what is measured between two rows
-POWER, TANH, DECAY, RECIPROCAL = 0, 1, 2, 3  # the map
+IDENTITY, POWER, TANH, DECAY, RECIPROCAL = 0, 1, 2, 3, 4  # the map
 
 
 class Formula(NamedTuple):
@@ -26,53 +27,52 @@ class Formula(NamedTuple):
     by_norms: bool = False
 
 
-_TAYLOR = np.array([1 / math.factorial(k) for k in range(14)])
+UNMAPPED = Formula(DOT, IDENTITY, 1.0)
 _LOG2_E = math.log2(math.e)
-_LN2_HIGH = 0.693359375  # few bits, so that its multiples are exact
-_LN2_LOW = -2.1219444005469058e-4
+# (2^f − 1) / f for |f| ≤ ½: Taylor's series for float64, and for float32 a shorter fit to it.
+_DOUBLE = np.array([math.log(2) ** k / math.factorial(k) for k in range(1, 14)])
+_SINGLE = Chebyshev.interpolate(Polynomial(_DOUBLE), 5, [-0.5, 0.5]).convert(kind=Polynomial).coef
 
 
 @inlined
-def _exp_minus(like: np.ndarray, x: Any, offset: float) -> Any:
-    """exp(x) - offset for x <= 0, to full relative accuracy when offset is 0 or 1."""
+def _exp2_minus(like: np.ndarray, x: Any, offset: float) -> Any:
+    """2^x − offset for x ≤ 0, to full relative accuracy when offset is 0 or 1."""
     single = simd.lanes(like) * 4 == simd.VECTOR_BYTES
     # The floor keeps later products out of the slow denormal range.
-    x = simd.maximum(x, -60.0 if single else -600.0)
+    x = simd.maximum(x, -80.0 if single else -800.0)
     # Adding this rounds to a whole number k, and leaves k's biased exponent in the low bits.
     rounder = 1.5 * 2.0**23 + 127 if single else 1.5 * 2.0**52 + 1023
-    shifted = simd.fma(x, _LOG2_E, rounder)
-    k = shifted - rounder
-    rest = simd.fma(k, -_LN2_LOW, simd.fma(k, -_LN2_HIGH, x))
-    degree = 7 if single else 13
-    series = simd.spread(like, _TAYLOR[degree])
-    for term in range(degree - 1, 0, -1):
-        series = simd.fma(series, rest, _TAYLOR[term])
+    shifted = x + rounder
+    fraction = x - (shifted - rounder)
+    series = simd.spread_wide(like, _SINGLE[5] if single else _DOUBLE[12])
+    for term in range(4 if single else 11, -1, -1):
+        series = simd.fma(series, fraction, _SINGLE[term] if single else _DOUBLE[term])
     power = simd.exponent_from_low_bits(shifted)
-    return simd.fma(series * rest, power, power - offset)
+    return simd.fma(series * fraction, power, power - offset)
 
 
 @inlined
 def apply_shape(formula: Formula, tile: np.ndarray, size: int) -> None:
-    """Map the first ``size`` measures of a tile to kernel values, in place."""
-    step = simd.lanes(tile)
+    """Map the first ``size`` measures of a tile to kernel values, in place. ``size`` fills wide vectors."""
+    step = simd.wide_lanes(tile)
     gain, constant, offset = formula.gain, formula.constant, formula.offset
     if formula.shape == DECAY:
         for at in range(0, size, step):
-            simd.store(tile, at, _exp_minus(tile, simd.load(tile, at) * -gain, offset))
+            simd.store(tile, at, _exp2_minus(tile, simd.load_wide(tile, at) * (-gain * _LOG2_E), offset))
     elif formula.shape == RECIPROCAL:
         for at in range(0, size, step):
-            x = simd.minimum(simd.load(tile, at) * gain, 1e30)
+            x = simd.minimum(simd.load_wide(tile, at) * gain, 1e30)
             simd.store(tile, at, simd.fma(x, -offset, 1 - offset) / (x + 1))
     elif formula.shape == TANH:
         for at in range(0, size, step):
-            x = simd.fma(simd.load(tile, at), gain, constant)
-            below_one = _exp_minus(tile, simd.absolute(x) * -2, 1.0)
+            x = simd.fma(simd.load_wide(tile, at), gain, constant)
+            below_one = _exp2_minus(tile, simd.absolute(x) * (-2 * _LOG2_E), 1.0)
             minus_tanh = below_one / (below_one + 2)
             simd.store(tile, at, simd.where_less(x, 0, minus_tanh, 0 - minus_tanh))
-    else:
+    elif formula.shape == POWER:
         for at in range(0, size, step):
-            x = simd.fma(simd.load(tile, at), gain, constant)
-            value = simd.spread(tile, 1)
+            x = simd.fma(simd.load_wide(tile, at), gain, constant)
+            value = simd.spread_wide(tile, 1)
             for _ in range(formula.degree):
                 value = value * x
             simd.store(tile, at, value)

@@ -1,6 +1,7 @@
 """Rows of data, laid out for the kernel sweep in either precision."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from mercer.threads import parallel_map
 
 _SAMPLE_ROWS = 63
 _SMALL = 20_000  # entries, below which preparing costs more than it saves
-_SPARSE_BELOW = 0.3  # the density at which skipping zeros starts to pay
+_SPARSE_BELOW = 0.25  # the density at which skipping zeros starts to pay
 _CHUNK = 1 << 18  # entries
 
 
@@ -43,6 +44,14 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 _NO_FEATURES, _NO_STARTS = frozen(np.empty(0, np.int32)), frozen(np.empty(0, np.int64))
+
+
+def map_row_chunks(function: Callable[[slice], Any], shape: tuple[int, ...]) -> list[Any]:
+    """Call a function on cache-sized runs of a matrix's rows, on every core."""
+    step = max(1, _CHUNK // max(shape[1], 1))
+    if shape[0] <= step:
+        return [function(slice(None))]
+    return parallel_map(function, [slice(first, first + step) for first in range(0, shape[0], step)])
 
 
 def canonical(X: Any) -> Any:
@@ -94,7 +103,11 @@ class Points:
                 features, counts = np.unique(rows.indices, return_counts=True)
                 busy = features[2 * counts >= rows.shape[0]]
                 rows = rows[:, busy].toarray()
-            origin[busy] = np.sort(rows, axis=0)[len(rows) // 2]
+            medians = np.sort(rows, axis=0)[len(rows) // 2]
+            # A column that is often zero cannot lie far from zero, and stays sparser where it is.
+            zeros = np.count_nonzero(rows == 0, axis=0)
+            often_zero = (zeros > np.count_nonzero(rows == medians, axis=0)) & (zeros > len(rows) // 8)
+            origin[busy] = np.where(often_zero, 0, medians)
         return origin
 
     def operand(self, dtype: Any) -> Operand:
@@ -105,11 +118,28 @@ class Points:
     def _dense(self, dtype: Any) -> Operand:
         X = self.X.toarray() if sp.issparse(self.X) else self.X
         # In float64 the data serves as it is, uncopied: far from the origin, the sweep takes differences.
-        if dtype is np.float32 and self.layout.centred:
-            X = np.subtract(X, self.origin.astype(X.dtype), out=np.empty(X.shape, dtype), casting="same_kind")
-        X = np.ascontiguousarray(X, dtype)
-        norms = np.einsum("ij,ij->i", X, X)
-        return Operand(frozen(X), _NO_FEATURES, _NO_STARTS, frozen(norms), float(norms.max(initial=0)), X.shape[1], X.shape[1])
+        origin = self.origin.astype(X.dtype) if dtype is np.float32 and self.layout.centred else None
+        as_it_is = origin is None and X.dtype == dtype and X.flags.c_contiguous
+        values, norms = X if as_it_is else np.empty(X.shape, dtype), np.empty(len(X), dtype)
+
+        def lay_out(rows: slice) -> None:
+            with np.errstate(over="ignore"):  # an infinite norm rules float32 out
+                if not as_it_is:
+                    np.subtract(
+                        X[rows], 0 if origin is None else origin, out=values[rows], casting="same_kind"
+                    )
+                np.einsum("ij,ij->i", values[rows], values[rows], out=norms[rows])
+
+        map_row_chunks(lay_out, X.shape)
+        return Operand(
+            frozen(values),
+            _NO_FEATURES,
+            _NO_STARTS,
+            frozen(norms),
+            float(norms.max(initial=0)),
+            X.shape[1],
+            X.shape[1],
+        )
 
     def _sparse(self, dtype: Any) -> Operand:
         if dtype is np.float32:
@@ -130,7 +160,15 @@ class Points:
         values, starts = frozen(values), frozen(starts)
         norms = frozen(_squared_norms(values, starts))
         features = frozen(features.astype(np.int32, copy=False))
-        return Operand(values, features, starts, norms, float(norms.max(initial=0)), n_features, int(lengths.max(initial=0)))
+        return Operand(
+            values,
+            features,
+            starts,
+            norms,
+            float(norms.max(initial=0)),
+            n_features,
+            int(lengths.max(initial=0)),
+        )
 
     def _shifted_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         X = self.X.astype(np.float64, copy=False)
@@ -140,12 +178,11 @@ class Points:
         return X.data, X.indices, np.diff(X.indptr)
 
     def _compressed_entries(self) -> tuple[np.ndarray, ...]:
-        step, origin = max(1, _CHUNK // self.X.shape[1]), self.origin
-
-        def compress(first: int) -> tuple[np.ndarray, ...]:
-            return _compress(frozen(np.ascontiguousarray(self.X[first : first + step], np.float64)), origin)
-
-        chunks = parallel_map(compress, range(0, len(self.X), step))
+        origin = self.origin
+        chunks = map_row_chunks(
+            lambda rows: _compress(frozen(np.ascontiguousarray(self.X[rows], np.float64)), origin),
+            self.X.shape,
+        )
         return tuple(np.concatenate(parts) for parts in zip(*chunks, strict=True))
 
 

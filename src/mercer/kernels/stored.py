@@ -7,14 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mercer import simd
-from mercer.jit import jit
-from mercer.kernels.gram import FormulaGram, Gram, Mixture, empty_block, share_columns
-from mercer.kernels.maps import Formula, apply_shape
-from mercer.kernels.sweep import TILE_ROWS
+from mercer.kernels.gram import FormulaGram, Gram, Mixture, empty_block
+from mercer.kernels.matrix import READ_COST, Matrix
 from mercer.threads import check_cancelled
 
-_READ_COST = 40.0
 _WORTH_STORING = 110.0  # the cost of a float32 value above which reading beats recomputing
 
 
@@ -22,99 +18,27 @@ def worth_storing(gram: Gram, dtype: Any = np.float32) -> bool:
     return gram.cost * np.dtype(dtype).itemsize > 4 * _WORTH_STORING
 
 
-@jit
-def _gather(
-    matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, begin: int, end: int, out: np.ndarray, lines: np.ndarray
-) -> None:
-    for position in range(begin, end):
-        start, line = rows[position] * matrix.shape[1], np.uintp(lines[position])
-        for column in range(len(columns)):
-            out[line, column] = simd.item(matrix, start + columns[column])
-        for column in range(len(columns), out.shape[1]):
-            out[line, column] = 0
-
-
-@jit
-def _mix_rows(matrix: np.ndarray, mixture: Mixture, columns: np.ndarray, begin: int, end: int, sums: np.ndarray) -> None:
-    lanes, count = simd.lanes(matrix), end - begin
-    span = (count + lanes - 1) // lanes * lanes
-    wanted = columns[begin:end]
-    lowest, highest = matrix.shape[1], 0
-    for column in wanted:
-        lowest, highest = min(lowest, column), max(highest, column)
-    # Where the columns lie close, whole stretches of the rows are summed and the columns picked last.
-    stretch = (highest - lowest) // lanes * lanes + lanes
-    whole = stretch < 4 * count and lowest + stretch <= matrix.shape[1]
-    length = stretch if whole else span
-    line, totals = np.zeros(span, matrix.dtype), np.zeros((len(mixture.weights), length), matrix.dtype)
-    for segment in range(len(mixture.targets)):
-        for first in range(mixture.segments[segment], mixture.segments[segment + 1], TILE_ROWS):
-            for row in range(first, min(first + TILE_ROWS, mixture.segments[segment + 1])):
-                start = mixture.rows[row] * matrix.shape[1]
-                if not whole:
-                    for at in range(count):
-                        line[at] = simd.item(matrix, start + wanted[at])
-                for output in range(len(totals)):
-                    weight, to = mixture.weights[output, row], output * length
-                    for at in range(0, length if weight else 0, lanes):
-                        values = simd.load(matrix, start + lowest + at) if whole else simd.load(line, at)
-                        simd.store(totals, to + at, simd.fma(values, weight, simd.load(totals, to + at)))
-            for output in range(len(totals)):
-                target = sums[mixture.targets[segment, output], begin:end]
-                for at in range(count):
-                    target[at] += simd.item(totals, output * length + (wanted[at] - lowest if whole else at))
-                for at in range(length):
-                    totals[output, at] = 0
-
-
-@jit
-def _map_rows(formula: Formula, measures: np.ndarray, begin: int, end: int, out: np.ndarray) -> None:
-    for row in range(begin, end):
-        for at in range(out.shape[1]):
-            out[row, at] = measures[row, at]
-        apply_shape(formula, out[row], out.shape[1])
-
-
-def _read_only(matrix: np.ndarray) -> np.ndarray:
-    view = np.ascontiguousarray(matrix).view()
-    view.flags.writeable = False
-    return view
-
-
-def _read_block(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, lines: np.ndarray) -> None:
-    work = len(rows) * len(columns) * _READ_COST
-    share_columns(lambda begin, end: _gather(matrix, rows, columns, begin, end, out, lines), len(rows), work)
-
-
-def _read_sums(matrix: np.ndarray, mixture: Mixture, columns: np.ndarray) -> np.ndarray:
-    sums = np.zeros((mixture.n_sums, len(columns)))
-    mixture = mixture._replace(weights=np.ascontiguousarray(mixture.weights))
-    work = mixture.weights.size * len(columns) * _READ_COST / 2
-    share_columns(lambda begin, end: _mix_rows(matrix, mixture, columns, begin, end, sums), len(columns), work)
-    return sums
-
-
 class MatrixGram(Gram):
     """A Gram matrix that is given whole."""
 
-    cost = _READ_COST
+    cost = READ_COST
 
     def __init__(self, matrix: np.ndarray) -> None:
-        self._matrix = _read_only(np.asarray(matrix, np.float64))
+        self._matrix = Matrix(np.asarray(matrix, np.float64))
 
     @functools.cached_property
     def magnitude(self) -> float:
-        return float(np.abs(self._matrix[:: -(-len(self._matrix) // 32)]).max())
+        return float(np.abs(self._matrix.values[:: -(-len(self._matrix.values) // 32)]).max())
 
     def against(self, Z: Any) -> Gram:
         """``Z`` holds the values themselves: a row for each new point, a column for each of our rows."""
         return MatrixGram(Z.T)
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-        _read_block(self._matrix, rows, columns, out, np.arange(len(rows)))
+        self._matrix.read(rows, columns, out)
 
     def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
-        return _read_sums(self._matrix, mixture, columns)
+        return self._matrix.mix(mixture, columns)
 
 
 class _Wrapper(Gram):
@@ -152,43 +76,48 @@ class Shelf:
             check_cancelled()
         try:
             if key not in self._matrices:
-                self._matrices[key] = _read_only(make())
+                self._matrices[key] = make()
             return self._matrices[key]
         finally:
             self._lock.release()
 
 
 class StoredGram(_Wrapper):
-    """The whole matrix, computed when first needed. Kernels that share a shelf share their distances."""
+    """The whole matrix, computed when first needed, with its rows and columns in the given ``order``.
 
-    cost = _READ_COST
+    For a built-in kernel it is the distances that are stored, so kernels on one shelf share them.
+    """
 
-    def __init__(self, inner: Gram, n_rows: int, distances: Shelf | None = None) -> None:
+    cost = READ_COST
+
+    def __init__(self, inner: Gram, order: np.ndarray, shelf: Shelf) -> None:
         super().__init__(inner)
-        self._rows, self._distances, self._shelf = np.arange(n_rows), distances, Shelf()
+        self._order, self._place = order, np.argsort(order)
+        self._shelf = shelf if isinstance(inner, FormulaGram) else Shelf()
+        self._dtype = np.float32 if inner.suits_float32 else np.float64
 
-    def _compute(self, dtype: Any) -> np.ndarray:
-        inner, rows = self.inner, self._rows
-        if self._distances is None or not isinstance(inner, FormulaGram):
-            return inner.block(rows, rows, dtype)
+    @property
+    def _matrix(self) -> Matrix:
+        inner, order, dtype = self.inner, self._order, self._dtype
+        if not isinstance(inner, FormulaGram):
+            return Matrix(self._shelf.get(dtype, lambda: inner.block(order, order, dtype)))
         formula = inner.formula_in(dtype)
         key = formula.measure, formula.by_norms, dtype
-        measures = self._distances.get(key, lambda: inner.unmapped().block(rows, rows, dtype))
-        out = empty_block(len(rows), len(rows), dtype)
-        share_columns(lambda begin, end: _map_rows(formula, measures, begin, end, out), len(rows), out.size * _READ_COST)
-        return out
+        return Matrix(self._shelf.get(key, lambda: inner.unmapped(dtype).block(order, order, dtype)), formula)
 
-    def _matrix(self, dtype: Any) -> np.ndarray:
-        return self._shelf.get(dtype, lambda: self._compute(dtype))
+    def in_precision(self, dtype: Any) -> Gram:
+        return self if dtype is self._dtype else self.inner
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-        _read_block(self._matrix(out.dtype.type), rows, columns, out, np.arange(len(rows)))
+        if out.dtype != self._dtype:
+            self.inner.fill(out, rows, columns)
+        else:
+            self._matrix.read(self._place[rows], self._place[columns], out)
 
     def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
-        # A few exact values, to check float32 by, are no reason to store a second matrix.
-        if dtype is np.float64 and self.suits_float32 and dtype not in self._shelf:
+        if dtype is not self._dtype:
             return self.inner.mix(mixture, columns, dtype)
-        return _read_sums(self._matrix(dtype), mixture, columns)
+        return self._matrix.mix(mixture._replace(rows=self._place[mixture.rows]), self._place[columns])
 
 
 class RowCache(_Wrapper):
@@ -199,7 +128,7 @@ class RowCache(_Wrapper):
         self._members, self._dtype = members, dtype
         capacity = min(len(members), n_bytes // ((len(members) + 128) * np.dtype(dtype).itemsize))
         self._store = empty_block(capacity, len(members), dtype)
-        self._matrix, self._filled = _read_only(self._store), 0
+        self._matrix, self._filled = Matrix(self._store), 0
         self._column, self._slot = np.empty(members.max() + 1, np.int64), np.full(members.max() + 1, -1)
         self._column[members] = np.arange(len(members))
 
@@ -209,7 +138,7 @@ class RowCache(_Wrapper):
         if out.dtype != self._dtype or len(known) < len(unknown):
             self.inner.fill(out, rows, columns)
             return
-        _read_block(self._matrix, slots[known], self._column[columns], out, known)
+        self._matrix.read(slots[known], self._column[columns], out, known)
         if len(unknown):
             out[unknown] = self.inner.block(rows[unknown], columns, self._dtype)
 
@@ -223,7 +152,9 @@ class RowCache(_Wrapper):
             self._slot[new] = self._filled + np.arange(len(new))
             self._filled += len(new)
         known = self._slot[rows] >= 0
-        sums = _read_sums(self._matrix, Mixture.plain(self._slot[rows[known]], weights[:, known]), self._column[columns])
+        sums = self._matrix.mix(
+            Mixture.plain(self._slot[rows[known]], weights[:, known]), self._column[columns]
+        )
         if not known.all():
             sums += self.inner.mix(Mixture.plain(rows[~known], weights[:, ~known]), columns, dtype)
         return sums

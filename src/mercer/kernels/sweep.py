@@ -93,17 +93,30 @@ def _measure_dense(
 
 
 @inlined
+def _add_entry(points: Operand, at: int, slots: np.ndarray, panel: np.ndarray, total: Any) -> Any:
+    vector = simd.load_wide(panel, simd.item(slots, simd.item(points.features, at)) * simd.wide_lanes(panel))
+    return simd.fma(vector, simd.item(points.values, at), total)
+
+
+@inlined
 def _dot_sparse(
     points: Operand, rows: np.ndarray, slots: np.ndarray, panel: np.ndarray, tile: np.ndarray
 ) -> None:
     width = simd.wide_lanes(panel)
     for position in range(len(rows)):
-        total = simd.spread_wide(panel, 0)
         row = simd.item(rows, position)
-        for at in range(simd.item(points.starts, row), simd.item(points.starts, row + 1)):
-            slot = simd.item(slots, simd.item(points.features, at))
-            total = simd.fma(simd.load_wide(panel, slot * width), simd.item(points.values, at), total)
-        simd.store(tile, position * width, total)
+        at, end = simd.item(points.starts, row), simd.item(points.starts, row + 1)
+        # Two sums, so that one multiply-add need not wait for the last.
+        even = odd = simd.spread_wide(panel, 0)
+        while at + 1 < end:
+            even, odd = (
+                _add_entry(points, at, slots, panel, even),
+                _add_entry(points, at + 1, slots, panel, odd),
+            )
+            at += 2
+        if at < end:
+            even = _add_entry(points, at, slots, panel, even)
+        simd.store(tile, position * width, even + odd)
 
 
 @inlined

@@ -10,6 +10,19 @@ from mercer.svm.regressors import SVR, NuSVR
 from mercer.svm.spaces import IndefiniteKernelWarning
 
 __all__ = [
-    "SVC", "SVR", "BinaryMachine", "Certificate", "IndefiniteKernelWarning", "Margins", "NotSeparableError", "NuSVC",
-    "NuSVR", "OneClassSVM", "PrecisionError", "binary_machines", "certify", "margins", "to_libsvm",
+    "SVC",
+    "SVR",
+    "BinaryMachine",
+    "Certificate",
+    "IndefiniteKernelWarning",
+    "Margins",
+    "NotSeparableError",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "PrecisionError",
+    "binary_machines",
+    "certify",
+    "margins",
+    "to_libsvm",
 ]

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
@@ -18,17 +17,19 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._sparse import _align_api_if_sparse
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
+from mercer.arguments import validate_arguments
 from mercer.dual import Problem, Settings
 from mercer.kernels import Kernel, as_kernel
 from mercer.kernels.catalogue import NAMES
 from mercer.kernels.gram import Mixture
+from mercer.kernels.points import map_row_chunks
 from mercer.memory import memory_budget
 from mercer.paths import Step
 from mercer.svm import formulations
 from mercer.svm.formulations import Machine
 from mercer.svm.path import plan_svm_path
 from mercer.svm.prediction import Evaluator
-from mercer.svm.spaces import Expansion, Space, Spaces
+from mercer.svm.spaces import Expansion, Space
 from mercer.svm.training import Sample, Trained, pair_targets, train_machines
 from mercer.svm.validation import Data, check_data, check_rows, scale_gamma, take_sample
 from mercer.threads import limit_threads
@@ -78,7 +79,12 @@ class BaseSVM(BaseEstimator, abc.ABC):
         """One machine's dual problem, for C = 1."""
 
     def _train_one(
-        self, space: Space, costs: Sequence[float], problem: Problem, settings: Settings, guess: np.ndarray | None
+        self,
+        space: Space,
+        costs: Sequence[float],
+        problem: Problem,
+        settings: Settings,
+        guess: np.ndarray | None,
     ) -> list[Machine]:
         return formulations.train(space, problem, costs, settings, guess)
 
@@ -105,7 +111,12 @@ class BaseSVM(BaseEstimator, abc.ABC):
         return as_kernel(self.kernel, gamma, self.degree, self.coef0)
 
     def _train(
-        self, space: Space, sample: Sample, costs: Sequence[float], memory: int, guess: np.ndarray | None = None
+        self,
+        space: Space,
+        sample: Sample,
+        costs: Sequence[float],
+        memory: int,
+        guess: np.ndarray | None = None,
     ) -> Trained:
         def trainer(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, *rest: Any) -> list[Machine]:
             return self._train_one(space, costs, self._problem(rows, y, weights), *rest)
@@ -126,8 +137,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
 
         A fit that fails or is interrupted leaves the model as it was.
         """
-        if not get_config()["skip_parameter_validation"]:
-            self._validate_params()
+        validate_arguments(self)
         before = vars(self).copy()
         try:
             with limit_threads(self.n_jobs):
@@ -136,13 +146,16 @@ class BaseSVM(BaseEstimator, abc.ABC):
             self.__dict__ = before
             raise
         if self.verbose:
-            print(f"[Mercer] {np.sum(self.n_iter_):,} steps, {len(self.support_):,} support vectors", file=sys.stderr)
+            print(
+                f"[Mercer] {np.sum(self.n_iter_):,} steps, {len(self.support_):,} support vectors",
+                file=sys.stderr,
+            )
         return self
 
     def _fit(self, data: Data) -> None:
         sample = self._sample(data, np.arange(len(data.y)))
         kernel = self._kernel_for(data.X, sample)
-        space, memory = Spaces(data.X).of(kernel, self._n_problems(sample), memory_budget(self.cache_size))
+        space, memory = data.spaces().of(kernel, self._n_problems(sample), memory_budget(self.cache_size))
         guess = self._previous_table(sample, len(data.y)) if self.warm_start else None
         trained = self._train(space, sample, [float(getattr(self, "C", 1))], memory, guess)
         self._describe(space, sample, memory)
@@ -168,7 +181,10 @@ class BaseSVM(BaseEstimator, abc.ABC):
         self.n_support_ = np.diff(mixture.segments).astype(np.int32)
         if kernel is None:
             self.support_vectors_: Any = np.empty((0, 0))
-        elif sp.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind == "f"):
+        elif isinstance(X, np.ndarray) and X.dtype.kind == "f":
+            self.support_vectors_ = vectors = np.empty((len(mixture.rows), X.shape[1]))
+            map_row_chunks(lambda part: np.copyto(vectors[part], X[mixture.rows[part]]), vectors.shape)
+        elif sp.issparse(X):
             self.support_vectors_ = like_X(X[mixture.rows].astype(np.float64, copy=False))
         else:
             self.support_vectors_ = _safe_indexing(X, mixture.rows)
@@ -205,7 +221,9 @@ class BaseSVM(BaseEstimator, abc.ABC):
         state = self.dual_coef_, self.intercept_, self.support_vectors_
         known, evaluator = _evaluators.get(self, ((None,) * 3, None))
         if evaluator is None or any(old is not new for old, new in zip(known, state, strict=True)):
-            evaluator = Evaluator(self.kernel_, self.support_vectors_, self.support_, self._expansion(), self.tol)
+            evaluator = Evaluator(
+                self.kernel_, self.support_vectors_, self.support_, self._expansion(), self.tol
+            )
             _evaluators[self] = state, evaluator
         return evaluator.map(X, finish, self.n_jobs, memory_budget(self.cache_size))
 

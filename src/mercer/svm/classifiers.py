@@ -52,7 +52,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _fit(self, data: Data) -> None:
         assert data.classes is not None
         if len(data.classes) < 2:
-            raise ValueError(f"The number of classes has to be greater than one; got 1 class: {data.classes[0]}.")
+            raise ValueError(
+                f"The number of classes has to be greater than one; got 1 class: {data.classes[0]}."
+            )
         super()._fit(data)
 
     def _n_problems(self, sample: Sample) -> int:
@@ -102,8 +104,12 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._check_fitted()
         self._check_tie_rule()
         if self._calibrates() and len(self.probA_):
-            return self.classes_[self._evaluate(X, lambda decisions: self._probabilities(decisions).argmax(axis=1))]
-        return self.classes_[self._evaluate(X, lambda decisions: self._winners(decisions, len(self.classes_)))]
+            return self.classes_[
+                self._evaluate(X, lambda decisions: self._probabilities(decisions).argmax(axis=1))
+            ]
+        return self.classes_[
+            self._evaluate(X, lambda decisions: self._winners(decisions, len(self.classes_)))
+        ]
 
     def _probabilities(self, decisions: np.ndarray) -> np.ndarray:
         return probabilities(decisions, self.probA_, self.probB_, len(self.classes_))
@@ -193,7 +199,12 @@ class SVC(BaseSVC):
         return formulations.c_svc(rows, y, weights)
 
     def _train_one(
-        self, space: Space, costs: Sequence[float], problem: Problem, settings: Settings, guess: np.ndarray | None
+        self,
+        space: Space,
+        costs: Sequence[float],
+        problem: Problem,
+        settings: Settings,
+        guess: np.ndarray | None,
     ) -> list[Machine]:
         soft = [cost for cost in costs if cost < np.inf]
         machines = formulations.train(space, problem, soft, settings, guess) if soft else []
@@ -223,6 +234,11 @@ class NuSVC(BaseSVC):
         return formulations.nu_svc(rows, y, weights, self.nu)
 
     def _train_one(
-        self, space: Space, costs: Sequence[float], problem: Problem, settings: Settings, guess: np.ndarray | None
+        self,
+        space: Space,
+        costs: Sequence[float],
+        problem: Problem,
+        settings: Settings,
+        guess: np.ndarray | None,
     ) -> list[Machine]:
         return [formulations.train_nu_svc(space, problem, settings, guess)]

@@ -12,7 +12,13 @@ from mercer.svm.one_class import OneClassSVM
 from mercer.svm.regressors import SVR, NuSVR
 
 _TYPES = {SVC: "c_svc", NuSVC: "nu_svc", OneClassSVM: "one_class", SVR: "epsilon_svr", NuSVR: "nu_svr"}
-_KERNELS = {Linear: "linear", Polynomial: "polynomial", RBF: "rbf", Sigmoid: "sigmoid", type(None): "precomputed"}
+_KERNELS = {
+    Linear: "linear",
+    Polynomial: "polynomial",
+    RBF: "rbf",
+    Sigmoid: "sigmoid",
+    type(None): "precomputed",
+}
 
 
 def _numbers(values: Any) -> str:
@@ -21,7 +27,9 @@ def _numbers(values: Any) -> str:
 
 def _labels(classes: np.ndarray) -> np.ndarray:
     if classes.dtype.kind not in "biuf" or np.abs(classes.astype(float)).max() >= 2**31:
-        raise ValueError(f"LIBSVM's labels are 32-bit integers, and these are {classes.tolist()}. Fit on integer codes.")
+        raise ValueError(
+            f"LIBSVM's labels are 32-bit integers, and these are {classes.tolist()}. Fit on integer codes."
+        )
     return classes.astype(np.int64)
 
 
@@ -37,7 +45,11 @@ def to_libsvm(model: BaseSVM) -> str:
     if kernel is not None:
         formula = kernel.formula()
         lines += [f"degree {formula.degree}", f"gamma {formula.gain!r}", f"coef0 {formula.constant!r}"]
-    lines += [f"nr_class {max(len(model.n_support_), 2)}", f"total_sv {len(model.support_)}", f"rho {_numbers(-intercepts)}"]
+    lines += [
+        f"nr_class {max(len(model.n_support_), 2)}",
+        f"total_sv {len(model.support_)}",
+        f"rho {_numbers(-intercepts)}",
+    ]
     if isinstance(model, BaseSVC):
         lines.append(f"label {_numbers(_labels(model.classes_))}")
         if len(model.probA_):

@@ -80,7 +80,9 @@ def epsilon_svr(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, epsilon: f
 def nu_svr(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
     # The two variables of a row start equal and opposite, so that Kβ starts at zero.
     start = fill_in_order(weights, nu * weights.sum() / 2)
-    return Problem(rows, np.array([y, y]), np.array([weights, -weights]), np.array([start, -start]), per_sign=True)
+    return Problem(
+        rows, np.array([y, y]), np.array([weights, -weights]), np.array([start, -start]), per_sign=True
+    )
 
 
 def _machine(solution: Solution, per_sign: bool, unit: float = 1.0) -> Machine:
@@ -91,7 +93,11 @@ def _machine(solution: Solution, per_sign: bool, unit: float = 1.0) -> Machine:
 
 
 def train(
-    space: Space, problem: Problem, costs: Sequence[float], settings: Settings, guess: np.ndarray | None = None
+    space: Space,
+    problem: Problem,
+    costs: Sequence[float],
+    settings: Settings,
+    guess: np.ndarray | None = None,
 ) -> list[Machine]:
     """A machine for each of the rising ``costs``. ``guess`` holds coefficients to start the first from."""
     if guess is not None:
@@ -122,15 +128,21 @@ def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: fl
         if margin > _TOUCHING * size and (solution.cut_short or solution.gap <= tol * margin):
             return solution, True
         if goal <= 0.1 * _TOUCHING * size or solution.cut_short:
-            return solution, margin > max(_TOUCHING * size, 100 * solution.gap) or (solution.cut_short and margin > 0)
+            return solution, margin > max(_TOUCHING * size, 100 * solution.gap) or (
+                solution.cut_short and margin > 0
+            )
         goal = max(0.8 * tol * margin if margin > goal else 0.01 * goal, 0.1 * _TOUCHING * size)
         problem = problem._replace(start=solution.beta)
 
 
-def train_nu_svc(space: Space, problem: Problem, settings: Settings, guess: np.ndarray | None = None) -> Machine:
+def train_nu_svc(
+    space: Space, problem: Problem, settings: Settings, guess: np.ndarray | None = None
+) -> Machine:
     if guess is not None and guess.any():
         assert problem.start is not None
-        problem = problem._replace(start=nearest_start(problem, guess * np.abs(problem.start).sum() / np.abs(guess).sum()))
+        problem = problem._replace(
+            start=nearest_start(problem, guess * np.abs(problem.start).sum() / np.abs(guess).sum())
+        )
     solution, has_margin = _solve_to_margin(space, problem, settings, settings.tol)
     if not has_margin:
         raise ValueError(

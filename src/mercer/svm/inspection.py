@@ -53,13 +53,17 @@ def binary_machines(model: BaseSVC) -> dict[tuple[Any, Any], BinaryMachine]:
     model._check_fitted()
     table, machines = dense(model.dual_coef_), {}
     labels = itertools.combinations(model.classes_.tolist(), 2)
-    for number, (pair, parts) in enumerate(zip(labels, class_pairs(model._expansion().mixture.segments), strict=True)):
+    for number, (pair, parts) in enumerate(
+        zip(labels, class_pairs(model._expansion().mixture.segments), strict=True)
+    ):
         coef = np.concatenate([table[part] for part in parts])
         support = np.concatenate([model.support_[span] for _, span in parts])
         normal = None if model.normals_ is None else dense(model.normals_[[number]])[0]
         positive, negative = pair[:: model._sign]
         used = coef != 0
-        machines[pair] = BinaryMachine(positive, negative, support[used], coef[used], model.intercept_[number], normal)
+        machines[pair] = BinaryMachine(
+            positive, negative, support[used], coef[used], model.intercept_[number], normal
+        )
     return machines
 
 
@@ -74,7 +78,11 @@ class _Audit(NamedTuple):
 
     def certificate(self) -> Certificate:
         problem, marks = self.problem, np.zeros((2, 3))
-        residual, beta, bound = (problem.target - self.fitted).ravel(), self.beta.ravel(), problem.bound.ravel()
+        residual, beta, bound = (
+            (problem.target - self.fitted).ravel(),
+            self.beta.ravel(),
+            problem.bound.ravel(),
+        )
         violation = survey(residual, beta, bound, problem.per_sign, marks)[0]
         half_tube = (marks[0, LEVEL] - marks[1, LEVEL]) / 2 if problem.per_sign else 0.0
         excess = residual - self.intercept - np.sign(bound) * half_tube
@@ -92,7 +100,9 @@ def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None
     sample = model._sample(data, np.arange(n_samples))
     table = model._previous_table(sample, n_samples)
     if table is None or getattr(data.X, "shape", (n_samples,)) != tuple(model.shape_fit_):
-        raise ValueError(f"This needs the data that the model was fitted on, which had shape {model.shape_fit_}.")
+        raise ValueError(
+            f"This needs the data that the model was fitted on, which had shape {model.shape_fit_}."
+        )
     gram = MatrixGram(data.X) if model.kernel_ is None else model.kernel_.gram(data.X)
     _, intercepts, normals = model._expansion()
     for number, parts in enumerate(class_pairs(sample.segments)):
@@ -114,8 +124,12 @@ def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None
             bound = problem.bound * np.abs(coef).sum() / np.abs(problem.start).sum()
             problem = Problem(problem.rows, np.sign(bound), bound)
         beta = np.where(coef * problem.bound > 0, coef, 0)
-        if np.any(np.abs(beta) > np.abs(problem.bound) * (1 + 1e-5)) or np.any(np.atleast_2d(beta).sum(axis=0) != coef):
-            raise ValueError("The model does not belong to these labels and weights. Pass those that it was fitted on.")
+        if np.any(np.abs(beta) > np.abs(problem.bound) * (1 + 1e-5)) or np.any(
+            np.atleast_2d(beta).sum(axis=0) != coef
+        ):
+            raise ValueError(
+                "The model does not belong to these labels and weights. Pass those that it was fitted on."
+            )
         beta = np.where(np.abs(beta) > np.abs(problem.bound) * (1 - 1e-6), problem.bound, beta)
         yield _Audit(problem, beta, fitted, float(intercepts[number]), squared_norm)
 
@@ -126,7 +140,9 @@ def certify(model: BaseSVM, X: Any, y: Any = None, sample_weight: Any = None) ->
     return Certificate(float(parts[:, 0].max()), *parts[:, 1:].sum(axis=0).tolist())
 
 
-def margins(model: BaseSVC, X: Any, y: Any, sample_weight: Any = None, pair: tuple[Any, Any] | None = None) -> Margins:
+def margins(
+    model: BaseSVC, X: Any, y: Any, sample_weight: Any = None, pair: tuple[Any, Any] | None = None
+) -> Margins:
     """The margin of a classifier on its training data. With more than two classes, name a ``pair`` of them."""
     model._check_fitted()
     pairs = [set(labels) for labels in itertools.combinations(model.classes_.tolist(), 2)]
@@ -139,4 +155,11 @@ def margins(model: BaseSVC, X: Any, y: Any, sample_weight: Any = None, pair: tup
     unit = audit.squared_norm**-0.5 if audit.squared_norm > 0 else np.inf
     with np.errstate(invalid="ignore"):
         distance = np.where(beyond == 0, 0, beyond * unit)
-    return Margins(audit.problem.rows[order], 2 * unit, np.maximum(-beyond, 0), distance, position, *audit.certificate()[2:])
+    return Margins(
+        audit.problem.rows[order],
+        2 * unit,
+        np.maximum(-beyond, 0),
+        distance,
+        position,
+        *audit.certificate()[2:],
+    )

@@ -40,7 +40,12 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         return formulations.one_class(rows, weights, self.nu)
 
     def _train_one(
-        self, space: Space, costs: Sequence[float], problem: Problem, settings: Settings, guess: np.ndarray | None
+        self,
+        space: Space,
+        costs: Sequence[float],
+        problem: Problem,
+        settings: Settings,
+        guess: np.ndarray | None,
     ) -> list[Machine]:
         # Decision values shrink with Σα = νn, and the tolerance must shrink with them.
         settings = settings._replace(tol=settings.tol * min(1.0, self.nu * problem.bound.sum()))

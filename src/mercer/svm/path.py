@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from mercer.arguments import validate_arguments
 from mercer.memory import memory_budget
 from mercer.paths import Folds, Outcome, Step, group_candidates
 from mercer.svm.spaces import Space, Spaces
@@ -34,11 +35,15 @@ def plan_svm_path(model: "BaseSVM", candidates: Sequence[dict[str, Any]], n_spli
     if not all(isinstance(cost, Real) and float(cost) > 0 for cost in costs):
         return None
     branches, models = [], []
-    for members in group_candidates(candidates, range(len(candidates)), lambda name: name.startswith(_KERNEL_PARAMETERS)):
+    for members in group_candidates(
+        candidates, range(len(candidates)), lambda name: name.startswith(_KERNEL_PARAMETERS)
+    ):
         chains = []
         for chain in group_candidates(candidates, members, lambda name: name != "C"):
             chain.sort(key=costs.__getitem__)
-            variant = copy.copy(model).set_params(**clone({"kernel": model.kernel} | candidates[chain[-1]], safe=False))
+            variant = copy.copy(model).set_params(
+                **clone({"kernel": model.kernel} | candidates[chain[-1]], safe=False)
+            )
             chains.append((variant, chain, [float(costs[position]) for position in chain]))
             models.append(variant)
         if chains[0][0]._gamma_depends_on_rows:
@@ -48,7 +53,7 @@ def plan_svm_path(model: "BaseSVM", candidates: Sequence[dict[str, Any]], n_spli
             branches.append(_branch(chains, range(n_splits)))
     if len({_input_kind(variant) for variant in models}) > 1:
         return None
-    return Step(functools.partial(_check, models[0], len(branches)), branches)
+    return Step(functools.partial(_check, models[0]), branches)
 
 
 def _input_kind(model: "BaseSVM") -> tuple[bool, bool]:
@@ -58,22 +63,27 @@ def _input_kind(model: "BaseSVM") -> tuple[bool, bool]:
 
 def _branch(chains: list[tuple["BaseSVM", list[int], list[float]]], splits: Sequence[int]) -> Step:
     leaves = [
-        Step(functools.partial(_run_chain, model, chain, costs, split), cells=[(position, split) for position in chain])
+        Step(
+            functools.partial(_run_chain, model, chain, costs, split),
+            cells=[(position, split) for position in chain],
+        )
         for model, chain, costs in chains
         for split in splits
     ]
     n_problems = sum(len(leaf.cells) for leaf in leaves)
-    return Step(functools.partial(_open_space, [model for model, *_ in chains], splits[0], n_problems), leaves)
+    return Step(
+        functools.partial(_open_space, [model for model, *_ in chains], splits[0], n_problems), leaves
+    )
 
 
-def _check(model: "BaseSVM", n_kernels: int, folds: Folds) -> _Shared:
+def _check(model: "BaseSVM", folds: Folds) -> _Shared:
     data = check_data(copy.copy(model), folds.X, folds.y, folds.sample_weight, model._task)
-    return _Shared(data, folds.splits, Spaces(data.X, n_kernels))
+    return _Shared(data, folds.splits, data.spaces())
 
 
 def _open_space(models: list["BaseSVM"], split: int, n_problems: int, shared: _Shared) -> _Shared:
     for model in models:
-        model._validate_params()
+        validate_arguments(model)
     model, data = models[0], shared.data
     sample = model._sample(data, shared.splits[split][0]) if model._gamma_depends_on_rows else None
     n_problems *= 1 if data.classes is None else max(len(data.classes) - 1, 1)
@@ -82,7 +92,9 @@ def _open_space(models: list["BaseSVM"], split: int, n_problems: int, shared: _S
     return shared._replace(space=space, memory=memory)
 
 
-def _run_chain(model: "BaseSVM", positions: list[int], costs: list[float], split: int, shared: _Shared) -> list[Outcome]:
+def _run_chain(
+    model: "BaseSVM", positions: list[int], costs: list[float], split: int, shared: _Shared
+) -> list[Outcome]:
     assert shared.space is not None
     train, held_out = shared.splits[split]
     sample = model._sample(shared.data, train)
@@ -91,7 +103,9 @@ def _run_chain(model: "BaseSVM", positions: list[int], costs: list[float], split
         if len(shared.data.classes) == 1:  # type: ignore[arg-type]
             raise ValueError("y has only one class.")
         # With one class to learn from, every cost predicts it.
-        return [Outcome((position, split), classes.repeat(len(held_out)), None, classes) for position in positions]
+        return [
+            Outcome((position, split), classes.repeat(len(held_out)), None, classes) for position in positions
+        ]
     distinct = sorted(set(costs))
     expansion = model._train(shared.space, sample, distinct, shared.memory).expansion
     decisions = shared.space.decide(expansion, held_out, model.tol).reshape(len(distinct), -1, len(held_out))

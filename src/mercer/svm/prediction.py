@@ -22,11 +22,15 @@ _BATCH_BYTES = 1 << 22
 class Evaluator:
     """Decision functions over support vectors. The precision is fixed here, so batching changes no value."""
 
-    def __init__(self, kernel: Kernel | None, vectors: Any, support: np.ndarray, expansion: Expansion, tol: float) -> None:
+    def __init__(
+        self, kernel: Kernel | None, vectors: Any, support: np.ndarray, expansion: Expansion, tol: float
+    ) -> None:
         self.support, self.expansion, self.constants = support, expansion, expansion.intercepts
         self.precomputed, self.gram, self.dtype = kernel is None, None, np.float64
         # A user's function is not assumed to be safe on several threads.
-        self.threaded = kernel is None or kernel.needs_numbers and kernel.is_mercer or isinstance(kernel, FormulaKernel)
+        self.threaded = (
+            kernel is None or (kernel.needs_numbers and kernel.is_mercer) or isinstance(kernel, FormulaKernel)
+        )
         if kernel is not None and expansion.normals is None and len(support):
             self.gram = kernel.gram(vectors)
             self.constants = constant_terms(self.gram, expansion)
@@ -43,13 +47,23 @@ class Evaluator:
         if not np.isfinite(values).all():
             values = gram.mix(self.expansion.mixture, columns, np.float64) + self.constants[:, None]
             if not np.isfinite(values).all():
-                raise ValueError("The kernel's values overflow on these rows. Are they scaled as the training rows were?")
+                raise ValueError(
+                    "The kernel's values overflow on these rows. Are they scaled as the training rows were?"
+                )
         return values
 
-    def map(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None, memory: int) -> np.ndarray:
+    def map(
+        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None, memory: int
+    ) -> np.ndarray:
         """``finish(decisions)`` for each batch of rows, joined. ``decisions`` has a line for each machine."""
         n_samples = X.shape[0] if hasattr(X, "shape") else _num_samples(X)
-        row_length = X.nnz / n_samples if sp.issparse(X) else X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 1
+        row_length = (
+            X.nnz / n_samples
+            if sp.issparse(X)
+            else X.shape[1]
+            if isinstance(X, np.ndarray) and X.ndim == 2
+            else 1
+        )
         room = min(_BATCH_BYTES, memory / (8 * usable_cores()))
         step = padded(int(room / (8 * (len(self.constants) + row_length))) + 1)
         with limit_threads(n_jobs):
@@ -57,7 +71,9 @@ class Evaluator:
                 return finish(self._decisions(X))
             batches = [slice(first, first + step) for first in range(0, n_samples, step)]
             run = parallel_map if self.threaded else map
-            return np.concatenate(list(run(lambda rows: finish(self._decisions(_safe_indexing(X, rows))), batches)))
+            return np.concatenate(
+                list(run(lambda rows: finish(self._decisions(_safe_indexing(X, rows))), batches))
+            )
 
 
 @jit

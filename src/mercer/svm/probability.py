@@ -67,7 +67,10 @@ def _logistic_newton(x: np.ndarray, targets: np.ndarray, weights: np.ndarray) ->
         if loss < best:
             slope, shift, best = a, b, loss
             determinant = aa * bb - ab * ab
-            slope_step, shift_step = (ab * by_b - bb * by_a) / determinant, (ab * by_a - aa * by_b) / determinant
+            slope_step, shift_step = (
+                (ab * by_b - bb * by_a) / determinant,
+                (ab * by_a - aa * by_b) / determinant,
+            )
             if slope + slope_step < _LEAST_SLOPE:
                 slope_step = max(slope / 10, _LEAST_SLOPE) - slope
                 shift_step = -(by_b + ab * slope_step) / bb

@@ -20,13 +20,22 @@ class BaseSVR(RegressorMixin, BaseSVM):
     """One machine, whose value is the prediction."""
 
     def _train_one(
-        self, space: Space, costs: Sequence[float], problem: Problem, settings: Settings, guess: np.ndarray | None
+        self,
+        space: Space,
+        costs: Sequence[float],
+        problem: Problem,
+        settings: Settings,
+        guess: np.ndarray | None,
     ) -> list[Machine]:
         # Centred targets keep their digits, and targets in tiny units get a tolerance to match.
         y = problem.target.mean(axis=0)
         centre, spread = float(y.mean()), float(np.ptp(y))
-        settings = settings._replace(tol=settings.tol * min(1.0, spread if spread > 1e-9 * abs(centre) else 1.0))
-        machines = formulations.train(space, problem._replace(target=problem.target - centre), costs, settings, guess)
+        settings = settings._replace(
+            tol=settings.tol * min(1.0, spread if spread > 1e-9 * abs(centre) else 1.0)
+        )
+        machines = formulations.train(
+            space, problem._replace(target=problem.target - centre), costs, settings, guess
+        )
         return [machine._replace(intercept=machine.intercept + centre) for machine in machines]
 
     def predict(self, X: Any) -> np.ndarray:

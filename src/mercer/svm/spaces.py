@@ -20,7 +20,6 @@ from mercer.kernels.stored import Shelf, StoredGram, worth_storing
 
 _CHECKED_ROWS = 96
 _STORED_ROWS = 3000  # for a single problem; the limit grows with the number that share the matrix
-_WORTH_SHARING_DISTANCES = 250.0
 
 
 class IndefiniteKernelWarning(UserWarning):
@@ -103,10 +102,13 @@ def precision_for(gram: Gram, mixture: Mixture, tol: float) -> type:
 
 
 class Spaces:
-    """Makes the spaces of several kernels on the same data, which share their layout and distances."""
+    """Makes the spaces of several kernels on the same data, which share their layout and distances.
 
-    def __init__(self, X: Any, n_kernels: int = 1) -> None:
-        self.X, self.n_kernels = X, n_kernels
+    A stored matrix keeps the rows of each of the ``groups`` together, since they are read together.
+    """
+
+    def __init__(self, X: Any, groups: np.ndarray) -> None:
+        self.X, self._groups = X, groups
         self._points: dict[bool, Points] = {}
         self._distances = Shelf()
 
@@ -124,11 +126,12 @@ class Spaces:
             gram = MatrixGram(self.X) if kernel is None else kernel.gram(self.X)
         if kernel is None or not kernel.is_mercer:
             _check_definite(gram, n_rows)
-        n_bytes = 12 * n_rows**2 if gram.suits_float32 else 8 * n_rows**2
-        if worth_storing(gram) and n_rows < _STORED_ROWS * min(n_problems, 100) ** 0.3 and n_bytes < memory:
-            share = self.n_kernels > 1 and gram.cost > _WORTH_SHARING_DISTANCES and 2 * n_bytes < memory
-            gram = StoredGram(gram, n_rows, self._distances if share else None)
-            memory -= n_bytes * (1 + share)
+        n_bytes = n_rows**2 * (4 if gram.suits_float32 else 8)
+        # Many columns mean many support vectors, and then most of the matrix is wanted anyway.
+        most_rows = _STORED_ROWS * min(n_problems, 100) ** 0.3 * (2 if gram.cost > 1000 else 1)
+        if worth_storing(gram) and n_rows < most_rows and n_bytes < memory / 2:
+            gram = StoredGram(gram, np.argsort(self._groups, kind="stable"), self._distances)
+            memory -= n_bytes
         return KernelSpace(gram), memory
 
 
@@ -139,7 +142,9 @@ def _check_definite(gram: Gram, n_rows: int) -> None:
         return  # the solver names the cause
     check = check_gram(values)
     if check.asymmetry > 1e-4 * np.abs(values).max():
-        raise ValueError(f"The kernel is not symmetric: k(x, z) and k(z, x) differ by up to {check.asymmetry:.3g}.")
+        raise ValueError(
+            f"The kernel is not symmetric: k(x, z) and k(z, x) differ by up to {check.asymmetry:.3g}."
+        )
     if not check.is_mercer:
         warnings.warn(
             "The kernel is not positive semidefinite on this data, so the fit is only a local optimum. "

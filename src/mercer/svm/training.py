@@ -73,7 +73,12 @@ def pair_of(sample: Sample, parts: list[tuple[int, slice]]) -> tuple[np.ndarray,
 
 
 def train_machines(
-    space: Space, sample: Sample, trainer: Trainer, n_costs: int, settings: Settings, guess: np.ndarray | None = None
+    space: Space,
+    sample: Sample,
+    trainer: Trainer,
+    n_costs: int,
+    settings: Settings,
+    guess: np.ndarray | None = None,
 ) -> Trained:
     """Train every machine for every cost. ``guess`` is a coefficient table over the sample's rows."""
     n_classes, n_rows = len(sample.segments) - 1, len(sample.rows)
@@ -105,7 +110,13 @@ def train_machines(
     used = table.any(axis=0)
     support = sample.subset(used)
     targets = pair_targets(n_classes)[:, None] + n_pairs * np.arange(n_costs)[:, None]
-    mixture = Mixture(support.rows, table.compress(used, axis=1), support.segments, targets.reshape(n_classes, -1), intercepts.size)
+    mixture = Mixture(
+        support.rows,
+        table.compress(used, axis=1),
+        support.segments,
+        targets.reshape(n_classes, -1),
+        intercepts.size,
+    )
     return Trained(Expansion(mixture, intercepts.ravel(), _stack(normals)), n_iter, cut_short)
 
 

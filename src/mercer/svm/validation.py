@@ -10,11 +10,9 @@ from sklearn.utils.validation import _num_samples, validate_data
 
 from mercer.jit import jit
 from mercer.kernels.base import FLOATS, Kernel, is_numeric_matrix
-from mercer.kernels.points import canonical, frozen
+from mercer.kernels.points import canonical, frozen, map_row_chunks
+from mercer.svm.spaces import Spaces
 from mercer.svm.training import Sample
-from mercer.threads import parallel_map
-
-_CHUNK = 1 << 19  # entries
 
 
 class Data(NamedTuple):
@@ -23,18 +21,14 @@ class Data(NamedTuple):
     copies: np.ndarray
     classes: np.ndarray | None
 
-
-def _row_chunks(X: np.ndarray) -> list[slice]:
-    step = max(1, _CHUNK // X.shape[1])
-    return [slice(first, first + step) for first in range(0, len(X), step)]
+    def spaces(self) -> Spaces:
+        return Spaces(self.X, np.zeros(len(self.y)) if self.classes is None else self.y)
 
 
 def _is_plain(X: Any) -> bool:
     if not (type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype in FLOATS):
         return False
-    if X.size <= _CHUNK:
-        return bool(np.isfinite(X).all())
-    return all(parallel_map(lambda rows: np.isfinite(X[rows]).all(), _row_chunks(X)))
+    return all(map_row_chunks(lambda rows: np.isfinite(X[rows]).all(), X.shape))
 
 
 def check_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
@@ -61,7 +55,9 @@ def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Dat
     if not n_samples:
         raise ValueError("X is empty: there are no rows to fit.")
     if isinstance(model.kernel, str) and model.kernel == "precomputed" and X.shape[0] != X.shape[1]:
-        raise ValueError(f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix.")
+        raise ValueError(
+            f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix."
+        )
     classes = None
     if task == "outliers":
         y = np.ones(n_samples)
@@ -72,7 +68,9 @@ def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Dat
     else:
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
     if len(y) != n_samples:
-        raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_samples}, but y has {len(y)}.")
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: X has {n_samples}, but y has {len(y)}."
+        )
     return Data(X, y, _check_weights(sample_weight, n_samples), classes)
 
 
@@ -91,7 +89,9 @@ def _check_weights(sample_weight: Any, n_samples: int) -> np.ndarray:
     weights = np.full(n_samples, sample_weight) if np.isscalar(sample_weight) else sample_weight
     weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_samples,):
-        raise ValueError(f"sample_weight and X have incompatible shapes: {weights.shape} for {n_samples} rows.")
+        raise ValueError(
+            f"sample_weight and X have incompatible shapes: {weights.shape} for {n_samples} rows."
+        )
     return weights
 
 
@@ -103,7 +103,9 @@ def take_sample(data: Data, rows: np.ndarray, class_weight: Any = None) -> Sampl
         copies = np.maximum(copies, 0) * factors[data.y[rows]]
     rows, copies = rows[copies > 0], copies[copies > 0]
     if not len(rows):
-        raise ValueError("Invalid input - all samples have zero or negative weights. Give some a non-zero weight.")
+        raise ValueError(
+            "Invalid input - all samples have zero or negative weights. Give some a non-zero weight."
+        )
     if data.classes is None or factors is None:
         return Sample(rows, data.y[rows], copies, copies, np.array([0, len(rows)]))
     order = np.argsort(data.y[rows], kind="stable")
@@ -162,8 +164,7 @@ def scale_gamma(X: Any, sample: Sample) -> float:
         def sums(rows: slice) -> tuple[float, float]:
             return _shifted_sums(frozen(np.ascontiguousarray(X[rows], np.float64)), weights[rows], shift)
 
-        chunks = _row_chunks(X)
-        first, second = np.sum(parallel_map(sums, chunks), axis=0) if len(chunks) > 1 else sums(chunks[0])
+        first, second = map(sum, zip(*map_row_chunks(sums, X.shape), strict=True))
         variance = second / n_features - (first / n_features) * (first / n_features)
     if not np.isfinite(variance):
         raise ValueError(
