@@ -1,8 +1,8 @@
 """Time PCA, ridge and robust PCA against their peers: `python benchmarks/subspaces.py [WORD ...]`.
 
-A WORD keeps the cases whose name holds it; `--ours` leaves out the peers. Each time has beside it the relative
-difference of that contender's answer from Mercer's. A peer that differs by more than the case allows is marked ~
-and does not count.
+A WORD keeps the cases whose name holds it; `--ours` leaves out the peers. Beside each time is the
+relative difference of that contender's answer from Mercer's. A peer that differs by more than the case allows
+is marked ~ and does not count.
 """
 
 import gzip

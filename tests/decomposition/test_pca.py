@@ -82,7 +82,9 @@ def test_known_values():
     assert_allclose(model.components_[0] / model.components_[0, 0], [1, 1 + golden, golden, golden])
 
 
-@pytest.mark.parametrize(("offset", "dtype"), [(1e4, np.float32), (1e9, np.float64), (200, np.uint8)])
+@pytest.mark.parametrize(
+    ("offset", "dtype"), [(1e4, np.float32), (1e9, np.float64), (200, np.uint8), (1e9, np.longdouble)]
+)
 @pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
 def test_offsets_cost_nothing(offset, dtype, convert):
     base = np.tile([[2, 1], [2, -1], [-2, 1], [-2, -1]], (10, 1))

@@ -4,7 +4,7 @@ import scipy.io
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_sample_image
@@ -64,9 +64,10 @@ def test_every_route_equals_the_dense_formula(mode, largest_svd, kind, monkeypat
 
 @given(
     st.sampled_from([1, 60, 200, 5000]),
-    st.integers(2, 30),
+    st.integers(1, 30),
     st.sampled_from(["ridge", "tsvd", "least_squares"]),
 )
+@example(5000, 2, "tsvd")  # the periodic grid has a null sinusoid that the true blur lacks
 def test_no_noise_recovers_the_signal(n, width, method):
     signal = steps(n, width)
     assert_allclose(deblur(blurred(signal, box(width)), box(width), method=method).signal, signal, atol=1e-5)
@@ -142,7 +143,7 @@ def test_the_textbook_rules():
 
 def test_scale_does_not_matter():
     observed = blurred(steps(100, 0), box(10), noise=0.05)
-    assert_allclose(deblur(observed * 1e-9, box(10) * 1e6).signal * 1e15, deblur(observed, box(10)).signal)
+    assert_allclose(deblur(observed * 1e-200, box(10) * 1e6).signal * 1e206, deblur(observed, box(10)).signal)
     assert not deblur(np.zeros(20), box(3)).signal.any()
 
 

@@ -93,6 +93,7 @@ def test_triangle_inequality(seed, r, p):
     [
         (lambda: moments([[1.0, np.nan]]), "NaN"),
         (lambda: moments([[1e200], [-1e200]]), "overflow"),
+        (lambda: moments([[1e-200], [-1e-200]]), "underflow"),
         (lambda: moments([[1.0]]).covariance(), "more than 1"),
         (lambda: moments([[1.0]]).update([1, 2]), "1 and 2 features"),
         (lambda: Gaussian([0, 0], [[1, 2], [2, 1]]), "semidefinite"),

@@ -61,6 +61,8 @@ def choose_level(terms: Terms, method: str, rule: str, noise: float | None, most
         "landweber": np.unique(np.logspace(0, np.log10(most_steps), 200).round()),
     }[method]
     levels = np.r_[levels, 0] if method == "tsvd" else levels
+    if noise is None and not terms.outside_count and terms.squares[-1] > 1 - 1e-9:
+        return levels[-1]  # nothing is blurred, so nothing tells noise from signal
     factors = filter_factors(method, terms.squares, levels[:, None])
     if rule == "auto":
         distances = np.square(factors - _pilot(terms, noise)) @ (terms.power / terms.squares)

@@ -89,6 +89,8 @@ def deblur(
         check_scalar(parameter, f"The parameter of method={method!r}", numbers.Integral, min_val=1)
 
     has_channels = observed.ndim > psf.ndim
+    unit = np.abs(observed).max() or 1.0  # so that no square overflows or vanishes
+    observed, noise = observed / unit, noise and noise / unit
     blur = blur_of(observed if has_channels else observed[..., None], psf, mode)
     if method == "least_squares":
         signal = blur.solve("ridge", 0)
@@ -97,7 +99,7 @@ def deblur(
             level = choose_level(blur.terms(), method, rule, noise, blur.most_steps)
             parameter = _parameter(blur, method, level)
         signal = blur.solve(method, _level(blur, method, parameter))
-    return Deblurred(np.ascontiguousarray(signal if has_channels else signal[..., 0]), method, parameter)
+    return Deblurred(unit * (signal if has_channels else signal[..., 0]), method, parameter)
 
 
 def _parameter(blur: Blur, method: str, level: float) -> float:
@@ -110,7 +112,7 @@ def _level(blur: Blur, method: str, parameter: float) -> float:
     if method != "tsvd":
         return parameter / blur.top if method == "ridge" else parameter
     order = np.argsort(-blur.squares, axis=None)
-    ranks = np.cumsum(np.broadcast_to(blur.counts, blur.squares.shape).ravel()[order])
+    ranks = np.cumsum((blur.counts * (blur.squares > 0)).ravel()[order])
     if parameter > ranks[-1] - 0.5:
         return 0.0
     # Singular values that tie with the last one kept are kept too, since no basis of theirs is preferred.

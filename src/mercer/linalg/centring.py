@@ -46,7 +46,9 @@ class Centred:
         self.short: int = self.shape[self.tall]
         self.weight = float(self.shape[0] if weights is None else weights.sum())
         self.root = np.ones(self.shape[0]) if weights is None else np.sqrt(weights)
-        self.precision = float(np.finfo(X.dtype if X.dtype.kind == "f" else np.float64).eps)
+        self.precision = (
+            2.0**-52 if X.dtype.kind != "f" or X.dtype.itemsize > 8 else float(np.finfo(X.dtype).eps)
+        )
         self.mean = self._find_mean() if mean is None else mean
 
     def _find_mean(self) -> np.ndarray:
@@ -63,6 +65,8 @@ class Centred:
             select_rows(self.X[:, columns], rows if self.rows is None else self.rows[rows]),
             self.mean[columns],
         )
+        if block.itemsize > 8:  # extended precision, which BLAS cannot read
+            block = block.astype(np.float64)
         if len(mean) < 32 and block.flags.c_contiguous and not len(block) % 64:
             # NumPy is slow along short rows, so join them.
             block = (block.reshape(-1, 64 * len(mean)) - np.tile(mean, 64)).reshape(block.shape)
@@ -105,8 +109,12 @@ class Centred:
         """The lower triangle of AᵀA, column-major, and from the same pass AᵀY if ``Y`` is given."""
         require_memory(24 * self.short**2, f"Factorising {self.shape[0]:,} x {self.shape[1]:,} data")
         gram, cross = self._gram(Y)
-        if not np.isfinite(gram.trace()):
-            raise ValueError("The squares of the data overflow double precision. Rescale the data.")
+        total = gram.trace()
+        # Where the squares vanish, one product tells tiny data from constant data.
+        if not np.isfinite(total) or (total < 1e-290 and self.times(np.sin(np.c_[1 : self.short + 1])).any()):
+            raise ValueError(
+                "The squares of the data overflow or underflow double precision. Rescale the data."
+            )
         return gram, cross
 
     def _gram(self, Y: np.ndarray | None) -> tuple[np.ndarray, Any]:

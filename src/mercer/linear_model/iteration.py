@@ -193,7 +193,7 @@ class Landweber(Regression, _Landweber):
 
 
 class LandweberClassifier(Classification, _Landweber):
-    """:class:`Landweber` fitted to ±1, with ``class_weight`` and attributes as in :class:`RidgeClassifier`."""
+    """:class:`Landweber` on ±1, with the ``class_weight`` and attributes of :class:`RidgeClassifier`."""
 
     _parameter_constraints = {**_Landweber._parameter_constraints, **Classification._class_constraints}
 
