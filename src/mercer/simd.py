@@ -198,6 +198,22 @@ def item(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start loading a cache line."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(
+            _address(context, builder, signature, values, Vector(array.dtype, 1)), cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # for reading, all levels, data
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), lower
+
+
+@intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, in one rounding where the CPU can."""
     return _lanewise(lambda builder, *vectors: _llvm(builder, "fmuladd", *vectors), a, b, c)
@@ -206,6 +222,11 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 @intrinsic
 def absolute(typing: Any, a: Any) -> Any:
     return _lanewise(lambda builder, x: _llvm(builder, "fabs", x), a)
+
+
+@intrinsic
+def square_roots(typing: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, x: _llvm(builder, "sqrt", x), a)
 
 
 @intrinsic

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer import simd
-from mercer.cluster.intrinsics import square_roots
 from mercer.cluster.rows import Centres, Rows, distance, in_ranges
 from mercer.cluster.screen import (
     BATCH,
@@ -26,6 +25,7 @@ from mercer.cluster.screen import (
     make_panel,
 )
 from mercer.jit import inlined, jit
+from mercer.simd import square_roots
 
 _ROUNDING = 2.0**-21  # covers a few float32 operations
 

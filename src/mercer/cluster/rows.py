@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.cluster.intrinsics import prefetch
 from mercer.jit import inlined, jit
 from mercer.kernels.points import canonical
+from mercer.simd import prefetch
 from mercer.threads import check_cancelled, parallel_map, thread_count
 
 # Costs are in nanoseconds, roughly. They decide only how a sweep is shared between threads.
