@@ -77,26 +77,25 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     inner_limit = _limit.get() if thread_count() == usable_cores() else thread_count() // max(n_threads, 1)
     context, pool = contextvars.copy_context(), _pool()
 
-    def drain(recruiting: bool) -> None:
+    def drain(recruit: Callable[[], None] | None) -> None:
         _failures.set((*_failures.get(), failures))
         _limit.set(inner_limit)
         try:
             for position in positions:
                 check_cancelled()
-                while (
-                    recruiting
-                    and len(helpers) < n_threads - 1
-                    and position + 1 < len(work)
-                    and pool.take_core()
-                ):
-                    helpers.append(pool.submit(context.copy().run, drain, False))
+                if recruit and position + 1 < len(work):
+                    recruit()
                 results[position] = function(work[position])
         except BaseException as failure:
             failures.append(failure)
         finally:
             pool.add_idle(1)  # a caller lends its core while it waits
 
-    context.copy().run(drain, True)
+    def recruit_idle_cores() -> None:
+        while len(helpers) < n_threads - 1 and pool.take_core():
+            helpers.append(pool.submit(context.copy().run, drain, None))
+
+    context.copy().run(drain, recruit_idle_cores)
     try:
         # A helper that has not started has nothing left to do, and hands back the core taken for it.
         pool.add_idle(sum(helper.cancel() for helper in helpers))
@@ -108,7 +107,6 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
         raise
     finally:
         pool.add_idle(-1)
-        del drain  # it names itself, and the cycle would keep the results until the next collection
     if failures:
         raise failures[0]
     return results

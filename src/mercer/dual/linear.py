@@ -32,9 +32,11 @@ def solve_linear_path(
     with single_threaded_blas():
         if not sp.issparse(X):
             # With Σβ fixed, moving the origin changes only the target and the intercept.
-            centre = np.sort(X[:: -(-n_samples // 63)], axis=0)
-            centre = centre[len(centre) // 2]
-            X -= centre
+            sample = X[:: -(-n_samples // 63)]
+            median = np.sort(sample, axis=0)[len(sample) // 2]
+            centre = np.where(np.abs(median) > 10 * np.abs(sample - median).mean(axis=0), median, 0)
+            if centre.any():
+                X -= centre
             if abs(total) > 1e-9 * np.abs(problem.bound).min():
                 problem = problem._replace(target=problem.target - total * (X @ centre))
         solutions = _route(X, problem, scales, settings)

@@ -32,7 +32,7 @@ def solve_path(
     if not np.isfinite(gram.magnitude):
         raise PrecisionError("The kernel's values overflow. Scale the data, or lower gamma or the degree.")
     must_scale = problem.start is not None
-    start = (np.zeros(problem.bound.shape) if problem.start is None else problem.start) * scales[0]
+    start = np.zeros(problem.bound.shape) if problem.start is None else problem.start * scales[0]
     solutions: list[Solution] = []
     if problem.bound.size <= ONE_TILE:
         solutions, start = solve_in_one_tile(gram, problem, start, np.asarray(scales, float), settings)

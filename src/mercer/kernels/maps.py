@@ -38,8 +38,8 @@ _SINGLE = Chebyshev.interpolate(Polynomial(_DOUBLE), 5, [-0.5, 0.5]).convert(kin
 def _exp2_minus(like: np.ndarray, x: Any, offset: float) -> Any:
     """2^x − offset for x ≤ 0, to full relative accuracy when offset is 0 or 1."""
     single = simd.lanes(like) * 4 == simd.VECTOR_BYTES
-    # The floor keeps later products out of the slow denormal range.
-    x = simd.maximum(x, -80.0 if single else -800.0)
+    # Tiny values become exactly zero, which keeps later products out of the slow denormal range.
+    x = simd.where_less(x, -80.0 if single else -800.0, -127.0 if single else -1023.0, x)
     # Adding this rounds to a whole number k, and leaves k's biased exponent in the low bits.
     rounder = 1.5 * 2.0**23 + 127 if single else 1.5 * 2.0**52 + 1023
     shifted = x + rounder

@@ -150,13 +150,14 @@ class Points:
         values, features, lengths = (
             self._shifted_entries() if sp.issparse(self.X) else self._compressed_entries()
         )
-        n_features, used = self.X.shape[1], self.layout.used
-        if used is not None:
-            # Features that the other side never uses share one last number, which it never looks up.
-            position = np.searchsorted(used, features)
-            known = np.append(used, -1)[position] == features
-            features, n_features = np.where(known, position, len(used)), len(used) + 1
+        n_features, used, longest = self.X.shape[1], self.layout.used, int(lengths.max(initial=0))
         starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+        if used is not None:
+            # A feature that the other side never uses needs only a number that is unique within its row.
+            position = np.searchsorted(used, features)
+            spare = len(used) + np.arange(len(features)) - np.repeat(starts[:-1], lengths)
+            features = np.where(np.append(used, -1)[position] == features, position, spare)
+            n_features = len(used) + longest
         values, starts = frozen(values), frozen(starts)
         norms = frozen(_squared_norms(values, starts))
         features = frozen(features.astype(np.int32, copy=False))
@@ -167,7 +168,7 @@ class Points:
             norms,
             float(norms.max(initial=0)),
             n_features,
-            int(lengths.max(initial=0)),
+            longest,
         )
 
     def _shifted_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -180,10 +180,13 @@ def sweep(
     width = simd.wide_lanes(matrix)
     sparse = len(left.starts) > 0
     measure = DOT if formula.by_norms else formula.measure
-    depth = min(left.n_features, right.longest_row * width) + 1 if sparse else left.n_features
+    depth = min(right.n_features, right.longest_row * width) + 1 if sparse else left.n_features
     panel, tile = simd.aligned_scratch(depth * width, matrix), simd.aligned_scratch(TILE_ROWS * width, matrix)
     column_norms = np.zeros(width, matrix.dtype)
-    slots, used = np.zeros(left.n_features * sparse, np.int64), np.empty(depth, np.int64)
+    slots, used = (
+        np.zeros(max(left.n_features, right.n_features) * sparse, np.int64),
+        np.empty(depth, np.int64),
+    )
     spread_out = simd.aligned_scratch(TILE_ROWS * depth if sparse and measure != DOT else 0, matrix)
     starts = np.empty(TILE_ROWS, np.int64)
 

@@ -34,7 +34,7 @@ from mercer.svm.training import Sample, Trained, pair_targets, train_machines
 from mercer.svm.validation import Data, check_data, check_rows, scale_gamma, take_sample
 from mercer.threads import limit_threads
 
-FINITE_COST = [Interval(Real, 0, None, closed="neither")]
+COST = [Interval(Real, 0, None, closed="right")]
 NU = [Interval(Real, 0, 1, closed="right")]
 _GAMMA_KERNELS = frozenset(NAMES) - {"linear"}
 

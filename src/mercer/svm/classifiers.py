@@ -1,26 +1,26 @@
 """Support vector classifiers."""
 
+import warnings
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Hidden, Interval, StrOptions
+from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from mercer.arguments import keep_arguments
 from mercer.dual import Problem, Settings
 from mercer.paths import Step
 from mercer.svm import formulations
-from mercer.svm.base import NU, BaseSVM
+from mercer.svm.base import COST, NU, BaseSVM
 from mercer.svm.formulations import Machine
 from mercer.svm.prediction import one_vs_rest, vote
 from mercer.svm.probability import calibrate, probabilities
 from mercer.svm.spaces import Space
-from mercer.svm.training import Sample
+from mercer.svm.training import Sample, Trained, class_pairs
 from mercer.svm.validation import Data, take_sample
 from mercer.threads import usable_cores
 
@@ -59,7 +59,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     def _n_problems(self, sample: Sample) -> int:
         if len(sample.segments) < 3:
-            raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
+            raise ValueError(
+                "Invalid input - all samples with positive weights belong to the same class. Check sample_weight and class_weight."
+            )
         return super()._n_problems(sample) * (4 if self._calibrates() else 1)
 
     def _describe(self, space: Space, sample: Sample, memory: int) -> None:
@@ -185,7 +187,7 @@ class SVC(BaseSVC):
         The kernel with its parameters resolved.
     """
 
-    _parameter_constraints = BaseSVC._parameter_constraints | {"C": [Interval(Real, 0, None, closed="right")]}
+    _parameter_constraints = BaseSVC._parameter_constraints | {"C": COST}
 
     def __init__(
         self, *, C: float = 1.0, kernel: Any = "rbf", degree: int = 3, gamma: Any = "scale", coef0: float = 0.0,
@@ -242,3 +244,24 @@ class NuSVC(BaseSVC):
         guess: np.ndarray | None,
     ) -> list[Machine]:
         return [formulations.train_nu_svc(space, problem, settings, guess)]
+
+    def _train(
+        self,
+        space: Space,
+        sample: Sample,
+        costs: Sequence[float],
+        memory: int,
+        guess: np.ndarray | None = None,
+    ) -> Trained:
+        trained = super()._train(space, sample, costs, memory, guess)
+        mixture = trained.expansion.mixture
+        empty = [not mixture.weights[parts[0]].any() for parts in class_pairs(mixture.segments)]
+        if any(empty) and not trained.cut_short:
+            message = (
+                f"At nu={self.nu}, {sum(empty)} of the {len(empty)} pairs of classes overlap so far that their best "
+                "margin is zero. Raise nu above the share of rows that the kernel cannot separate."
+            )
+            if all(empty):
+                raise ValueError(message)
+            warnings.warn(message, stacklevel=4)
+        return trained

@@ -21,6 +21,7 @@ class Machine(NamedTuple):
     n_iter: int
     cut_short: bool
     normal: Any  # w, for the linear kernel
+    gap: float
 
 
 class NotSeparableError(ValueError):
@@ -89,7 +90,9 @@ def _machine(solution: Solution, per_sign: bool, unit: float = 1.0) -> Machine:
     beta = solution.beta if solution.beta.ndim == 1 else solution.beta.sum(axis=0)
     level = solution.levels.mean() if per_sign else solution.levels[0]
     normal = None if solution.normal is None else solution.normal / unit
-    return Machine(beta / unit, level / unit, solution.n_iter, solution.cut_short, normal)
+    return Machine(
+        beta / unit, level / unit, solution.n_iter, solution.cut_short, normal, solution.gap / unit
+    )
 
 
 def train(
@@ -100,7 +103,9 @@ def train(
     guess: np.ndarray | None = None,
 ) -> list[Machine]:
     """A machine for each of the rising ``costs``. ``guess`` holds coefficients to start the first from."""
-    if guess is not None:
+    if len(costs) > 1 and costs[-1] == np.inf:  # no finite solution scales to it
+        return train(space, problem, costs[:-1], settings) + train(space, problem, costs[-1:], settings)
+    if guess is not None and costs[0] < np.inf:
         if problem.bound.ndim == 2:
             guess = np.array([guess, guess])
         start = nearest_start(problem.scaled(costs[0]), guess)
@@ -144,12 +149,13 @@ def train_nu_svc(
             start=nearest_start(problem, guess * np.abs(problem.start).sum() / np.abs(guess).sum())
         )
     solution, has_margin = _solve_to_margin(space, problem, settings, settings.tol)
-    if not has_margin:
-        raise ValueError(
-            "At this nu the classes overlap so far that the best margin is zero, and the machine says nothing. "
-            "Raise nu above the share of rows that the kernel cannot separate."
-        )
-    return _machine(solution, per_sign=True, unit=_half_margin(solution))
+    if has_margin:
+        return _machine(solution, per_sign=True, unit=_half_margin(solution))
+    # The optimum is w = 0. All that such a machine can say is which class is heavier.
+    normal = None if solution.normal is None else 0 * solution.normal
+    return Machine(
+        0 * solution.beta, np.sign(problem.bound.sum()), solution.n_iter, solution.cut_short, normal, 0.0
+    )
 
 
 def train_hard_margin(space: Space, rows: np.ndarray, signs: np.ndarray, settings: Settings) -> Machine:

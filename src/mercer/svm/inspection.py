@@ -119,6 +119,8 @@ def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None
             normal = dense(normals[[number]])[0]
             fitted, squared_norm = data.X[problem.rows] @ normal, float(normal @ normal)
         if isinstance(model, NuSVC):
+            if not coef.any() and only is None:  # a margin of zero leaves nothing to rescale
+                continue
             # Rescaled to a margin of 1, it is the C-SVC whose cost is 1 / ρ.
             assert problem.start is not None
             bound = problem.bound * np.abs(coef).sum() / np.abs(problem.start).sum()

@@ -49,7 +49,10 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     ) -> list[Machine]:
         # Decision values shrink with Σα = νn, and the tolerance must shrink with them.
         settings = settings._replace(tol=settings.tol * min(1.0, self.nu * problem.bound.sum()))
-        return formulations.train(space, problem, costs, settings, guess)
+        (machine,) = formulations.train(space, problem, costs, settings, guess)
+        # Rows on the boundary are inside. Left to rounding, about half of them would be called outliers.
+        slack = 0.0 if machine.cut_short else machine.gap + 1e-13 * max(abs(machine.intercept), 1e-200)
+        return [machine._replace(intercept=machine.intercept + slack)]
 
     def _outputs(self, decisions: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
         return _labels(decisions), decisions[0]

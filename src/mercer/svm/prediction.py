@@ -77,7 +77,7 @@ class Evaluator:
 
 
 @jit
-def _tally(decisions: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+def _tally(decisions: np.ndarray, n_classes: int, first_wins_zero: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each class's votes, and the sum of the decision values in its favour."""
     votes, support = np.zeros((n_classes, decisions.shape[1])), np.zeros((n_classes, decisions.shape[1]))
     pair = 0
@@ -85,8 +85,9 @@ def _tally(decisions: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarra
         for second in range(first + 1, n_classes):
             for row in range(decisions.shape[1]):
                 value = decisions[pair, row]
-                votes[first, row] += value > 0
-                votes[second, row] += value <= 0
+                won = (value > 0) | (first_wins_zero & (value == 0))
+                votes[first, row] += won
+                votes[second, row] += not won
                 support[first, row] += value
                 support[second, row] -= value
             pair += 1
@@ -97,10 +98,10 @@ def vote(decisions: np.ndarray, n_classes: int) -> np.ndarray:
     """The class with the most votes; the first of them in a tie."""
     if n_classes == 2:
         return (decisions[0] <= 0).astype(np.intp)
-    return _tally(np.ascontiguousarray(decisions), n_classes)[0].argmax(axis=0)
+    return _tally(np.ascontiguousarray(decisions), n_classes, False)[0].argmax(axis=0)
 
 
 def one_vs_rest(decisions: np.ndarray, n_classes: int) -> np.ndarray:
     """scikit-learn's score for each class: its votes, plus less than a third of a vote for its confidence."""
-    votes, support = _tally(np.ascontiguousarray(decisions), n_classes)
+    votes, support = _tally(np.ascontiguousarray(decisions), n_classes, True)
     return (votes + support / (3 * (np.abs(support) + 1))).T

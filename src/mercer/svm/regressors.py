@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval
 from mercer.arguments import keep_arguments
 from mercer.dual import Problem, Settings
 from mercer.svm import formulations
-from mercer.svm.base import FINITE_COST, NU, BaseSVM
+from mercer.svm.base import COST, NU, BaseSVM
 from mercer.svm.formulations import Machine
 from mercer.svm.spaces import Space
 
@@ -50,7 +50,7 @@ class SVR(BaseSVR):
     """
 
     _parameter_constraints = BaseSVM._parameter_constraints | {
-        "C": FINITE_COST,
+        "C": COST,
         "epsilon": [Interval(Real, 0, None, closed="left")],
     }
     epsilon: float
@@ -72,7 +72,10 @@ class NuSVR(BaseSVR):
     A drop-in for ``sklearn.svm.NuSVR``. The other parameters and the attributes are those of ``SVC``.
     """
 
-    _parameter_constraints = BaseSVM._parameter_constraints | {"C": FINITE_COST, "nu": NU}
+    _parameter_constraints = BaseSVM._parameter_constraints | {
+        "C": [Interval(Real, 0, None, closed="neither")],
+        "nu": NU,
+    }
     nu: float
 
     def __init__(

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+from mercer.dual import MatrixGram, Settings, solve, solve_path
+from mercer.dual.coordinate import descend_coordinates
+from mercer.dual.narrow import solve_narrow
+from mercer.dual.problem import nearest_start
+from mercer.kernels import RBF
+from mercer.qp import solve_qp
+from mercer.svm import formulations
+
+FORMS = ["c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr"]
+
+
+def make(form, seed, n, d, cost=1.0):
+    rng = np.random.default_rng(seed)
+    X, weights, rows = rng.normal(size=(n, d)), rng.integers(1, 3, n).astype(float), np.arange(n)
+    y = X[:, 0] + np.sin(2 * X[:, -1]) + 0.3 * rng.normal(size=n)
+    signs = np.where(y > np.median(y), 1.0, -1.0)
+    arguments = {
+        "c_svc": (signs, weights), "nu_svc": (signs, weights, 0.5), "one_class": (weights, 0.3),
+        "epsilon_svr": (y, weights, 0.1), "nu_svr": (y, weights, 0.4),
+    }  # fmt: skip
+    return X, getattr(formulations, form)(rows, *arguments[form]).scaled(cost)
+
+
+def groups(problem):
+    bound = problem.bound.ravel()
+    return np.array([bound > 0, bound < 0] if problem.per_sign else [bound != 0])
+
+
+def sums(problem):
+    return groups(problem) @ (0 * problem.bound if problem.start is None else problem.start).ravel()
+
+
+def objective(K, problem, beta):
+    merged = np.atleast_2d(beta).sum(axis=0)
+    return merged @ K @ merged / 2 - (problem.target * beta).sum()
+
+
+def violation(K, problem, beta):
+    """LIBSVM's measure, from the definition. The point must be feasible too."""
+    residual = (problem.target - K @ np.atleast_2d(beta).sum(axis=0)).ravel()
+    beta, low, high = beta.ravel(), np.minimum(problem.bound, 0).ravel(), np.maximum(problem.bound, 0).ravel()
+    assert np.all((low <= beta) & (beta <= high))
+    np.testing.assert_allclose(groups(problem) @ beta, sums(problem), atol=1e-9 * np.abs(beta).sum())
+    return max(
+        residual[group & (beta < high)].max(initial=-np.inf)
+        - residual[group & (beta > low)].min(initial=np.inf)
+        for group in groups(problem)
+    )
+
+
+def qp_optimum(K, problem):
+    bound = problem.bound.ravel()
+    H = np.tile(K, (problem.bound.ndim,) * 2)
+    limits = {"lower": np.minimum(bound, 0), "upper": np.maximum(bound, 0)}
+    return solve_qp(
+        H, -problem.target.ravel(), A_eq=groups(problem) * 1.0, b_eq=sums(problem), **limits
+    ).value
+
+
+@pytest.mark.parametrize("form", FORMS)
+@given(
+    seed=st.integers(0, 999), n=st.integers(12, 40), d=st.integers(1, 5), cost=st.sampled_from([0.01, 1, 100])
+)
+def test_every_solver_reaches_the_optimum_of_a_general_qp_solver(form, seed, n, d, cost):
+    X, problem = make(form, seed, n, d, cost)
+    tight, K = Settings(tol=1e-7), np.exp(-0.5 * cdist(X, X, "sqeuclidean"))
+    for gram, solution in [
+        (K, solve(RBF(0.5).gram(X), problem, tight)),
+        (X @ X.T, solve(MatrixGram(X @ X.T), problem, tight)),
+        (X @ X.T, solve_narrow(X, problem, tight)),
+    ]:
+        assert objective(gram, problem, solution.beta) == pytest.approx(
+            qp_optimum(gram, problem), rel=1e-5, abs=1e-5 * cost
+        )
+        assert violation(gram, problem, solution.beta) < 2e-7
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("n", "d", "gamma"), [(380, 4, 0.3), (1500, 4, 0.3), (1500, 3, 1e-3), (1200, 150, 0.005)]
+)
+@pytest.mark.parametrize("tol", [1e-3, 1e-7])
+def test_the_violation_in_float64_is_within_twice_tol_along_a_path(form, n, d, gamma, tol):
+    X, problem = make(form, 0, n, d)
+    K, costs = np.exp(-gamma * cdist(X, X, "sqeuclidean")), [0.1, 3, 300]
+    for cost, solution in zip(
+        costs, solve_path(RBF(gamma).gram(X), problem, costs, Settings(tol)), strict=True
+    ):
+        assert violation(K, problem.scaled(cost), solution.beta) <= 2 * tol
+
+
+def test_a_small_budget_changes_the_route_and_not_the_answer():
+    X, problem = make("c_svc", 0, 1500, 150, 10)
+    solution = solve(RBF(0.005).gram(X), problem, Settings(memory=1 << 20))
+    assert violation(np.exp(-0.005 * cdist(X, X, "sqeuclidean")), problem, solution.beta) <= 2e-3
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_coordinate_descent_solves_sparse_text(form):
+    _, problem = make(form, 0, 500, 2)
+    X = sp.random_array((500, 3000), density=0.01, format="csr", rng=0) / 3
+    solution = descend_coordinates(X, problem, Settings())
+    assert violation((X @ X.T).toarray(), problem, solution.beta) == pytest.approx(solution.gap, abs=1e-9)
+    assert solution.gap < 1e-3
+
+
+@pytest.mark.parametrize("form", FORMS)
+@given(seed=st.integers(0, 999))
+def test_any_guess_is_mended_to_a_feasible_start(form, seed):
+    X, problem = make(form, seed, 20, 2)
+    start = nearest_start(problem, np.random.default_rng(seed).normal(size=problem.bound.shape))
+    assert np.isfinite(violation(X @ X.T, problem, start))

@@ -1,0 +1,71 @@
+"""Threads, the memory budget and the running of plans."""
+
+import threading
+import weakref
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from mercer.memory import _cgroup_limits, memory_budget, usable_memory
+from mercer.paths import Step, run_plan
+from mercer.threads import _pool, limit_threads, parallel_map, single_threaded_blas, usable_cores
+
+
+def test_nested_maps_keep_their_order_and_give_back_their_cores():
+    assert (
+        parallel_map(lambda a: parallel_map(lambda b: a * b, range(9)), range(9))
+        == np.outer(range(9), range(9)).tolist()
+    )
+    with pytest.raises(ZeroDivisionError):
+        parallel_map(lambda a: parallel_map(lambda b: a / b, range(9)), range(9))
+    assert _pool().idle == usable_cores() - 1
+
+
+def test_one_thread_means_the_callers():
+    with limit_threads(1):
+        seen = parallel_map(lambda _: parallel_map(lambda _: threading.get_ident(), range(4)), range(4))
+    assert set(np.ravel(seen)) == {threading.get_ident()}
+
+
+def test_the_last_user_restores_blas():
+    def counts():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    before = counts()
+    with single_threaded_blas():
+        with single_threaded_blas():
+            pass
+        assert counts() == {1}
+    assert counts() == before
+
+
+def test_container_limits_count_at_every_level(tmp_path):
+    files = {
+        "cgroup": "0::/a/b\n4:memory:/c",
+        "a/b/memory.max": "max",
+        "a/memory.max": "700\n",
+        "memory/c/memory.limit_in_bytes": "900",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert sorted(_cgroup_limits(tmp_path / "cgroup", tmp_path)) == [700, 900]
+    assert memory_budget(1) == 2**20 < memory_budget() < memory_budget(1e12) < usable_memory()
+
+
+def test_a_plan_computes_each_matrix_once_and_holds_one_for_each_thread():
+    made, delivered = [], []
+
+    def matrix(_):
+        made.append(weakref.ref(result := np.zeros(1)))
+        return result
+
+    def alive(_):
+        return sum(reference() is not None for reference in made)
+
+    plan = Step(str, [Step(matrix, [Step(alive, cells=[(a, b)]) for b in range(3)]) for a in range(8)])
+    run_plan(plan, None, lambda leaf, count: delivered.append((leaf.cells[0], count)))
+    assert sorted(cell for cell, _ in delivered) == [(a, b) for a in range(8) for b in range(3)]
+    assert len(made) == 8
+    assert max(count for _, count in delivered) <= usable_cores()
