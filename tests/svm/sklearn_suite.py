@@ -17,7 +17,7 @@ EXCEPTIONS = {
     "test_negative_weights_svc_leave_just_one_label[mask-label-2-NuSVC": "wording: we name the single class, not nu",
     "test_bad_input": "corrected: a model fitted on dense rows predicts sparse ones",
     "test_svr_errors": "corrected: a kernel of the wrong shape is refused at the fit, not at prediction",
-    "test_custom_kernel_not_array_input": "corrected: we predict against the support vectors alone, and this "
+    "test_custom_kernel_not_array_input[SVC]": "corrected: we predict against the support vectors alone, and this "
     "test's kernel is wrong unless both of its arguments are the same list",
 }
 

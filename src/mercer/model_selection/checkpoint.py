@@ -28,6 +28,12 @@ class _Fingerprint(NumpyHasher):
     def save(self, thing: Any) -> None:
         if isinstance(thing, types.ModuleType):
             thing = thing.__name__
+        elif type(thing).__name__ in ("DataFrame", "Series") and hasattr(thing, "iloc"):
+            # Their pickles hold caches, which change with use.
+            import pandas
+
+            frame = pandas.DataFrame(thing)
+            thing = repr(frame.dtypes.to_dict()), pandas.util.hash_pandas_object(frame).to_numpy()
         elif isinstance(thing, types.CodeType):
             thing = thing.co_code, thing.co_consts, thing.co_names
         elif (
