@@ -15,8 +15,10 @@ import time
 import warnings
 
 import numpy as np
+import psutil
 import scipy.sparse as sp
 import svm_cases
+from sklearn.base import BaseEstimator
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
@@ -30,7 +32,7 @@ SUITES = {
     "generated": svm_cases.GENERATED,
     "search": svm_cases.SEARCHES,
 }
-PEERS = {"intelex": "sklearnex.svm", "aocl": "aoclda.svm", "sklearn": "sklearn.svm"}
+PEERS = {"aocl": "aoclda.svm", "intelex": "sklearnex.svm", "sklearn": "sklearn.svm"}
 PEER_CACHE_MB = 4000
 PREDICTED_ROWS = 10_000
 
@@ -39,14 +41,31 @@ def cauchy(A, B, gamma):
     return 1 / (1 + gamma * euclidean_distances(A, B, squared=True))
 
 
+class Aocl(BaseEstimator):
+    """Lets GridSearchCV drive AOCL-DA, whose own classes have no set_params."""
+
+    def __init__(self, model="SVC", C=1.0, gamma=1.0):
+        self.model, self.C, self.gamma = model, C, gamma
+
+    def fit(self, X, y):
+        kind = getattr(importlib.import_module(PEERS["aocl"]), self.model)
+        self.fitted_ = kind(C=self.C, gamma=self.gamma, cache_size=PEER_CACHE_MB)
+        self.fitted_.fit(np.asfortranarray(X), y)
+        return self
+
+    def score(self, X, y):
+        return self.fitted_.score(np.asfortranarray(X), y)
+
+
 def estimator(contender, case, X):
     if contender == "mercer":
         return getattr(importlib.import_module("mercer.svm"), case.model)(**case.params)
+    if contender == "aocl" and case.grid:
+        return Aocl(case.model)
     params = case.params | {"cache_size": PEER_CACHE_MB}
     if contender == "aocl" and params.get("gamma", "scale") == "scale":
         params["gamma"] = float(1 / (X.shape[1] * X.var()))
-    module = "aoclda.sklearn.svm" if contender == "aocl" and case.grid else PEERS[contender]
-    return getattr(importlib.import_module(module), case.model)(**params)
+    return getattr(importlib.import_module(PEERS[contender]), case.model)(**params)
 
 
 def search(contender, case, X, n_jobs):
@@ -134,8 +153,6 @@ def race(contender, n_jobs, case, dtype, patience):
     except EOFError:
         return {"error": "crashed"}
     finally:
-        import psutil
-
         for each in [*psutil.Process(process.pid).children(recursive=True), process]:
             each.kill()
         process.join()
@@ -166,12 +183,9 @@ def compare(name, case, dtype, rate):
     print(f"{name}\n  mercer: {describe(ours)}{floor}", flush=True)
     finished = []
     sparse = sp.issparse(load(case, dtype)[0])
-    entries = (
-        [("sklearn", -1), ("intelex", -1), ("intelex", 1), ("aocl", 1)]
-        if case.grid
-        else [(peer, None) for peer in PEERS]
-    )
-    for peer, n_jobs in entries:
+    # A search may spread over the cores either by its fits or within them.
+    entries = [("aocl", -1), ("aocl", 1), ("intelex", -1), ("intelex", 1), ("sklearn", -1)]
+    for peer, n_jobs in entries if case.grid else [(peer, None) for peer in PEERS]:
         if peer == "aocl" and sparse:
             continue
         patience = min((1.2 * result["seconds"] + 0.5 for result in finished), default=None)

@@ -11,14 +11,14 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.lapack import dposv
 
-from mercer.dual.optimality import LEVEL, survey
+from mercer.dual.optimality import BOTTOM, LEVEL, TOP, survey
 from mercer.dual.problem import Problem, Settings, Solution
 from mercer.dual.solver import PrecisionError
 from mercer.jit import jit
 from mercer.threads import check_cancelled
 
 _STIFFENING = 4.0
-_MAX_OUTER, _MAX_NEWTON = 80, 200
+_MAX_OUTER, _MAX_NEWTON = 60, 100
 _SMALLEST_SUBSET = 1000  # variables
 
 
@@ -121,62 +121,94 @@ def _design(X: Any, problem: Problem) -> Any:
 
 def solve_narrow(X: Any, problem: Problem, settings: Settings) -> Solution:
     """Solve a problem on K = XXᵀ. ``X`` has one row for each of the problem's rows, and is best centred."""
-    A, target, bound = _design(X, problem), problem.target.ravel(), problem.bound.ravel()
-    low, high = np.minimum(bound, 0), np.maximum(bound, 0)
-    beta = np.zeros(len(bound)) if problem.start is None else problem.start.ravel().copy()
-    ridge = (np.arange(A.shape[1]) < X.shape[1]).astype(float)
-    moment = beta @ A
-    force = (ridge - 1) * moment  # what holds each group's sum at its starting value
-    squares = (A * A).sum(axis=0) if sp.issparse(A) else np.einsum("ij,ij->j", A, A)
-    floor = 1e-13 * squares
-    theta, residual = np.zeros(A.shape[1]), target.copy()
-    spread = np.ptp(target) or np.ptp(A @ (ridge * moment)) or 1.0
-    # At first the band of free variables spans the residuals, or for a very large C the data's own scale.
-    sigma = min(np.abs(bound).mean(), 1e3 * spread / max(squares[:-1].mean() / len(bound), 1e-300)) / spread
-    active, marks, n_iter, violation = np.arange(len(bound)), np.zeros((2, 3)), 0, spread
-    whole = part = _Subproblem(A, low, high, force, ridge)
-    for _ in range(_MAX_OUTER):
-        centre = beta[active]
-        pull = centre + sigma * residual[active]
-        final = violation < 2 * settings.tol
-        n_iter += part.minimise(theta, pull, sigma, floor, 1e-3 * settings.tol if final else 0.05 * violation)
-        beta[active] = np.clip(pull, part.low, part.high)
-        residual = target - A @ theta
-        gap = survey(residual, beta, bound, problem.per_sign, marks)[0]
-        violation = max(marks[:, 0].max(), -marks[:, 1].min(), 0)
-        cut_short = 0 <= settings.max_iter <= n_iter
-        if (final and gap < settings.tol and _balanced(beta, A, force, ridge)) or cut_short:
-            levels = marks[:, LEVEL]
-            levels[: 1 + problem.per_sign] += theta[X.shape[1] :]
-            return Solution(
-                beta.reshape(problem.bound.shape), levels, gap, n_iter, cut_short, theta[: X.shape[1]]
+    descent = _Proximal(_design(X, problem), problem, X.shape[1])
+    gap = descent.run(settings.tol, settings.max_iter)
+    cut_short = 0 <= settings.max_iter <= descent.n_iter and gap >= settings.tol
+    if gap >= settings.tol and not cut_short:
+        raise PrecisionError(
+            f"Float64 cannot resolve this problem: the KKT violation stays at {descent.violation:.1e}. "
+            "Standardise the columns, or lower C."
+        )
+    normal, levels = np.split(descent.theta, [X.shape[1]])
+    levels = descent.marks[:, LEVEL] + levels
+    return Solution(descent.beta.reshape(problem.bound.shape), levels, gap, descent.n_iter, cut_short, normal)
+
+
+class _Proximal:
+    """The outer steps, each stiffer than the last and on fewer variables."""
+
+    def __init__(self, A: Any, problem: Problem, n_features: int) -> None:
+        self.A, self.per_sign = A, problem.per_sign
+        self.target, self.bound = problem.target.ravel(), problem.bound.ravel()
+        self.low, self.high = np.minimum(self.bound, 0), np.maximum(self.bound, 0)
+        self.ridge = (np.arange(A.shape[1]) < n_features).astype(float)
+        self.beta = np.zeros(len(self.bound)) if problem.start is None else problem.start.ravel().copy()
+        self.sums = self._group_sums(self.beta)
+        self.force = np.concatenate(
+            [np.zeros(n_features), -self.sums]
+        )  # what holds the sums where they start
+        self.theta, self.residual = np.zeros(A.shape[1]), self.target.copy()
+        self.marks, self.n_iter = np.zeros((2, 3)), 0
+        squares = (A * A).sum(axis=0) if sp.issparse(A) else np.einsum("ij,ij->j", A, A)
+        self.floor = 1e-13 * squares
+        self.spread = self.violation = (
+            np.ptp(self.target) or np.ptp(A @ (self.ridge * (self.beta @ A))) or 1.0
+        )
+        # At first the band of free variables spans the residuals, or for a very large C the data's own scale.
+        natural = 1e3 * self.spread * len(self.bound) / max(squares[:n_features].mean(), 1e-300)
+        self.sigma = min(np.abs(self.bound).mean(), natural) / self.spread
+
+    def _group_sums(self, values: np.ndarray) -> np.ndarray:
+        negative = values[self.bound < 0].sum() if self.per_sign else 0.0
+        return np.array([values.sum() - negative, negative][: 1 + self.per_sign])
+
+    def _subproblem(self, reach: float) -> tuple[_Subproblem, np.ndarray | slice]:
+        """A variable that its residual presses on a bound by more than ``reach`` sits the step out."""
+        beta = self.beta
+        near = ((beta < self.high) & (self.residual > -reach)) | ((beta > self.low) & (self.residual < reach))
+        if len(beta) > _SMALLEST_SUBSET and np.count_nonzero(near) < 0.5 * len(beta):
+            least, most = (self._group_sums(np.where(near, limit, beta)) for limit in (self.low, self.high))
+            if np.all((least < self.sums) & (self.sums < most)):
+                active, force = np.flatnonzero(near), self.force + np.where(near, 0, beta) @ self.A
+                return _Subproblem(
+                    self.A[active], self.low[active], self.high[active], force, self.ridge
+                ), active
+        return _Subproblem(self.A, self.low, self.high, self.force, self.ridge), slice(None)
+
+    def _step(self, slack: float) -> None:
+        reach = 2 * self.violation
+        while True:
+            part, active = self._subproblem(reach)
+            theta, pull = self.theta.copy(), self.beta[active] + self.sigma * self.residual[active]
+            self.n_iter += part.minimise(theta, pull, self.sigma, self.floor, slack)
+            residual = self.target - self.A @ theta
+            # Without the others' pull θ can run away. Then more of them must take part.
+            if part.A is self.A or np.abs(residual - self.residual).max() < 10 * max(
+                reach, 0.1 * self.spread
+            ):
+                break
+            reach = 4 * max(reach, 0.01 * self.spread)
+        self.theta, self.residual, self.beta[active] = theta, residual, np.clip(pull, part.low, part.high)
+
+    def run(self, tol: float, max_iter: int) -> float:
+        """Return the KKT gap, or infinity if the point reached is not feasible."""
+        for _ in range(_MAX_OUTER):
+            # Only the last steps need be exact, and those in β as well as in the residuals.
+            final = self.violation < 4 * tol
+            slack = (
+                min(1e-3 * tol, 1e-7 * np.abs(self.beta).max() / self.sigma)
+                if final
+                else 0.1 * self.violation
             )
-        if sigma * spread < 1e8 * np.abs(beta).max():
-            sigma *= _STIFFENING
-        # A variable that its residual presses firmly on a bound sits the next step out.
-        reach = 2 * violation
-        near = ((beta < high) & (residual > -reach)) | ((beta > low) & (residual < reach))
-        active, part = np.arange(len(bound)), whole
-        if (
-            len(bound) > _SMALLEST_SUBSET
-            and 0 < near.mean() < 0.5
-            and _can_balance(beta, near, bound, problem)
-        ):
-            active = np.flatnonzero(near)
-            part = _Subproblem(
-                A[active], low[active], high[active], force + np.where(near, 0, beta) @ A, ridge
-            )
-    raise PrecisionError(
-        f"Float64 cannot resolve this problem: the KKT violation stays at {gap:.1e}. Lower C, or raise tol."
-    )
-
-
-def _balanced(beta: np.ndarray, A: Any, force: np.ndarray, ridge: np.ndarray) -> bool:
-    levels = ridge == 0
-    return bool(np.all(np.abs(beta @ A[:, levels] + force[levels]) <= 1e-6 * np.abs(beta).max()))
-
-
-def _can_balance(beta: np.ndarray, near: np.ndarray, bound: np.ndarray, problem: Problem) -> bool:
-    """Whether each level still has a free variable to hold it."""
-    free = near & (beta != 0) & (beta != bound)
-    return bool(free[bound > 0].any() and free[bound < 0].any()) if problem.per_sign else bool(free.any())
+            self._step(max(slack, 1e-14 * self.spread))
+            gap = survey(self.residual, self.beta, self.bound, self.per_sign, self.marks)[0]
+            self.violation = max(self.marks[:, TOP].max(), -self.marks[:, BOTTOM].min(), 0)
+            size = np.abs(self.beta).max()
+            # Without targets the residuals set the scale, and it falls as w sheds its large columns.
+            self.spread = np.ptp(self.target) or max(np.ptp(self.residual), tol)
+            feasible = final and np.abs(self._group_sums(self.beta) - self.sums).max() <= 1e-6 * size
+            if 0 <= max_iter <= self.n_iter or (gap < tol and feasible):
+                return gap if feasible else np.inf
+            if gap >= tol and self.sigma * self.spread < 1e8 * size:
+                self.sigma *= _STIFFENING
+        return np.inf

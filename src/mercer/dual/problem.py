@@ -42,6 +42,7 @@ class Settings(NamedTuple):
     tol: float = 1e-3
     max_iter: int = -1
     memory: int = 1 << 28  # bytes for tiles and cached rows
+    settle: bool = True  # where float64 cannot reach tol but comes close: warn, rather than raise
 
 
 def fill_in_order(room: np.ndarray, amount: float) -> np.ndarray:

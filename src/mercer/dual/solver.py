@@ -106,7 +106,7 @@ def _check_reached(descent: Descent, tol: float) -> None:
     reached = max(descent.gap(), descent.noise() / 4)
     if reached < tol:
         return
-    if not reached < 1e-3 * (
+    if not descent.settings.settle or not reached < 1e-3 * (
         np.abs(descent.target).max() or descent.gram.magnitude * np.abs(descent.beta).max()
     ):
         raise PrecisionError(

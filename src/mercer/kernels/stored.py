@@ -11,6 +11,7 @@ from mercer.kernels.gram import FormulaGram, Gram, Mixture, empty_block
 from mercer.kernels.matrix import READ_COST, Matrix
 from mercer.threads import check_cancelled
 
+_SMALL = 1000  # rows
 _WORTH_STORING = 110.0  # the cost of a float32 value above which reading beats recomputing
 
 
@@ -45,7 +46,7 @@ class _Wrapper(Gram):
     """A faster way to the values of another Gram matrix."""
 
     def __init__(self, inner: Gram) -> None:
-        self.inner, self.offset, self.suits_float32 = inner, inner.offset, inner.suits_float32
+        self.inner, self.offset = inner, inner.offset
 
     @property
     def magnitude(self) -> float:
@@ -94,7 +95,9 @@ class StoredGram(_Wrapper):
         super().__init__(inner)
         self._order, self._place = order, np.argsort(order)
         self._shelf = shelf if isinstance(inner, FormulaGram) else Shelf()
-        self._dtype = np.float32 if inner.suits_float32 else np.float64
+        # A small matrix is cheap in float64, which then serves any cost or tolerance.
+        self.suits_float32 = len(order) > _SMALL and inner.suits_float32
+        self._dtype = np.float32 if self.suits_float32 else np.float64
 
     @property
     def _matrix(self) -> Matrix:

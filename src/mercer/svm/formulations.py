@@ -124,20 +124,25 @@ def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: fl
     """
     assert problem.start is not None
     size = space.magnitude(problem.rows) * np.abs(problem.start).sum() / 2
-    goal, n_iter = min(1.0, 0.01 * size) * tol if tol < 0.1 else 0.01 * size, 0
+    goal = min(1.0, 0.01 * size) * tol if tol < 0.1 else 0.01 * size
+    solution = space.solve(problem, [1.0], settings._replace(tol=goal))[0]
     while True:
-        allowed = settings.max_iter - n_iter if settings.max_iter >= 0 else -1
-        solution = space.solve(problem, [1.0], settings._replace(tol=goal, max_iter=allowed))[0]
-        n_iter += solution.n_iter
-        solution, margin = solution._replace(n_iter=n_iter), _half_margin(solution)
-        if margin > _TOUCHING * size and (solution.cut_short or solution.gap <= tol * margin):
+        margin = _half_margin(solution)
+        if solution.cut_short:
+            return solution, margin > 0
+        if margin > _TOUCHING * size and solution.gap <= tol * margin:
             return solution, True
-        if goal <= 0.1 * _TOUCHING * size or solution.cut_short:
-            return solution, margin > max(_TOUCHING * size, 100 * solution.gap) or (
-                solution.cut_short and margin > 0
-            )
+        if goal <= 0.1 * _TOUCHING * size:
+            break
         goal = max(0.8 * tol * margin if margin > goal else 0.01 * goal, 0.1 * _TOUCHING * size)
-        problem = problem._replace(start=solution.beta)
+        allowed = settings.max_iter - solution.n_iter if settings.max_iter >= 0 else -1
+        finer = settings._replace(tol=goal, max_iter=allowed, settle=False)
+        try:
+            refined = space.solve(problem._replace(start=solution.beta), [1.0], finer)[0]
+        except PrecisionError:
+            break
+        solution = refined._replace(n_iter=solution.n_iter + refined.n_iter)
+    return solution, margin > max(_TOUCHING * size, solution.gap / min(tol, 0.5) / 2)
 
 
 def train_nu_svc(

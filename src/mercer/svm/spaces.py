@@ -59,15 +59,18 @@ class LinearSpace:
         return solve_linear_path(self.X, problem, scales, settings)
 
     def magnitude(self, rows: np.ndarray) -> float:
-        sample = self.X[rows[:: -(-len(rows) // 64)]].astype(np.float64)
-        steps = sample[1:] - sample[:-1]
-        return float((steps * steps).sum()) / max(steps.shape[0], 1) or 1.0
+        """The smallest squared range of a column, since a margin may lie along that one alone."""
+        ranges = self._ranges(rows)
+        return float(ranges[ranges > 0].min()) ** 2 if ranges.any() else 1.0
+
+    def _ranges(self, rows: np.ndarray) -> np.ndarray:
+        part = self.X[rows].astype(np.float64, copy=False)
+        ranges = part.max(axis=0) - part.min(axis=0)
+        return (ranges.toarray() if sp.issparse(ranges) else ranges).ravel()
 
     def standardised(self, rows: np.ndarray) -> "LinearSpace":
         """The same points with columns of equal range, in which the same sets are separable."""
-        part = self.X[rows]
-        ranges = part.max(axis=0) - part.min(axis=0)
-        ranges = (ranges.toarray() if sp.issparse(ranges) else ranges).ravel().astype(np.float64)
+        ranges = self._ranges(rows)
         return LinearSpace(self.X @ sp.diags_array(1 / np.where(ranges > 0, ranges, np.inf), format="csr"))
 
     def decide(self, expansion: Expansion, rows: np.ndarray, tol: float) -> np.ndarray:
