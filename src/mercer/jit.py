@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 
 def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -20,8 +21,17 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     # Numba tries the package's folder, then the user's. With neither writable we compile in each process.
     with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return compiled
+
+
+class _QuickCache(caching.FunctionCache):
+    """Loads machine code without first importing Numba's whole compiler, which takes a third of a second."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -31,7 +31,7 @@ def solve_in_one_tile(
         tol, settings.max_iter, results, report,
     )  # fmt: skip
     betas = results[0]
-    noise = gram.rounding(dtype) * np.sqrt(np.square(betas[:n_solved]).sum(axis=1))
+    noise = np.sqrt(np.square(betas[:n_solved] * gram.row_rounding(rows, dtype)).sum(axis=1))
     trusted = noise < tol / 2
     if single and not trusted.all():
         doubted = np.flatnonzero(~trusted)

@@ -73,7 +73,7 @@ def _descend_in_float32(descent: Descent, tol: float) -> bool:
     exact_at = np.zeros(len(descent.rows))  # the travel when each residual was last exact
     rate = None  # error for each unit of root travel
     while True:
-        descent.run(tol, noise_share=1e-3)
+        descent.run(tol, noise_share=2e-4)
         if descent.n_iter == descent.settings.max_iter:
             return True
         if not descent.gap() < tol:
@@ -96,7 +96,7 @@ def _descend_in_float32(descent: Descent, tol: float) -> bool:
 def _measure_error(descent: Descent, clearance: np.ndarray) -> float:
     """A bound on the residuals' error, from exact values at a sample of the rows near the margin."""
     near = np.flatnonzero(clearance < descent.noise())
-    probes = descent.gram.least_accurate(descent.rows[near], _PROBES // 2)
+    probes = np.argsort(descent.gram.row_rounding(descent.rows[near], np.float32))[-_PROBES // 2 :]
     probes = near[np.union1d(probes, np.arange(0, len(near), -(-2 * len(near) // _PROBES) or 1))]
     exact = descent.target[0, probes] - descent.fitted(probes, np.float64)
     return 4 * float(np.abs(exact - descent.residual[0, probes]).max(initial=0))

@@ -114,7 +114,9 @@ def solve_tile(
                 )
                 before[k] = beta[k]
             steps, stuck = steps + taken, taken == 0
-            credit, elapsed = credit + taken * step_nanoseconds, elapsed + taken * step_nanoseconds
+            # A small free set is settled in a step or two. A large one meets many bounds on the way.
+            credit += taken * step_nanoseconds * min(max((130 / (n_free + 1)) ** 2, 0.25), 6.0)
+            elapsed += taken * step_nanoseconds
         report[stage, GAP], report[stage, STEPS] = gap, steps
         report[stage, LEVELS], report[stage, LEVELS + 1] = marks[0, LEVEL], marks[1, LEVEL]
         if not gap < tol:

@@ -19,6 +19,8 @@ _WORTH_SHARING = 2e7
 _LONGEST_TASK = 2e9
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024
 _ONE_OUTPUT = np.zeros((1, 1), np.int64)
+# Float32 also gathers error in its short sums: on real data, up to four times the machine epsilon in all.
+_EPSILON = {np.float32: 4 * 2.0**-23, np.float64: 2.0**-52}
 _NO_SUMS = np.zeros((1, 1))
 
 
@@ -82,15 +84,15 @@ class Gram(abc.ABC):
 
     def rounding(self, dtype: Any) -> float:
         """A generous estimate of the error in one value."""
-        return self.magnitude * float(np.finfo(dtype).eps)
+        return self.magnitude * _EPSILON[dtype]
 
     def in_precision(self, dtype: Any) -> "Gram":
         """The Gram matrix that does the work in this precision."""
         return self
 
-    def least_accurate(self, rows: np.ndarray, count: int) -> np.ndarray:
-        """The positions of up to ``count`` of these rows whose float32 values deserve the least trust."""
-        return np.arange(min(count, len(rows)))
+    def row_rounding(self, rows: np.ndarray, dtype: Any) -> np.ndarray:
+        """The same for each of these rows' values. An outlier should not cast doubt on the rest."""
+        return np.full(len(rows), self.rounding(dtype))
 
     @abc.abstractmethod
     def against(self, Z: Any) -> "Gram":
@@ -196,22 +198,28 @@ class FormulaGram(Gram):
         return (
             1e-8 < self.magnitude < 1e8
             and 1e-20 < norm < 1e20
-            and self.rounding(np.float32) < 1e-3 * self.magnitude
+            and self.rounding(np.float32) < 4e-3 * self.magnitude
         )
 
-    def rounding(self, dtype: Any) -> float:
+    def _rounding_at(self, norms: Any, dtype: Any) -> Any:
         formula = self.formula_in(dtype)
-        reach = formula.gain * self._largest_norm(dtype)
+        reach = formula.gain * norms
         if formula.measure == DOT:
             size = self.magnitude * formula.degree if formula.shape == POWER else reach + self.magnitude
         elif formula.by_norms:
             size = self.magnitude + reach
         else:  # only the rounding of the centred rows themselves counts
             size = self.magnitude + (0 if dtype is np.float64 else np.sqrt(reach))
-        return size * float(np.finfo(dtype).eps)
+        return size * _EPSILON[dtype]
 
-    def least_accurate(self, rows: np.ndarray, count: int) -> np.ndarray:
-        return np.argsort(self.points.operand(np.float32).norms[rows])[-count:]
+    def rounding(self, dtype: Any) -> float:
+        return float(self._rounding_at(self._largest_norm(dtype), dtype))
+
+    def row_rounding(self, rows: np.ndarray, dtype: Any) -> np.ndarray:
+        if self.formula.measure == DOT or dtype is np.float64:
+            return super().row_rounding(rows, dtype)
+        # A distance kernel is large only between neighbours, whose norms are alike.
+        return self._rounding_at(self.points.operand(dtype).norms[rows], dtype)
 
     def formula_in(self, dtype: Any) -> Formula:
         """The formula with its fastest safe way to a distance in that precision."""

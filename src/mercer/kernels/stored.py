@@ -55,8 +55,8 @@ class _Wrapper(Gram):
     def rounding(self, dtype: Any) -> float:
         return self.inner.rounding(dtype)
 
-    def least_accurate(self, rows: np.ndarray, count: int) -> np.ndarray:
-        return self.inner.least_accurate(rows, count)
+    def row_rounding(self, rows: np.ndarray, dtype: Any) -> np.ndarray:
+        return self.inner.row_rounding(rows, dtype)
 
     def against(self, Z: Any) -> Gram:
         return self.inner.against(Z)

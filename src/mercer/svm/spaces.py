@@ -98,10 +98,11 @@ def precision_for(gram: Gram, mixture: Mixture, tol: float) -> type:
     """Float32 for a large model whose decision values it moves by far less than the solver's ``tol`` does."""
     if len(mixture.rows) * gram.cost < 2e4 or not gram.suits_float32:
         return np.float64
-    lengths = np.zeros(mixture.n_sums)
+    variances = np.zeros(mixture.n_sums)
+    errors = np.square(mixture.weights * gram.row_rounding(mixture.rows, np.float32))
     for part, targets in mixture.pieces(1 << 30):
-        lengths[targets] += np.square(mixture.weights[:, part]).sum(axis=1)
-    return np.float32 if gram.rounding(np.float32) * lengths.max() ** 0.5 < tol / 2 else np.float64
+        variances[targets] += errors[:, part].sum(axis=1)
+    return np.float32 if variances.max() ** 0.5 < tol / 2 else np.float64
 
 
 class Spaces:
