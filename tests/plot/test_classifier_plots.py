@@ -134,6 +134,7 @@ def test_the_locus_meets_each_roc_curve_at_its_equal_error_rate(ax, drawn):
         assert np.interp(rate, *drawn(ax, "Equal").get_data()) == pytest.approx(1 - rate)
 
 
-def test_roc_of_each_class_against_the_rest(ax, drawn):
-    plot.roc(SPECIES, {0: -IRIS[:, 2], 2: IRIS[:, 2]}, ax=ax)
+@pytest.mark.parametrize("key", [int, np.int64, np.float32])
+def test_roc_of_each_class_against_the_rest(ax, drawn, key):
+    plot.roc(SPECIES, {key(0): -IRIS[:, 2], key(2): IRIS[:, 2]}, ax=ax)
     assert drawn(ax, "0:").get_label() == "0: area 1.0000, EER 0.00%"

@@ -79,3 +79,10 @@ def test_labels_stay_text_in_latex():
 def test_bad_input_is_named(make, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         make(*arguments)
+
+
+def test_signs_and_signed_numbers_are_not_taken_for_formulas():
+    plain, formulas = ["+", "-", "-1e-3", "+2.", "-.5"], ["-1+2", "+a", "@5", " =1", "--1"]
+    table = confusion_table(plain + formulas, plain + formulas)
+    header = next(csv.reader(io.StringIO(table.to_csv())))
+    assert set(header[1:]) == {*plain, *("'" + text for text in formulas)}

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from mercer.spreadsheets import inert
+
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-# A sign alone, or a signed number, is only itself to a spreadsheet.
-_FORMULA = re.compile(r"\s*(=|[-+@](?!(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$).)", re.DOTALL)
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
@@ -56,11 +56,6 @@ def named_after(data: Path, ending: str) -> Path:
     """A file in the current folder, named like the input without its extensions."""
     name = re.sub(r"\.(gz|bz2|xz)$", "", data.resolve().name)
     return Path(Path(name).stem + ending)
-
-
-def inert(label: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return "'" + label if isinstance(label, str) and _FORMULA.match(label) else label
 
 
 @contextlib.contextmanager

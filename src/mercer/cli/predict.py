@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from mercer.cli import console
-from mercer.cli.files import check_outputs, csv_rows, inert
+from mercer.cli.files import check_outputs, csv_rows
 from mercer.cli.options import Data, Json, Metric, Model, Reading, Report, option, subcommand
+from mercer.spreadsheets import inert
 
 _READ_AS = {"number": "number", "category": "text", "date": "date"}
 

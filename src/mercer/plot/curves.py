@@ -69,7 +69,7 @@ def roc(
     for index, (name, (curve, rate)) in enumerate(curves.items()):
         far, tar = np.r_[curve.far, fine, rate], np.r_[curve.tar, np.interp(fine, *curve[:2]), 1 - rate]
         order = np.lexsort((tar, far))
-        text = f"{literal(name)}{': ' * (name != '')}area {curve.area:.4f}, EER {rate:.2%}"
+        text = f"{literal(name)}{': ' if str(name) else ''}area {curve.area:.4f}, EER {rate:.2%}"
         ax.plot(far[order], tar[order], label=text, **line_style(index))
         ax.plot(rate, 1 - rate, **marker_style(index))
     locus = np.r_[0, fine]

@@ -3,9 +3,7 @@
 import csv
 import html
 import io
-import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +12,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
 from mercer.plot.style import label_text, require_few
+from mercer.spreadsheets import inert
 
 _LATEX = str.maketrans(
     {symbol: "\\" + symbol for symbol in "&%$#_{}"}
@@ -100,7 +99,7 @@ class Table:
         totals = [["n", str(self.n)], ["Errors", str(self.errors)], ["Error rate", f"{self.error_rate:.6g}"]]
         rows = [self.header, *self.rows, *(row + [""] * (len(self.header) - 2) for row in totals)]
         stream = io.StringIO()
-        csv.writer(stream, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in rows)
+        csv.writer(stream, lineterminator="\n").writerows([inert(cell) for cell in row] for row in rows)
         return stream.getvalue()
 
     def to_latex(self) -> str:
@@ -195,8 +194,3 @@ def _aligned(rows: list[list[str]]) -> list[list[str]]:
         return space + cell if column else cell + space
 
     return [[padded(column, cell) for column, cell in enumerate(row)] for row in rows]
-
-
-def _inert(cell: Any) -> str:
-    is_formula = re.match(r"\s*[=+\-@]", cell) and not re.fullmatch(r"[+-]?\d*\.?\d+", cell)
-    return "'" + cell if is_formula else cell
