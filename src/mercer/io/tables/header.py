@@ -11,6 +11,7 @@ from mercer.io.tables.spelling import MISSING_NUMBER, folded, is_value
 
 HEAD_ROWS = 200
 _EDGE_COLUMNS = 20
+_DASHES = frozenset(["-", "--", "–", "—"])
 
 
 class Row(NamedTuple):
@@ -114,12 +115,13 @@ class _Top:
     def is_units(self, row: Row) -> bool:
         words, values = self._split(row)
         nothing_else = len(row.cells) == self.width and not self._present([row.cells[j] for j in self.wordy])
+        n_dashes = sum(cell in _DASHES for cell in row.cells)  # a dash stands for "no unit"
+        if not words:
+            # With no column of numbers, a dash that comes again is a category.
+            later = (cell for other in self.rows if other.number > row.number for cell in other.cells)
+            return 0 < n_dashes == sum(map(bool, row.cells)) and bool(self.typed or _DASHES.isdisjoint(later))
         bracketed = all(word[0] in "([" for word in words)
-        return (
-            bool(words)
-            and not values
-            and (bracketed or (len(words) > 1 and (nothing_else or len(words) > 2)))
-        )
+        return not values and (bracketed or len(words) > 2 or (nothing_else and len(words) + n_dashes > 1))
 
     def header(self) -> Row | None:
         if (given := self.source.options.header) is not None:
