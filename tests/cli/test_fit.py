@@ -230,3 +230,21 @@ def test_help_loads_no_numerical_library():
     )
     assert done.returncode == 0 and "Tune and train" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_a_failed_hard_margin_names_rows_of_the_file(run):
+    x = np.arange(40.0)
+    x[36] = x[8]
+    pd.DataFrame({"x": x + 0.5, "label": np.where(np.arange(40) < 20, "a", "b")}).to_csv(
+        "it.csv", index=False
+    )
+    message = run("fit it.csv --grid C=inf --grid gamma=300").failure
+    first, second = (listed.split(", ") for listed in re.findall(r"\[(.*?)\]", message))
+    assert "9" in first and "37" in second
+
+
+def test_a_units_row_of_dashes_gets_no_prediction(run, patients):
+    assert run("fit patients.csv --estimate none").status == 0
+    header, rows = patients.to_csv(index=False).split("\n", 1)
+    Path("new.csv").write_text(f"{header}\n,-,,-,,\n{rows}")
+    assert table(run("predict patients.mercer new.csv")).prediction.tolist() == patients.outcome.tolist()

@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from mercer.svm import NotSeparableError
 from mercer.tuning import Recipe, SearchOptions, assess, tune
 
 SMALL = Recipe(grid={"C": [0.3, 10], "gamma": [0.01, 0.5], "tol": [1e-8]})
@@ -137,3 +138,29 @@ def test_any_fitted_model_can_be_assessed():
 def test_bad_input_is_named(y, settings, cause):
     with pytest.raises(ValueError, match=cause):
         tune(np.arange(24.0).reshape(12, 2), y, **settings)
+
+
+@pytest.mark.parametrize("settings", [{"estimate": "nested"}, {"estimate": "hold-out"}, {"test": 3}])
+@pytest.mark.parametrize("seed", [1, 2])
+def test_inseparable_rows_are_named_as_in_the_whole_data(settings, seed):
+    X = np.random.default_rng(seed).normal(size=(60, 2))
+    y = X[:, 0] > 0
+    X[57], y[57] = X[41], ~y[41]
+    with pytest.raises(NotSeparableError) as caught:
+        tune(X, y, Recipe(grid={"C": [np.inf], "gamma": [30]}), SearchOptions(seed=seed), **settings)
+    assert sorted(caught.value.rows[abs(caught.value.weights) > 0.1]) == [41, 57]
+
+
+def test_the_default_filter_takes_more_images_than_they_span():
+    rng, y = np.random.default_rng(0), np.arange(120) % 2
+    images = rng.normal(size=(2, 5, 5))[y] + rng.normal(size=(120, 5, 5)) / 4
+    tuning = tune(images, y, Recipe("filter"), estimate="hold-out")
+    assert tuning.assessment.error == 0
+    assert tuning.stages[-1].short_grid["criterion"] == ["pce", "psr", "peak", "origin"]
+
+
+def test_every_alpha_that_otsdf_is_offered_is_valid():
+    images, y = np.random.default_rng(0).normal(size=(6, 8, 8)), np.arange(6) % 2
+    pipeline, axes = Recipe("filter", filter="otsdf").plan([], images, y, "classification")
+    for alpha in axes["model__filter__alpha"].values:
+        assert pipeline.set_params(model__filter__alpha=alpha).fit(images, y).score(images, y) == 1

@@ -52,7 +52,7 @@ def fit(
     ] = None,
     filter: Annotated[
         FilterName | None,
-        option(help="otsdf (the default), mace, ecpsdf, mosse, asef or mmcf.", metavar="NAME", panel=_MODEL),
+        option(help="mosse (the default), otsdf, mace, ecpsdf, asef or mmcf.", metavar="NAME", panel=_MODEL),
     ] = None,
     grid: Annotated[
         list[str] | None,
@@ -130,6 +130,7 @@ def fit(
     from mercer.report import Study, write_report
     from mercer.report.study import unseen_notes
     from mercer.tuning import Recipe, SearchOptions, tune
+    from mercer.tuning.splits import naming_rows
 
     recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size)
     training = io.read(data, labelled=True, **reading.given)
@@ -148,9 +149,11 @@ def fit(
     with console.progress() as progress:
         options = SearchOptions(metric, folds, not contiguous, seed, subsets, scheduler, checkpoint, progress)
         unseen: Any = (testing.features, testing.target) if testing else test_size
-        tuning = tune(
-            training.features, training.target, recipe, options, task=task, test=unseen, estimate=estimate
-        )
+        # People count rows from 1, as the report does.
+        with naming_rows(range(1, training.features.shape[0] + 1)):
+            tuning = tune(
+                training.features, training.target, recipe, options, task=task, test=unseen, estimate=estimate
+            )
         if testing:
             console.say(*unseen_notes(tuning.model.pipeline[0], testing.features))
         command = shlex.join(["mercer", *context.obj])

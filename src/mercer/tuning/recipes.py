@@ -14,7 +14,7 @@ from mercer.tuning.search import Axis, short_name
 from mercer.tuning.splits import subset, take
 
 KERNELS = ("rbf", "linear", "poly", "laplacian", "cauchy", "sigmoid")
-FILTERS = ("otsdf", "mace", "ecpsdf", "mosse", "asef", "mmcf")
+FILTERS = ("mosse", "otsdf", "mace", "ecpsdf", "asef", "mmcf")
 _MEASURED_ROWS = 2000
 _MOST_CELLS = 10_000
 
@@ -48,8 +48,8 @@ class Recipe:
         The last three only classify.
     kernel : {"rbf", "linear", "poly", "laplacian", "cauchy", "sigmoid"}, optional
         The SVM's kernel, RBF by default.
-    filter : {"otsdf", "mace", "ecpsdf", "mosse", "asef", "mmcf"}, optional
-        The filter bank's filter, OTSDF by default.
+    filter : {"mosse", "otsdf", "mace", "ecpsdf", "asef", "mmcf"}, optional
+        The filter bank's filter, MOSSE by default.
     grid : mapping
         Values to try for any parameter of the model, its kernel or its filter. They replace automatic ones.
     scaling : str
@@ -191,14 +191,14 @@ def _bayes(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:
 def _filter(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:
     from mercer import filters
 
-    name = recipe.filter or "otsdf"
-    decades = Axis.geometric(0.01, 10, (-1, 1), (-4, 2))
-    axes = {
-        "otsdf": {"filter__alpha": decades},
-        "mosse": {"filter__delta": decades},
-        "asef": {"filter__delta": decades},
-    }.get(name, {})
-    return filters.FilterBank(getattr(filters, name.upper())()), {"criterion": Axis(["psr", "peak"]), **axes}
+    # MOSSE fits any number of images. The filters that fix each peak need them to be independent.
+    name = recipe.filter or "mosse"
+    axes = {"criterion": Axis(["pce", "psr", "peak", "origin"])}
+    if name == "otsdf":
+        axes["filter__alpha"] = Axis([1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.1, 0.5, 0.9, 1.0], range(4, 7))
+    elif name in ("mosse", "asef"):
+        axes["filter__delta"] = Axis.geometric(0.1, 10, (-1, 1), (-5, 3))
+    return filters.FilterBank(getattr(filters, name.upper())()), axes
 
 
 _MODELS: dict[str, Callable[[Recipe, _Data], tuple[Any, dict[str, Axis]]]] = {

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 from mercer.model_selection import GridSearchCV
 from mercer.tuning.metrics import METRICS, metric_name
-from mercer.tuning.splits import Split, make_folds, subset, subset_sizes, take
+from mercer.tuning.splits import Split, make_folds, names_rows, naming_rows, subset, subset_sizes, take
 
 Cell = tuple[int, ...]  # a position on each axis
 _TIE_DIGITS = 12
@@ -119,7 +119,8 @@ def search_grid(
     """Cross-validate a grid, growing it for as long as the best cell is on its edge.
 
     Each subset after the first starts from the neighbours of the best cell so far. Among equal errors an
-    inner cell with the best neighbours wins, but the first does if no axis has a ``start``.
+    inner cell with the best neighbours wins, of those with the earliest values on any unordered axis; but the
+    first does if no axis has a ``start``.
 
     Parameters
     ----------
@@ -140,7 +141,8 @@ def search_grid(
     stages = []
     for size in subset_sizes(len(y)) if options.subsets else [len(y)]:
         rows = subset(y, size, stratify=is_classifier(estimator), seed=options.seed)
-        stage, best = _climb(estimator, axes, windows, X, y, rows, options)
+        with naming_rows(rows):
+            stage, best = _climb(estimator, axes, windows, X, y, rows, options)
         stages.append(stage)
         windows = [
             range(max(at - 1, 0), min(at + 2, len(axis.values)))
@@ -204,17 +206,34 @@ def _cross_validate(
         checkpoint=options.checkpoint,
         progress=lambda done, total: options.report(f"Searching on {len(y):,} rows", done, total),
     )
-    return np.abs(search.fit(X, y).cv_results_["mean_test_score"])
+    try:
+        return np.abs(search.fit(X, y).cv_results_["mean_test_score"])
+    except ValueError as error:
+        if not names_rows(error):
+            raise
+    # The error counted rows within a fold, and did not say which. Plain fits find it again.
+    for (train, _), candidate in itertools.product(folds, candidates):
+        with naming_rows(train):
+            model = clone(estimator).set_params(**{name: value for name, (value,) in candidate.items()})
+            model.fit(take(X, train), y[train])
+    raise ValueError("The classes are not separable in one fold, so C=inf has no solution. Use a finite C.")
 
 
 def _best_cell(errors: np.ndarray, windows: list[range], axes: list[Axis]) -> Cell:
     # Rounding noise must not break a true tie.
     errors = np.round(errors / (errors.max() or 1), _TIE_DIGITS)
     is_automatic = any(axis.start for axis in axes)
+    unordered = [is_automatic and not _is_ordered(axis) for axis in axes]
 
-    def drawbacks(cell: Cell) -> tuple[bool, float]:
-        around = errors[tuple(slice(max(at - 1, 0), at + 2) for at in cell)]
-        return _grown(windows, cell, axes) != windows, around.mean() if is_automatic else 0
+    def drawbacks(cell: Cell) -> tuple[Cell, bool, float]:
+        around = errors[
+            tuple(
+                at if alone else slice(max(at - 1, 0), at + 2)
+                for at, alone in zip(cell, unordered, strict=True)
+            )
+        ]
+        choices = tuple(itertools.compress(cell, unordered))
+        return choices, _grown(windows, cell, axes) != windows, around.mean() if is_automatic else 0
 
     return min(map(tuple, np.argwhere(errors == errors.min()).tolist()), key=drawbacks)
 

@@ -14,7 +14,7 @@ from mercer.tuning.metrics import metric_name
 from mercer.tuning.model import TunedModel, fit_sharpness
 from mercer.tuning.recipes import Recipe
 from mercer.tuning.search import SearchOptions, Stage, search_grid, short_name
-from mercer.tuning.splits import hold_out, subset, take
+from mercer.tuning.splits import hold_out, naming_rows, subset, take
 
 ESTIMATES = ("auto", "nested", "hold-out", "none")
 # Nested folds repeat the search five times. Past these sizes a hold-out's interval is narrow enough to spare
@@ -173,19 +173,24 @@ class _Job:
         X, y = self.data(rows)
         pipeline, axes = self.recipe.plan(self.steps, X, y, self.task)
         options = replace(options, subsets=options.subsets and self.recipe.grows_faster_than_rows)
-        stages = search_grid(pipeline, axes, X, y, options)
+        with naming_rows(rows):
+            stages = search_grid(pipeline, axes, X, y, options)
         return pipeline.set_params(**stages[-1].best_params), stages
 
     def fit(self, chosen: Pipeline, rows: np.ndarray) -> Pipeline:
         self.options.report(f"Fitting on {len(rows):,} rows")
-        return clone(chosen).fit(*self.data(rows))
+        return self.fit_quietly(chosen, rows)
+
+    def fit_quietly(self, chosen: Pipeline, rows: np.ndarray) -> Pipeline:
+        with naming_rows(rows):
+            return clone(chosen).fit(*self.data(rows))
 
     def outer_folds(self) -> Iterator[tuple[Pipeline, np.ndarray]]:
         folds = self.options.split(self.y, self.classifies)
         for done, (train, unseen) in enumerate(folds):
             self.options.report("Estimating the error by nested folds", done, len(folds))
             chosen, _ = self.choose(train, replace(self.options, progress=None))
-            yield clone(chosen).fit(*self.data(train)), unseen
+            yield self.fit_quietly(chosen, train), unseen
 
     def assess(self, method: str, models: Any) -> Assessment:
         parts = ((model, take(self.X, rows), rows) for model, rows in models)
@@ -196,6 +201,6 @@ class _Job:
         self.options.report("Calibrating probabilities")
         rows = rows[subset(self.y[rows], _CALIBRATION_ROWS, stratify=True, seed=self.options.seed)]
         folds = self.options.split(self.y[rows], stratify=True)
-        held = self.assess("nested", ((clone(chosen).fit(*self.data(rows[a])), rows[b]) for a, b in folds))
+        held = self.assess("nested", ((self.fit_quietly(chosen, rows[a]), rows[b]) for a, b in folds))
         assert held.scores is not None and held.classes is not None
         return fit_sharpness(held.scores, np.searchsorted(held.classes, held.truth))
