@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_sample_image
 
-from mercer.inverse import blurs, deblur
+from mercer.inverse import blurs, box_psf, deblur, deblur_photograph, gaussian_psf
 
 MODES = ["full", "same", "valid", "circular"]
 
@@ -116,6 +116,16 @@ def test_the_choice_is_near_the_best(psf, noise, n, mode):
         assert error(result, truth) < 1.25 * best_error(observed, psf, mode, truth, "ridge", result.parameter)
 
 
+@pytest.mark.parametrize("width", [2, 3])
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_a_short_blur_never_fools_the_choice_into_keeping_the_noise(width, mode):
+    for seed in range(25):
+        truth = steps(150, seed)
+        observed = blurred(truth, box(width), mode, 0.1, seed)
+        result = deblur(observed, box(width), mode)
+        assert error(result, truth) < 1.3 * best_error(observed, box(width), mode, truth, "ridge", 0.05)
+
+
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("method", ["ridge", "tsvd", "landweber"])
 def test_a_colour_photograph_gets_sharper(mode, method):
@@ -126,6 +136,22 @@ def test_a_colour_photograph_gets_sharper(mode, method):
     inner = np.s_[3:-3, 3:-3]
     before = np.linalg.norm(blurred(truth, psf[..., None], "valid") - truth[inner])
     assert np.linalg.norm((deblur(observed, psf, mode, method=method).signal - truth)[inner]) < 0.75 * before
+
+
+def test_the_named_blurs():
+    assert_allclose(box_psf(4, 2), np.full((4, 4), 1 / 16))
+    line = scipy.signal.windows.gaussian(13, 1.5)
+    assert_allclose(gaussian_psf(1.5, 2), np.outer(line, line) / line.sum() ** 2)
+    with pytest.raises(ValueError, match="sigma"):
+        gaussian_psf(0)
+
+
+def test_a_photograph_keeps_its_size_and_level():
+    scene, psf = load_sample_image("china.jpg")[150:214, 150:222] / 255, gaussian_psf(1.2, 2)
+    observed, truth = blurred(scene, psf[..., None], "valid", 0.002), scene[5:-5, 5:-5]
+    result = deblur_photograph(observed, psf)
+    assert np.linalg.norm(result.signal - truth) < 0.75 * np.linalg.norm(observed - truth)
+    assert_allclose(deblur_photograph(observed + 100, psf).signal, result.signal + 100, atol=1e-6)
 
 
 def test_the_textbook_rules():

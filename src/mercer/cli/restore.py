@@ -153,13 +153,12 @@ def deblur(
     if parameter is not None and parameter.is_integer():
         parameter = int(parameter)
     assumed = mode or ("full" if observed.ndim == 1 else "valid")
-    is_photograph = mode is None and observed.ndim > 1
-    # Regularising pulls what lies past a photograph's edges toward zero, and its mean grey is a better guess.
-    grey = observed.mean(axis=(0, 1)) / blur.sum() if is_photograph and blur.sum() else 0
-    result = inverse.deblur(
-        observed - grey * blur.sum(), blur, assumed, method=method, parameter=parameter, noise=noise
-    )
-    restored = _middle(result.signal + grey, observed.shape) if is_photograph else result.signal
+    options: dict[str, Any] = {"method": method, "parameter": parameter, "noise": noise}
+    if mode is None and observed.ndim > 1:
+        result = inverse.deblur_photograph(observed, blur, **options)
+    else:
+        result = inverse.deblur(observed, blur, assumed, **options)
+    restored = result.signal
     _write_array(out, restored, observed)
     if plot:
         write_plot(plot, lambda figure: _draw_restored(figure.add_subplot(), observed, restored), (9, 4.6))
@@ -170,21 +169,13 @@ def deblur(
 
 
 def _named_blur(box: int | None, sigma: float | None, sides: tuple[int, ...]) -> Any:
-    import numpy as np
-    from scipy.ndimage import gaussian_filter
+    from mercer.inverse import box_psf, gaussian_psf
 
     if not 0 < (size := box or sigma or 0) <= min(sides):
         raise ValueError(
             f"The blur's size must be above 0 and at most the data's, {min(sides)}; got {size:g}."
         )
-    if box:
-        return np.full((box,) * len(sides), 1 / box ** len(sides))
-    return gaussian_filter(np.pad(np.ones((1,) * len(sides)), int(4 * size + 0.5)), size, mode="constant")
-
-
-def _middle(array: Any, shape: tuple[int, ...]) -> Any:
-    margins = [(wide - side) // 2 for wide, side in zip(array.shape, shape, strict=True)]
-    return array[tuple(slice(margin, margin + side) for margin, side in zip(margins, shape, strict=True))]
+    return box_psf(box, len(sides)) if box else gaussian_psf(size, len(sides))
 
 
 def _write_array(path: Path, array: Any, original: Any) -> None:

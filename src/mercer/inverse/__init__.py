@@ -1,5 +1,6 @@
 """Inverse problems."""
 
-from mercer.inverse.deblurring import Deblurred, deblur
+from mercer.inverse.deblurring import Deblurred, deblur, deblur_photograph
+from mercer.inverse.psfs import box_psf, gaussian_psf
 
-__all__ = ["Deblurred", "deblur"]
+__all__ = ["Deblurred", "box_psf", "deblur", "deblur_photograph", "gaussian_psf"]

@@ -8,6 +8,7 @@ from mercer.linear_model.iteration import landweber_factors
 
 _MOST_TERMS = 3000  # beyond this, like terms are pooled
 _DEVIANCE_SHARE = 0.3
+_LEAST_FREEDOM = 30
 _SMOOTHNESS_ORDERS = (0, 0.5, 1, 1.5, 2, 3)
 
 
@@ -88,21 +89,25 @@ def _pilot(terms: Terms, noise: float | None) -> np.ndarray:
     """
     weights = np.logspace(8, -24, 161)[:, None]
     penalties = [(terms.roughness + 1e-4) ** order / terms.squares for order in _SMOOTHNESS_ORDERS]
-    scores = [_pilot_scores(terms, 1 / (1 + 1 / (weights * penalty)), noise) for penalty in penalties]
-    order, weight = divmod(int(np.argmin(scores)), len(weights))
-    return 1 / (1 + weights[weight] * penalties[order])
-
-
-def _pilot_scores(terms: Terms, held_back: np.ndarray, noise: float | None) -> np.ndarray:
-    """Cross-validation, or Mallows' unbiased form of the discrepancy, for each row of 1 − f.
-
-    Both have long flat minima, in which one chance term of noise can win. A share of the Gaussian deviance,
-    which is on the same scale and has none, settles those.
-    """
+    odds = np.concatenate([weights * penalty for penalty in penalties])
+    factors = 1 / (1 + odds)
+    held_back = odds * factors  # 1 − f, without cancelling
+    # Both rules have long flat minima, in which one chance term of noise can win. A share of the Gaussian
+    # deviance, which is on the same scale and has none, settles those.
     residuals, freedom = terms.misfits(held_back)
     energy, volume = held_back @ terms.power + terms.outside_power, np.log(held_back) @ terms.counts
-    if noise is not None:
-        return residuals - 2 * noise**2 * freedom + _DEVIANCE_SHARE * (energy - noise**2 * volume)
-    with np.errstate(divide="ignore"):  # the observation may be zero
-        deviance = terms.size * np.log(energy) - volume
-        return terms.size * np.log(residuals / freedom**2) + _DEVIANCE_SHARE * deviance
+    if noise is not None:  # Mallows' unbiased form of the discrepancy
+        scores = residuals - 2 * noise**2 * freedom + _DEVIANCE_SHARE * (energy - noise**2 * volume)
+        return factors[scores.argmin()]
+    if not energy.all():  # the observation is zero
+        return factors[0]
+    deviance = terms.size * np.log(energy) - volume
+    chances = np.exp((deviance.min() - deviance) / 2)
+    chances /= chances.sum()
+    # Cross-validation learns the noise from the residual, and goes wild if that has few degrees of freedom,
+    # as under a short blur. Then no one pilot is trusted, and each counts by its likelihood.
+    likely_freedom = chances @ freedom
+    if likely_freedom < _LEAST_FREEDOM:
+        return chances @ factors
+    scores = terms.size * np.log(residuals / freedom**2) + _DEVIANCE_SHARE * deviance
+    return factors[np.where(freedom >= likely_freedom / 2, scores, np.inf).argmin()]

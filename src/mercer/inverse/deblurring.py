@@ -72,15 +72,7 @@ def deblur(
     -------
     Deblurred
     """
-    observed, psf = (
-        check_array(array, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name=name)
-        for array, name in ((observed, "observed"), (psf, "psf"))
-    )
-    if observed.ndim - psf.ndim not in (0, 1) or not observed.size or not psf.any():
-        raise ValueError(
-            f"The psf must be non-zero and have an axis for each of the observation's, bar its channels; "
-            f"their shapes are {psf.shape} and {observed.shape}."
-        )
+    observed, psf = _checked(observed, psf)
     if rule == "discrepancy" and noise is None:
         raise ValueError("The discrepancy principle needs noise, the standard deviation of the noise.")
     if method == "least_squares" and parameter is not None:
@@ -100,6 +92,44 @@ def deblur(
             parameter = _parameter(blur, method, level)
         signal = blur.solve(method, _level(blur, method, parameter))
     return Deblurred(unit * (signal if has_channels else signal[..., 0]), method, parameter)
+
+
+def deblur_photograph(observed: Any, psf: Any, **options: Any) -> Deblurred:
+    """Deblur a picture of a scene that goes on past its edges, and keep its size.
+
+    Parameters
+    ----------
+    observed, psf : array-like
+    **options
+        ``method``, ``parameter``, ``noise`` and ``rule``, as for :func:`deblur`.
+
+    Returns
+    -------
+    Deblurred
+        Its signal has the shape of ``observed``.
+    """
+    observed, psf = _checked(observed, psf)
+    # Regularising pulls what lies past the edges toward zero, and the mean grey is a better guess.
+    gain = psf.sum()
+    has_gain = abs(gain) > 1e-9 * abs(psf).sum()
+    grey = observed.mean(axis=tuple(range(psf.ndim))) / gain if has_gain else 0.0
+    result = deblur(observed - grey * gain, psf, "valid", **options)
+    starts = [(width - 1) // 2 for width in psf.shape]
+    middle = tuple(slice(start, start + side) for start, side in zip(starts, observed.shape, strict=False))
+    return result._replace(signal=result.signal[middle] + grey)
+
+
+def _checked(observed: Any, psf: Any) -> tuple[np.ndarray, np.ndarray]:
+    observed, psf = (
+        check_array(array, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name=name)
+        for array, name in ((observed, "observed"), (psf, "psf"))
+    )
+    if observed.ndim - psf.ndim not in (0, 1) or not observed.size or not psf.any():
+        raise ValueError(
+            f"The psf must be non-zero and have an axis for each of the observation's, bar its channels; "
+            f"their shapes are {psf.shape} and {observed.shape}."
+        )
+    return observed, psf
 
 
 def _parameter(blur: Blur, method: str, level: float) -> float:
