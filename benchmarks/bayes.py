@@ -1,8 +1,9 @@
 """The speed of GaussianBayes against the fastest of scikit-learn's discriminant analyses.
 
-python benchmarks/bayes.py
+python benchmarks/bayes.py [shared] [separate]
 """
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -35,7 +36,7 @@ def seconds(covariance, position):
 
 
 if __name__ == "__main__":
-    for covariance in ("shared", "separate"):
+    for covariance in sys.argv[1:] or ("shared", "separate"):
         ours, *peers = (in_own_process(seconds, covariance, position) for position in range(3))
         for case, own, best in zip(CASES, ours, np.min(peers, axis=0), strict=True):
             cells = zip(("fit", "predict"), own, best, strict=True)

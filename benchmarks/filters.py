@@ -1,6 +1,8 @@
 """The speed and memory of the correlation filters, against plain NumPy and SciPy.
 
-python benchmarks/filters.py [score] [train] [detect] [memory]
+python benchmarks/filters.py [orl] [score] [train] [detect] [memory]
+
+`orl` is the first case of `score` alone.
 """
 
 import resource
@@ -46,8 +48,12 @@ def score_loop(*case):
     return median_seconds(lambda: [[fft.irfft2(x * h, case[2]).max() for h in filters] for x in spectra])
 
 
-def score():
-    for case in SCORING:
+def orl_only():
+    score(SCORING[:1])
+
+
+def score(cases=SCORING):
+    for case in cases:
         (ours, got), (loop, expected) = (in_own_process(run, *case) for run in (score_ours, score_loop))
         np.testing.assert_allclose(got, expected, rtol=1e-9)
         print(f"score {case}: {ours:.4f} s, loop {loop:.4f} s, {loop / ours:.1f}x")
@@ -93,6 +99,6 @@ def memory():
 
 
 if __name__ == "__main__":
-    for job in (memory, score, train, detect):
-        if job.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            job()
+    jobs = {"memory": memory, "score": score, "train": train, "detect": detect}
+    for name in sys.argv[1:] or jobs:
+        {**jobs, "orl": orl_only}[name]()

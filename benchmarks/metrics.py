@@ -1,8 +1,9 @@
 """The speed of the verification metrics against scikit-learn's roc_curve.
 
-python benchmarks/metrics.py
+python benchmarks/metrics.py [N_SCORES ...]
 """
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -27,7 +28,7 @@ def seconds(name, sizes):
 
 
 if __name__ == "__main__":
-    sizes = [200, 100_000, 10_000_000]
+    sizes = [int(size) for size in sys.argv[1:]] or [200, 100_000, 10_000_000]
     times = {name: in_own_process(seconds, name, sizes) for name in CONTENDERS}
     for name, row in times.items():
         cells = zip(sizes, row, times["roc_curve"], strict=True)

@@ -1,6 +1,7 @@
 """Time PCA, ridge and robust PCA against their peers: `python benchmarks/subspaces.py [WORD ...]`.
 
-A WORD keeps the cases whose name holds it; `--ours` leaves out the peers. Beside each time is the
+A WORD keeps the cases whose name holds it, or is `targets` for the cases that have a speed target; `--ours`
+leaves out the peers. Beside each time is the
 relative difference of that contender's answer from Mercer's. A peer that differs by more than the case allows
 is marked ~ and does not count.
 """
@@ -11,6 +12,7 @@ import warnings
 
 import numpy as np
 import scipy.io
+import scipy.sparse as sp
 from timing import DATA, in_own_process, median_seconds
 
 ALPHAS = np.logspace(-3, 3, 20)
@@ -32,6 +34,13 @@ def load(name):
     if name == "basehock":
         saved = scipy.io.loadmat(DATA / "bench/BASEHOCK.mat")
         return saved["X"], saved["Y"].ravel()
+    if name == "sparse basehock":
+        counts, y = load("basehock")
+        return sp.csr_array(counts / np.linalg.norm(counts, axis=1, keepdims=True)), y
+    if name.startswith("sparse"):
+        random, (n, d) = np.random.default_rng(0), map(int, name.split()[1].split("x"))
+        X = sp.random_array((n, d), density=10 / d, format="csr", rng=random)
+        return X, X @ random.normal(size=d) + random.normal(size=n)
     if name == "housing":
         table = np.loadtxt(DATA / "bench/cal_housing.data.xz", delimiter=",")
         return table[:, :-1], table[:, -1]
@@ -59,7 +68,7 @@ def pca(library, X, y, count):
 
 def ridge(library, X, y, _):
     Ridge = __import__(f"{library}.linear_model", fromlist=["Ridge"]).Ridge
-    return lambda: Ridge().fit(X, y).coef_
+    return lambda: Ridge(tol=1e-10).fit(X, y).coef_  # a peer iterates on sparse data, and must match
 
 
 def ridge_cv(library, X, y, cv):
@@ -90,6 +99,12 @@ CASES = {
     "pca mnist all": (pca, "mnist", None, ["sklearn", "sklearnex"]),
     "pca narrow": (pca, "500000x8", 2, ["sklearn", "sklearnex"]),
     "pca tiny": (pca, "150x4", 2, ["sklearn"]),
+    "pca sparse text": (pca, "sparse basehock", 10, ["sklearn"]),
+    "pca sparse tall": (pca, "sparse 50000x500", 10, ["sklearn", "sklearn:covariance_eigh"]),
+    "pca sparse large": (pca, "sparse 20000x5000", 10, ["sklearn"]),
+    "ridge sparse text": (ridge, "sparse basehock", None, ["sklearn"]),
+    "ridge sparse tall": (ridge, "sparse 50000x500", None, ["sklearn"]),
+    "ridge sparse large": (ridge, "sparse 20000x5000", None, ["sklearn"]),
     "ridge fit tiny": (ridge, "150x4", None, ["sklearn"]),
     "ridge fit housing": (ridge, "housing", None, ["sklearn", "sklearnex"]),
     "ridge fit mnist": (ridge, "mnist", None, ["sklearn", "sklearnex"]),
@@ -103,13 +118,21 @@ CASES = {
     "ridge loo wide": (ridge_cv, "500x5000", None, ["sklearn"]),
     "robust shop": (robust_pca, "shop", None, ["pyrpca"]),
 }
+TARGETS = [
+    "pca yale 43",
+    "pca wide 50",
+    "pca mnist 50",
+    "ridge 5-fold housing",
+    "ridge loo housing",
+    "robust shop",
+]
 
 
 def measure(case, library):
     warnings.simplefilter("ignore")
     prepare, name, option, _ = CASES[case]
     X, y = load(name)
-    X = np.ascontiguousarray(X, np.float64)
+    X = X if sp.issparse(X) else np.ascontiguousarray(X, np.float64)
     seconds, answer = median_seconds(prepare(library, X, y, option))
     if prepare is robust_pca:
         answer = np.linalg.norm(answer, "nuc") + max(X.shape) ** -0.5 * np.abs(X - answer).sum()
@@ -117,6 +140,7 @@ def measure(case, library):
 
 
 def main(words):
+    words = words + TARGETS * ("targets" in words)
     for case, (prepare, _, _, peers) in CASES.items():
         if not any(word in case for word in [word for word in words if word != "--ours"] or [""]):
             continue

@@ -8,6 +8,7 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mercer.bayes import BayesRule, GaussianBayes
+from mercer.bayes.decisions import NO_CLASS, decide
 
 each_covariance = pytest.mark.parametrize("covariance", ["separate", "shared"])
 
@@ -94,3 +95,10 @@ def test_priors_and_costs():
         GaussianBayes(priors=[1, 1]).fit(X, y)
     with pytest.raises(ValueError, match="overflow"):
         GaussianBayes().fit(X, y).predict([[1e200]])
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_many_rows_are_decided_like_few(n_classes):
+    log_joint = np.random.default_rng(0).choice([-np.inf, -1, 0], (n_classes, 2000)).T
+    expected = np.where(np.isinf(log_joint).all(axis=1), NO_CLASS, log_joint.argmax(axis=1))
+    assert (decide(log_joint, None) == expected).all()

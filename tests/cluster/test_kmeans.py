@@ -183,3 +183,21 @@ def test_unsorted_repeated_and_64_bit_sparse_entries():
 def test_bad_input_is_named(options, X, weights, cause):
     with pytest.raises(ValueError, match=cause):
         KMeans(**{"n_clusters": 2} | options).fit(X, sample_weight=weights)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("n_features", "k"), [(1, 1), (2, 7), (9, 40), (128, 3)])
+def test_short_rows_get_exact_distances_and_the_first_of_tied_centres(dtype, n_features, k):
+    X = (np.random.default_rng(0).integers(0, 9, (1003, n_features)) + 10**6).astype(dtype)
+    model = KMeans(k, random_state=0).fit(X)
+    assert_array_equal(model.predict(X), model.labels_)
+    model.cluster_centers_ = X[:k]
+    squares = np.square(X[:, None] - X[:k], dtype=float).sum(axis=2)
+    assert_array_equal(model.predict(X), squares.argmin(axis=1))
+    assert_array_equal(model.transform(X), np.sqrt(squares).astype(dtype))
+    for row, bad in ((0, np.nan), (500, np.inf), (1002, np.nan)):
+        spoilt = X.copy()
+        spoilt[row, -1] = bad
+        for method in (model.predict, model.transform):
+            with pytest.raises(ValueError, match="NaN or infinity"):
+                method(spoilt)

@@ -44,4 +44,18 @@ def log_posteriors(log_joint: np.ndarray) -> np.ndarray:
 def decide(log_joint: np.ndarray, costs: np.ndarray | None) -> np.ndarray:
     """The first decision of least expected cost, or `NO_CLASS` where every density is zero."""
     merits = log_joint if costs is None else np.exp(log_posteriors(log_joint)) @ -costs
-    return np.where(log_joint.max(axis=1) > -np.inf, merits.argmax(axis=1), NO_CLASS)
+    choices = _first_best(merits)
+    choices[~(log_joint.max(axis=1) > -np.inf)] = NO_CLASS
+    return choices
+
+
+def _first_best(merits: np.ndarray) -> np.ndarray:
+    """``merits.argmax(axis=1)``, which NumPy is slow to find for many short columns."""
+    if not (merits.flags.f_contiguous and merits.shape[1] < 64 and len(merits) > 100 * merits.shape[1]):
+        return merits.argmax(axis=1)
+    best = merits.max(axis=1)
+    ahead, choices = np.ones(len(merits), bool), np.zeros(len(merits), np.uint8)
+    for column in merits.T[:-1]:
+        ahead &= column < best
+        choices += ahead.view(np.uint8)
+    return choices.astype(np.intp)

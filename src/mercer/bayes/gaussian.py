@@ -11,11 +11,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
+from mercer.arguments import validate_arguments
 from mercer.bayes.covariance import Covariance, from_residuals, from_scatter
 from mercer.bayes.decisions import check_costs, check_priors, decide, log_posteriors, with_priors
-from mercer.linalg import Gaussian, centred, moments
+from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
+from mercer.linalg import Gaussian, centred
+from mercer.linalg.lapack import mirrored
 from mercer.memory import require_memory
 from mercer.threads import limit_threads, parallel_map, single_threaded_blas
 
@@ -82,9 +84,11 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Estimate the priors, means and covariances."""
-        self._validate_params()
+        validate_arguments(self)
         # The class means vouch for X being finite, which saves a pass.
-        data, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        data, labels = checked_rows_and_targets(
+            self, X, y, dtype=[np.float64, np.float32], ensure_all_finite=False
+        )
         if labels.dtype.kind not in "biu":
             check_classification_targets(labels)
         classes, counts = np.unique(labels, return_counts=True)
@@ -105,9 +109,9 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The class of least expected cost, which without costs is the most probable."""
-        check_is_fitted(self, "means_")
+        require_fitted(self, "means_")
         costs = check_costs(self.costs, len(self.classes_))
-        return self.classes_[self._map_log_joint(X, lambda log_joint: decide(log_joint, costs))]
+        return self._map_log_joint(X, lambda log_joint: self.classes_.take(decide(log_joint, costs)))
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The logarithms of the posteriors, of shape (n_samples, n_classes)."""
@@ -124,7 +128,7 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
 
     def densities(self) -> list[Gaussian]:
         """Each class's Gaussian in the data's own units, for `BayesRule` or a plot."""
-        check_is_fitted(self, "means_")
+        require_fitted(self, "means_")
         d, used = len(self.scale_), self.scale_ > 0
         require_memory(16 * d**2 * len(self.covariances_), f"A covariance matrix of {d:,} columns")
         matrices = np.tile(np.eye(d), (len(self.covariances_), 1, 1))  # any variance serves a constant column
@@ -134,10 +138,12 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
 
     def _map_log_joint(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """``finish`` of log πₖpₖ(x), less a term that all classes share, a block of rows at a time."""
-        check_is_fitted(self, "means_")
-        data = validate_data(self, X, reset=False, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        require_fitted(self, "means_")
+        data = checked_rows(self, X, reset=False, dtype=[np.float64, np.float32], ensure_all_finite=False)
         log_densities = self._linear_terms() if len(self.covariances_) == 1 else self._quadratic_terms()
-        length = max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // data.shape[1])
+        # A linear rule reads each value once, so only its scores need to stay in the cache.
+        width = data.shape[1] if len(self.covariances_) > 1 else max(data.shape[1] // 4, len(self.classes_))
+        length = max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // width)
 
         @np.errstate(over="ignore", invalid="ignore")
         def work(start: int) -> np.ndarray:
@@ -204,8 +210,9 @@ def _fit_gaussians(
 
     def summarise(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
         if is_tall:
-            _, mean, scatter = moments(X[rows])
-            return mean, scatter.diagonal(), scatter
+            data = centred(X[rows], tall=True)
+            scatter = mirrored(data.gram()[0])
+            return data.mean, scatter.diagonal(), scatter
         data = centred(X[rows])
         return data.mean, np.square(data.toarray()).sum(axis=0), None
 

@@ -18,13 +18,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight
 
+from mercer.arguments import validate_arguments
+from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
+from mercer.cluster.columns import distances
 from mercer.cluster.lloyd import Clustering, lloyd, nearest
 from mercer.cluster.rows import (
     Centres,
     Rows,
-    all_distances,
     as_centres,
     as_rows,
     own_distances,
@@ -36,7 +38,12 @@ from mercer.memory import require_memory
 from mercer.threads import limit_threads
 
 # NaN and infinity are caught in the first sweep over the data.
-_INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C", "ensure_all_finite": False}
+_INPUT: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "dtype": [np.float64, np.float32],
+    "order": "C",
+    "ensure_all_finite": False,
+}
 
 
 class _BaseKMeans(BaseEstimator):
@@ -141,8 +148,8 @@ class _BaseKMeans(BaseEstimator):
         return start
 
     def _rows_and_centres(self, X: Any) -> tuple[Rows, Centres]:
-        check_is_fitted(self, "cluster_centers_")
-        rows = as_rows(validate_data(self, X, reset=False, **_INPUT))
+        require_fitted(self, "cluster_centers_")
+        rows = as_rows(checked_rows(self, X, reset=False, **_INPUT))
         return rows, as_centres(rows, self.cluster_centers_)
 
     def _nearest(self, X: Any) -> np.ndarray:
@@ -151,6 +158,8 @@ class _BaseKMeans(BaseEstimator):
 
 
 def _weights(sample_weight: Any, X: Any) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(X.shape[0])
     return _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
 
 
@@ -189,8 +198,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, _B
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of a dense or sparse X. A weight of zero means absent."""
-        self._validate_params()
-        X = validate_data(self, X, **_INPUT)
+        validate_arguments(self)
+        X = checked_rows(self, X, **_INPUT)
         self._cluster(X, _weights(sample_weight, X))
         return self
 
@@ -210,10 +219,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, _B
         """The distance of each row to each centre."""
         rows, centres = self._rows_and_centres(X)
         with limit_threads(self.n_jobs):
-            squares = all_distances(rows, centres)
-        return np.sqrt(squares, out=squares).astype(
-            np.result_type(rows.values, self.cluster_centers_), copy=False
-        )
+            found = distances(rows, centres)
+        return found.astype(np.result_type(rows.values, self.cluster_centers_), copy=False)
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the inertia of X under the fitted centres."""
@@ -250,8 +257,8 @@ class KMeansClassifier(ClassifierMixin, _BaseKMeans):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of a dense or sparse X, and label the centres from y."""
-        self._validate_params()
-        X, y = validate_data(self, X, y, **_INPUT)
+        validate_arguments(self)
+        X, y = checked_rows_and_targets(self, X, y, **_INPUT)
         check_classification_targets(y)
         weights = _weights(sample_weight, X)
         self._cluster(X, weights)

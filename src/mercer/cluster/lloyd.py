@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer.cluster.assignment import Assignment
+from mercer.cluster.columns import nearest_by_columns, suits_columns
 from mercer.cluster.means import Means
 from mercer.cluster.rows import Centres, Rows, all_distances, as_centres, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
@@ -69,6 +70,8 @@ def lloyd(
 
 def nearest(rows: Rows, centres: Centres) -> np.ndarray:
     """Each row's nearest centre, the lowest-numbered of several."""
+    if suits_columns(rows) and centres.points.size + 2 * len(centres.points) <= 1000:
+        return nearest_by_columns(rows, centres)
     if len(centres.points) <= 12 or rows.n_rows <= 32:  # too little work to repay a screen
         return all_distances(rows, centres).argmin(axis=1).astype(np.int32)
     assignment = Assignment(rows, make_screen(rows), centres, once=True)

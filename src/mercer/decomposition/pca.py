@@ -7,9 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.special
 import sklearn.decomposition
-from sklearn.base import _fit_context
-from sklearn.utils.validation import check_array, check_is_fitted, check_scalar, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, check_scalar
 
+from mercer.arguments import validate_arguments
+from mercer.checking import checked_rows
 from mercer.decomposition.stacks import Subspace, as_rows, result_type
 from mercer.linalg import Spectrum, centred, factorise
 from mercer.linalg.eigen import with_fixed_signs
@@ -81,11 +82,11 @@ class PCA(Subspace):
         self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
 
-    @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of ``X``; ``y`` is ignored."""
+        validate_arguments(self)
         X, shape = as_rows(X)
-        X = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False)
+        X = checked_rows(self, X, accept_sparse="csr", ensure_all_finite=False)
         self._check_count(min(X.shape), f"min(n_samples, n_features)={min(X.shape)}")
         if self.n_components == "mle" and X.shape[0] < X.shape[1]:
             raise ValueError("n_components='mle' is only supported if n_samples >= n_features")
@@ -98,19 +99,19 @@ class PCA(Subspace):
         self._store(factorise(data, keep), X.shape[0], data.mean.reshape(shape or -1), result_type(X), small)
         return self
 
-    @_fit_context(prefer_skip_nested_validation=True)
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add a batch of any size. The result is that of ``fit`` on all the batches together.
 
         Between calls the model holds a factor of at most n_features² numbers. Until it has seen
         ``n_components`` samples it has fewer components.
         """
+        validate_arguments(self)
         if hasattr(self, "components_"):
             X, shape = self._new_rows(X), self.mean_.shape
             seen, mean, factor = self.n_samples_, self.mean_.ravel(), self._factor_so_far()
         else:
             X, image_shape = as_rows(X)
-            X = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False)
+            X = checked_rows(self, X, accept_sparse="csr", ensure_all_finite=False)
             seen, mean, factor = 0, np.zeros(X.shape[1]), np.empty((0, X.shape[1]))
             shape = image_shape or mean.shape
         self._check_count(X.shape[1], f"n_features={X.shape[1]}")
@@ -156,9 +157,9 @@ class PCA(Subspace):
         divisor = max(n_samples - self.centre, 1)
         # Summing from the small end keeps the small residuals accurate.
         unseen = max(spectrum.total - squares.sum(), 0) if len(values) < spectrum.data.short else 0.0
-        residuals = np.cumsum(np.r_[squares, unseen][::-1])[::-1]
+        residuals = np.cumsum(np.append(squares, unseen)[::-1])[::-1]
         components = with_fixed_signs(spectrum.right_vectors(count).T)
-        last, following = np.r_[0, values, 0][count : count + 2]
+        last, following = np.concatenate([[0], values, [0]])[count : count + 2]
 
         self.components_ = components.astype(dtype, "C", copy=False).reshape(count, *mean.shape)
         self.mean_, self.n_components_, self.n_samples_ = mean, count, n_samples

@@ -1,11 +1,13 @@
 """Input that is either a table or a stack of images, and the projection that the subspace models share."""
 
+import math
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array
 
+from mercer.checking import checked_rows, require_fitted
 from mercer.linalg import centred
 
 
@@ -31,20 +33,20 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     def _new_rows(self, X: Any) -> Any:
         """Check samples against those of ``fit``. Whoever reads the values checks that they are finite."""
-        check_is_fitted(self, "components_")
+        require_fitted(self, "components_")
         X, shape = as_rows(X)
         fitted = self.components_.shape[1:]
         if shape and len(fitted) > 1 and shape != fitted:
             raise ValueError(f"The images have shape {shape}, but the model was fitted on {fitted}.")
         if X.shape == fitted and len(fitted) > 1:
             raise ValueError(f"X is one image of shape {fitted}. Pass a stack, such as X[None].")
-        return validate_data(self, X, accept_sparse=self._accept_sparse, ensure_all_finite=False, reset=False)
+        return checked_rows(self, X, accept_sparse=self._accept_sparse, ensure_all_finite=False, reset=False)
 
     @property
     def _basis(self) -> np.ndarray:
         """The components as float64 rows."""
         shape = self.components_.shape
-        return self.components_.reshape(shape[0], int(np.prod(shape[1:]))).astype(np.float64, copy=False)
+        return self.components_.reshape(shape[0], math.prod(shape[1:])).astype(np.float64, copy=False)
 
     def _project(self, X: Any, origin: np.ndarray) -> np.ndarray:
         return centred(X, centre=origin.ravel()).dot(self._basis.T)

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 from sklearn.utils import assert_all_finite
 
-from mercer.linalg.lapack import THREADED_FROM, add_cross, add_gram, blas_threads_for
+from mercer.linalg.lapack import THREADED_FROM, add_cross, add_gram, blas, blas_threads_for
 from mercer.memory import memory_budget, require_memory
 from mercer.threads import check_cancelled, parallel_map, single_threaded_blas
 
@@ -170,12 +170,12 @@ class SparseCentred(Centred):
         X = X if rows is None else X[rows]
         super().__init__(X, weights, None, np.zeros(X.shape[1]) if mean is None else mean, tall)
         S, shares = X.astype(np.float64), self.root**2 / self.weight
-        filled = np.flatnonzero(shares @ (S != 0) > 0.5)
-        columns = S[:, filled].toarray()
+        S.sum_duplicates()
+        filled = np.flatnonzero(shares @ sp.csr_array((np.ones(S.nnz), S.indices, S.indptr), S.shape) > 0.5)
         if mean is None:
             self.mean = shares @ S
             if len(filled):
-                self.mean[filled] = Centred(columns, weights, None, None, None).mean
+                self.mean[filled] = Centred(S[:, filled].toarray(), weights, None, None, None).mean
         offset = self.mean.copy()
         if offset[filled].any():
             row = sp.csr_array((offset[filled], filled, [0, len(filled)]), shape=(1, X.shape[1]))
@@ -184,6 +184,7 @@ class SparseCentred(Centred):
         if weights is not None:
             S = sp.diags_array(self.root) @ S
         self.S, self.a, self.b = (S, self.root, offset) if self.tall else (S.T.tocsr(), offset, self.root)
+        self.S.sort_indices()
 
     def block(self, span: slice) -> np.ndarray:
         return self.S[span].toarray() - np.outer(self.a[span], self.b)
@@ -195,15 +196,32 @@ class SparseCentred(Centred):
         return self.S.T @ Y - np.outer(self.b, np.einsum("i,ij->j", self.a, Y))
 
     def _gram(self, Y: np.ndarray | None) -> tuple[np.ndarray, Any]:
-        gram = (self.S.T @ self.S).toarray(order="F")
+        from mercer.linalg.sparse import lower_gram  # dense data need not wait for Numba
+
+        gram = lower_gram(self.S)
         half = self.a @ self.S - (self.a @ self.a / 2) * self.b
-        gram -= (np.c_[half, self.b] @ np.c_[self.b, half].T).T
+        blas(
+            "dsyr2", "L", self.short, -1.0, half, 1, np.ascontiguousarray(self.b, float), 1, gram, self.short
+        )
         return gram, None if Y is None else self.transposed_times(Y)
+
+    @functools.cached_property
+    def normal_times(self) -> Callable[[np.ndarray], np.ndarray]:
+        """The function from one vector v to AᵀAv."""
+        from mercer.linalg.sparse import NormalProduct
+
+        return NormalProduct(self.S, self.a, self.b)
+
+    def gram_pays(self, n_products: int) -> bool:
+        """Whether forming and reducing the Gram matrix is quicker than so many calls of `normal_times`."""
+        pairs = np.square(np.diff(self.S.indptr), dtype=np.float64).sum() / 2
+        return self.short <= 2000 and pairs + self.short**3 / 12 < n_products * (self.S.nnz + 4 * self.long)
 
     def squared_norm(self) -> float:
         """The sum of the squares of the entries."""
         a, b = self.a, self.b
-        return float(self.S.data @ self.S.data - 2 * a @ (self.S @ b) + (a @ a) * (b @ b))
+        dot = functools.partial(np.einsum, "i,i")  # BLAS would wake its threads
+        return float(dot(self.S.data, self.S.data) - 2 * dot(a, self.S @ b) + dot(a, a) * dot(b, b))
 
 
 def select_rows(X: Any, rows: slice | np.ndarray) -> Any:

@@ -9,12 +9,14 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
+from scipy.linalg.lapack import dsyevd
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from mercer.linalg.lapack import blas, blas_threads_for, lapack
 from mercer.threads import check_cancelled
 
 Eigenpairs = tuple[np.ndarray, np.ndarray]  # decreasing values, and the vectors as columns
+TINY = 32  # up to this order, one call for all the eigenpairs is quicker than several for a few
 _PANEL = 64  # LAPACK's blocked routines want this much workspace for each column
 
 
@@ -114,6 +116,10 @@ def lanczos_pays(size: int, count: int) -> bool:
 def leading_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
     """The ``count`` greatest eigenvalues of a symmetric matrix and their vectors, to working precision."""
     size = len(matrix)
+    if size <= TINY:
+        values, vectors, info = dsyevd(matrix, lower=True)
+        _check(info)
+        return values[::-1][:count], np.asfortranarray(vectors[:, ::-1][:, :count])
     if not lanczos_pays(size, count):
         return Tridiagonal(matrix).leading(count)
     matrix, products = np.asfortranarray(matrix, np.float64), itertools.count()
@@ -143,8 +149,10 @@ def lanczos(multiply: Callable[[np.ndarray], np.ndarray], size: int, count: int)
     def deflated(vector: np.ndarray) -> np.ndarray:
         check_cancelled()
         # The shift keeps zero eigenvalues, which no relative test can settle, off zero.
-        known = np.einsum("ij,j->i", vectors, (values + 1) * np.einsum("ij,i->j", vectors, vector))
-        return multiply(vector) / unit + vector - known
+        product = multiply(vector) / unit + vector
+        if len(values):
+            product -= np.einsum("ij,j->i", vectors, (values + 1) * np.einsum("ij,i->j", vectors, vector))
+        return product
 
     def search(wanted: int, tol: float) -> Eigenpairs:
         operator = LinearOperator((size, size), deflated, dtype=np.float64)
@@ -153,7 +161,7 @@ def lanczos(multiply: Callable[[np.ndarray], np.ndarray], size: int, count: int)
 
     while True:
         new_values, new_vectors = search(count, 0)
-        values, vectors = np.r_[values, new_values], np.c_[vectors, new_vectors]
+        values, vectors = np.r_[values, new_values], np.r_[vectors.T, new_vectors.T].T
         best = np.argsort(-values, kind="stable")[:count]
         # One Krylov space can miss a repeated eigenvalue, so look again from a fresh start.
         if search(1, 1e-6)[0][0] <= values[best[-1]] + 1e-12 * values[best[0]]:

@@ -11,6 +11,7 @@ from numba.extending import get_cython_function_address
 from mercer.threads import single_threaded_blas
 
 THREADED_FROM = 600  # the order of matrix from which BLAS's own threads pay
+_ABOVE = ~np.tri(64, dtype=bool)
 
 
 @functools.cache
@@ -68,7 +69,7 @@ def mirrored(lower: np.ndarray) -> np.ndarray:
     """Fill the upper triangle from the lower, in place, in strips that stay in the cache."""
     for start in range(0, len(lower), 64):
         strip, below = slice(start, start + 64), slice(start + 64, None)
-        corner = np.tril(lower[strip, strip])
-        lower[strip, strip] = corner + np.tril(corner, -1).T
+        corner = lower[strip, strip]
+        np.copyto(corner, corner.T, where=_ABOVE[: len(corner), : len(corner)])
         lower[strip, below] = lower[below, strip].T
     return lower

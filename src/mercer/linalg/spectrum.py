@@ -12,9 +12,10 @@ import numpy as np
 import scipy.linalg
 
 from mercer.linalg.centring import Centred, SparseCentred
-from mercer.linalg.eigen import Tridiagonal, lanczos, lanczos_pays, leading_eigenpairs
+from mercer.linalg.eigen import TINY, Tridiagonal, lanczos, lanczos_pays, leading_eigenpairs
 from mercer.linalg.lapack import blas_threads_for
 from mercer.memory import require_memory
+from mercer.threads import single_threaded_blas
 
 EPSILON = float(np.finfo(np.float64).eps)
 # A Gram matrix gives about nine digits of an eigenvalue that is at least this share of the greatest.
@@ -131,8 +132,14 @@ def factorise(data: Centred, keep: float | None = None, gram: np.ndarray | None 
         ``data.gram()``, if it is known.
     """
     count = data.short if keep is None or isinstance(keep, float) else min(int(keep), data.short)
-    if gram is None and isinstance(data, SparseCentred) and lanczos_pays(data.short, count // 4):
-        found = lanczos(lambda v: data.transposed_times(data.times(v[:, None]))[:, 0], data.short, count)
+    if (
+        gram is None
+        and isinstance(data, SparseCentred)
+        and lanczos_pays(data.short, count // 4)
+        and not data.gram_pays(100 + 10 * count)
+    ):
+        with single_threaded_blas():
+            found = lanczos(data.normal_times, data.short, count)
         if spectrum := _if_resolved(data, *found, data.squared_norm()):
             return spectrum
         count = data.short
@@ -163,6 +170,8 @@ def factorise(data: Centred, keep: float | None = None, gram: np.ndarray | None 
         if spectrum := _if_resolved(data, *embedded(*leading_eigenpairs(block, count)), total):
             return spectrum
         count = data.short
+    elif len(live) <= TINY and count >= len(live):
+        return _completed(data, *embedded(*leading_eigenpairs(block, len(live))), gram.diagonal())
     reduced = Tridiagonal(block)
     if share:
         count = count_for_share(reduced.values, total, share) + 1

@@ -8,12 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, _fit_context, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import _check_sample_weight, column_or_1d
 
+from mercer.arguments import validate_arguments
+from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
 from mercer.linalg.centring import select_rows
 from mercer.linear_model.folds import SharedProblem
 from mercer.linear_model.problem import LeastSquares
@@ -38,7 +40,9 @@ class LinearModel(BaseEstimator, abc.ABC):
         """The predictions for these scores."""
 
     def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, np.ndarray, Any]:
-        X, y = validate_data(self, X, y, accept_sparse="csr", multi_output=True, ensure_all_finite=False)
+        X, y = checked_rows_and_targets(
+            self, X, y, accept_sparse="csr", multi_output=True, ensure_all_finite=False
+        )
         if sample_weight is not None:
             sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         return X, y.toarray() if sp.issparse(y) else y, sample_weight
@@ -49,8 +53,8 @@ class LinearModel(BaseEstimator, abc.ABC):
         self.intercept_ = (intercept[0] if flat_intercept else intercept) if self.fit_intercept else 0.0
 
     def _scores(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "coef_")
-        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
+        require_fitted(self, "coef_")
+        X = checked_rows(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
         scores = X @ self.coef_.T + self.intercept_
         return scores.astype(np.float32) if X.dtype == np.float32 else scores
 
@@ -131,9 +135,9 @@ class Regularised(LinearModel):
     def _setting(self, changes: dict[str, Any]) -> dict[str, Any]:
         return {name: changes.get(name, getattr(self, name)) for name in self._path_parameters}
 
-    @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. ``y`` may have several columns, and a weight of k counts as k copies of a row."""
+        validate_arguments(self)
         X, y, weights = self._checked(X, y, sample_weight)
         problem = LeastSquares.of(X, *self._encode(y, weights), self.fit_intercept)
         coefficients = self._solve(problem, [self._setting({})])
@@ -153,7 +157,7 @@ class Regularised(LinearModel):
                 settings[position] = model._setting(candidate)
                 validate_parameter_constraints(self._parameter_constraints, settings[position], "")
             for model, settings in groups.values():
-                model.set_params(**next(iter(settings.values())))._validate_params()
+                validate_arguments(model.set_params(**next(iter(settings.values()))))
         except ValueError:
             return None  # plain refits say what is wrong with each candidate
         branches = [
@@ -196,11 +200,10 @@ def _answer(settings: dict[int, dict[str, Any]], split: int, given: Shared) -> l
         else:
             problem = shared.fold(split)
         coefficients = model._solve(problem, list(settings.values()))
-        scores = (select_rows(X, test) @ coefficients.reshape(len(coefficients), -1)).reshape(
-            -1, *coefficients.shape[1:]
-        )
-    scores += problem.intercepts(coefficients)
-    scores = np.ascontiguousarray(scores[:, :, 0].T if scores.shape[2] == 1 else scores.swapaxes(0, 1))
+        scores = coefficients.reshape(len(coefficients), -1).T @ select_rows(X, test).T
+    scores = scores.reshape(*coefficients.shape[1:], -1)
+    scores += problem.intercepts(coefficients)[:, :, None]
+    scores = np.ascontiguousarray(scores[:, 0] if scores.shape[1] == 1 else scores.swapaxes(1, 2))
     classes = getattr(model, "classes_", None)
     return [
         Outcome((position, split), model._decode(own), None if classes is None else own, classes)

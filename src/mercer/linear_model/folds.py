@@ -36,9 +36,9 @@ class SharedProblem:
             few
             and (np.bincount(np.concatenate(training_sets), minlength=n_rows) == len(training_sets) - 1).all()
         ):
-            omitted = [self._omitted(rows) for rows in training_sets]
-            if all(rows is not None for rows in omitted):
-                self.parts = [self._sums(rows) for rows in omitted]
+            self.omitted = [self._omitted(rows) for rows in training_sets]
+            if all(rows is not None for rows in self.omitted):
+                self.parts = [self._sums(rows) for rows in self.omitted]
         if self.parts:
             gram, self.cross = (sum(terms[1:], terms[0]) for terms in zip(*self.parts, strict=True))
         else:
@@ -61,7 +61,7 @@ class SharedProblem:
         rows, whole = self.training_sets[split], self.whole
         if not len(rows) or (self.weights is not None and not self.weights[rows].any()):
             raise ValueError("A split has no training row of non-zero weight.")
-        omitted = None if whole.iterates else self._omitted(rows)
+        omitted = None if whole.iterates else self.omitted[split] if self.parts else self._omitted(rows)
         derived = None
         if omitted is not None and not whole.data.tall:
             derived = self._by_selection(rows)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.optimize
-from scipy.sparse.linalg import lsqr
+from scipy.sparse.linalg import LinearOperator, cg, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer.linalg import Centred, Spectrum, centred, factorise
@@ -15,7 +15,7 @@ from mercer.linalg.eigen import Tridiagonal
 from mercer.linalg.lapack import lapack
 from mercer.linalg.spectrum import GRAM_RESOLUTION
 from mercer.memory import memory_budget
-from mercer.threads import parallel_map
+from mercer.threads import check_cancelled, parallel_map, single_threaded_blas
 
 _ITERATE_FROM = 1500  # the size of a sparse problem's Gram matrix from which iterating is tried first
 _BATCH_UP_TO = 16  # the size of system that costs less than the call to solve it
@@ -113,15 +113,21 @@ class LeastSquares:
         return solved, solutions if data.tall else _along_first_axis(data.times, solutions)
 
     def _by_iteration(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        operator, size, n_targets = self.data.operator(), self.data.short, self.targets.shape[1]
-        has_fallback = 24 * size**2 < 2 * memory_budget()
+        data, size, n_targets = self.data, self.data.short, self.targets.shape[1]
+        assert isinstance(data, SparseCentred)
+        has_fallback, total = 24 * size**2 < 2 * memory_budget(), data.squared_norm()
+        limit = size // 2 if has_fallback else 10 * size
 
-        def solve(task: tuple[float, np.ndarray]) -> tuple[np.ndarray, int]:
-            limit = size // 2 if has_fallback else 10 * size
-            return lsqr(operator, task[1], np.sqrt(task[0]), 1e-13, 1e-13, conlim=0, iter_lim=limit)[:2]
+        def solve(task: tuple[float, np.ndarray]) -> tuple[np.ndarray, bool]:
+            alpha, target = task
+            if alpha > GRAM_RESOLUTION * total:  # so the normal equations are accurate, and they are quicker
+                return _solve_by_gradients(data, alpha, target, limit)
+            found = lsqr(data.operator(), target, np.sqrt(alpha), 1e-13, 1e-13, conlim=0, iter_lim=limit)
+            return found[0], found[1] <= 5
 
-        results = parallel_map(solve, [(alpha, target) for alpha in alphas for target in self.targets.T])
-        solved: Any = np.array([reason <= 5 for _, reason in results]).reshape(-1, n_targets).all(axis=1)
+        with single_threaded_blas():
+            results = parallel_map(solve, [(alpha, target) for alpha in alphas for target in self.targets.T])
+        solved: Any = np.array([converged for _, converged in results]).reshape(-1, n_targets).all(axis=1)
         if not has_fallback and not solved.all():
             message = (
                 "Ridge did not converge on this large sparse problem. Scale the features or raise alpha."
@@ -178,6 +184,22 @@ def _solve_together(
     solved = np.abs(found[:, :, :size]).sum(axis=1).max(axis=1) < 1 / GRAM_RESOLUTION
     found[~solved] = 0
     return solved, (scales * found[:, :, size:]).swapaxes(0, 1)
+
+
+def _solve_by_gradients(
+    data: SparseCentred, alpha: float, target: np.ndarray, limit: int
+) -> tuple[np.ndarray, bool]:
+    """The coefficients by conjugate gradients on the smaller normal equations, and whether they converged."""
+
+    def multiply(v: np.ndarray) -> np.ndarray:
+        check_cancelled()
+        return data.normal_times(v) + alpha * v
+
+    system = LinearOperator((data.short,) * 2, multiply, dtype=np.float64)
+    right_side = data.transposed_times(target[:, None])[:, 0] if data.tall else target
+    unit = np.abs(right_side).max() or 1.0  # so that no square overflows or vanishes
+    solution, unfinished = cg(system, right_side / unit, rtol=1e-13, maxiter=limit)
+    return unit * (solution if data.tall else data.times(solution[:, None])[:, 0]), not unfinished
 
 
 def _solve_by_cholesky(gram: np.ndarray, sizes: np.ndarray, alpha: float, right_side: np.ndarray) -> Any:

@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 import sklearn.linear_model
-from sklearn.base import BaseEstimator, RegressorMixin, _fit_context
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import LeaveOneOut, check_cv
 
+from mercer.arguments import validate_arguments
 from mercer.linear_model.base import LinearModel, Regression
-from mercer.linear_model.leave_one_out import leave_one_out_residuals
+from mercer.linear_model.leave_one_out import leave_one_out_errors, leave_one_out_residuals
 from mercer.linear_model.problem import LeastSquares, ridge_factors
 from mercer.linear_model.ridge import Ridge, checked_penalties
 from mercer.paths import Folds, Outcome, Step, run_plan
@@ -69,9 +70,9 @@ class RidgeCV(Regression, LinearModel):
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
 
-    @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the penalty and fit all the rows with it. ``groups`` goes to the splitter."""
+        validate_arguments(self)
         alphas = checked_penalties(self.alphas, "alphas")
         X, y, weights = self._checked(X, y, sample_weight)
         Y = self._encode(y, weights)[0]
@@ -107,12 +108,16 @@ class RidgeCV(Regression, LinearModel):
         if np.count_nonzero(root) < 2:
             raise ValueError("Leave-one-out needs at least 2 rows with weight; got 1 sample.")
         spectrum = problem.spectrum()
-        results = leave_one_out_residuals(problem, spectrum, alphas).T
         separately = self.alpha_per_target and Y.shape[1] > 1
         if self.scoring is None:
-            scores = -np.square(results, out=results).mean(axis=0).T
+            if self.store_cv_results:
+                results = np.square(leave_one_out_residuals(problem, spectrum, alphas).T)
+                scores = -results.mean(axis=0).T
+            else:
+                scores = -leave_one_out_errors(problem, spectrum, alphas)
             scores = scores if separately else scores.mean(axis=1)
         else:
+            results = leave_one_out_residuals(problem, spectrum, alphas).T
             results = Y[:, :, None] - results / np.where(root > 0, root, 1)[:, None, None]
             if len(idle := np.flatnonzero(root == 0)):  # these rows are left out of every fit
                 path = problem.filtered(spectrum, ridge_factors(spectrum, alphas[:, None]))
@@ -181,10 +186,15 @@ def _takes_weights(scorer: Any) -> bool:
 def _squared_error_scores(
     predictions: np.ndarray, y: np.ndarray, weights: Any, explained: bool
 ) -> np.ndarray:
-    """R² or the negative mean squared error, as scikit-learn defines them, for all the penalties at once."""
+    """R² or the negative mean squared error, as scikit-learn defines them, for all the penalties at once.
+
+    ``predictions`` is overwritten.
+    """
     Y = y.reshape(len(y), -1)
     shares = np.full(len(Y), 1 / len(Y)) if weights is None else weights / (weights.sum() or 1)
-    errors = np.einsum("i,aij->aj", shares, np.square(predictions.reshape(-1, *Y.shape) - Y))
+    misses = predictions.reshape(-1, *Y.shape)
+    misses -= Y
+    errors = np.einsum("i,aij->aj", shares, np.square(misses, out=misses))
     if not explained:
         return -errors.mean(axis=1)
     Y = Y - Y[0]

@@ -1,0 +1,91 @@
+"""Products of a CSR matrix S with itself, each in one pass over its rows."""
+
+import functools
+import itertools
+from typing import Any
+
+import numpy as np
+
+from mercer.jit import jit
+from mercer.threads import parallel_map
+
+_PART_ENTRIES = 250_000  # fewer would not repay a thread
+_MOST_PARTS = 8
+
+
+def _arrays(S: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Unsigned, so that no index is tested for being negative."""
+    unsigned = f"u{S.indices.itemsize}"
+    return S.data, S.indices.view(unsigned), S.indptr.view(unsigned)
+
+
+def lower_gram(S: Any) -> np.ndarray:
+    """The lower triangle of SᵀS, column-major. Each row's indices must be sorted and distinct."""
+    gram = np.zeros((S.shape[1], S.shape[1]))
+    _add_outer_products(*_arrays(S), gram)
+    return gram.T
+
+
+class NormalProduct:
+    """The map from v to AᵀAv, for A = S − abᵀ."""
+
+    def __init__(self, S: Any, a: np.ndarray, b: np.ndarray) -> None:
+        # The order of the rows is free, and with like lengths together the CPU foresees where each ends.
+        order = np.argsort(np.minimum(np.diff(S.indptr), 255).astype(np.uint8), kind="stable")
+        S = S[order]
+        self.rows, self.b = (*_arrays(S), a[order]), b
+        n_parts = min(max(S.nnz // max(_PART_ENTRIES, 4 * len(b)), 1), _MOST_PARTS)
+        edges = np.searchsorted(S.indptr, np.arange(n_parts) * (S.nnz / n_parts)).tolist()
+        self.parts = list(itertools.pairwise([*edges, len(a)]))
+
+    def __call__(self, v: np.ndarray) -> np.ndarray:
+        v = np.ascontiguousarray(v)
+
+        def part(span: tuple[int, int]) -> np.ndarray:
+            product = np.empty(len(v))
+            _normal_product(*span, *self.rows, self.b, v, product)
+            return product
+
+        if len(self.parts) == 1:
+            return part(self.parts[0])
+        return functools.reduce(np.add, parallel_map(part, self.parts))
+
+
+@jit(_nrt=False)
+def _add_outer_products(
+    values: np.ndarray, columns: np.ndarray, starts: np.ndarray, gram: np.ndarray
+) -> None:
+    for row in range(len(starts) - 1):
+        stop = np.uintp(starts[row + 1])
+        for first in range(np.uintp(starts[row]), stop):
+            for second in range(first, stop):
+                gram[columns[first], columns[second]] += values[first] * values[second]
+
+
+@jit(_nrt=False, fastmath={"contract"})
+def _normal_product(
+    begin: int,
+    end: int,
+    values: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    v: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """AᵀAv over a range of A's rows."""
+    shift = along = 0.0
+    for column in range(len(v)):
+        shift += b[column] * v[column]
+        out[column] = 0
+    for row in range(np.uintp(begin), np.uintp(end)):
+        start, stop = np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)])
+        image = -shift * a[row]
+        for at in range(start, stop):
+            image += values[at] * v[columns[at]]
+        for at in range(start, stop):
+            out[columns[at]] += image * values[at]
+        along += image * a[row]
+    for column in range(len(v)):
+        out[column] -= along * b[column]

@@ -1,0 +1,42 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from mercer.checking import checked_rows, checked_rows_and_targets
+
+GOOD = np.arange(6.0).reshape(3, 2)
+ROWS = [
+    *(GOOD.astype(dtype) for dtype in ("f8", "f4", "f2", ">f8", int, complex, object)),
+    *(GOOD[0], GOOD[:0], GOOD[:, :1], GOOD[None], np.asfortranarray(GOOD), GOOD.tolist()),
+    *(GOOD * np.nan, GOOD + np.inf, np.ma.masked_less(GOOD, 1), pd.DataFrame(GOOD, columns=["a", "b"])),
+]
+
+
+def outcome(check, before, *arguments, **options):
+    """What a check returns or raises, and what it leaves on the model."""
+    model = BaseEstimator()
+    validate_data(model, before)
+    try:
+        result = check(model, *arguments, **options)
+    except (TypeError, ValueError, Warning) as error:
+        return repr(error)
+    arrays = result if isinstance(result, tuple) else [result]
+    return [(repr(array), array.dtype, array.flags.c_contiguous) for array in arrays], repr(vars(model))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("before", [GOOD, ROWS[-1]], ids=["array", "named"])
+@pytest.mark.parametrize("options", [{}, {"order": "C", "ensure_all_finite": False}])
+def test_the_short_cut_changes_nothing(before, options):
+    for X in ROWS:
+        for reset in (True, False):
+            given = {"reset": reset, **options}
+            assert outcome(checked_rows, before, X, **given) == outcome(validate_data, before, X, **given)
+        for y in ([1, 2, 3], ["a", "b", "c"], [1.5, 2, np.nan], [1, 2], [[1], [2], [3]], [None, 1, 2]):
+            ours, theirs = (
+                outcome(check, before, X, np.array(y), **options)
+                for check in (checked_rows_and_targets, validate_data)
+            )
+            assert ours == theirs
