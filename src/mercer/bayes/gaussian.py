@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from mercer.arguments import validate_arguments
 from mercer.bayes.covariance import Covariance, from_residuals, from_scatter
-from mercer.bayes.decisions import check_costs, check_priors, decide, log_posteriors, with_priors
+from mercer.bayes.decisions import check_costs, check_priors, decide, log_posteriors
 from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
 from mercer.linalg import Gaussian, centred
 from mercer.linalg.lapack import mirrored
@@ -144,6 +144,8 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
         # A linear rule reads each value once, so only its scores need to stay in the cache.
         width = data.shape[1] if len(self.covariances_) > 1 else max(data.shape[1] // 4, len(self.classes_))
         length = max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // width)
+        with np.errstate(divide="ignore"):
+            log_priors = np.log(self.priors_)[:, None]
 
         @np.errstate(over="ignore", invalid="ignore")
         def work(start: int) -> np.ndarray:
@@ -151,7 +153,8 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
             if not np.isfinite(logs).all():
                 assert_all_finite(data, input_name="X")
                 raise ValueError("X holds values so far from every class that their distances overflow.")
-            return finish(with_priors(logs.T, self.priors_))
+            logs += log_priors
+            return finish(logs.T)
 
         with _threads(self.n_jobs, data.size):
             return np.concatenate(parallel_map(work, range(0, len(data), length)))
@@ -159,10 +162,16 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
     def _linear_terms(self) -> Callable[[np.ndarray], np.ndarray]:
         centre = self.means_.mean(axis=0)
         constants = np.einsum("kd,kd->k", self.coef_, self.means_ - centre)[:, None] / 2
-        if (abs(centre) > _FAR * self.scale_)[self.scale_ > 0].any():
-            return lambda rows: self.coef_ @ (rows - centre).T - constants
-        constants += self.coef_ @ centre[:, None]
-        return lambda rows: self.coef_ @ rows.T - constants
+        is_far = (abs(centre) > _FAR * self.scale_)[self.scale_ > 0].any()
+        if not is_far:
+            constants += self.coef_ @ centre[:, None]
+
+        def log_densities(rows: np.ndarray) -> np.ndarray:
+            logs = self.coef_ @ (rows - centre if is_far else rows).T
+            logs -= constants
+            return logs
+
+        return log_densities
 
     def _quadratic_terms(self) -> Callable[[np.ndarray], np.ndarray]:
         used, centre = np.flatnonzero(self.scale_), self.means_.mean(axis=0)

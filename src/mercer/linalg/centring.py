@@ -15,6 +15,7 @@ from mercer.threads import check_cancelled, parallel_map, single_threaded_blas
 
 _BLOCK_ENTRIES = 1 << 16  # a block of this size stays in a core's own cache
 _LEAST_BLOCK_LENGTH = 384  # below this BLAS falls short of its peak
+_KEPT_ENTRIES = 1 << 18
 _MOST_TASKS = 32
 _DENSE_FROM = 0.03  # the share of non-zeros above which dense products are the faster
 
@@ -37,6 +38,8 @@ class Centred:
     precision : float
         The relative rounding of the data as they were stored.
     """
+
+    kept_blocks: dict[int, np.ndarray] | None = None  # by first row; for small data that do not change
 
     def __init__(self, X: Any, weights: Any, rows: Any, mean: Any, tall: bool | None) -> None:
         self.X, self.weights, self.rows = X, weights, rows
@@ -76,6 +79,14 @@ class Centred:
             block *= self.root[rows, None]
         return block if self.tall else block.T
 
+    def read_block(self, span: slice) -> np.ndarray:
+        """A block that `share_out` named, not to be written to, since it may be kept for the next pass."""
+        if self.kept_blocks is None:
+            return self.block(span)
+        if span.start not in self.kept_blocks:
+            self.kept_blocks[span.start] = self.block(span)
+        return self.kept_blocks[span.start]
+
     def share_out(self, task: Callable[[list[slice]], Any], result_width: int = 0) -> list[Any]:
         """Run ``task`` on fixed groups of blocks, few enough that their results are small beside the data."""
         length = max(_LEAST_BLOCK_LENGTH, _BLOCK_ENTRIES // self.short // 64 * 64)
@@ -95,14 +106,14 @@ class Centred:
 
         def task(spans: list[slice]) -> None:
             for span in spans:
-                np.matmul(self.block(span), V, out=product[span])
+                np.matmul(self.read_block(span), V, out=product[span])
 
         self.share_out(task)
         return product
 
     def transposed_times(self, Y: np.ndarray) -> np.ndarray:
         """Aᵀ @ Y."""
-        sums = self.share_out(lambda spans: sum(self.block(s).T @ Y[s] for s in spans), Y.shape[1])
+        sums = self.share_out(lambda spans: sum(self.read_block(s).T @ Y[s] for s in spans), Y.shape[1])
         return sum(sums[1:], sums[0])
 
     def gram(self, Y: np.ndarray | None = None) -> tuple[np.ndarray, Any]:
@@ -123,7 +134,7 @@ class Centred:
             cross = np.zeros((self.short, 0 if Y is None else Y.shape[1]), order="F")
             for span in spans:
                 check_cancelled()
-                block = self.block(span)
+                block = self.read_block(span)
                 add_gram(gram, block)
                 if Y is not None:
                     add_cross(cross, block, Y[span])
@@ -267,6 +278,8 @@ def centred(
     mean = centre if isinstance(centre, np.ndarray) else None if centre else np.zeros(X.shape[1])
     X = in_fastest_form(X)
     data = (SparseCentred if sp.issparse(X) else Centred)(X, sample_weight, rows, mean, tall)
+    if data.long * data.short <= _KEPT_ENTRIES:
+        data.kept_blocks = {}
     # A finite mean vouches for the data, which saves a pass.
     if rows is None and (mean is not None or not np.isfinite(data.mean).all()):
         assert_all_finite(X, input_name="X")

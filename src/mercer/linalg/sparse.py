@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer.jit import jit
+from mercer.jit import inlined, jit
 from mercer.threads import parallel_map
 
 _PART_ENTRIES = 250_000  # fewer would not repay a thread
@@ -62,7 +62,21 @@ def _add_outer_products(
                 gram[columns[first], columns[second]] += values[first] * values[second]
 
 
-@jit(_nrt=False, fastmath={"contract"})
+@inlined
+def _row_product(values: np.ndarray, columns: np.ndarray, at: Any, stop: Any, v: np.ndarray) -> float:
+    """In two sums, so that each addition need not wait for the last."""
+    even = odd = 0.0
+    one = np.uintp(1)
+    while at + one < stop:
+        even += values[at] * v[columns[at]]
+        odd += values[at + one] * v[columns[at + one]]
+        at += one + one
+    if at < stop:
+        even += values[at] * v[columns[at]]
+    return even + odd
+
+
+@jit(_nrt=False)
 def _normal_product(
     begin: int,
     end: int,
@@ -81,9 +95,7 @@ def _normal_product(
         out[column] = 0
     for row in range(np.uintp(begin), np.uintp(end)):
         start, stop = np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)])
-        image = -shift * a[row]
-        for at in range(start, stop):
-            image += values[at] * v[columns[at]]
+        image = _row_product(values, columns, start, stop, v) - shift * a[row]
         for at in range(start, stop):
             out[columns[at]] += image * values[at]
         along += image * a[row]

@@ -94,7 +94,7 @@ class Spectrum:
 
         def task(spans: list[slice]) -> None:
             for span in spans:
-                U = self.data.block(span) @ strong_map
+                U = self.data.read_block(span) @ strong_map
                 visit(span, np.c_[U, weak[span]] if weak.size else U)
 
         self.data.share_out(task)
