@@ -87,3 +87,12 @@ def test_detect_finds_the_chosen_class_in_a_scene(run):
     assert run("detect pets/cat scene.png").out.splitlines()[1].startswith("10,70,20,24,")
     assert "cat, dog; choose one with --class" in run("detect pets scene.png").failure
     assert "is an input" in run("detect pets scene.png --plot pets/cat/0.png").failure
+
+
+def test_detect_takes_more_examples_than_they_span(run):
+    rng = np.random.default_rng(0)
+    pattern, scene = rng.normal(size=(6, 6)), rng.normal(size=(60, 60)) / 3
+    scene[10:16, 30:36] += pattern
+    np.save("examples.npy", pattern + rng.normal(size=(80, 6, 6)) / 5)
+    np.save("scene.npy", scene)
+    assert run("detect examples.npy scene.npy").out.splitlines()[1].startswith("10,30,6,6,")

@@ -20,8 +20,8 @@ def detect(
         str | None, option("--class", help="Which class of labelled examples to look for.", metavar="LABEL")
     ] = None,
     filter: Annotated[
-        FilterName, option(help="otsdf, mace, ecpsdf, mosse, asef or mmcf.", metavar="NAME")
-    ] = "otsdf",
+        FilterName, option(help="mosse, otsdf, mace, ecpsdf, asef or mmcf.", metavar="NAME")
+    ] = "mosse",
     threshold: Annotated[
         float | None, option(help="The least peak-to-sidelobe ratio of a detection.", metavar="PSR")
     ] = None,
