@@ -233,14 +233,12 @@ def test_help_loads_no_numerical_library():
 
 
 def test_a_failed_hard_margin_names_rows_of_the_file(run):
-    x = np.arange(40.0)
-    x[36] = x[8]
-    pd.DataFrame({"x": x + 0.5, "label": np.where(np.arange(40) < 20, "a", "b")}).to_csv(
-        "it.csv", index=False
-    )
+    x = np.arange(16.0)
+    x[15] = x[7]
+    pd.DataFrame({"x": x + 0.5, "label": np.where(np.arange(16) < 8, "a", "b")}).to_csv("it.csv", index=False)
     message = run("fit it.csv --grid C=inf --grid gamma=300").failure
     first, second = (listed.split(", ") for listed in re.findall(r"\[(.*?)\]", message))
-    assert "9" in first and "37" in second
+    assert "8" in first and "16" in second
 
 
 def test_a_units_row_of_dashes_gets_no_prediction(run, patients):
