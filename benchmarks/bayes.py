@@ -40,6 +40,4 @@ if __name__ == "__main__":
         ours, *peers = (in_own_process(seconds, covariance, position) for position in range(3))
         for case, own, best in zip(CASES, ours, np.min(peers, axis=0), strict=True):
             cells = zip(("fit", "predict"), own, best, strict=True)
-            print(
-                covariance, case, *(f"| {job} {a:.5f} s, peer {b:.5f} s, {b / a:.1f}x" for job, a, b in cells)
-            )
+            print(covariance, case, *(f"| {job} {a:.5f} s, peer {b:.5f} s, {b / a:.1f}x" for job, a, b in cells))

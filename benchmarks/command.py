@@ -51,9 +51,7 @@ def time_tables(folder):
     print(f"import sklearn.svm, pandas: {imports:.2f} s")
     for name, table in tables():
         table.to_csv(folder / "table.csv", index=False)
-        seconds, result = median_seconds(
-            lambda: mercer("fit", folder / "table.csv", "--out", folder / "model")
-        )
+        seconds, result = median_seconds(lambda: mercer("fit", folder / "table.csv", "--out", folder / "model"))
         print(
             f"{name}: {seconds:.2f} s, {seconds / imports:.1f}x the imports; error {result['error']:.3f}",
             flush=True,

@@ -74,10 +74,7 @@ CASES = {
     "table.parquet": (lambda path: mixed(500_000).to_parquet(path), {"pandas": pd.read_parquet}),
     "table.xlsx": (
         lambda path: mixed(5_000).to_excel(path, index=False),
-        {
-            f"pandas, {engine}": functools.partial(pd.read_excel, engine=engine)
-            for engine in ("openpyxl", "calamine")
-        },
+        {f"pandas, {engine}": functools.partial(pd.read_excel, engine=engine) for engine in ("openpyxl", "calamine")},
     ),
     "table.arff": (write_arff, {"scipy": scipy.io.arff.loadarff}),
 }
@@ -89,12 +86,8 @@ def main(words):
             if any(word in name for word in words or [""]):
                 write(path := Path(folder, name))
                 ours = median_seconds(functools.partial(mercer.io.read, path))[0]
-                times = {
-                    peer: median_seconds(functools.partial(read, path))[0] for peer, read in peers.items()
-                }
-                others = "  ".join(
-                    f"{peer} {time:.4f} s ({time / ours:.1f}x)" for peer, time in times.items()
-                )
+                times = {peer: median_seconds(functools.partial(read, path))[0] for peer, read in peers.items()}
+                others = "  ".join(f"{peer} {time:.4f} s ({time / ours:.1f}x)" for peer, time in times.items())
                 print(
                     f"{name:14} {path.stat().st_size / 1e6:6.1f} MB  Mercer {ours:.4f} s  {others}",
                     flush=True,

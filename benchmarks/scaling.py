@@ -71,9 +71,8 @@ def grow(name, factor):
     with measured() as figures:
         result = work(X, y)
     support = getattr(getattr(result, "best_estimator_", result), "support_", None)
-    return (
-        f"{name}, {len(y):,} rows: {figures['seconds']:.3g} s, +{figures['peak'] - figures['before']:.0f} MB"
-        + ("" if support is None else f", {len(support):,} support vectors")
+    return f"{name}, {len(y):,} rows: {figures['seconds']:.3g} s, +{figures['peak'] - figures['before']:.0f} MB" + (
+        "" if support is None else f", {len(support):,} support vectors"
     )
 
 
@@ -101,9 +100,7 @@ def on_workers(n_workers):
     X, y = rows(12_000)
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
-        seconds, search = median_seconds(
-            lambda: GridSearchCV(SVC(), GRID, client=client, refit=False).fit(X, y)
-        )
+        seconds, search = median_seconds(lambda: GridSearchCV(SVC(), GRID, client=client, refit=False).fit(X, y))
     tasks = search.cv_results_["mean_fit_time"].reshape(len(GRID["C"]), -1).sum(axis=0)
     shipped = len(pickle.dumps((X, y))) + 5 * y.size * 8
     print(

@@ -25,9 +25,7 @@ def load(name):
         return np.load(DATA / "images/shop_frames.npz")["frames"].reshape(157, -1), None
     if name == "mnist":
         images, labels = (
-            np.frombuffer(
-                gzip.decompress((DATA / f"bench/mnist-train-{part}-ubyte.gz").read_bytes()), np.uint8
-            )
+            np.frombuffer(gzip.decompress((DATA / f"bench/mnist-train-{part}-ubyte.gz").read_bytes()), np.uint8)
             for part in ("images-idx3", "labels-idx1")
         )
         return images[16:].reshape(-1, 784) / 255, labels[8:]

@@ -75,9 +75,7 @@ def search(contender, case, X, n_jobs):
     if case.scaler:
         model = Pipeline([("scale", StandardScaler()), ("svm", model)])
         grid = {f"svm__{name}": values for name, values in grid.items()}
-    library = importlib.import_module(
-        "mercer.model_selection" if contender == "mercer" else "sklearn.model_selection"
-    )
+    library = importlib.import_module("mercer.model_selection" if contender == "mercer" else "sklearn.model_selection")
     folds = StratifiedKFold(5) if case.model == "SVC" and case.data != "diabetes" else KFold(5)
     return library.GridSearchCV(model, grid, cv=folds, n_jobs=n_jobs, error_score="raise")
 
@@ -126,9 +124,7 @@ def run(contender, n_jobs, case, dtype, pipe):
             result["score"] = model.best_score_
         else:
             queries = np.asfortranarray(X[:PREDICTED_ROWS]) if contender == "aocl" else X[:PREDICTED_ROWS]
-            result["predict"] = median_seconds(lambda: model.predict(queries), lambda: model.predict(X_few))[
-                0
-            ]
+            result["predict"] = median_seconds(lambda: model.predict(queries), lambda: model.predict(X_few))[0]
             result["kkt"] = kkt_violation(model, case, X, y)
         pipe.send(result)
     except Exception as error:
@@ -192,19 +188,13 @@ def compare(name, case, dtype, rate):
         result = race(peer, n_jobs, case, dtype, patience)
         print(f"  {peer}{f', n_jobs={n_jobs}' if n_jobs else ''}: {describe(result)}", flush=True)
         finished += [] if "error" in result else [result]
-    ratios = {
-        key: min(result[key] for result in finished) / ours[key]
-        for key in ("seconds", "predict")
-        if key in ours
-    }
+    ratios = {key: min(result[key] for result in finished) / ours[key] for key in ("seconds", "predict") if key in ours}
     print("  ratio: " + ", predict ".join(f"{ratio:.1f}x" for ratio in ratios.values()), flush=True)
     return ratios
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suites", nargs="*", default=["fit", "search"], metavar="SUITE")
     parser.add_argument("--float32", action="store_true")
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORD")
@@ -212,12 +202,9 @@ def main():
     rate = in_own_process(gemm_rate)
     print(f"{os.cpu_count()} cores, {rate / 1e9:.0f} GFLOP/s in float32")
     for suite in options.suites:
-        cases = {
-            name: case for name, case in SUITES[suite].items() if any(word in name for word in options.only)
-        }
+        cases = {name: case for name, case in SUITES[suite].items() if any(word in name for word in options.only)}
         ratios = [
-            compare(name, case, np.float32 if options.float32 else np.float64, rate)
-            for name, case in cases.items()
+            compare(name, case, np.float32 if options.float32 else np.float64, rate) for name, case in cases.items()
         ]
         for key in ratios[0] if ratios else ():
             mean = statistics.geometric_mean(ratio[key] for ratio in ratios)

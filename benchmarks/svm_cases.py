@@ -54,9 +54,7 @@ DIABETES_COSTS = list(2.0 ** np.arange(6, 12))
 
 SEARCHES = {
     "diabetes RBF": Case("diabetes", {}, grid={"C": DIABETES_COSTS, "gamma": list(WIDTHS**-2)}),
-    "diabetes Cauchy": Case(
-        "diabetes", {"kernel": "cauchy"}, grid={"C": DIABETES_COSTS, "gamma": list(WIDTHS**-2)}
-    ),
+    "diabetes Cauchy": Case("diabetes", {"kernel": "cauchy"}, grid={"C": DIABETES_COSTS, "gamma": list(WIDTHS**-2)}),
     "ijcnn1 5,000": Case(
         "ijcnn1 5,000", {}, grid={"C": [0.5, 2, 8, 32, 128, 512], "gamma": [1 / 32, 1 / 8, 0.5, 2, 8]}
     ),

@@ -54,9 +54,7 @@ def linear_case(name):
     # LIBLINEAR penalises its intercept, and may need a larger scale for it to get as close as 0.1%.
     settings = [(tol, scale) for tol in (1, 0.3, 0.1, 0.03, 0.01) for scale in (1, 10)]
     for tol, scale in settings:
-        peer = sklearn.svm.LinearSVC(
-            loss="hinge", tol=tol, intercept_scaling=scale, max_iter=10**5, random_state=0
-        )
+        peer = sklearn.svm.LinearSVC(loss="hinge", tol=tol, intercept_scaling=scale, max_iter=10**5, random_state=0)
         excess = objective(peer.fit(X, y)) / objective(model) - 1
         if excess < 1e-3:
             break
@@ -93,9 +91,7 @@ def start_case(_):
             subprocess.run([sys.executable, "-c", fit.format(library)], check=True)
             seconds.append(time.perf_counter() - start)
     ours, theirs = map(np.median, times.values())
-    return (
-        f"import and fit iris: {ours:.2f} s; scikit-learn {theirs:.2f} s; {ours / theirs:.2f} times as long"
-    )
+    return f"import and fit iris: {ours:.2f} s; scikit-learn {theirs:.2f} s; {ours / theirs:.2f} times as long"
 
 
 SUITES = {

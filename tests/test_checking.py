@@ -36,7 +36,6 @@ def test_the_short_cut_changes_nothing(before, options):
             assert outcome(checked_rows, before, X, **given) == outcome(validate_data, before, X, **given)
         for y in ([1, 2, 3], ["a", "b", "c"], [1.5, 2, np.nan], [1, 2], [[1], [2], [3]], [None, 1, 2]):
             ours, theirs = (
-                outcome(check, before, X, np.array(y), **options)
-                for check in (checked_rows_and_targets, validate_data)
+                outcome(check, before, X, np.array(y), **options) for check in (checked_rows_and_targets, validate_data)
             )
             assert ours == theirs

@@ -15,7 +15,7 @@ def validate_arguments(estimator: Any) -> None:
     """scikit-learn's parameter check, which takes as long as a small fit, done once for each value."""
     for name in estimator._parameter_constraints:
         value = getattr(estimator, name)
-        check = _check if isinstance(value, str | int | float | None) else _check.__wrapped__
+        check: Any = _check if isinstance(value, str | int | float | None) else _check.__wrapped__
         check(type(estimator), name, value)
 
 

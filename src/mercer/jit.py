@@ -12,13 +12,15 @@ import numba
 from numba.core import caching, event
 from numba.core.runtime import rtsys
 
+_njit: Any = numba.njit  # its type hints leave out options that save compile time
+
 
 def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compile ``function`` with Numba; ``options`` go to ``numba.njit``."""
     if function is None:
         return functools.partial(jit, **options)
     function.__qualname__ += "_" + _callee_digest(function.__module__)
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    compiled = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     # Numba tries the package's folder, then the user's. With neither writable we compile in each process.
     with contextlib.suppress(RuntimeError):
         compiled._cache = _QuickCache(function)
@@ -36,9 +38,7 @@ class _QuickCache(caching.FunctionCache):
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Mark a helper that only compiled code calls, to be folded into its caller."""
-    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(
-        function
-    )
+    return _njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
 @functools.cache
@@ -48,9 +48,7 @@ def _callee_digest(module_name: str) -> str:
     Numba's cache misses a change in them, but it names its files after the function, so the name holds this.
     """
     digest = hashlib.sha256(Path(__file__).with_name("simd.py").read_bytes())
-    callees = (
-        v for v in vars(sys.modules[module_name]).values() if isinstance(v, numba.core.dispatcher.Dispatcher)
-    )
+    callees = (v for v in vars(sys.modules[module_name]).values() if isinstance(v, numba.core.dispatcher.Dispatcher))
     for name in sorted({callee.py_func.__module__ for callee in callees} - {module_name}):
         digest.update(Path(str(sys.modules[name].__file__)).read_bytes() + _callee_digest(name).encode())
     return digest.hexdigest()[:8]

@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 class Step:
     """A node of a plan, with either children or cells.
 
-    ``run`` can be pickled and leaves its input unchanged. If it raises a ``ValueError``, a search gives the
+    ``run`` can be pickled and leaves its input unchanged. If it fails, a search gives the
     cells below it to plain refits, which report the cause for each.
     """
 
@@ -70,6 +70,12 @@ def run_step(step: Callable[[Any], Any], given: Any) -> Any:
         return step(given)
     except ValueError as error:
         return error
+    except MemoryError:
+        raise
+    except Exception as error:  # from a user's kernel or transformer, perhaps for this candidate alone
+        failure = ValueError(f"{type(error).__name__}: {error}")
+        failure.__cause__ = error
+        return failure
 
 
 @dataclass(eq=False)

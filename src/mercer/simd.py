@@ -24,7 +24,7 @@ intrinsic: Any = extending.intrinsic  # callers leave out the first argument, wh
 
 def _register_bytes() -> tuple[int, int]:
     """The bytes in a vector and in a wide vector, for the CPU that Numba compiles for."""
-    features = config.CPU_FEATURES
+    features = config.CPU_FEATURES  # type: ignore[attr-defined]
     if features is None:
         features = binding.get_host_cpu_features().flatten()
     if "+avx512f" in features:
@@ -128,9 +128,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Ve
 def _define_width(size: int) -> tuple[Any, Any, Any]:
     @intrinsic
     def lanes(typing: Any, array: Any) -> Any:
-        return types.intp(array), lambda context, *_: context.get_constant(
-            types.intp, _vector_of(array, size).lanes
-        )
+        return types.intp(array), lambda context, *_: context.get_constant(types.intp, _vector_of(array, size).lanes)
 
     @intrinsic
     def load(typing: Any, array: Any, offset: Any) -> Any:
@@ -190,9 +188,7 @@ def item(typing: Any, array: Any, offset: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
-        return builder.load(
-            builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.intp)])
-        )
+        return builder.load(builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.intp)]))
 
     return array.dtype(array, offset), lower
 
@@ -307,9 +303,7 @@ def tagged(typing: Any, vector: Any, offset: Any) -> Any:
         bits, constant = _as_integers(builder, values[0])
         start = _repeat(builder, builder.trunc(values[1], bits.type.element), vector.lanes)
         positions = builder.add(start, constant(list(range(vector.lanes))))
-        return builder.bitcast(
-            builder.or_(builder.and_(bits, constant(-TAG_LIMIT)), positions), values[0].type
-        )
+        return builder.bitcast(builder.or_(builder.and_(bits, constant(-TAG_LIMIT)), positions), values[0].type)
 
     return vector(vector, types.intp), lower
 

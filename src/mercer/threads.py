@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -17,9 +17,22 @@ Result = TypeVar("Result")
 
 _limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("thread_limit", default=None)
 # The failure lists of the enclosing parallel maps. An entry in any of them tells a task to give up.
-_failures: contextvars.ContextVar[tuple[list[BaseException], ...]] = contextvars.ContextVar(
-    "failures", default=()
-)
+_failures: contextvars.ContextVar[tuple[list[BaseException], ...]] = contextvars.ContextVar("failures", default=())
+
+
+class lazy(Generic[Result]):
+    """``functools.cached_property`` without the lock that, before Python 3.12, all instances share.
+
+    A fork can leave that lock held for ever. Two threads may both compute the value.
+    """
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Result:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self.compute.__name__, self.compute(instance))
 
 
 class Cancelled(BaseException):
@@ -141,7 +154,7 @@ class _BlasLimiter:
         self.users = 0
         self.limits: Any = None
 
-    @functools.cached_property
+    @lazy
     def controller(self) -> ThreadpoolController:
         import scipy.linalg  # noqa: F401  (the controller only sees libraries that are already loaded)
 

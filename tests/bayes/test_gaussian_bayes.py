@@ -54,9 +54,7 @@ def test_units_offsets_and_constant_columns_change_nothing(covariance, seed, sha
     units = 10.0 ** np.random.default_rng(seed).integers(-30, 30, shape[1])
     model = GaussianBayes(covariance).fit(np.c_[(X + 1e6) * units, np.full(len(X), 0.1)], y)
     expected = GaussianBayes(covariance).fit(X, y).predict_proba(new)
-    np.testing.assert_allclose(
-        model.predict_proba(np.c_[(new + 1e6) * units, new[:, 0]]), expected, atol=1e-6
-    )
+    np.testing.assert_allclose(model.predict_proba(np.c_[(new + 1e6) * units, new[:, 0]]), expected, atol=1e-6)
 
 
 @each_covariance

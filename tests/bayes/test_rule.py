@@ -41,9 +41,7 @@ def test_laplace_pair():
 
 
 def test_uniform_intervals():
-    rule = BayesRule(
-        [stats.uniform(0, 2), stats.uniform(1, 2), stats.uniform(1.5, 0.5)], [1 / 2, 1 / 3, 1 / 6]
-    )
+    rule = BayesRule([stats.uniform(0, 2), stats.uniform(1, 2), stats.uniform(1.5, 0.5)], [1 / 2, 1 / 3, 1 / 6])
     assert rule.error_probability() == pytest.approx(7 / 24, abs=1e-14)
     np.testing.assert_allclose(rule.regions(), [(0, 1.5, 0), (1.5, 2, 2), (2, 3, 1)], atol=1e-14)
     assert list(rule.predict([[1], [1.7], [2.5], [4]])) == [0, 2, 1, -1]
@@ -63,9 +61,7 @@ def test_unequal_normals_against_the_quadratic(mean, sd, prior, unit):
 
 
 def test_tiny_errors_identical_classes_and_poles():
-    assert BayesRule([stats.norm(-10), stats.norm(10)]).error_probability() == pytest.approx(
-        PHI(-10), 1e-9, 0
-    )
+    assert BayesRule([stats.norm(-10), stats.norm(10)]).error_probability() == pytest.approx(PHI(-10), 1e-9, 0)
     assert BayesRule([stats.cauchy()] * 2, [0.7, 0.3]).error_probability() == pytest.approx(0.3)
     edge = (1 - np.sqrt(1 - 4 / np.pi**2)) / 2
     rule = BayesRule([stats.beta(0.5, 0.5), stats.uniform()])

@@ -195,9 +195,7 @@ def test_ctrl_c_leaves_the_old_model(run, patients, monkeypatch):
 
 
 def test_a_warning_is_given_once(run, patients):
-    assert (
-        run("fit patients.csv --kernel sigmoid", QUICK).err.count("warning: The kernel is not positive") == 1
-    )
+    assert run("fit patients.csv --kernel sigmoid", QUICK).err.count("warning: The kernel is not positive") == 1
 
 
 def test_grid_syntax():

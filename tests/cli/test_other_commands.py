@@ -17,9 +17,7 @@ def test_pca_of_iris(run):
     iris = load_iris(as_frame=True)
     iris.frame.to_csv("iris.csv", index=False)
     got = run("pca iris.csv -k 0.99 --out scores.csv --plot pca.png --json").json
-    np.testing.assert_allclose(
-        np.cumsum(got["explained_variance_ratio"]), [0.924619, 0.977685, 0.994788], atol=1e-6
-    )
+    np.testing.assert_allclose(np.cumsum(got["explained_variance_ratio"]), [0.924619, 0.977685, 0.994788], atol=1e-6)
     np.testing.assert_allclose(pd.read_csv("scores.csv"), PCA(3).fit_transform(iris.data), atol=1e-9)
     assert is_picture("pca.png")
     assert "2 of 4 hold 97.77%" in run("pca iris.csv").out
@@ -53,9 +51,7 @@ def test_deblur_recovers_a_signal(run):
     np.savetxt("blurred.txt", np.convolve(signal, np.ones(5) / 5))
     np.savetxt("psf.txt", np.ones(5) / 5)
     for blur in ("--box 5", "--psf psf.txt"):
-        assert run("deblur blurred.txt --method least_squares --plot it.png --json", blur).json["shape"] == [
-            120
-        ]
+        assert run("deblur blurred.txt --method least_squares --plot it.png --json", blur).json["shape"] == [120]
         np.testing.assert_allclose(np.loadtxt("blurred-restored.csv"), signal, atol=1e-8)
     assert "one of --psf" in run("deblur blurred.txt").failure
     assert "at most the data's" in run("deblur blurred.txt --gaussian 1e9").failure

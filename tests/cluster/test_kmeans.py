@@ -134,9 +134,7 @@ def test_a_cluster_that_empties_is_refilled(form):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @settings(max_examples=150)
-@given(
-    seeds, st.integers(1, 40), st.sampled_from([1, 2, 300]), st.sampled_from([0, 1, 1e3, 1e60]), st.booleans()
-)
+@given(seeds, st.integers(1, 40), st.sampled_from([1, 2, 300]), st.sampled_from([0, 1, 1e3, 1e60]), st.booleans())
 def test_no_cluster_is_empty_among_ties_and_copies(seed, k, max_iter, spread, is_sparse):
     rng, form = np.random.default_rng(seed), sp.csr_array if is_sparse else np.asarray
     X = rng.integers(0, rng.integers(1, 8), (60, 2)) * 0.1

@@ -24,9 +24,7 @@ def test_one_basis_diagonalises_both_classes(n1, n2, d, seed):
 
 def test_it_keeps_both_ends_and_classifies_by_the_gaussian_rule():
     y = np.arange(600) % 3 == 0
-    X = np.random.default_rng(0).normal(size=(600, 5)) * np.where(
-        y[:, None], [9, 1, 1, 1, 1], [1, 1, 1, 1, 9]
-    )
+    X = np.random.default_rng(0).normal(size=(600, 5)) * np.where(y[:, None], [9, 1, 1, 1, 1], [1, 1, 1, 1, 9])
     ends = FukunagaKoontz(2).fit(X, y)
     assert list(abs(ends.components_).argmax(axis=1)) == [4, 0]
     assert ends.score(X, y) > 0.9

@@ -15,9 +15,7 @@ X, NEW = np.split(np.random.default_rng(0).normal(size=(620, 4)) * [3, 2, 1, 0.5
 def test_agrees_with_scikit_learn(kernel):
     train, invert = X[:40] if callable(kernel) else X, kernel != "sigmoid"
     ours = KernelPCA(3, kernel=kernel, fit_inverse_transform=invert)
-    theirs = sklearn.decomposition.KernelPCA(
-        3, kernel=kernel, fit_inverse_transform=invert, eigen_solver="dense"
-    )
+    theirs = sklearn.decomposition.KernelPCA(3, kernel=kernel, fit_inverse_transform=invert, eigen_solver="dense")
     assert_allclose(ours.fit_transform(train), theirs.fit_transform(train), atol=1e-8)
     scores = ours.transform(NEW)
     assert_allclose(scores, theirs.transform(NEW), atol=1e-8)
@@ -35,9 +33,7 @@ def test_kernel_objects_equal_their_precomputed_matrix():
 
 
 def test_the_linear_kernel_is_pca_at_any_offset():
-    assert_allclose(
-        abs(KernelPCA().fit(X + 1e8).transform(NEW + 1e8)), abs(PCA().fit(X).transform(NEW)), atol=1e-6
-    )
+    assert_allclose(abs(KernelPCA().fit(X + 1e8).transform(NEW + 1e8)), abs(PCA().fit(X).transform(NEW)), atol=1e-6)
 
 
 def test_an_indefinite_kernel_is_refused():

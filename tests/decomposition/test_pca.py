@@ -22,9 +22,7 @@ def sample(shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape) * np.linspace(3, 1, shape[1]) + 5
 
 
-@pytest.mark.parametrize(
-    "model", [PCA(), PCA(2, whiten=True), KernelPCA(), FukunagaKoontz(), RobustPCA()], ids=repr
-)
+@pytest.mark.parametrize("model", [PCA(), PCA(2, whiten=True), KernelPCA(), FukunagaKoontz(), RobustPCA()], ids=repr)
 def test_scikit_learn_contract(model):
     check_estimator(model, on_skip=None)
 
@@ -73,9 +71,7 @@ def test_uniqueness():
 
 def test_known_values():
     X = load_iris().data
-    assert_allclose(
-        PCA(3).fit(X).explained_variance_ratio_.cumsum(), [0.924619, 0.977685, 0.994788], atol=1e-6
-    )
+    assert_allclose(PCA(3).fit(X).explained_variance_ratio_.cumsum(), [0.924619, 0.977685, 0.994788], atol=1e-6)
     assert [PCA(share).fit(X).n_components_ for share in (0.95, 0.99)] == [2, 3]
     model, golden = PCA(1, centre=False).fit([[1, 1, 0, 0], [0, 1, 1, 1]]), (1 + 5**0.5) / 2
     assert model.singular_values_[0] ** 2 == pytest.approx((5 + 5**0.5) / 2)
@@ -163,9 +159,7 @@ def test_yale_faces(data, reference):
     )
     models = [PCA(share).fit(faces.transpose(2, 0, 1)) for share in (0.95, 0.99)]
     assert [model.components_.shape for model in models] == [(43, 48, 42), (167, 48, 42)]
-    assert_allclose(
-        models[0].explained_variance_[:20] * 2413 / 2414, expected["top20_eigenvalues"], rtol=1e-9
-    )
+    assert_allclose(models[0].explained_variance_[:20] * 2413 / 2414, expected["top20_eigenvalues"], rtol=1e-9)
     assert models[0].residuals_[43] == pytest.approx(expected["residual_sum_of_squares_k43"], rel=1e-9)
 
 

@@ -15,18 +15,14 @@ def planted(n, d, rank, share, size=20, seed=0):
     return low, (random.random((n, d)) < share) * random.uniform(-size, size, (n, d))
 
 
-@pytest.mark.parametrize(
-    "case", [(60, 200, 3, 0.05), (200, 60, 3, 0.05), (100, 100, 11, 0.14), (80, 80, 2, 0.05, 1e7)]
-)
+@pytest.mark.parametrize("case", [(60, 200, 3, 0.05), (200, 60, 3, 0.05), (100, 100, 11, 0.14), (80, 80, 2, 0.05, 1e7)])
 @pytest.mark.parametrize("scale", [1, 1e-9])
 def test_a_planted_low_rank_is_recovered(case, scale):
     low, errors = planted(*case)
     model = RobustPCA().fit((low + errors) * scale)
     assert_allclose(model.low_rank_ / scale, low, atol=1e-4)
     assert_allclose(model.sparse_ / scale, errors, atol=1e-4)
-    assert_allclose(
-        model.singular_values_ / scale, np.linalg.svd(low, compute_uv=False)[: case[2]], rtol=1e-5
-    )
+    assert_allclose(model.singular_values_ / scale, np.linalg.svd(low, compute_uv=False)[: case[2]], rtol=1e-5)
 
 
 def test_a_tight_tolerance_on_an_ill_conditioned_part():
@@ -82,8 +78,6 @@ def test_constrained_objective_never_rises(seed, share):
     low, errors = planted(15, 12, 2, 0.05, seed=seed)
     model = RobustPCA(nuclear_bound=share * nuclear_norm(low), n_outliers=9).fit(low + errors)
     assert np.all(np.diff(model.objective_curve_) <= 1e-9)
-    assert model.objective_curve_[-1] == pytest.approx(
-        ((low + errors - model.low_rank_ - model.sparse_) ** 2).sum()
-    )
+    assert model.objective_curve_[-1] == pytest.approx(((low + errors - model.low_rank_ - model.sparse_) ** 2).sum())
     assert nuclear_norm(model.low_rank_) <= model.nuclear_bound * (1 + 1e-9)
     assert np.count_nonzero(model.sparse_) <= 9

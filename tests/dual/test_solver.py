@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from mercer.dual import MatrixGram, Settings, solve, solve_path
 from mercer.dual.coordinate import descend_coordinates
-from mercer.dual.narrow import solve_narrow
+from mercer.dual.primal import solve_primal
 from mercer.dual.problem import nearest_start
 from mercer.kernels import RBF
 from mercer.qp import solve_qp
@@ -49,8 +49,7 @@ def violation(K, problem, beta):
     assert np.all((low <= beta) & (beta <= high))
     np.testing.assert_allclose(groups(problem) @ beta, sums(problem), atol=1e-9 * np.abs(beta).sum())
     return max(
-        residual[group & (beta < high)].max(initial=-np.inf)
-        - residual[group & (beta > low)].min(initial=np.inf)
+        residual[group & (beta < high)].max(initial=-np.inf) - residual[group & (beta > low)].min(initial=np.inf)
         for group in groups(problem)
     )
 
@@ -59,22 +58,18 @@ def qp_optimum(K, problem):
     bound = problem.bound.ravel()
     H = np.tile(K, (problem.bound.ndim,) * 2)
     limits = {"lower": np.minimum(bound, 0), "upper": np.maximum(bound, 0)}
-    return solve_qp(
-        H, -problem.target.ravel(), A_eq=groups(problem) * 1.0, b_eq=sums(problem), **limits
-    ).value
+    return solve_qp(H, -problem.target.ravel(), A_eq=groups(problem) * 1.0, b_eq=sums(problem), **limits).value
 
 
 @pytest.mark.parametrize("form", FORMS)
-@given(
-    seed=st.integers(0, 999), n=st.integers(12, 40), d=st.integers(1, 5), cost=st.sampled_from([0.01, 1, 100])
-)
+@given(seed=st.integers(0, 999), n=st.integers(12, 40), d=st.integers(1, 5), cost=st.sampled_from([0.01, 1, 100]))
 def test_every_solver_reaches_the_optimum_of_a_general_qp_solver(form, seed, n, d, cost):
     X, problem = make(form, seed, n, d, cost)
     tight, K = Settings(tol=1e-7), np.exp(-0.5 * cdist(X, X, "sqeuclidean"))
     for gram, solution in [
         (K, solve(RBF(0.5).gram(X), problem, tight)),
         (X @ X.T, solve(MatrixGram(X @ X.T), problem, tight)),
-        (X @ X.T, solve_narrow(X, problem, tight)),
+        (X @ X.T, solve_primal(X, problem, tight)),
     ]:
         assert objective(gram, problem, solution.beta) == pytest.approx(
             qp_optimum(gram, problem), rel=1e-5, abs=1e-5 * cost
@@ -83,16 +78,12 @@ def test_every_solver_reaches_the_optimum_of_a_general_qp_solver(form, seed, n, 
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize(
-    ("n", "d", "gamma"), [(380, 4, 0.3), (1500, 4, 0.3), (1500, 3, 1e-3), (1200, 150, 0.005)]
-)
+@pytest.mark.parametrize(("n", "d", "gamma"), [(380, 4, 0.3), (1500, 4, 0.3), (1500, 3, 1e-3), (1200, 150, 0.005)])
 @pytest.mark.parametrize("tol", [1e-3, 1e-7])
 def test_the_violation_in_float64_is_within_twice_tol_along_a_path(form, n, d, gamma, tol):
     X, problem = make(form, 0, n, d)
     K, costs = np.exp(-gamma * cdist(X, X, "sqeuclidean")), [0.1, 3, 300]
-    for cost, solution in zip(
-        costs, solve_path(RBF(gamma).gram(X), problem, costs, Settings(tol)), strict=True
-    ):
+    for cost, solution in zip(costs, solve_path(RBF(gamma).gram(X), problem, costs, Settings(tol)), strict=True):
         assert violation(K, problem.scaled(cost), solution.beta) <= 2 * tol
 
 

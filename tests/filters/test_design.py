@@ -25,12 +25,8 @@ def sample(shape, n=5, seed=0):
 def all_shifts(image, support):
     """The matrix with a row for each shifted copy of the image, and the shifts."""
     size, circular = image.shape[:2], support == "circular"
-    steps = list(
-        itertools.product(*(range(-(n // 2), n - n // 2) if circular else range(1 - n, n) for n in size))
-    )
-    padded = np.pad(
-        image, [(n, n) for n in size] + [(0, 0)] * (image.ndim - 2), "wrap" if circular else "constant"
-    )
+    steps = list(itertools.product(*(range(-(n // 2), n - n // 2) if circular else range(1 - n, n) for n in size)))
+    padded = np.pad(image, [(n, n) for n in size] + [(0, 0)] * (image.ndim - 2), "wrap" if circular else "constant")
     rows = [padded[tuple(slice(n + s, 2 * n + s) for n, s in zip(size, step, strict=True))] for step in steps]
     return np.reshape(rows, (len(steps), -1)), np.array(steps)
 
@@ -42,9 +38,7 @@ def dense(images, support="circular"):
 
 
 def assert_close(got, expected, tolerance=1e-8):
-    np.testing.assert_allclose(
-        np.ravel(got), np.ravel(expected), atol=tolerance * np.abs(expected).max(), rtol=0
-    )
+    np.testing.assert_allclose(np.ravel(got), np.ravel(expected), atol=tolerance * np.abs(expected).max(), rtol=0)
 
 
 @each_layout
@@ -81,12 +75,8 @@ def test_plane_filters(shape, support):
     left, right = np.array([A.T @ A for A in shifted]), PEAKS[:, None] * [A.T @ wanted for A in shifted]
     ridge = 0.7 * np.eye(left.shape[1])
     options = {"sigma": 1.5, "delta": 0.7, "relative": False, "support": support}
-    assert_close(
-        MOSSE(**options).fit(images, PEAKS).filter_, np.linalg.solve(left.sum(0) + ridge, right.sum(0))
-    )
-    assert_close(
-        ASEF(**options).fit(images, PEAKS).filter_, np.linalg.solve(left + ridge, right[..., None]).mean(0)
-    )
+    assert_close(MOSSE(**options).fit(images, PEAKS).filter_, np.linalg.solve(left.sum(0) + ridge, right.sum(0)))
+    assert_close(ASEF(**options).fit(images, PEAKS).filter_, np.linalg.solve(left + ridge, right[..., None]).mean(0))
 
 
 @pytest.mark.parametrize("n", [6, 70])
@@ -173,9 +163,7 @@ def test_empty_frequencies_give_the_shortest_filter(support):
     for images in (stripes - stripes.mean(axis=(1, 2), keepdims=True), np.full((2, 5, 4), 7.0)):
         X, R = dense(images, support)
         solved = np.linalg.pinv(R, 1e-10) @ X.T
-        assert_close(
-            MACE(support=support).fit(images).filter_, solved @ np.linalg.pinv(X @ solved, 1e-10).sum(1)
-        )
+        assert_close(MACE(support=support).fit(images).filter_, solved @ np.linalg.pinv(X @ solved, 1e-10).sum(1))
 
 
 @pytest.mark.parametrize("kind", [MOSSE, ASEF])
@@ -188,9 +176,7 @@ def test_duplicates_and_near_duplicates():
     images = sample((5, 5), 3)
     assert_close(MACE().fit(np.r_[images, images]).filter_, MACE().fit(images).filter_)
     images[2] = images[1] + 1e-7 * images[2]
-    assert_close(
-        ECPSDF().fit(images, [1, 1, 0]).filter_, np.linalg.pinv(images.reshape(3, -1)) @ [1, 1, 0], 1e-6
-    )
+    assert_close(ECPSDF().fit(images, [1, 1, 0]).filter_, np.linalg.pinv(images.reshape(3, -1)) @ [1, 1, 0], 1e-6)
 
 
 @pytest.mark.parametrize(

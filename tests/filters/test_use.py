@@ -85,9 +85,7 @@ def test_filters_trained_together_equal_those_trained_alone(kind):
     images, labels = patterns(3, 3)
     bank = FilterBank(kind(), negatives=True, criterion="origin", image_shape=(24, 20))
     scores = bank.fit(images.reshape(9, -1), labels).class_scores(images.reshape(9, -1))
-    np.testing.assert_allclose(
-        scores[:, 1], kind().fit(images, labels == 1).decision_function(images), atol=1e-5
-    )
+    np.testing.assert_allclose(scores[:, 1], kind().fit(images, labels == 1).decision_function(images), atol=1e-5)
 
 
 def test_unknowns_are_rejected_and_the_threshold_can_be_searched():

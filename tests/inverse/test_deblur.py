@@ -87,16 +87,12 @@ def test_reference_errors(data, reference):
             ("ridge", row["best_lambda"], "ridge"),
         ):
             best = row[f"{name}_rel_error"]
-            assert error(deblur(observed, psf, method=method, parameter=parameter), truth) == pytest.approx(
-                best
-            )
+            assert error(deblur(observed, psf, method=method, parameter=parameter), truth) == pytest.approx(best)
             if parameter:
                 for noise in (None, row.get("sigma", 0.01)):
                     assert error(deblur(observed, psf, method=method, noise=noise), truth) < 1.25 * best
     for count, best in expected["landweber_rel_error_by_iteration"]["values"].items():
-        assert error(deblur(y, box(30), method="landweber", parameter=int(count)), truth) == pytest.approx(
-            best
-        )
+        assert error(deblur(y, box(30), method="landweber", parameter=int(count)), truth) == pytest.approx(best)
 
 
 def best_error(observed, psf, mode, truth, method, level):

@@ -93,9 +93,7 @@ FRAME = pd.DataFrame(
 
 
 def test_parquet(tmp_path):
-    stored = FRAME.assign(
-        day=FRAME.day.dt.tz_localize("UTC"), w=FRAME.w.astype("category"), label=[True, False, True]
-    )
+    stored = FRAME.assign(day=FRAME.day.dt.tz_localize("UTC"), w=FRAME.w.astype("category"), label=[True, False, True])
     stored.set_axis([5, 9, 2]).to_parquet(tmp_path / "t.parquet")
     pd.testing.assert_frame_equal(read(tmp_path / "t.parquet").features, FRAME)
     (tmp_path / "parts.parquet").mkdir()
@@ -224,11 +222,7 @@ def test_hdf5_and_sparse_npz(tmp_path):
     data = read(tmp_path / "t.h5")
     assert (data.features.tolist(), list(data.target)) == (X.astype("f4").tolist(), list("abcabé"))
     scipy.sparse.save_npz(tmp_path / "t.npz", scipy.sparse.coo_array(X))
-    assert (
-        read(tmp_path / "t.npz").features.toarray().tolist()
-        == read_array(tmp_path / "t.npz").tolist()
-        == X.tolist()
-    )
+    assert read(tmp_path / "t.npz").features.toarray().tolist() == read_array(tmp_path / "t.npz").tolist() == X.tolist()
 
 
 def test_pickled_arrays_are_not_loaded(tmp_path):

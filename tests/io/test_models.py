@@ -28,9 +28,7 @@ from mercer.model_selection import GridSearchCV
 from mercer.svm import SVC
 
 WRITER = runpy.run_path(str(Path(__file__).with_name("write_model_files.py")))
-EXAMPLES, FOLDER, X, LABELS, answers = (
-    WRITER[name] for name in ("EXAMPLES", "FOLDER", "X", "LABELS", "answers")
-)
+EXAMPLES, FOLDER, X, LABELS, answers = (WRITER[name] for name in ("EXAMPLES", "FOLDER", "X", "LABELS", "answers"))
 
 
 @functools.cache
@@ -90,14 +88,10 @@ def attribute_names(value):
         return set().union(*map(attribute_names, value))
     if not isinstance(value, BaseEstimator):
         return set()
-    return {(type(value).__name__, name) for name in vars(value)} | attribute_names(
-        list(vars(value).values())
-    )
+    return {(type(value).__name__, name) for name in vars(value)} | attribute_names(list(vars(value).values()))
 
 
-@pytest.mark.parametrize(
-    "file", sorted(FOLDER.glob("*/*.mercer")), ids=lambda file: f"{file.parent.name}/{file.stem}"
-)
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*/*.mercer")), ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_files_of_every_version_open_whole_and_answer_as_they_did(file):
     fresh, rows = example(file.stem)
     model = load(file)
@@ -117,13 +111,7 @@ def test_a_file_holds_only_public_names():
 
 
 leaves = (
-    st.none()
-    | st.booleans()
-    | st.integers()
-    | st.floats()
-    | st.text()
-    | st.binary()
-    | arrays(scalar_dtypes(), (2, 1))
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary() | arrays(scalar_dtypes(), (2, 1))
 )
 
 
@@ -149,9 +137,7 @@ def test_splitters(round_trip, name):
 def test_a_search_keeps_its_scorers_and_leaves_its_surroundings(round_trip, tmp_path):
     scoring = {"auc": "accuracy", "f2": metrics.make_scorer(metrics.fbeta_score, beta=2, average="macro")}
     grid = [{"alpha": np.array([0.1, 100])}, {"fit_intercept": [False]}]
-    search = GridSearchCV(
-        RidgeClassifier(), grid, scoring=scoring, refit="f2", cv=2, progress=lambda *_: None
-    )
+    search = GridSearchCV(RidgeClassifier(), grid, scoring=scoring, refit="f2", cv=2, progress=lambda *_: None)
     loaded = round_trip(search.set_params(checkpoint=tmp_path / "work").fit(X, LABELS))
     assert loaded.score(X, LABELS[::-1]) == search.score(X, LABELS[::-1])
     pd.testing.assert_frame_equal(pd.DataFrame(loaded.cv_results_), pd.DataFrame(search.cv_results_))

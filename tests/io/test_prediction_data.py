@@ -12,9 +12,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from mercer.io import ReadError, read, read_chunks
 
-TRAINING = (
-    "id,Size,code,day,kind\n1,2.5,A1,31/01/2024,big\n2,3.5,Small,01/02/2024,low\n3,1,07,02/02/2024,big\n"
-)
+TRAINING = "id,Size,code,day,kind\n1,2.5,A1,31/01/2024,big\n2,3.5,Small,01/02/2024,low\n3,1,07,02/02/2024,big\n"
 
 
 @pytest.fixture
@@ -23,9 +21,7 @@ def like(write):
 
 
 def test_columns_go_by_name_and_keep_their_kinds(write, like):
-    data = read(
-        write("DAY;extra; code ;size;id\n03/04/2024;x;07;1,5;9\n;y;SMALL;;8\n;z;new;2;7\n"), like=like
-    )
+    data = read(write("DAY;extra; code ;size;id\n03/04/2024;x;07;1,5;9\n;y;SMALL;;8\n;z;new;2;7\n"), like=like)
     assert data.target is None
     assert list(data.features) == ["id", "Size", "code", "day"]
     assert data.features.code.tolist() == ["07", "Small", "new"]
@@ -35,9 +31,7 @@ def test_columns_go_by_name_and_keep_their_kinds(write, like):
 
 def test_codes_for_missing_are_remembered(write):
     like = read(write("a,y\n-999,0\n2,1\n"), missing="-999").layout
-    np.testing.assert_array_equal(
-        read(write("a\n5\n-999\n-999.0\n"), like=like).features.a, [5, np.nan, np.nan]
-    )
+    np.testing.assert_array_equal(read(write("a\n5\n-999\n-999.0\n"), like=like).features.a, [5, np.nan, np.nan])
 
 
 def test_one_row_and_empty_columns(write, like):

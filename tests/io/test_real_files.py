@@ -56,9 +56,7 @@ def test_documented_shapes(data, name, options, shape, n_targets, image_shape):
 def test_values_agree_with_the_usual_readers(data):
     features, target = load_svmlight_file(data / "bench/heart_scale")
     found = read(data / "bench/heart_scale")
-    np.testing.assert_array_equal(
-        np.c_[found.features.toarray(), found.target], np.c_[features.toarray(), target]
-    )
+    np.testing.assert_array_equal(np.c_[found.features.toarray(), found.target], np.c_[features.toarray(), target])
     found = read(path := data / "wild/horse-colic.data")
     np.testing.assert_array_equal(np.c_[found.features, found.target], np.genfromtxt(path))
     records = scipy.io.arff.loadarff(path := data / "wild/credit_approval.arff")[0]

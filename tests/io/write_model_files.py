@@ -47,14 +47,8 @@ TABLE = pd.DataFrame(
 def public_classes():
     """Every estimator and kernel that a package exports, by its public name."""
     packages = [found.name for found in pkgutil.iter_modules(mercer.__path__) if found.ispkg]
-    modules = [
-        importlib.import_module(f"mercer.{name}")
-        for name in packages
-        if name not in ("cli", "plot", "report")
-    ]
-    exported = {
-        f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__
-    }
+    modules = [importlib.import_module(f"mercer.{name}") for name in packages if name not in ("cli", "plot", "report")]
+    exported = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
     return {
         name: kind
         for name, kind in exported.items()
@@ -99,13 +93,7 @@ def example_of(kind):
     if isinstance(model, filters.CorrelationFilter):
         return model.fit(IMAGES, [1, 1, 1, 0, 0, 0]), IMAGES
     rows = TABLE if kind.__name__ == "TableEncoder" else X
-    y = (
-        X @ [1, -2, 0.5]
-        if is_regressor(model)
-        else CLASSES == 0
-        if kind.__name__ == "FukunagaKoontz"
-        else LABELS
-    )
+    y = X @ [1, -2, 0.5] if is_regressor(model) else CLASSES == 0 if kind.__name__ == "FukunagaKoontz" else LABELS
     return model.fit(rows, y), rows
 
 

@@ -55,7 +55,7 @@ def sample(seed, n, d, density):
     return rng.normal(size=(n, d)) * (rng.random((n, d)) < density)
 
 
-@pytest.mark.parametrize(("kernel", "oracle"), ORACLES, ids=repr)
+@pytest.mark.parametrize(("kernel", "oracle"), ORACLES)
 @given(
     seed=st.integers(0, 99),
     n=st.sampled_from([1, 5, 33, 130]),
@@ -69,14 +69,14 @@ def test_values_match_the_formula(kernel, oracle, seed, n, d, density, forms):
     assert_allclose(kernel(forms[0](A)), oracle(A, A), rtol=1e-10, atol=1e-10)
 
 
-@pytest.mark.parametrize(("kernel", "oracle"), ORACLES[:9], ids=repr)
+@pytest.mark.parametrize(("kernel", "oracle"), ORACLES[:9])
 @pytest.mark.parametrize("density", [0.1, 1])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_source_gives_the_same_blocks_and_sums(kernel, oracle, density, dtype):
     X, rng = sample(0, 300, 100, density), np.random.default_rng(1)
     gram, K = kernel.gram(X), oracle(X, X)
     rows, columns, weights = (
-        rng.permutation(300)[:77],
+        rng.permutation(300)[:154:2],
         np.flatnonzero(rng.random(300) < 0.7),
         rng.normal(size=(1, 77)),
     )
@@ -99,9 +99,7 @@ def test_hashed_features_that_only_one_side_uses_still_count():
     features = np.sort(rng.choice(1 << 24, 50, replace=False))
     wide = sp.csr_array((narrow.data, features[narrow.indices], narrow.indptr), (60, 1 << 24))
     for kernel in (RBF(0.3), Laplacian(0.3), Linear()):
-        assert_allclose(
-            kernel(wide[:5], wide[5:]), kernel(narrow[:5].toarray(), narrow[5:].toarray()), atol=1e-13
-        )
+        assert_allclose(kernel(wide[:5], wide[5:]), kernel(narrow[:5].toarray(), narrow[5:].toarray()), atol=1e-13)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])

@@ -39,9 +39,7 @@ def test_weighted_moments_at_a_large_offset(shape, convert):
     X = random.integers(1, 9, shape) * (random.random(shape) < 0.01)
     weights = random.integers(1, 4, len(X))
     offset = 1e12 * (np.arange(shape[1]) == 0)
-    assert_allclose(
-        moments(convert(X + offset), weights).covariance(), np.cov(X.T, fweights=weights), atol=1e-7
-    )
+    assert_allclose(moments(convert(X + offset), weights).covariance(), np.cov(X.T, fweights=weights), atol=1e-7)
 
 
 def test_correlation():

@@ -35,9 +35,7 @@ def test_products_equal_the_dense_ones(shape, part_entries, monkeypatch):
 def test_iterated_ridge_equals_the_direct_one(shape, alpha, monkeypatch):
     monkeypatch.setattr(problem, "_ITERATE_FROM", 100)
     X, y = scattered(shape)[0], np.random.default_rng(1).normal(size=(shape[0], 2))
-    assert_allclose(
-        Ridge(alpha).fit(X, y).coef_, Ridge(alpha).fit(X.toarray(), y).coef_, rtol=1e-7, atol=1e-9
-    )
+    assert_allclose(Ridge(alpha).fit(X, y).coef_, Ridge(alpha).fit(X.toarray(), y).coef_, rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.parametrize("gram_pays", [False, True])

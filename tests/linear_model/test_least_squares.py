@@ -59,9 +59,7 @@ def test_ridge_agrees_with_scikit_learn(n, d, seed, targets, fit_intercept, per_
     assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-10, strict=True)
 
 
-@pytest.mark.parametrize(
-    "labels", [np.arange(40) % 3 == 0, np.array(list("abcca") * 8), np.eye(40, 3, dtype=int)]
-)
+@pytest.mark.parametrize("labels", [np.arange(40) % 3 == 0, np.array(list("abcca") * 8), np.eye(40, 3, dtype=int)])
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_the_classifier_agrees_with_scikit_learn(labels, class_weight):
     X = problem(40, 6)[0]
@@ -75,9 +73,7 @@ def test_the_classifier_agrees_with_scikit_learn(labels, class_weight):
 def test_balanced_weights_equal_repetition():
     X, labels, counts = problem(12, 3)[0], np.arange(12) % 3, np.arange(12) % 5
     model = RidgeClassifier(class_weight="balanced")
-    assert_allclose(
-        model.fit(X, labels, counts).coef_, model.fit(X.repeat(counts, 0), labels.repeat(counts)).coef_
-    )
+    assert_allclose(model.fit(X, labels, counts).coef_, model.fit(X.repeat(counts, 0), labels.repeat(counts)).coef_)
 
 
 def test_positive_coefficients():
@@ -132,9 +128,7 @@ def test_nearly_equal_columns():
     u, v = np.array([[1.0, 2, -1, 3, -2, 1], [1, -1, 2, 0, 1, -2]])
     X = np.c_[u, u + 2.0**-27 * v]
     y, alpha = X @ [3, -1], 2.0**-70
-    assert_allclose(
-        RidgeCV([alpha], fit_intercept=False).fit(X, y).coef_, exact_ridge(X, y, alpha), rtol=1e-6
-    )
+    assert_allclose(RidgeCV([alpha], fit_intercept=False).fit(X, y).coef_, exact_ridge(X, y, alpha), rtol=1e-6)
 
 
 def test_features_in_wildly_different_units():
@@ -161,9 +155,7 @@ def test_sparse_equals_dense(shape, model, monkeypatch):
         shape = shape[0] // 3, shape[1] // 3
     X = sp.random_array(shape, density=0.01, rng=0, format="coo")
     _, y, weights = problem(shape[0], 1, targets=(2,))
-    assert_allclose(
-        model.fit(X, y, weights).predict(X), model.fit(X.toarray(), y, weights).predict(X), atol=1e-8
-    )
+    assert_allclose(model.fit(X, y, weights).predict(X), model.fit(X.toarray(), y, weights).predict(X), atol=1e-8)
 
 
 @pytest.mark.parametrize("kind", [Landweber, LandweberClassifier])

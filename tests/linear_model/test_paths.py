@@ -95,16 +95,10 @@ def test_leave_one_out_equals_leaving_each_out(n, d, fit_intercept, seed):
     X, y, weights = problem(n, d, seed)
     X[:, 0] = np.arange(n) == 0  # a row of leverage one
     alphas = [1e-11, 0.5]
-    model = RidgeCV(alphas, fit_intercept=fit_intercept, scoring="r2", store_cv_results=True).fit(
-        X, y, weights
-    )
+    model = RidgeCV(alphas, fit_intercept=fit_intercept, scoring="r2", store_cv_results=True).fit(X, y, weights)
     for train, test in LeaveOneOut().split(X):
-        plain = [
-            Ridge(a, fit_intercept=fit_intercept).fit(X[train], y[train], weights[train]) for a in alphas
-        ]
-        assert_allclose(
-            model.cv_results_[test[0]], [fit.predict(X[test])[0] for fit in plain], rtol=1e-6, atol=1e-6
-        )
+        plain = [Ridge(a, fit_intercept=fit_intercept).fit(X[train], y[train], weights[train]) for a in alphas]
+        assert_allclose(model.cv_results_[test[0]], [fit.predict(X[test])[0] for fit in plain], rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(60, 8), (20, 50)])
@@ -170,6 +164,4 @@ def test_the_expressions_experiment(data, reference):
         result = rotating_holdout(model, grid, X, y)
         assert result.mean_error * 896 == pytest.approx(mistakes)
         assert result.tied.sum() == expected[f"{name}_tie_first"]["splits_with_a_tie"]
-        assert rotating_holdout(model, grid, longer, y).mean_error == pytest.approx(
-            expected["part_c"]["seed0"][name]
-        )
+        assert rotating_holdout(model, grid, longer, y).mean_error == pytest.approx(expected["part_c"]["seed0"][name])

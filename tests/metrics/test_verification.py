@@ -65,10 +65,7 @@ def test_det_of_gaussian_scores_is_a_line():
 def test_bootstrap_matches_plain_resampling():
     rng = np.random.default_rng(0)
     genuine, impostor = rng.normal(1.5, 1, 80).round(1), rng.normal(0, 1, 200).round(1)
-    plain = [
-        equal_error_rate(*trials(rng.choice(genuine, 80), rng.choice(impostor, 200))).rate
-        for _ in range(2000)
-    ]
+    plain = [equal_error_rate(*trials(rng.choice(genuine, 80), rng.choice(impostor, 200))).rate for _ in range(2000)]
     result = equal_error_rate(*trials(genuine, impostor), confidence=0.8, n_resamples=20_000)
     assert result.interval == pytest.approx(np.quantile(plain, [0.1, 0.9]), abs=0.004)
 

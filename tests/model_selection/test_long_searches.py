@@ -5,10 +5,13 @@ import signal
 import socket
 import subprocess
 import sys
+import types
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_classification
 from sklearn.pipeline import make_pipeline
@@ -95,14 +98,16 @@ def test_one_kernel_keeps_both_workers_busy(client):
     assert np.all(executed() > before)
 
 
-def test_a_search_outlives_a_worker(client):
-    victims = list(client.run(os.getpid).values())[:1]
+@pytest.mark.parametrize("n_victims", [1, 2])
+def test_a_search_outlives_its_workers(client, n_victims):
+    client.wait_for_workers(2)
+    victims = list(client.run(os.getpid).values())[:n_victims]
 
-    def kill_one(done, _):
-        if done and victims:
+    def kill(done, _):
+        while done and victims:
             psutil.Process(victims.pop()).kill()
 
-    assert_array_equal(scores(client=client, progress=kill_one), scores())
+    assert_array_equal(scores(client=client, progress=kill), scores())
     assert not victims
 
 
@@ -113,3 +118,13 @@ def test_an_unreachable_scheduler_is_named():
         address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
         with pytest.raises(ConnectionError, match=address):
             scores(client=address)
+
+
+def test_a_checkpoint_follows_content_and_not_caches(tmp_path):
+    settings, sparse, small = types.ModuleType("settings"), sp.csr_matrix(X), {"grid": {"C": [1]}, "cv": 2}
+    for settings.degree in (1, 2):
+        assert not resumed(tmp_path, model=SVC(kernel=lambda A, B: (A @ B.T / 10) ** settings.degree), **small)
+    for data in (sparse, pd.DataFrame(X)):
+        assert not resumed(tmp_path, X=data, **small)
+        data.sum()
+        assert resumed(tmp_path, X=data, **small)

@@ -11,7 +11,7 @@ from sklearn.datasets import make_classification
 from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import fbeta_score, make_scorer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -20,9 +20,7 @@ from mercer.model_selection import GridSearchCV, RandomizedSearchCV, rotating_ho
 from mercer.model_selection.job import Job
 from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
-X, Y = make_classification(
-    150, 6, n_informative=4, n_classes=3, weights=[0.5, 0.3], scale=None, random_state=0
-)
+X, Y = make_classification(150, 6, n_informative=4, n_classes=3, weights=[0.5, 0.3], scale=None, random_state=0)
 Z = StandardScaler().fit_transform(X)
 GRID = {"C": [10, 0.1, 1], "gamma": ["scale", 0.05]}
 PIPED = {f"svc__{name}": values for name, values in GRID.items()}
@@ -39,16 +37,30 @@ SHARED = {
     "balanced": case(SVC(**TIGHT), GRID | {"class_weight": ["balanced", {0: 3}, None]}),
     "weights": case(SVC(**TIGHT), fit={"sample_weight": WEIGHTS}),
     "groups": case(SVC(**TIGHT), fit={"groups": np.arange(150) % 7}, cv=theirs.GroupKFold(3)),
-    "frame": case(SVC(**TIGHT), X=pd.DataFrame(Z, index=np.arange(150)[::-1]), y=pd.Series(Y).map(dict(enumerate("abc")))),
+    "frame": case(
+        SVC(**TIGHT),
+        X=pd.DataFrame(Z, index=np.arange(150)[::-1]),
+        y=pd.Series(Y).map(dict(enumerate("abc"))),
+    ),
     "sparse": case(SVC(**TIGHT), X=sp.csr_array(Z * (Z > 0)), cv=theirs.ShuffleSplit(3, random_state=0)),
     "masks": case(SVC(**TIGHT), cv=[(Z[:, 0] > 0, Z[:, 0] <= 0)]),
     "repeats": case(SVC(**TIGHT), cv=[(np.arange(200) % 90, np.arange(90, 150))]),
     "precomputed": case(SVC(kernel="precomputed", **TIGHT), {"C": [1, 10]}, X=Z @ Z.T),
-    "kernels": case(SVC(**TIGHT), [{"kernel": ["linear", "poly", RBF(1) + Linear()], "C": [1, 3]}, {"kernel": [Cauchy()], "kernel__sigma": [1, 4]}]),
+    "kernels": case(
+        SVC(**TIGHT),
+        [
+            {"kernel": ["linear", "poly", RBF(1) + Linear()], "C": [1, 3]},
+            {"kernel": [Cauchy()], "kernel__sigma": [1, 4]},
+        ],
+    ),
     "function": case(SVC(kernel=lambda A, B: A @ B.T, **TIGHT), {"C": [1, 10]}),
-    "metrics": case(SVC(**TIGHT), y=Y > 0, scoring={"auc": "roc_auc", "f": make_scorer(fbeta_score, beta=2)}, refit="auc"),
+    "metrics": case(
+        SVC(**TIGHT), y=Y > 0, scoring={"auc": "roc_auc", "f": make_scorer(fbeta_score, beta=2)}, refit="auc"
+    ),
     "pipeline": case(make_pipeline(StandardScaler(), SVC(**TIGHT)), PIPED, X, return_train_score=True),
-    "pipeline weights": case(make_pipeline(StandardScaler(), SVC(**TIGHT)), PIPED, X, fit={"svc__sample_weight": WEIGHTS}),
+    "pipeline weights": case(
+        make_pipeline(StandardScaler(), SVC(**TIGHT)), PIPED, X, fit={"svc__sample_weight": WEIGHTS}
+    ),
     "pipeline steps": case(
         make_pipeline(StandardScaler(), SelectKBest(k=3), SVC(**TIGHT)),
         {"standardscaler": [MinMaxScaler(), "passthrough"], "selectkbest__k": [2, 4], "svc__C": [1, 10]},
@@ -57,7 +69,7 @@ SHARED = {
     "svr": case(SVR(**TIGHT), GRID | {"epsilon": [0.1, 0.3]}, y=Z[:, 0] * Z[:, 1]),
     "nu svr": case(NuSVR(**TIGHT), y=Z[:, 0] * Z[:, 1], scoring="neg_mean_squared_error"),
     "one class": case(OneClassSVM(**TIGHT), {"nu": [0.1, 0.5]}, y=np.where(Y, 1, -1), scoring="roc_auc"),
-}  # fmt: skip
+}
 REFITTED = {
     "tree": case(DecisionTreeClassifier(random_state=0), {"max_depth": [1, 3]}),
     "processes": case(DecisionTreeClassifier(random_state=0), {"max_depth": [1, 3]}, n_jobs=2),
@@ -74,9 +86,7 @@ def test_results_equal_scikit_learns_plain_refits(name, monkeypatch):
     model, grid, X, y, fit, options = (SHARED | REFITTED)[name]
     if name in SHARED:
         monkeypatch.setattr(Job, "refit", None)
-    ours, plain = (
-        search(model, grid, **options).fit(X, y, **fit) for search in (GridSearchCV, theirs.GridSearchCV)
-    )
+    ours, plain = (search(model, grid, **options).fit(X, y, **fit) for search in (GridSearchCV, theirs.GridSearchCV))
     assert list(ours.cv_results_) == list(plain.cv_results_)
     for key in ours.cv_results_:
         if key.endswith(("_score", "_auc", "_f")):
@@ -97,8 +107,7 @@ def test_a_large_search_agrees_with_libsvm_and_ignores_n_jobs():
 def test_random_search_draws_scikit_learns_candidates():
     space = {"C": scipy.stats.loguniform(0.1, 100), "gamma": [0.01, 0.1]}
     ours, plain = (
-        s(SVC(**TIGHT), space, random_state=0).fit(Z, Y)
-        for s in (RandomizedSearchCV, theirs.RandomizedSearchCV)
+        s(SVC(**TIGHT), space, random_state=0).fit(Z, Y) for s in (RandomizedSearchCV, theirs.RandomizedSearchCV)
     )
     assert ours.cv_results_["params"] == plain.cv_results_["params"]
     assert_allclose(ours.cv_results_["mean_test_score"], plain.cv_results_["mean_test_score"])
@@ -149,3 +158,17 @@ def test_rotating_holdout_against_its_definition():
 @parametrize_with_checks([GridSearchCV(SVC(), {"C": [1, 10]}, cv=2, error_score="raise")])
 def test_contract(estimator, check):
     check(estimator)
+
+
+def test_half_precision_targets_are_scored_in_full():
+    y = 200 * Z[:, 0]
+    half, full = (GridSearchCV(SVR(), {"C": [100]}).fit(Z, y.astype(kind)) for kind in (np.float16, float))
+    assert half.best_score_ == pytest.approx(full.best_score_, abs=1e-3)
+
+
+def test_transformers_get_the_callers_settings_and_may_fail_for_one_candidate():
+    pick = FunctionTransformer(lambda frame, column: frame[[column]])
+    grid = {"functiontransformer__kw_args": [{"column": "x0"}, {"column": "absent"}], "svc__C": [1, 10]}
+    with sklearn.config_context(transform_output="pandas"), pytest.warns(Warning):
+        search = GridSearchCV(make_pipeline(StandardScaler(), pick, SVC()), grid).fit(X, Y)
+    assert list(np.isnan(search.cv_results_["mean_test_score"])) == [False, False, True, True]

@@ -40,11 +40,7 @@ def test_a_year_or_a_lone_counter_is_a_number():
 
 def test_columns_are_found_by_name_and_unused_ones_are_not_needed(table):
     encoder = TableEncoder().fit(table)
-    other = (
-        table[["joined", "town", "age", "income", "body mass index"]]
-        .rename(columns=str.upper)
-        .assign(extra=1)
-    )
+    other = table[["joined", "town", "age", "income", "body mass index"]].rename(columns=str.upper).assign(extra=1)
     np.testing.assert_array_equal(encoder.transform(other), encoder.transform(table))
     with pytest.raises(ValueError, match="no column named 'age'"):
         encoder.transform(table.drop(columns="age"))

@@ -57,9 +57,7 @@ def test_a_report_on_images_has_every_part_and_needs_no_other_file(tmp_path, cap
         "command",
     ]
     assert sections(page) == expected
-    assert (
-        f"<strong>{result['test_error']:.2%}</strong> 95% interval {result['error_interval'][0]:.2%}" in page
-    )
+    assert f"<strong>{result['test_error']:.2%}</strong> 95% interval {result['error_interval'][0]:.2%}" in page
     assert f"{result['cv_error']:.2%} cross-validated error, optimistic" in page
     assert page.count(" taken for ") == result["n_mistakes"] > 0
     assert re.search(r"is\s+within twice the solver", page)
@@ -94,15 +92,11 @@ def test_in_a_browser_the_pictures_load_and_labels_stay_text(tmp_path):
         pytest.skip("no Chromium is on PATH")
     classes = np.arange(80) % 4
     points = np.random.default_rng(0).normal(size=(80, 2)) + 2 * classes[:, None]
-    table = pd.DataFrame(points, columns=["<script>x</script>", r"$\no$"]).assign(
-        label=np.take(LABELS, classes)
-    )
+    table = pd.DataFrame(points, columns=["<script>x</script>", r"$\no$"]).assign(label=np.take(LABELS, classes))
     report(tmp_path, table, "--test-size", "0.5")
     (tmp_path / "probe.html").write_text(PROBE)
     flags = ["--headless", "--dump-dom", "--allow-file-access-from-files", "--no-first-run"]
-    flags += [
-        f"--disable-{part}" for part in ("gpu", "quic", "sync", "background-networking", "component-update")
-    ]
+    flags += [f"--disable-{part}" for part in ("gpu", "quic", "sync", "background-networking", "component-update")]
     flags += [f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     shown = subprocess.run(

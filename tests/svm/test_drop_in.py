@@ -22,9 +22,7 @@ NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
     [svm.NuSVC(nu=0.3, tol=1e-10), svm.SVC(kernel="linear", tol=1e-10)]
     + [getattr(svm, name)(tol=1e-10) for name in NAMES if name != "NuSVC"],
     expected_failed_checks=lambda model: (
-        {"check_class_weight_classifiers": "its weights make any nu infeasible"}
-        if type(model) is svm.NuSVC
-        else {}
+        {"check_class_weight_classifiers": "its weights make any nu infeasible"} if type(model) is svm.NuSVC else {}
     ),
 )
 def test_contract(estimator, check):
@@ -85,8 +83,6 @@ def test_scikit_learns_own_tests(tmp_path):
     modules = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
     script = f"import sys, pytest; sys.path.append({str(Path(__file__).parent)!r}); sys.exit(pytest.main(sys.argv[1:]))"
     options = ["-q", "-p", "sklearn_suite", "-p", "no:cacheprovider", "--tb=short", "--pyargs", *modules]
-    run = subprocess.run(
-        [sys.executable, "-c", script, *options], cwd=tmp_path, capture_output=True, text=True
-    )
+    run = subprocess.run([sys.executable, "-c", script, *options], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-9000:]
     assert " passed" in run.stdout

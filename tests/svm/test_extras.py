@@ -31,9 +31,7 @@ def test_log_loss_is_close_to_scikit_learns_calibration_or_better(problem):
     X, y = problem
     ours = SVC(probability=True).fit(X[::2], y[::2])
     theirs = CalibratedClassifierCV(sklearn.svm.SVC(), ensemble=False).fit(X[::2], y[::2])
-    assert log_loss(y[1::2], ours.predict_proba(X[1::2])) <= 1.05 * log_loss(
-        y[1::2], theirs.predict_proba(X[1::2])
-    )
+    assert log_loss(y[1::2], ours.predict_proba(X[1::2])) <= 1.05 * log_loss(y[1::2], theirs.predict_proba(X[1::2]))
     assert_array_equal(ours.predict(X), ours.predict_proba(X).argmax(axis=1))
 
 
@@ -71,14 +69,8 @@ def test_slack_is_the_way_back_to_the_margin():
     moved = X - (signs * found.distance)[:, None] * w / np.linalg.norm(w)
     assert_allclose(signs * model.decision_function(moved), 1)
     assert_allclose(found.slack[inside], -found.distance[inside] * np.linalg.norm(w))
-    assert (
-        found.primal_objective
-        == pytest.approx(w @ w / 2 + found.slack.sum())
-        == pytest.approx(found.dual_objective)
-    )
-    assert (
-        set(np.flatnonzero(inside)) <= set(model.support_) <= set(np.flatnonzero(found.position != "outside"))
-    )
+    assert found.primal_objective == pytest.approx(w @ w / 2 + found.slack.sum()) == pytest.approx(found.dual_objective)
+    assert set(np.flatnonzero(inside)) <= set(model.support_) <= set(np.flatnonzero(found.position != "outside"))
 
 
 def test_each_pair_has_the_machine_of_its_own_two_classes():
@@ -117,9 +109,7 @@ def in_libsvm(model, folder):
 def libsvm_predictions(model, X, folder):
     # Not svmutil.svm_predict, which overruns its buffer for a nu-SVC of three classes.
     loaded, nodes = in_libsvm(model, folder), svm.gen_svm_nodearray
-    return [
-        svm.libsvm.svm_predict(loaded, nodes(row, isKernel=model.kernel == "precomputed")[0]) for row in X
-    ]
+    return [svm.libsvm.svm_predict(loaded, nodes(row, isKernel=model.kernel == "precomputed")[0]) for row in X]
 
 
 @pytest.mark.filterwarnings("ignore::mercer.svm.IndefiniteKernelWarning")

@@ -93,9 +93,7 @@ def test_the_linear_kernel_copes_with_timestamps(n, form):
     assert certify(model, stamped, y).kkt_violation <= 2e-3
 
 
-@pytest.mark.parametrize(
-    "params", [{"kernel": "linear", "C": 1000}, {"kernel": "poly", "C": 1e5}, {"C": 1e8}], ids=str
-)
+@pytest.mark.parametrize("params", [{"kernel": "linear", "C": 1000}, {"kernel": "poly", "C": 1e5}, {"C": 1e8}], ids=str)
 def test_unscaled_real_data(params):
     X, y = load_breast_cancer(return_X_y=True)
     assert certify(SVC(**params).fit(X, y), X, y).kkt_violation <= 2e-3
@@ -238,3 +236,66 @@ def test_at_most_nu_of_the_rows_are_outliers(nu):
 def test_a_hard_tube_that_cannot_exist_is_refused(kernel, n):
     with pytest.raises(PrecisionError, match="ower C"):
         SVR(kernel=kernel, C=np.inf).fit(np.arange(n)[:, None] // 2, np.arange(n) % 2)
+
+
+@pytest.mark.parametrize("far", [3.4e38, 1e39, 1e200])
+def test_a_row_beyond_float32_is_far_from_everything(far):
+    X = np.random.default_rng(0).normal(size=(2000, 30))
+    model = OneClassSVM(tol=0.1).fit(X)
+    X[0, 3] = far
+    assert_allclose(model.decision_function(X[:1]), model.intercept_)
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+def test_one_outlier_does_not_defeat_the_polynomial_kernel(weight):
+    X, y = make_classification(3000, 2, n_redundant=0, random_state=0)
+    X[0, 0], weights = 100 if weight else 1e9, np.r_[weight, np.ones(2999)]
+    assert certify(SVC(kernel="poly", gamma=1).fit(X, y, weights), X, y, weights).kkt_violation <= 2e-3
+
+
+@pytest.mark.parametrize("kind", [SVR, NuSVR])
+@pytest.mark.parametrize("cost", [1, 1e4])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_linear_regression_on_degenerate_data(kind, cost, repeated):
+    rng = np.random.default_rng(0)
+    X = np.eye(65)[rng.integers(65, size=1100)] if repeated else rng.normal(size=(1100, 65))
+    y = X @ rng.normal(size=65) + 0.3 * repeated * rng.normal(size=1100)
+    model = kind(kernel="linear", C=cost).fit(X, y)
+    assert certify(model, X, y).kkt_violation <= 2e-3
+    assert model.score(X, y) > 0.8
+
+
+@pytest.mark.parametrize("extra", [lambda u: 3000 * u, lambda u: 1.7e9 + 3e7 * u])
+def test_sparse_text_beside_a_large_column(extra):
+    rng = np.random.default_rng(0)
+    text = sp.random_array((1500, 20_000), density=0.002, format="csr", rng=rng)
+    X, y = sp.hstack([text, extra(rng.random((1500, 1)))], format="csr"), text @ rng.normal(size=20_000) > 0
+    assert certify(SVC(kernel="linear").fit(X, y), X, y).kkt_violation <= 2e-3
+
+
+@pytest.mark.parametrize("model", [SVC(C=np.inf), NuSVC(nu=0.1)], ids=repr)
+def test_a_margin_too_thin_to_find_ends_in_an_error(model):
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match=r"finite C|Raise nu"):
+        model.fit(rng.normal(size=(3000, 5)), rng.integers(2, size=3000))
+
+
+def test_nu_of_one_puts_the_last_row_on_the_boundary():
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(800, 60))
+    model = OneClassSVM(kernel="linear", nu=1).fit(X, sample_weight=rng.integers(1, 4, 800))
+    assert model.decision_function(X).max() == pytest.approx(0, abs=1e-6)
+
+
+def test_calibration_folds_keep_nu_feasible():
+    X, y = np.random.default_rng(0).normal(size=(103, 4)), np.arange(103) < 11
+    assert NuSVC(nu=0.2, probability=True).fit(X + y[:, None], y).predict_proba(X).shape == (103, 2)
+
+
+def test_a_function_may_take_images_with_gaps():
+    images, y = np.random.default_rng(0).normal(size=(40, 2, 2)), np.arange(40) % 2
+    images[0, 0, 0] = np.nan
+    flat = np.nan_to_num(images).reshape(40, 4)
+    for X in (images, images.reshape(40, 4)):
+        model = SVC(kernel=lambda A, B: np.nan_to_num(A).reshape(-1, 4) @ np.nan_to_num(B).reshape(-1, 4).T)
+        assert_allclose(values(model.fit(X, y), X), values(SVC(kernel="linear").fit(flat, y), flat), atol=5e-3)

@@ -26,9 +26,7 @@ def coefficients(n_jobs=None):
     return SVC(n_jobs=n_jobs).fit(X, Y).dual_coef_
 
 
-@pytest.mark.parametrize(
-    "model", [SVC(probability=True), SVR(), SVC(kernel="linear"), SVC(cache_size=1)], ids=repr
-)
+@pytest.mark.parametrize("model", [SVC(probability=True), SVR(), SVC(kernel="linear"), SVC(cache_size=1)], ids=repr)
 def test_results_do_not_depend_on_the_threads(model):
     wide = np.tile(X, 5)
     one = model.set_params(n_jobs=1).fit(wide, Y).dual_coef_, model.predict(wide)
@@ -45,9 +43,7 @@ def test_fits_in_callers_threads():
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_fit_after_fork():
     expected, context = coefficients(), multiprocessing.get_context("fork")
-    child = context.Process(
-        target=lambda: sys.exit(not np.array_equal(coefficients(), expected)), daemon=True
-    )
+    child = context.Process(target=lambda: sys.exit(not np.array_equal(coefficients(), expected)), daemon=True)
     child.start()
     child.join(60)
     assert child.exitcode == 0
@@ -87,6 +83,18 @@ def test_the_budget_bounds_the_memory_of_a_memory_mapped_fit(tmp_path):
     tracemalloc.stop()
     assert peak < 1.2 * (20 * 2**20 + features.nbytes)
     assert certify(model, features, labels).kkt_violation <= 2e-3
+
+
+def test_a_search_over_many_classes_never_holds_every_pairs_decisions():
+    labels = np.arange(4000) % 40
+    features = np.random.default_rng(0).normal(size=(4000, 2)) + 3 * labels[:, None]
+    search = GridSearchCV(SVC(), {"C": [1, 2, 4, 8]}, cv=[(np.arange(200), np.arange(4000))], refit=False)
+    search.fit(features, labels)
+    tracemalloc.start()
+    search.fit(features, labels)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * 780 * 4000 * 8 / 2
 
 
 def test_what_cannot_fit_is_refused_with_its_size():

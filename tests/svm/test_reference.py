@@ -31,12 +31,8 @@ def test_the_diabetes_experiment(data, reference, tol):
             np.rint(500 * (1 - search.cv_results_["mean_test_score"])).reshape(6, 6).T, exact["cv_mistakes"]
         )
         assert len(model.support_) == exact["final"]["n_sv"]
-        assert_allclose(
-            model.decision_function(X[500:505]), exact["final"]["first_test_decisions"], atol=1e-6
-        )
-        assert certify(model, X[:500], y[:500]).dual_objective == pytest.approx(
-            exact["final"]["dual_objective"]
-        )
+        assert_allclose(model.decision_function(X[500:505]), exact["final"]["first_test_decisions"], atol=1e-6)
+        assert certify(model, X[:500], y[:500]).dual_objective == pytest.approx(exact["final"]["dual_objective"])
 
 
 def test_heart_scale(data, reference):
@@ -52,9 +48,7 @@ def test_heart_scale(data, reference):
 
 def test_usps(data, reference):
     with h5py.File(data / "bench" / "usps.h5") as file:
-        X, y, X_test, y_test = (
-            file[f"{part}/{name}"][:] for part in ("train", "test") for name in ("data", "target")
-        )
+        X, y, X_test, y_test = (file[f"{part}/{name}"][:] for part in ("train", "test") for name in ("data", "target"))
     model, expected = SVC(gamma=1 / 32, C=10).fit(X, y), reference["benchmarks"]["usps"]
     assert np.sum(model.predict(X_test) != y_test) == expected["test_mistakes_of_2007"]
     assert len(model.support_) == pytest.approx(expected["n_sv"], abs=5)
@@ -66,9 +60,7 @@ def test_linear_svm_on_zeros_and_ones(data, reference):
     model = SVC(kernel="linear", tol=1e-6).fit(content["train_data_01"].T, content["train_labels_01"].ravel())
     expected = reference["mnist01"]["linear_svm"]
     assert_array_equal(model.n_support_, expected["n_sv"])
-    assert_allclose(
-        [np.linalg.norm(model.coef_), model.intercept_[0]], [expected["w_norm"], expected["b"]], atol=1e-5
-    )
+    assert_allclose([np.linalg.norm(model.coef_), model.intercept_[0]], [expected["w_norm"], expected["b"]], atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -29,9 +29,7 @@ OCTAVES = Axis.geometric(1, 2, start=(-1, 1), limits=(-4, 4))
 
 
 def search(model, axes, n_rows=10, **options):
-    return search_grid(
-        model, axes, np.zeros((n_rows, 1)), np.zeros(n_rows), SearchOptions(folds=2, **options)
-    )
+    return search_grid(model, axes, np.zeros((n_rows, 1)), np.zeros(n_rows), SearchOptions(folds=2, **options))
 
 
 def test_the_grid_follows_the_best_cell_until_it_is_inside():

@@ -16,9 +16,7 @@ SMALL = Recipe(grid={"C": [0.3, 10], "gamma": [0.01, 0.5], "tol": [1e-8]})
 
 
 def noisy(n_rows, n_classes=2, seed=0):
-    return datasets.make_classification(
-        n_rows, 6, n_informative=4, n_classes=n_classes, flip_y=0.1, random_state=seed
-    )
+    return datasets.make_classification(n_rows, 6, n_informative=4, n_classes=n_classes, flip_y=0.1, random_state=seed)
 
 
 def test_nested_folds_match_scikit_learns():
@@ -63,9 +61,7 @@ def test_probabilities_agree_with_predictions_and_are_as_good_as_platts(n_classe
     tuning = tune(X[:500], y[:500], SMALL, estimate="none")
     probabilities = tuning.model.predict_proba(X[500:])
     np.testing.assert_array_equal(probabilities.argmax(axis=1), tuning.model.predict(X[500:]))
-    oracle = CalibratedClassifierCV(
-        make_pipeline(StandardScaler(), SVC(**tuning.best_params)), ensemble=False
-    )
+    oracle = CalibratedClassifierCV(make_pipeline(StandardScaler(), SVC(**tuning.best_params)), ensemble=False)
     expected = log_loss(y[500:], oracle.fit(X[:500], y[:500]).predict_proba(X[500:]))
     assert log_loss(y[500:], probabilities) < 1.05 * expected
 

@@ -24,9 +24,7 @@ class Covariance(NamedTuple):
         return self.axes * (self.variances - self.rest) @ self.axes.T + self.rest * np.eye(len(self.axes))
 
     def log_determinant(self) -> float:
-        return float(
-            np.log(self.variances).sum() + (len(self.axes) - len(self.variances)) * np.log(self.rest)
-        )
+        return float(np.log(self.variances).sum() + (len(self.axes) - len(self.variances)) * np.log(self.rest))
 
     def solve(self, rows: np.ndarray) -> np.ndarray:
         """Σ⁻¹ times each row."""

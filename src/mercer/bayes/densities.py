@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.special import ndtr
 
 from mercer.linalg import Gaussian
+from mercer.threads import lazy
 
 # Knots are the quantiles at these standard normal deviates, mirrored. The far ones serve thresholds alone.
 _DEVIATES = np.linspace(-7, 0, 36)
@@ -94,9 +95,7 @@ class Independent(Density):
 
     def logpdf(self, points: np.ndarray) -> np.ndarray:
         columns = np.split(points, self.ends[:-1], axis=1)
-        return np.sum(
-            [part.logpdf(x).sum(axis=1) for part, x in zip(self.parts, columns, strict=True)], axis=0
-        )
+        return np.sum([part.logpdf(x).sum(axis=1) for part, x in zip(self.parts, columns, strict=True)], axis=0)
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         return np.hstack([part.sample(n, rng) for part in self.parts])
@@ -110,7 +109,7 @@ class Independent(Density):
     def corners(self) -> np.ndarray:
         return self.first_knots() if self.parts[0].is_discrete else np.empty(0)
 
-    @functools.cached_property
+    @lazy
     def _last_knots(self) -> np.ndarray:
         return self.parts[-1].knots(_DEVIATES, -1)
 
@@ -154,9 +153,7 @@ class Sampled(Density):
     def logpdf(self, points: np.ndarray) -> np.ndarray:
         given = points.T if self.is_estimate else points[:, 0] if self.dim == 1 else points
         source = self.source
-        return np.reshape(
-            source.logpdf(given) if hasattr(source, "logpdf") else np.log(source.pdf(given)), -1
-        )
+        return np.reshape(source.logpdf(given) if hasattr(source, "logpdf") else np.log(source.pdf(given)), -1)
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         if self.is_estimate:
@@ -169,7 +166,7 @@ class Sampled(Density):
     def second_knots(self, x: np.ndarray) -> np.ndarray:
         return np.tile(self._knots[:, 1], (len(x), 1))
 
-    @functools.cached_property
+    @lazy
     def _knots(self) -> np.ndarray:
         pilot = self.sample(_PILOT_SAMPLES, np.random.default_rng(0))
         inner = np.quantile(pilot, ndtr(np.linspace(-4, 4, 81)), axis=0)

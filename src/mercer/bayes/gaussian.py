@@ -86,9 +86,7 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
         """Estimate the priors, means and covariances."""
         validate_arguments(self)
         # The class means vouch for X being finite, which saves a pass.
-        data, labels = checked_rows_and_targets(
-            self, X, y, dtype=[np.float64, np.float32], ensure_all_finite=False
-        )
+        data, labels = checked_rows_and_targets(self, X, y, dtype=[np.float64, np.float32], ensure_all_finite=False)
         if labels.dtype.kind not in "biu":
             check_classification_targets(labels)
         classes, counts = np.unique(labels, return_counts=True)
@@ -184,9 +182,7 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
                 assert_all_finite(rows, input_name="X")
                 rows = rows.take(used, axis=1)
             rows /= self.scale_[used]
-            distances = [
-                one.distances(rows - mean) for one, mean in zip(self.covariances_, means, strict=True)
-            ]
+            distances = [one.distances(rows - mean) for one, mean in zip(self.covariances_, means, strict=True)]
             return np.add(distances, constants) / -2
 
         return log_densities
@@ -205,9 +201,7 @@ def _threads(n_jobs: int | None, n_values: int) -> Iterator[None]:
 def _linear_coefficients(means: np.ndarray, scale: np.ndarray, covariance: Covariance) -> np.ndarray:
     """Σ⁻¹(μₖ − μ) for each class, in the data's own units."""
     used, coefficients = scale > 0, np.zeros_like(means)
-    coefficients[:, used] = (
-        covariance.solve((means - means.mean(axis=0))[:, used] / scale[used]) / scale[used]
-    )
+    coefficients[:, used] = covariance.solve((means - means.mean(axis=0))[:, used] / scale[used]) / scale[used]
     return coefficients
 
 
@@ -241,9 +235,7 @@ def _fit_gaussians(
         if not len(used):
             return Covariance(np.empty((0, 0)), np.empty(0), 1.0, 1.0)
         if is_tall:
-            scatter = (
-                np.sum([scatters[k] for k in group], axis=0)[used][:, used] / scale[used] / scale[used, None]
-            )
+            scatter = np.sum([scatters[k] for k in group], axis=0)[used][:, used] / scale[used] / scale[used, None]
             if covariance := from_scatter(scatter, freedom, shrinkage):
                 return covariance
         residuals = np.concatenate([X[np.ix_(members[k], used)] - means[k, used] for k in group])

@@ -83,9 +83,7 @@ def confusion_in_plane(classes: Classes) -> np.ndarray:
 
     def masses(x: np.ndarray) -> np.ndarray:
         n_batches = 1 + len(x) * knots_at(x[:1]).size // _CELLS_AT_ONCE
-        return np.concatenate(
-            [_line_masses(classes, xs, knots_at(xs)) for xs in np.array_split(x, n_batches)]
-        )
+        return np.concatenate([_line_masses(classes, xs, knots_at(xs)) for xs in np.array_split(x, n_batches)])
 
     return _adaptive(masses, np.unique(np.concatenate(edges)))
 
@@ -102,9 +100,7 @@ def _points(x: np.ndarray | None, lines: np.ndarray, y: np.ndarray) -> np.ndarra
     return y[:, None] if x is None else np.column_stack([x[lines], y])
 
 
-def _cut(
-    classes: Classes, x: np.ndarray | None, knots: np.ndarray, n_steps: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _cut(classes: Classes, x: np.ndarray | None, knots: np.ndarray, n_steps: int) -> tuple[np.ndarray, np.ndarray]:
     """Add to each line's knots the points where the state changes. Return lines and knots, sorted."""
     # A knot may lie on the edge of a support, so each cell is probed just inside its ends.
     inset = 1e-9 * np.diff(knots, axis=1)
@@ -117,9 +113,7 @@ def _cut(
         open_cells = low_state != end_state
         if not open_cells.any():
             break
-        lines, low, end, low_state, end_state = (
-            a[open_cells] for a in (lines, low, end, low_state, end_state)
-        )
+        lines, low, end, low_state, end_state = (a[open_cells] for a in (lines, low, end, low_state, end_state))
         high, high_state = end, end_state
         for _ in range(n_steps):
             middle = _middles(low, high)
@@ -173,9 +167,7 @@ def _adaptive(function: Callable[[np.ndarray], np.ndarray], edges: np.ndarray) -
         errors = abs(sum(np.split(halves, 2)) - whole).max(axis=(1, 2))
         allowed -= len(halves)
         if allowed < 0:
-            warnings.warn(
-                f"The quadrature stopped at an error near {errors.sum():.0e}.", IntegrationWarning, 2
-            )
+            warnings.warn(f"The quadrature stopped at an error near {errors.sum():.0e}.", IntegrationWarning, 2)
             return total + halves.sum(axis=0)
         rough = np.tile(errors > _TOLERANCE, 2)
         total += halves[~rough].sum(axis=0)

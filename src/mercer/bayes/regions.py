@@ -109,6 +109,4 @@ class UniformPolygon(Density):
 
 def _turn(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> Any:
     """Twice the area of the triangle abc, positive if it runs anticlockwise."""
-    return (b[..., 0] - a[..., 0]) * (c[..., 1] - a[..., 1]) - (b[..., 1] - a[..., 1]) * (
-        c[..., 0] - a[..., 0]
-    )
+    return (b[..., 0] - a[..., 0]) * (c[..., 1] - a[..., 1]) - (b[..., 1] - a[..., 1]) * (c[..., 0] - a[..., 0])

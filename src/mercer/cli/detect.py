@@ -19,16 +19,12 @@ def detect(
     label: Annotated[
         str | None, option("--class", help="Which class of labelled examples to look for.", metavar="LABEL")
     ] = None,
-    filter: Annotated[
-        FilterName, option(help="mosse, otsdf, mace, ecpsdf, asef or mmcf.", metavar="NAME")
-    ] = "mosse",
+    filter: Annotated[FilterName, option(help="mosse, otsdf, mace, ecpsdf, asef or mmcf.", metavar="NAME")] = "mosse",
     threshold: Annotated[
         float | None, option(help="The least peak-to-sidelobe ratio of a detection.", metavar="PSR")
     ] = None,
     most: Annotated[int | None, option(help="Keep only this many of the best.", metavar="N", min=1)] = None,
-    out: Annotated[
-        Path | None, option(help="Write the CSV here, not to standard output.", metavar="FILE")
-    ] = None,
+    out: Annotated[Path | None, option(help="Write the CSV here, not to standard output.", metavar="FILE")] = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -51,18 +47,14 @@ def detect(
     model = getattr(filters, filter.upper())()
     # The margin filter learns from what the pattern is not; the others need only the pattern.
     model = model.fit(images, wanted.astype(float)) if filter == "mmcf" else model.fit(images[wanted])
-    found = model.detect(
-        picture, max_detections=most, **({} if threshold is None else {"threshold": threshold})
-    )
+    found = model.detect(picture, max_detections=most, **({} if threshold is None else {"threshold": threshold}))
     height, width = images.shape[1:3]
     boxes = [
         {"row": row, "column": column, "height": height, "width": width, "score": score}
         for (row, column), score in zip(found.positions.tolist(), found.scores.tolist(), strict=True)
     ]
     if out or not json:
-        write_csv(
-            out, {key: [box[key] for box in boxes] for key in ("row", "column", "height", "width", "score")}
-        )
+        write_csv(out, {key: [box[key] for box in boxes] for key in ("row", "column", "height", "width", "score")})
     if plot:
         write_plot(plot, lambda figure: _draw_boxes(figure.add_subplot(), picture, boxes), (7.4, 7))
     if json:
@@ -81,9 +73,7 @@ def _wanted(data: Any, label: str | None) -> Any:
     if label is None and len(classes) == 1:
         return labels == classes[0]
     if label not in classes:
-        choices = (
-            "no classes" if data.target is None else f"the classes {listed(classes)}; choose one with --class"
-        )
+        choices = "no classes" if data.target is None else f"the classes {listed(classes)}; choose one with --class"
         raise ValueError(f"The examples have {choices}.")
     return labels == label
 
@@ -96,8 +86,6 @@ def _draw_boxes(ax: Any, picture: Any, boxes: list[dict[str, Any]]) -> None:
     ax.imshow((picture - picture.min()) / ((picture.max() - picture.min()) or 1), cmap="gray")
     for box in boxes:
         corner = (box["column"] - 0.5, box["row"] - 0.5)
-        ax.add_patch(
-            Rectangle(corner, box["width"], box["height"], fill=False, edgecolor=ORANGE, linewidth=2)
-        )
+        ax.add_patch(Rectangle(corner, box["width"], box["height"], fill=False, edgecolor=ORANGE, linewidth=2))
         ax.annotate(f"{box['score']:.1f}", corner, va="top", bbox={"color": ORANGE, "pad": 1})
     ax.set(xlabel="Column", ylabel="Row", title="Detections, with their peak-to-sidelobe ratios")

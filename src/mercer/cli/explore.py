@@ -45,16 +45,12 @@ class _Samples:
         names = {"file": self.data.sample_names} if self.data.sample_names else {}
         write_csv(path, names | {name: values.tolist() for name, values in columns.items()})
 
-    def show(
-        self, record: dict[str, Any], facts: list[tuple[str, str]], json: bool, *written: Path | None
-    ) -> None:
+    def show(self, record: dict[str, Any], facts: list[tuple[str, str]], json: bool, *written: Path | None) -> None:
         from mercer.cli.studies import column_facts
 
         n_samples, n_features = self.data.features.shape
         if json:
-            console.show_json(
-                {"n_samples": n_samples, "n_features": n_features, **record, "notes": self.data.notes}
-            )
+            console.show_json({"n_samples": n_samples, "n_features": n_features, **record, "notes": self.data.notes})
             return
         facts = [
             *facts,
@@ -126,9 +122,7 @@ def _draw_components(figure: Any, model: Any, samples: _Samples) -> None:
     plot.scatter(samples.X, samples.labels, pca=model if model.n_components_ > 1 else None, ax=right)
     if bottom:
         order: Any = "F" if samples.data.image_order == "columns" else "C"
-        plot.eigenimages(
-            model, samples.data.image_shape, order=order, n_images=10, ax=bottom[0].add_subplot()
-        )
+        plot.eigenimages(model, samples.data.image_shape, order=order, n_images=10, ax=bottom[0].add_subplot())
 
 
 @subcommand
@@ -174,18 +168,14 @@ def cluster(
     if out:
         samples.write(out, {"cluster": model.labels_})
     if plot:
-        write_plot(
-            plot, lambda figure: _draw_clusters(figure, model, samples), (8, 7 if samples.are_images else 5)
-        )
+        write_plot(plot, lambda figure: _draw_clusters(figure, model, samples), (8, 7 if samples.are_images else 5))
     sizes = np.bincount(model.labels_, minlength=model.n_clusters)
     record = {"n_clusters": model.n_clusters, "inertia": model.inertia_, "sizes": sizes}
     facts = [("Clusters", f"{model.n_clusters:,}, with {', '.join(map(str, sizes))} rows")]
     facts.append(("Sum of squares", f"{model.inertia_:.6g} within the clusters, after preprocessing"))
     if table := None if labels is None else cluster_table(labels, model.labels_):
         record |= {"classes": table.classes, "class_counts": table.counts, "error": table.error_rate}
-        facts.append(
-            ("Impurity", f"{table.error_rate:.2%} of the rows are not of their cluster's commonest class")
-        )
+        facts.append(("Impurity", f"{table.error_rate:.2%} of the rows are not of their cluster's commonest class"))
     samples.show(record, facts, json, out, plot)
     if table and not json and len(table.classes) <= _MOST_TABLE_CLASSES:
         print(f"\n{table}")

@@ -34,9 +34,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
                 raise ValueError(f"{path} cannot be written: there is no folder {folder}.")
             if not os.access(folder, os.W_OK):
                 raise ValueError(f"{path} cannot be written: the folder is read-only.")
-    if (redirected := _redirected_file()) and any(
-        os.path.samestat(redirected, path.stat()) for path in sources
-    ):
+    if (redirected := _redirected_file()) and any(os.path.samestat(redirected, path.stat()) for path in sources):
         raise ValueError("Standard output is one of the input files. Send it elsewhere.")
 
 

@@ -65,13 +65,9 @@ def fit(
     ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
-        option(
-            help="classification or regression. By default the target decides.", metavar="KIND", panel=_MODEL
-        ),
+        option(help="classification or regression. By default the target decides.", metavar="KIND", panel=_MODEL),
     ] = None,
-    folds: Annotated[
-        int, option(help="The folds of cross-validation.", metavar="N", min=2, panel=_MODEL)
-    ] = 5,
+    folds: Annotated[int, option(help="The folds of cross-validation.", metavar="N", min=2, panel=_MODEL)] = 5,
     contiguous: Annotated[
         bool, option("--contiguous", help="Cut folds and test rows as blocks, unshuffled.", panel=_MODEL)
     ] = False,
@@ -138,9 +134,7 @@ def fit(
     recipe.scaling, recipe.kinds = studies.column_settings(training, scale, keep)
     testing = training.test if test_size is None else None
     if test:
-        testing = studies.read_test(
-            test, training.layout, reading.without("labels", "target", "drop"), test_labels
-        )
+        testing = studies.read_test(test, training.layout, reading.without("labels", "target", "drop"), test_labels)
     as_images = model == "filter" and training.image_shape is not None
     for part in (training, testing):
         if part and as_images:
@@ -157,9 +151,7 @@ def fit(
         if testing:
             console.say(*unseen_notes(tuning.model.pipeline[0], testing.features))
         command = shlex.join(["mercer", *context.obj])
-        study = Study(
-            data.resolve().name, tuning.model, training, tuning.assessment, tuning, testing, command
-        )
+        study = Study(data.resolve().name, tuning.model, training, tuning.assessment, tuning, testing, command)
         io.save(
             tuning.model,
             out,

@@ -16,9 +16,7 @@ def parse_grid(settings: list[str]) -> dict[str, list[Any]]:
         name, _, text = (part.strip() for part in setting.partition("="))
         items = [item.strip() for item in text.split(",")]
         if not (name and all(items)) or "=" in text:
-            raise ValueError(
-                f"--grid takes NAME=VALUES, as in C=1,10,100, once for each name; got {setting!r}."
-            )
+            raise ValueError(f"--grid takes NAME=VALUES, as in C=1,10,100, once for each name; got {setting!r}.")
         try:
             values = [value for item in items for value in _values(item)]
         except ArithmeticError:
@@ -40,9 +38,7 @@ def _values(item: str) -> list[Any]:
 def _run(item: str, first: str, last: str, step: str | None) -> range:
     run = range(int(first), int(last) + 1, int(step or 1))
     if not 0 < len(run[: _MOST_VALUES + 1]) <= _MOST_VALUES:
-        raise ValueError(
-            f"A range in --grid must rise, through at most {_MOST_VALUES:,} values; got {item!r}."
-        )
+        raise ValueError(f"A range in --grid must rise, through at most {_MOST_VALUES:,} values; got {item!r}.")
     return run
 
 

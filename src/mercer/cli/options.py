@@ -21,9 +21,7 @@ def argument(help: str, metavar: str) -> Any:
 Scaling = Literal["auto", "standard", "range", "shared", "none"]
 FilterName = Literal["otsdf", "mace", "ecpsdf", "mosse", "asef", "mmcf"]
 
-Data = Annotated[
-    Path, argument("A table, a LIBSVM, MATLAB, NumPy, HDF5 or IDX file, or a folder of images.", "DATA")
-]
+Data = Annotated[Path, argument("A table, a LIBSVM, MATLAB, NumPy, HDF5 or IDX file, or a folder of images.", "DATA")]
 Model = Annotated[Path, argument("A model that mercer fit saved.", "MODEL")]
 Json = Annotated[bool, option("--json", help="Print the result as one JSON object.")]
 Plot = Annotated[Path | None, option(help="Draw the result: .png, .svg or .pdf.", metavar="FILE")]
@@ -42,9 +40,7 @@ Keep = Annotated[
 ]
 Metric = Annotated[
     Literal["error", "balanced-error", "f1", "auc", "rmse", "mae"] | None,
-    option(
-        help="error (the default), balanced-error, f1 or auc; for regression rmse or mae.", metavar="NAME"
-    ),
+    option(help="error (the default), balanced-error, f1 or auc; for regression rmse or mae.", metavar="NAME"),
 ]
 
 # The fields of mercer.io.ReadOptions, which is not imported here because --help should not wait for NumPy.
@@ -97,9 +93,7 @@ def subcommand(command: Callable[..., None]) -> Callable[..., None]:
         with limit_threads(jobs):
             command(reading=Reading(given), **values)
 
-    own = [
-        parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"
-    ]
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"]
     own += [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
         for name, annotation in added.items()

@@ -58,9 +58,7 @@ def predict(
     *,
     reading: Reading,
     proba: Annotated[bool, option("--proba", help="Add each class's probability.")] = False,
-    out: Annotated[
-        Path | None, option(help="Write the CSV here, not to standard output.", metavar="FILE")
-    ] = None,
+    out: Annotated[Path | None, option(help="Write the CSV here, not to standard output.", metavar="FILE")] = None,
     json: Json = False,
 ) -> None:
     """Write a prediction for each row, in order, as CSV. The file may be larger than memory.
@@ -102,10 +100,7 @@ def _predictions(saved: _Saved, path: Path, reading: Reading, proba: bool) -> It
         columns["prediction"] = saved.model.predict(data.features).tolist()
         if proba:
             probabilities = saved.model.predict_proba(data.features).T.tolist()
-            columns |= {
-                f"probability_{label}": p
-                for label, p in zip(saved.model.classes_, probabilities, strict=True)
-            }
+            columns |= {f"probability_{label}": p for label, p in zip(saved.model.classes_, probabilities, strict=True)}
         yield columns
 
 

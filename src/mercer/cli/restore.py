@@ -88,9 +88,7 @@ def deblur(
     psf: Annotated[
         Path | None, option(help="A file that holds the blur's point spread function.", metavar="FILE")
     ] = None,
-    box: Annotated[
-        int | None, option(help="The blur is an average over this width.", metavar="N", min=1)
-    ] = None,
+    box: Annotated[int | None, option(help="The blur is an average over this width.", metavar="N", min=1)] = None,
     gaussian: Annotated[
         float | None, option(help="The blur is a Gaussian of this standard deviation.", metavar="SIGMA")
     ] = None,
@@ -109,14 +107,10 @@ def deblur(
     parameter: Annotated[
         float | None, option(help="The penalty, rank or steps. By default the data decides.", metavar="VALUE")
     ] = None,
-    noise: Annotated[
-        float | None, option(help="The noise's standard deviation, if known.", metavar="SIGMA")
-    ] = None,
+    noise: Annotated[float | None, option(help="The noise's standard deviation, if known.", metavar="SIGMA")] = None,
     out: Annotated[
         Path | None,
-        option(
-            help="A .csv, .npy or image file. By default DATA's name with -restored, here.", metavar="FILE"
-        ),
+        option(help="A .csv, .npy or image file. By default DATA's name with -restored, here.", metavar="FILE"),
     ] = None,
     plot: Plot = None,
     json: Json = False,
@@ -134,14 +128,10 @@ def deblur(
 
     observed = io.read_array(data, **reading.given)
     is_picture = data.suffix.lower() in _IMAGE_SUFFIXES
-    out = out or named_after(
-        data, "-restored" + (".png" if is_picture else ".csv" if observed.ndim < 3 else ".npy")
-    )
+    out = out or named_after(data, "-restored" + (".png" if is_picture else ".csv" if observed.ndim < 3 else ".npy"))
     check_outputs([out, plot], [data, psf])
     if observed.ndim > 2 and (observed.shape[2:] != (3,) or out.suffix.lower() == ".csv"):
-        raise ValueError(
-            f"{data} is {_size(observed)}. Give one signal or image, and no .csv for a colour image."
-        )
+        raise ValueError(f"{data} is {_size(observed)}. Give one signal or image, and no .csv for a colour image.")
     blur = io.read_array(psf) if psf else _named_blur(box, gaussian, observed.shape[:2])
     if blur.ndim != observed.ndim - (observed.ndim == 3):
         raise ValueError(
@@ -172,9 +162,7 @@ def _named_blur(box: int | None, sigma: float | None, sides: tuple[int, ...]) ->
     from mercer.inverse import box_psf, gaussian_psf
 
     if not 0 < (size := box or sigma or 0) <= min(sides):
-        raise ValueError(
-            f"The blur's size must be above 0 and at most the data's, {min(sides)}; got {size:g}."
-        )
+        raise ValueError(f"The blur's size must be above 0 and at most the data's, {min(sides)}; got {size:g}.")
     return box_psf(box, len(sides)) if box else gaussian_psf(size, len(sides))
 
 
@@ -214,9 +202,7 @@ def _size(array: Any) -> str:
     return " x ".join(f"{side:,}" for side in array.shape)
 
 
-def _show(
-    record: dict[str, Any], facts: list[tuple[str, str]], json: bool, out: Path, plot: Path | None
-) -> None:
+def _show(record: dict[str, Any], facts: list[tuple[str, str]], json: bool, out: Path, plot: Path | None) -> None:
     if json:
         console.show_json(record | {"out": str(out)})
     else:

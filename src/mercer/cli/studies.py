@@ -14,9 +14,7 @@ from mercer.report.study import Study, column_treatments, treatment_groups
 _MOST_TABLE_CLASSES = 20
 
 
-def column_settings(
-    data: io.Dataset, scaling: str, keep: list[str] | None
-) -> tuple[str, dict[str, str] | None]:
+def column_settings(data: io.Dataset, scaling: str, keep: list[str] | None) -> tuple[str, dict[str, str] | None]:
     """The scaling and the columns' kinds. Those of no use are marked as optional in other files."""
     scaling = "shared" if scaling == "auto" and data.image_shape else scaling
     if not isinstance(data.features, pd.DataFrame):
@@ -27,9 +25,7 @@ def column_settings(
     return scaling, kinds
 
 
-def read_test(
-    path: Path, layout: io.Layout | None, reading: dict[str, Any], labels: Path | None
-) -> io.Dataset:
+def read_test(path: Path, layout: io.Layout | None, reading: dict[str, Any], labels: Path | None) -> io.Dataset:
     """Labelled rows to test on. Of a file with a training and a test part, that is the latter."""
     data = io.read(path, labelled=True, like=layout, labels=labels, **reading)
     console.say(*(f"{path}: {note}" for note in data.notes))

@@ -164,9 +164,7 @@ def _assign(
 @inlined
 def _shortfall(bounds: _Bounds, row: int, band: int) -> Any:
     """A band's lower bounds, negated."""
-    return simd.load(bounds.drift, band * LANES) - simd.load(
-        bounds.lower, (row * len(bounds.drift) + band) * LANES
-    )
+    return simd.load(bounds.drift, band * LANES) - simd.load(bounds.lower, (row * len(bounds.drift) + band) * LANES)
 
 
 @jit(_nrt=False, no_cpython_wrapper=True)
@@ -188,9 +186,7 @@ def _collect(row: int, end: int, bounds: _Bounds, has_bounds: bool, batch: _Batc
 
 
 @jit(_nrt=False, no_cpython_wrapper=True)
-def _search(
-    count: int, screen: Screen, panel: Panel, bounds: _Bounds, has_bounds: bool, batch: _Batch
-) -> int:
+def _search(count: int, screen: Screen, panel: Panel, bounds: _Bounds, has_bounds: bool, batch: _Batch) -> int:
     """Compute floors for each row's own band, and then for the bands that its new reach does not rule out."""
     n_slots, n_bands, n_vectors = len(panel.floors), len(bounds.drift), 0
     positions, rows, places = batch.chosen[0], batch.chosen[1], batch.chosen[2]
@@ -257,10 +253,7 @@ def _settle(
             floors[slot] = batch.best[position]
             nearest, least = 0, np.inf
             for centre in range(len(centres.points)):
-                if (
-                    batch.seen[position, bounds.band_of[centre]]
-                    and floors[bounds.slot_of[centre]] <= reach * reach
-                ):
+                if batch.seen[position, bounds.band_of[centre]] and floors[bounds.slot_of[centre]] <= reach * reach:
                     exact = distance(rows, row, centres, centre)
                     if exact < least:
                         nearest, least = centre, exact

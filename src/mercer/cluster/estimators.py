@@ -93,9 +93,7 @@ class _BaseKMeans(BaseEstimator):
     def _cluster(self, X: Any, weights: np.ndarray) -> None:
         if X.shape[0] < self.n_clusters:
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={self.n_clusters}.")
-        require_memory(
-            40 * self.n_clusters * X.shape[1], f"{self.n_clusters:,} centres of {X.shape[1]:,} features"
-        )
+        require_memory(40 * self.n_clusters * X.shape[1], f"{self.n_clusters:,} centres of {X.shape[1]:,} features")
         rows, random_state = as_rows(X), check_random_state(self.random_state)
         # Only the weights' ratios matter, and a power of two brings them into range without rounding.
         unit = 2.0 ** int(np.frexp(weights.max())[1] - 1)
@@ -126,9 +124,7 @@ class _BaseKMeans(BaseEstimator):
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         return 1
 
-    def _start(
-        self, X: Any, rows: Rows, screen: Screen, weights: np.ndarray, random_state: Any
-    ) -> np.ndarray:
+    def _start(self, X: Any, rows: Rows, screen: Screen, weights: np.ndarray, random_state: Any) -> np.ndarray:
         k = self.n_clusters
         if isinstance(self.init, str):
             if self.init == "k-means++":
@@ -137,14 +133,10 @@ class _BaseKMeans(BaseEstimator):
             drawn = random_state.choice(rows.n_rows, size, replace=False, p=weights / weights.sum())
             return take(rows, np.resize(drawn, k))
         given = self.init(X, k, random_state=random_state) if callable(self.init) else self.init
-        start = check_array(
-            given.toarray() if sp.issparse(given) else given, dtype=X.dtype, input_name="init"
-        )
+        start = check_array(given.toarray() if sp.issparse(given) else given, dtype=X.dtype, input_name="init")
         if start.shape != (k, rows.n_features):
             which = f"clusters {k}" if len(start) != k else f"features of the data {rows.n_features}"
-            raise ValueError(
-                f"The shape of the initial centers {start.shape} does not match the number of {which}."
-            )
+            raise ValueError(f"The shape of the initial centers {start.shape} does not match the number of {which}.")
         return start
 
     def _rows_and_centres(self, X: Any) -> tuple[Rows, Centres]:

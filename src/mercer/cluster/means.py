@@ -49,9 +49,7 @@ class Means:
     def move(self, centres: Centres) -> np.ndarray:
         """Put the centres on the means, in the data's precision, and return the distance that each went."""
         steps = np.zeros(len(self.sizes))
-        in_ranges(
-            _move, len(steps), self.sums.high.size / 3, self.rows, self.sums, self.sizes, centres, steps
-        )
+        in_ranges(_move, len(steps), self.sums.high.size / 3, self.rows, self.sums, self.sizes, centres, steps)
         return steps
 
 

@@ -41,9 +41,7 @@ def as_rows(X: Any) -> Rows:
     """View a C-ordered float array or a CSR matrix. Read-only views keep compiled signatures few."""
     X = canonical(X)
     values, features, starts = (X.data, X.indices, X.indptr) if sp.issparse(X) else (X.reshape(-1), [], [])
-    arrays = [
-        np.ascontiguousarray(a, t).view() for a, t in ((values, None), (features, "i4"), (starts, "i8"))
-    ]
+    arrays = [np.ascontiguousarray(a, t).view() for a, t in ((values, None), (features, "i4"), (starts, "i8"))]
     for array in arrays:
         array.flags.writeable = False
     dense = arrays[0][: 0 if sp.issparse(X) else None].reshape(-1, X.shape[1])

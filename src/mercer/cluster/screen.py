@@ -74,9 +74,7 @@ def make_panel(n_vectors: int, n_features: int) -> Panel:
 
 
 @jit(_nrt=False)
-def _survey(
-    begin: int, end: int, rows: Rows, origin: np.ndarray, norms: np.ndarray, lengths: np.ndarray
-) -> None:
+def _survey(begin: int, end: int, rows: Rows, origin: np.ndarray, norms: np.ndarray, lengths: np.ndarray) -> None:
     for row in range(begin, end):
         if len(rows.starts):
             norms[row], lengths[row] = 0, rows.starts[row + 1] - rows.starts[row]
@@ -184,9 +182,7 @@ def _dense_products(
 
 
 @inlined
-def _sparse_products(
-    screen: Screen, rows: np.ndarray, panel: np.ndarray, out: np.ndarray, places: np.ndarray
-) -> None:
+def _sparse_products(screen: Screen, rows: np.ndarray, panel: np.ndarray, out: np.ndarray, places: np.ndarray) -> None:
     values, features = screen.values, screen.features
     for position in range(len(rows)):
         at, stop = simd.item(screen.starts, rows[position]), simd.item(screen.starts, rows[position] + 1)

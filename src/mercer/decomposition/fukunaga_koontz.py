@@ -64,9 +64,7 @@ class FukunagaKoontz(ClassifierMixin, Subspace):
         check_classification_targets(y)
         classes, labels, counts = np.unique(y, return_inverse=True, return_counts=True)
         if len(classes) != 2:
-            found = (
-                "1 class" if len(classes) == 1 else f"{len(classes)} classes: wrap it in OneVsOneClassifier"
-            )
+            found = "1 class" if len(classes) == 1 else f"{len(classes)} classes: wrap it in OneVsOneClassifier"
             raise ValueError(f"Only binary classification is supported, and y has {found}.")
         means = np.array([centred(X, rows=np.flatnonzero(labels == k)).mean for k in (0, 1)])
         step = means[1] - means[0]

@@ -128,9 +128,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of ``X``, a table or a stack of images; ``y`` is ignored."""
-        X = validate_data(
-            self, as_rows(X)[0], accept_sparse="csr", dtype=[np.float64, np.float32], copy=self.copy_X
-        )
+        X = validate_data(self, as_rows(X)[0], accept_sparse="csr", dtype=[np.float64, np.float32], copy=self.copy_X)
         size = X.shape[0]
         if self.kernel == "precomputed" and X.shape[1] != size:
             raise ValueError(f"A precomputed kernel must be a square matrix, not {size} x {X.shape[1]}.")
@@ -173,9 +171,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def transform(self, X: Any) -> np.ndarray:
         """The scores, of shape (n_samples, n_components)."""
         check_is_fitted(self, "eigenvalues_")
-        X = validate_data(
-            self, as_rows(X)[0], accept_sparse="csr", dtype=[np.float64, np.float32], reset=False
-        )
+        X = validate_data(self, as_rows(X)[0], accept_sparse="csr", dtype=[np.float64, np.float32], reset=False)
         weights = self.eigenvectors_ / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
         batches = gen_batches(X.shape[0], max(512, _BATCH_ENTRIES // len(weights)))
         scores = [self._centre(self._training_gram(X[batch])) @ weights for batch in batches]

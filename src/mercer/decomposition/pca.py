@@ -121,9 +121,7 @@ class PCA(Subspace):
         step = batch.mean - mean
         rows = np.r_[factor, rows, [np.sqrt(seen * X.shape[0] / n_samples) * step]]
         mean = mean + step * (X.shape[0] / n_samples)
-        self._store(
-            factorise(centred(rows, centre=False)), n_samples, mean.reshape(shape), result_type(X), True
-        )
+        self._store(factorise(centred(rows, centre=False)), n_samples, mean.reshape(shape), result_type(X), True)
         return self
 
     def _factor_so_far(self) -> np.ndarray:
@@ -149,9 +147,7 @@ class PCA(Subspace):
             return min(most, int(self.n_components))
         return min(most, count_for_share(squares, total, float(self.n_components)))
 
-    def _store(
-        self, spectrum: Spectrum, n_samples: int, mean: np.ndarray, dtype: type, resumable: bool
-    ) -> None:
+    def _store(self, spectrum: Spectrum, n_samples: int, mean: np.ndarray, dtype: type, resumable: bool) -> None:
         values, squares, most = spectrum.values, spectrum.values**2, min(n_samples, mean.size)
         count = self._count(squares, spectrum.total, n_samples, most)
         divisor = max(n_samples - self.centre, 1)
@@ -190,9 +186,7 @@ class PCA(Subspace):
     def reconstruct(self, X: Any) -> np.ndarray:
         """Each sample's nearest point in the subspace."""
         X = self._new_rows(X)
-        return self._combine(self._project(X, self.mean_), origin=self.mean_).astype(
-            result_type(X), copy=False
-        )
+        return self._combine(self._project(X, self.mean_), origin=self.mean_).astype(result_type(X), copy=False)
 
     def _model_variances(self) -> tuple[np.ndarray, float]:
         """Probabilistic PCA's variances along the components, and across them; all are positive."""
@@ -200,9 +194,7 @@ class PCA(Subspace):
         along = np.maximum(self.explained_variance_, self.noise_variance_, dtype=np.float64)
         across = self.noise_variance_ if self.n_components_ < self.mean_.size else along[-1]
         if not (along.all() and across):
-            raise ValueError(
-                "The model's covariance is singular. Keep fewer components than the data's rank."
-            )
+            raise ValueError("The model's covariance is singular. Keep fewer components than the data's rank.")
         return along, across
 
     def _spectral_matrix(self, along: np.ndarray, across: float) -> np.ndarray:

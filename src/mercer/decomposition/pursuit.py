@@ -43,9 +43,7 @@ def _next_target(M: np.ndarray, T: np.ndarray, cap: float, carry: float) -> np.n
 
 
 @jit(fastmath={"reassoc", "nsz", "nnan"})
-def _advance(
-    M: np.ndarray, T: np.ndarray, L: np.ndarray, cap: float, carry: float
-) -> tuple[float, float, float]:
+def _advance(M: np.ndarray, T: np.ndarray, L: np.ndarray, cap: float, carry: float) -> tuple[float, float, float]:
     """Update T for a new L. Return ‖M − L − S‖², the squared change in S, and Σ|M − L|."""
     new_cap, misfit, change, spent = cap * carry, 0.0, 0.0, 0.0
     for i in range(len(M)):
@@ -93,9 +91,7 @@ class _Target(Centred):
             L = self.block(span)
             for matrix in chain:
                 L = L @ matrix
-            return np.array(
-                _advance(self.X[span].ravel(), self.state[span].ravel(), L.ravel(), self.cap, self.carry)
-            )
+            return np.array(_advance(self.X[span].ravel(), self.state[span].ravel(), L.ravel(), self.cap, self.carry))
 
         sums = np.sum(self.share_out(lambda spans: sum(map(step, spans))), axis=0)
         self.cap *= self.carry
@@ -148,9 +144,7 @@ def within_nuclear_bound(values: np.ndarray, bound: float) -> np.ndarray:
     return np.maximum(values - max(((np.cumsum(values) - bound) / np.arange(1, len(values) + 1)).max(), 0), 0)
 
 
-def constrained_split(
-    M: np.ndarray, nuclear_bound: float, n_outliers: int, tol: float, max_iter: int
-) -> Split:
+def constrained_split(M: np.ndarray, nuclear_bound: float, n_outliers: int, tol: float, max_iter: int) -> Split:
     """Minimise ‖M − L − S‖_F² with ‖L‖_* ≤ ``nuclear_bound`` and ‖S‖₀ ≤ ``n_outliers``.
 
     The problem is not convex. Exact steps in S and L take turns, to a local minimum, until a round lowers the
@@ -174,9 +168,7 @@ def constrained_split(
     return Split(low, sparse, lowered[:rank], components, np.array(objectives[1:]), converged)
 
 
-def robust_scores(
-    X: np.ndarray, components: np.ndarray, singular_values: np.ndarray, sparsity: float
-) -> np.ndarray:
+def robust_scores(X: np.ndarray, components: np.ndarray, singular_values: np.ndarray, sparsity: float) -> np.ndarray:
     """For each row x, the c that minimises ½Σcⱼ²/sⱼ + ``sparsity``·‖x − c·components‖₁.
 
     This is what principal component pursuit asks of one row when the others are held fixed.
@@ -209,9 +201,7 @@ def robust_scores(
 
 
 @jit
-def _row_targets(
-    M: np.ndarray, T: np.ndarray, caps: np.ndarray, carries: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
+def _row_targets(M: np.ndarray, T: np.ndarray, caps: np.ndarray, carries: np.ndarray, rows: np.ndarray) -> np.ndarray:
     targets = np.empty((len(rows), M.shape[1]))
     for i, row in enumerate(rows):
         target = _next_target(M[row], T[row], caps[row], carries[row])

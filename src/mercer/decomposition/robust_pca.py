@@ -89,17 +89,13 @@ class RobustPCA(Subspace):
         else:
             split = constrained_split(X, self.nuclear_bound, self.n_outliers, self.tol, self.max_iter)
         if not split.converged:
-            message = (
-                f"Robust PCA did not reach tol={self.tol} in {self.max_iter} iterations. Raise max_iter."
-            )
+            message = f"Robust PCA did not reach tol={self.tol} in {self.max_iter} iterations. Raise max_iter."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         shape, dtype = shape or X.shape[1:], result_type(X)
         self.low_rank_: np.ndarray = split.low_rank.astype(dtype, copy=False).reshape(len(X), *shape)
         self.sparse_: np.ndarray = split.sparse.astype(dtype, copy=False).reshape(len(X), *shape)
         self.n_components_ = len(split.components)
-        self.components_ = with_fixed_signs(np.ascontiguousarray(split.components)).reshape(
-            self.n_components_, *shape
-        )
+        self.components_ = with_fixed_signs(np.ascontiguousarray(split.components)).reshape(self.n_components_, *shape)
         self.singular_values_, self.sparsity_ = split.singular_values, sparsity
         self.objective_curve_, self.n_iter_ = split.objectives, len(split.objectives)
         return self

@@ -12,9 +12,7 @@ from mercer.jit import inlined
 
 
 @inlined
-def add_row(
-    target: np.ndarray, to: int, source: np.ndarray, start: int, factor: float, first: int, end: int
-) -> None:
+def add_row(target: np.ndarray, to: int, source: np.ndarray, start: int, factor: float, first: int, end: int) -> None:
     """Add ``factor`` times a stretch of one row to another, from the vector that holds column ``first``."""
     lanes = simd.lanes(source)
     for k in range(first - first % lanes, end, lanes):

@@ -59,9 +59,7 @@ def _sweep(
                 else:
                     at += 1
                 continue
-            moved = min(
-                max(beta[k] + residual / (norms[row] + penalty), min(bound[k], 0.0)), max(bound[k], 0.0)
-            )
+            moved = min(max(beta[k] + residual / (norms[row] + penalty), min(bound[k], 0.0)), max(bound[k], 0.0))
             step, beta[k] = moved - beta[k], moved
             excess[group] += step
             levels[group] += penalty * excess[group] * 8 / (count + 80)
@@ -87,9 +85,7 @@ def descend_coordinates(X: Any, problem: Problem, settings: Settings) -> Solutio
         check_cancelled()
         n_iter += 1
         state = beta, normal, marks[:, LEVEL].copy(), np.zeros(2)
-        work += _sweep(
-            values, features, starts, norms, target, bound, problem.per_sign, *state, penalty, tol, n_iter
-        )
+        work += _sweep(values, features, starts, norms, target, bound, problem.per_sign, *state, penalty, tol, n_iter)
         feasible = nearest_start(problem, beta).ravel()
         mended = np.flatnonzero(feasible != beta)
         normal += (feasible - beta)[mended] @ X[mended % len(norms)]

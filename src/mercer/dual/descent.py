@@ -10,7 +10,8 @@ from mercer.kernels.gram import Gram
 from mercer.kernels.stored import RowCache, worth_storing
 from mercer.threads import check_cancelled
 
-_FEWEST_NEW, _LARGEST_TILE = 256, 2048  # variables
+_FEWEST_NEW, _USUAL_TILE, _LARGEST_TILE = 256, 2048, 4096  # variables
+_HARD = 30  # steps for each variable, after which it pays to have every free one in the tile
 _TILE_GAP = 0.15  # the share of the gap that a tile leaves
 _WORTH_SHRINKING = 0.75  # the share of the rows that would stay
 _PATIENCE = 30  # rounds without progress
@@ -43,9 +44,7 @@ class _ActiveSet:
             self.set_aside.append((self.positions[~near], self.descent.beta.sum(axis=0)))
             self.positions, self.rows = self.positions[near], self.rows[near]
             arrays = self.residual, self.beta, self.bound, self.recent
-            self.residual, self.beta, self.bound, self.recent = (
-                array.compress(near, axis=1) for array in arrays
-            )
+            self.residual, self.beta, self.bound, self.recent = (array.compress(near, axis=1) for array in arrays)
 
     def close(self) -> None:
         """Hand everything back, with the residuals of the rows set aside brought up to date."""
@@ -61,9 +60,7 @@ class Descent:
         self.source, self.settings = gram, settings
         self.rows, self.per_sign = problem.rows, problem.per_sign
         self.target, self.bound = np.atleast_2d(problem.target, problem.bound)
-        self.beta = (
-            np.zeros(self.target.shape) if problem.start is None else np.atleast_2d(problem.start).copy()
-        )
+        self.beta = np.zeros(self.target.shape) if problem.start is None else np.atleast_2d(problem.start).copy()
         self.marks, self.n_iter = np.zeros((2, 3)), 0
         # A third of the memory is for a tile and its factor, and the rest for cached rows.
         self.largest_tile = int(min(max((settings.memory / 3 / 16) ** 0.5, _FEWEST_NEW), _LARGEST_TILE))
@@ -72,16 +69,14 @@ class Descent:
     def restart(self, dtype: type) -> None:
         """Compute the residual afresh, and go on in this precision."""
         self.gram, self.dtype = self.source.in_precision(dtype), dtype
-        self.rounding = self.gram.rounding(dtype)
+        self.rounding = self.gram.row_rounding(self.rows, dtype)
         if worth_storing(self.gram, dtype):
             self.gram = RowCache(self.gram, self.rows, dtype, self.settings.memory * 2 // 3)
         self.residual = self.target - self.fitted(slice(None), dtype)
-        # Rounding errors in the residual add up as the root of this sum of the squares of all moves.
-        self.travel = float(np.square(self.beta).sum())
+        # Each move adds its rounding errors to the residual, and they add up as independent ones do.
+        self.variance = float(np.square(self.beta.sum(axis=0) * self.rounding).sum())
 
-    def fitted(
-        self, positions: np.ndarray | slice, dtype: type, since: np.ndarray | float = 0.0
-    ) -> np.ndarray:
+    def fitted(self, positions: np.ndarray | slice, dtype: type, since: np.ndarray | float = 0.0) -> np.ndarray:
         """K(β − since) at some of the problem's rows."""
         change, columns = self.beta.sum(axis=0) - since, self.rows[positions]
         moved = change.nonzero()[0]
@@ -90,21 +85,17 @@ class Descent:
         return self.gram.combine(self.rows[moved], change[moved], columns, dtype)
 
     def gap(self) -> float:
-        return survey(
-            self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks
-        )[0]
+        return survey(self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks)[0]
 
     def clearance(self) -> np.ndarray:
         """For each row, how far its residual may be wrong before it could be a violator."""
         self.gap()
-        flat = clearance(
-            self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks
-        )
+        flat = clearance(self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks)
         return flat.reshape(self.beta.shape).min(axis=0)
 
     def noise(self) -> float:
         """A generous estimate of the rounding error in the residual."""
-        return self.rounding * self.travel**0.5
+        return self.variance**0.5
 
     def widen(self, bound: np.ndarray, ratio: float, must_scale: bool) -> None:
         """Move on to bounds ``ratio`` times as wide."""
@@ -113,7 +104,7 @@ class Descent:
         if factor != 1:
             self.beta = np.where(self.beta == self.bound, bound, self.beta * factor)
             self.residual = self.target - factor * (self.target - self.residual)
-            self.travel *= factor**2
+            self.variance *= factor**2
         self.bound, self.n_iter = bound, 0
 
     def run(self, tol: float, noise_share: float) -> None:
@@ -142,8 +133,11 @@ class Descent:
         residual, beta, bound, per_sign = active.flat()
         # Each round pays for the free variables' rows, so it should bring in a fair number of others.
         n_new = max(_FEWEST_NEW, n_free // 2, int(5 * len(active.rows) ** 0.5))
-        all_free = n_free + n_new <= self.largest_tile
-        n_new = n_new if all_free else self.largest_tile // 2
+        if self.n_iter > _HARD * len(beta) and n_free + _FEWEST_NEW <= self.largest_tile:
+            all_free, n_new = True, min(n_new, self.largest_tile - n_free)
+        else:
+            all_free = n_free + n_new <= min(self.largest_tile, _USUAL_TILE)
+            n_new = n_new if all_free else min(self.largest_tile, _USUAL_TILE) // 2
         chosen = choose(
             residual, beta, bound, per_sign, self.marks, active.recent.ravel(), all_free, n_new, self.n_iter
         )
@@ -153,13 +147,14 @@ class Descent:
         before, slopes = beta[chosen], residual[chosen]
         results, report = np.empty((2, 1, len(chosen))), np.empty((1, 4))
         tile = self.gram.block(rows, rows, self.dtype)
-        solve_tile(
-            tile, slopes, before, bound[chosen], per_sign, _UNSCALED, True, tol, steps, results, report
-        )
+        solve_tile(tile, slopes, before, bound[chosen], per_sign, _UNSCALED, True, tol, steps, results, report)
         beta[chosen] = results[0, 0]
         change = results[0, 0] - before
         moved = change.nonzero()[0]
         active.residual -= self.gram.combine(rows[moved], change[moved], active.rows, self.dtype)
-        travel = float(change.dot(change))
-        self.n_iter, self.travel = self.n_iter + int(report[0, STEPS]), self.travel + travel
-        return change.dot(slopes + results[1, 0]) / 2 > self.noise() * travel**0.5
+        errors = change * self.rounding[active.positions.take(chosen, mode="wrap")]
+        self.n_iter, self.variance = (
+            self.n_iter + int(report[0, STEPS]),
+            self.variance + float(errors.dot(errors)),
+        )
+        return change.dot(slopes + results[1, 0]) / 2 > self.noise() * change.dot(change) ** 0.5

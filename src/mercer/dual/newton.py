@@ -43,6 +43,7 @@ def newton_steps(
     if not cholesky.factorise(matrix, size):
         return -spent
     direction, work, pivot_direction = np.zeros(len(gradient)), np.zeros(len(gradient)), np.zeros(2)
+    allowance += spent
     while spent < allowance:
         spent += 300 + 35.0 * size + 0.12 * size**2
         cholesky.solve(matrix, size, gradient, direction, work)
@@ -63,9 +64,7 @@ def newton_steps(
             if variable >= 0:
                 low, high = min(bound[variable], 0.0), max(bound[variable], 0.0)
                 moved = beta[variable] + length * (direction[k] if k < size else pivot_direction[k - size])
-                beta[variable] = (
-                    min(max(moved, low), high) if k != blocker else high if blocked_direction > 0 else low
-                )
+                beta[variable] = min(max(moved, low), high) if k != blocker else high if blocked_direction > 0 else low
         if blocker < 0 or blocker >= size:
             break
         for k in range(size):
@@ -103,9 +102,7 @@ def reduce_to_free(
             to_partner = np.float64(simd.item(tile, own + partner)) - simd.item(tile, pivot + partner)
             matrix[np.uintp(a), np.uintp(b)] = to_other - to_partner
         # The ridge covers the rounding of the four values, and turns a singular step into a long one.
-        matrix[a, a] += ridge * (
-            abs(matrix[a, a]) + abs(tile[free[a], free[a]]) + abs(tile[partners[a], partners[a]])
-        )
+        matrix[a, a] += ridge * (abs(matrix[a, a]) + abs(tile[free[a], free[a]]) + abs(tile[partners[a], partners[a]]))
         matrix[a, a] += 1e-100
         gradient[a] = residual[free[a]] - residual[partners[a]]
     return matrix, gradient, free[:size], pivots

@@ -19,26 +19,29 @@ def solve_in_one_tile(
     bound, tol = problem.bound.ravel(), settings.tol
     rows = problem.rows if problem.bound.ndim == 1 else np.tile(problem.rows, 2)
     single = len(bound) > _WORTH_FLOAT32 or gram.in_precision(np.float64) is not gram
-    single = (
-        single
-        and gram.suits_float32
-        and gram.magnitude * scales[-1] * abs(bound).max() * _FLOAT32_ERROR < tol
-    )
+    single = single and gram.suits_float32 and gram.magnitude * scales[-1] * abs(bound).max() * _FLOAT32_ERROR < tol
     dtype = np.float32 if single else np.float64
     results, report = np.empty((2, len(scales), len(bound))), np.empty((len(scales), 4))
     n_solved = solve_tile(
-        gram.block(rows, rows, dtype), problem.target.ravel(), start.ravel(), bound, problem.per_sign, scales, False,
-        tol, settings.max_iter, results, report,
-    )  # fmt: skip
+        gram.block(rows, rows, dtype),
+        problem.target.ravel(),
+        start.ravel(),
+        bound,
+        problem.per_sign,
+        scales,
+        False,
+        tol,
+        settings.max_iter,
+        results,
+        report,
+    )
     betas = results[0]
     noise = np.sqrt(np.square(betas[:n_solved] * gram.row_rounding(rows, dtype)).sum(axis=1))
     trusted = noise < tol / 2
     if single and not trusted.all():
         doubted = np.flatnonzero(~trusted)
         levels, reach = report[doubted, LEVELS:], noise[doubted] + tol
-        report[doubted, GAP] = _exact_gaps(
-            gram, problem, rows, scales[doubted], results[:, doubted], levels, reach
-        )
+        report[doubted, GAP] = _exact_gaps(gram, problem, rows, scales[doubted], results[:, doubted], levels, reach)
         trusted[doubted] = report[doubted, GAP] < 1.9 * tol
     solutions = []
     for stage in range(min(n_solved + 1, len(scales))):
@@ -67,10 +70,6 @@ def _exact_gaps(
     own_level = np.where(bound < 0, levels[:, 1:], levels[:, :1]) if problem.per_sign else levels[:, :1]
     near = np.flatnonzero((np.abs(residuals - own_level) < reach[:, None]).any(axis=0))
     used = np.flatnonzero(betas.any(axis=0))
-    residuals[:, near] = problem.target.ravel()[near] - gram.mix(
-        Mixture.plain(rows[used], betas[:, used]), rows[near]
-    )
+    residuals[:, near] = problem.target.ravel()[near] - gram.mix(Mixture.plain(rows[used], betas[:, used]), rows[near])
     stages = zip(residuals, betas, scales, strict=True)
-    return [
-        survey(residual, beta, bound * scale, problem.per_sign, marks)[0] for residual, beta, scale in stages
-    ]
+    return [survey(residual, beta, bound * scale, problem.per_sign, marks)[0] for residual, beta, scale in stages]

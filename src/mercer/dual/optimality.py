@@ -24,9 +24,7 @@ def group_of(bound: float, per_sign: bool) -> int:
 
 
 @jit(fastmath={"reassoc", "nnan", "nsz"})
-def survey(
-    residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray
-) -> tuple:
+def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray) -> tuple:
     """Return the KKT gap and the number of free variables, and fill ``marks[group]``.
 
     TOP is the largest residual that can rise, BOTTOM the smallest that can fall, and LEVEL the intercept:

@@ -21,9 +21,7 @@ class Problem(NamedTuple):
 
     def scaled(self, factor: float) -> "Problem":
         """The problem with its bounds and its start multiplied by ``factor``."""
-        return self._replace(
-            bound=self.bound * factor, start=None if self.start is None else self.start * factor
-        )
+        return self._replace(bound=self.bound * factor, start=None if self.start is None else self.start * factor)
 
 
 class Solution(NamedTuple):

@@ -61,9 +61,7 @@ def choose(
         scores[k] = -np.inf
     taken, room = np.empty(size, np.bool_), size if all_free else n_new
     for k in range(size):
-        stays = (
-            (recent[k] | all_free) & can_rise(beta[k], bound[k]) & can_fall(beta[k], bound[k]) & (room > 0)
-        )
+        stays = (recent[k] | all_free) & can_rise(beta[k], bound[k]) & can_fall(beta[k], bound[k]) & (room > 0)
         taken[k], recent[k], room = stays, stays, room - stays
     for group in range(1 + per_sign):
         gap = marks[group, TOP] - marks[group, BOTTOM]
@@ -79,13 +77,9 @@ def choose(
                 movable = can_rise(beta[k], bound[k]) if end == TOP else can_fall(beta[k], bound[k])
                 score = max((residual[k] - level) * unit, -1e4)
                 # The worst violators tend to be neighbours, of which one step mends many. Chance spreads the choice.
-                luck = (
-                    np.int32((np.uint32(k + seed) * np.uint32(2654435761)) & np.uint32(0xFFFFFF)) / 0x1000000
-                )
+                luck = np.int32((np.uint32(k + seed) * np.uint32(2654435761)) & np.uint32(0xFFFFFF)) / 0x1000000
                 score = score * luck * luck if (score > 0) & (residual[k] != extreme) else score
-                scores[k] = (
-                    score if movable & ~recent[k] & (group_of(bound[k], per_sign) == group) else -np.inf
-                )
+                scores[k] = score if movable & ~recent[k] & (group_of(bound[k], per_sign) == group) else -np.inf
             _take_best(scores, max(n_new // (2 + 2 * per_sign), 1), taken)
     chosen, count = np.empty(size + 1, np.int64), 0
     for k in range(size):

@@ -64,12 +64,8 @@ def smo_steps(
         for k in range(0, span, lanes):
             slope = simd.maximum(simd.load(lines, (FALL + group) * span + k) + (top - simd.load(lines, k)), 0)
             widest = simd.maximum(slope, widest)
-            curvature = simd.fma(
-                simd.load(tile, i * stride + k), -2, simd.load(lines, DIAGONAL * span + k) + own
-            )
-            best = simd.maximum(
-                simd.tagged(slope * slope / simd.maximum(curvature, least_curvature), k), best
-            )
+            curvature = simd.fma(simd.load(tile, i * stride + k), -2, simd.load(lines, DIAGONAL * span + k) + own)
+            best = simd.maximum(simd.tagged(slope * slope / simd.maximum(curvature, least_curvature), k), best)
         j = min(simd.tag_of(simd.largest(best)), size - 1)
         rate = top - simd.item(lines, j) + simd.item(lines, (FALL + group) * span + j)
         if simd.largest(widest) < tol or not rate > 0:

@@ -25,11 +25,9 @@ def solve(gram: Gram, problem: Problem, settings: Settings = _DEFAULTS) -> Solut
     return solve_path(gram, problem, [1.0], settings)[0]
 
 
-def solve_path(
-    gram: Gram, problem: Problem, scales: Sequence[float], settings: Settings = _DEFAULTS
-) -> list[Solution]:
+def solve_path(gram: Gram, problem: Problem, scales: Sequence[float], settings: Settings = _DEFAULTS) -> list[Solution]:
     """Solve with the bounds and the start times each of the rising ``scales``, each from the one before."""
-    if not np.isfinite(gram.magnitude):
+    if not np.isfinite(gram.magnitude) and not np.isfinite(gram.row_rounding(problem.rows, np.float64)).all():
         raise PrecisionError("The kernel's values overflow. Scale the data, or lower gamma or the degree.")
     must_scale = problem.start is not None
     start = np.zeros(problem.bound.shape) if problem.start is None else problem.start * scales[0]
@@ -70,8 +68,8 @@ def _descend_in_float32(descent: Descent, tol: float) -> bool:
 
     Return False if float32 proves too coarse.
     """
-    exact_at = np.zeros(len(descent.rows))  # the travel when each residual was last exact
-    rate = None  # error for each unit of root travel
+    exact_at = np.zeros(len(descent.rows))  # the variance when each residual was last exact
+    rate = None  # the measured error, as a share of the estimated
     while True:
         descent.run(tol, noise_share=2e-4)
         if descent.n_iter == descent.settings.max_iter:
@@ -82,21 +80,21 @@ def _descend_in_float32(descent: Descent, tol: float) -> bool:
             return True
         clearance = descent.clearance()
         if rate is None:
-            rate = _measure_error(descent, clearance) / descent.travel**0.5
-        doubt = rate * np.sqrt(descent.travel - exact_at)
+            rate = _measure_error(descent, clearance) / descent.variance**0.5
+        doubt = rate * np.sqrt(descent.variance - exact_at)
         if not np.any((doubt > tol / 2) & (clearance < doubt)):
             return True
         if doubt.max() > 0.2 * np.abs(descent.target).max():
             return False
         suspects = np.flatnonzero((doubt > tol / 4) & (clearance < 2 * doubt))
         descent.residual[:, suspects] = descent.target[:, suspects] - descent.fitted(suspects, np.float64)
-        exact_at[suspects] = descent.travel
+        exact_at[suspects] = descent.variance
 
 
 def _measure_error(descent: Descent, clearance: np.ndarray) -> float:
     """A bound on the residuals' error, from exact values at a sample of the rows near the margin."""
     near = np.flatnonzero(clearance < descent.noise())
-    probes = np.argsort(descent.gram.row_rounding(descent.rows[near], np.float32))[-_PROBES // 2 :]
+    probes = np.argsort(descent.rounding[near])[-_PROBES // 2 :]
     probes = near[np.union1d(probes, np.arange(0, len(near), -(-2 * len(near) // _PROBES) or 1))]
     exact = descent.target[0, probes] - descent.fitted(probes, np.float64)
     return 4 * float(np.abs(exact - descent.residual[0, probes]).max(initial=0))
@@ -112,9 +110,11 @@ def _check_reached(descent: Descent, tol: float) -> None:
         raise PrecisionError(
             f"Float64 cannot resolve this problem: with kernel values up to {descent.gram.magnitude:.1e} and dual "
             f"coefficients up to {np.abs(descent.beta).max():.1e}, rounding errors reach {reached:.1e}. "
-            "Standardise the columns, or lower C."
+            "Standardise the columns, use a milder kernel, or lower C if there is one."
         )
-    message = (
-        f"tol={tol:.1e} is finer than float64 can resolve here. The KKT violation is about {reached:.1e}."
-    )
+    warn_unreached(tol, reached)
+
+
+def warn_unreached(tol: float, reached: float) -> None:
+    message = f"tol={tol:.1e} is finer than float64 can resolve here. The KKT violation is about {reached:.1e}."
     warnings.warn(message, ConvergenceWarning, stacklevel=2)

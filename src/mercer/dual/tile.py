@@ -54,8 +54,8 @@ def solve_tile(
     """Solve for the bounds times each of ``scales`` in turn, each from the one before.
 
     ``start`` is feasible for the first. With ``start_counted``, ``target`` is already the residual there.
-    ``results[:, s]`` gets a solution and its residual, and ``report[s]`` its gap, steps and two levels. Return the number of
-    problems solved to ``tol``; if the time or ``max_steps`` ran out, the next row holds the point reached.
+    ``results[:, s]`` gets a solution and its residual, and ``report[s]`` its gap, steps and two levels. Return the
+    number solved to ``tol``; if the time or ``max_steps`` ran out, the next row holds the point reached.
     """
     size, lanes = len(bound), simd.lanes(tile)
     span = (size + lanes - 1) // lanes * lanes
@@ -86,17 +86,11 @@ def solve_tile(
             gap, n_free = survey(residual, beta, bounds, per_sign, marks)
             if gap < tol or steps == max_steps or elapsed > _LONGEST_CALL or stuck:
                 break
-            if n_free > 2 and credit > newton.factor_nanoseconds(n_free) * (
-                1 if churn <= 0.05 * n_free + 2 else 20
-            ):
+            if n_free > 2 and credit > newton.factor_nanoseconds(n_free) * (1 if churn <= 0.05 * n_free + 2 else 20):
                 for k in range(size):
                     before[k] = beta[k]
-                matrix, gradient, free, pivots = newton.reduce_to_free(
-                    tile, residual, beta, bounds, per_sign, ridge
-                )
-                spent = newton.newton_steps(
-                    matrix, gradient, free, pivots, beta, bounds, per_sign, _LONGEST_CALL
-                )
+                matrix, gradient, free, pivots = newton.reduce_to_free(tile, residual, beta, bounds, per_sign, ridge)
+                spent = newton.newton_steps(matrix, gradient, free, pivots, beta, bounds, per_sign, _LONGEST_CALL)
                 if spent < 0:
                     ridge *= 10
                 credit, elapsed = min(credit - abs(spent), 0.0), elapsed + abs(spent)
@@ -109,9 +103,7 @@ def solve_tile(
             )
             churn = 0
             for k in range(size):
-                churn += ((before[k] == 0) | (before[k] == bounds[k])) != (
-                    (beta[k] == 0) | (beta[k] == bounds[k])
-                )
+                churn += ((before[k] == 0) | (before[k] == bounds[k])) != ((beta[k] == 0) | (beta[k] == bounds[k]))
                 before[k] = beta[k]
             steps, stuck = steps + taken, taken == 0
             # A small free set is settled in a step or two. A large one meets many bounds on the way.

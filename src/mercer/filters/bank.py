@@ -162,9 +162,7 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         if unknown is None:
             unknown = "unknown" if is_text else -1
         if unknown in classes:
-            raise ValueError(
-                f"{unknown!r} is one of the classes, so set unknown_label to mark rejected images."
-            )
+            raise ValueError(f"{unknown!r} is one of the classes, so set unknown_label to mark rejected images.")
         return np.array([*classes, unknown], dtype=None if isinstance(unknown, str) == is_text else object)
 
     def _matcher(self) -> Matcher:
@@ -179,9 +177,7 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         images = check_images(X)
         if self.image_shape is not None:
             if images[0].size != np.prod(self.image_shape):
-                raise ValueError(
-                    f"Rows of {images[0].size} values do not fill image_shape={self.image_shape}."
-                )
+                raise ValueError(f"Rows of {images[0].size} values do not fill image_shape={self.image_shape}.")
             images = images.reshape(len(images), *self.image_shape)
         if not reset and self.estimators_[0].filter_.ndim + images.ndim > 3:
             check_size(images, self.estimators_[0].filter_.shape)

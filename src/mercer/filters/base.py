@@ -60,9 +60,7 @@ class CorrelationFilter(BaseEstimator, ABC):
         if y is not None:
             peaks = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         if peaks.shape != (len(images),):
-            raise ValueError(
-                f"y must hold one peak for each of {len(images)} images, but has shape {peaks.shape}."
-            )
+            raise ValueError(f"y must hold one peak for each of {len(images)} images, but has shape {peaks.shape}.")
         if not (peaks > 0).any():
             raise ValueError("y marks no image as a target: at least one peak must be positive.")
         fit_together([self], images, peaks[None])

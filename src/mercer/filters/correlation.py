@@ -108,9 +108,7 @@ def _pack(filters: np.ndarray, grid: Shape) -> np.ndarray:
     return points
 
 
-def _measure_in_lanes(
-    spectra: np.ndarray, groups: list, offsets: np.ndarray, plans: tuple[Plan, Plan]
-) -> np.ndarray:
+def _measure_in_lanes(spectra: np.ndarray, groups: list, offsets: np.ndarray, plans: tuple[Plan, Plan]) -> np.ndarray:
     n_images, height, n_columns, _ = spectra.shape
     by_column = np.ascontiguousarray(spectra.transpose(0, 2, 1, 3)).view(np.float64)
     # An odd number of vectors a row keeps a column from crowding into a few cache sets.

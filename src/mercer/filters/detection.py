@@ -88,9 +88,7 @@ def _ratios(plane: np.ndarray, places: np.ndarray, offsets: np.ndarray, floor: f
     return ratios
 
 
-def _best_apart(
-    places: np.ndarray, scores: np.ndarray, least: float, size: Shape, overlap: float
-) -> list[int]:
+def _best_apart(places: np.ndarray, scores: np.ndarray, least: float, size: Shape, overlap: float) -> list[int]:
     """Those that score at least ``least``, best first, less any that overlaps a kept one by too much."""
     order = np.flatnonzero(scores >= least)
     order = order[np.argsort(-scores[order], kind="stable")]

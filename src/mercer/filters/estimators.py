@@ -114,9 +114,7 @@ class MOSSE(_PlaneFilter):
 
     def _design(self, stack: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ridge = self.delta * (mean_power(stack) if self.relative else 1 / len(stack))
-        return closest_planes(METRICS[self.support](stack, 1.0, ridge), peaks, self.sigma), np.zeros(
-            len(peaks)
-        )
+        return closest_planes(METRICS[self.support](stack, 1.0, ridge), peaks, self.sigma), np.zeros(len(peaks))
 
 
 class ASEF(_PlaneFilter):

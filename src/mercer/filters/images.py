@@ -27,9 +27,7 @@ def check_images(images: Any) -> np.ndarray:
         images = np.array(list(images))
     images = check_array(images, allow_nd=True, input_name="images")
     if images.ndim > 4 or images.size == 0:
-        raise ValueError(
-            f"Expected signals (n, length) or images (n, height, width[, channels]), not {images.shape}."
-        )
+        raise ValueError(f"Expected signals (n, length) or images (n, height, width[, channels]), not {images.shape}.")
     return images
 
 

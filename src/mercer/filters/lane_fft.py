@@ -53,9 +53,7 @@ def store_point(buffer: np.ndarray, index: int, real: Any, imag: Any) -> None:
 
 
 @inlined
-def _store_turned(
-    buffer: np.ndarray, index: int, real: Any, imag: Any, cos: Any, sin: Any, turn: int
-) -> None:
+def _store_turned(buffer: np.ndarray, index: int, real: Any, imag: Any, cos: Any, sin: Any, turn: int) -> None:
     c, s = item(cos, turn), item(sin, turn)
     store_point(buffer, index, fma(real, c, imag * -s), fma(real, s, imag * c))
 
@@ -84,9 +82,7 @@ def inverse_transform(plan: Plan, buffer: np.ndarray) -> int:
 
 
 @inlined
-def _butterfly_4(
-    buffer: Any, first: int, gap: int, out: int, stride: int, cos: Any, sin: Any, turn: int
-) -> None:
+def _butterfly_4(buffer: Any, first: int, gap: int, out: int, stride: int, cos: Any, sin: Any, turn: int) -> None:
     (ar, ai), (br, bi) = load_point(buffer, first), load_point(buffer, first + gap)
     (cr, ci), (dr, di) = load_point(buffer, first + 2 * gap), load_point(buffer, first + 3 * gap)
     ar, ai, cr, ci = ar + cr, ai + ci, ar - cr, ai - ci

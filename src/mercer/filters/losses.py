@@ -42,18 +42,14 @@ def closest_planes(metric: CircularMetric, peaks: np.ndarray, sigma: float) -> n
     return metric.solve(blurred[:, : stack.shape[1], : stack.shape[2]])
 
 
-def averaged_planes(
-    stack: np.ndarray, support: str, ridge: float, peaks: np.ndarray, sigma: float
-) -> np.ndarray:
+def averaged_planes(stack: np.ndarray, support: str, ridge: float, peaks: np.ndarray, sigma: float) -> np.ndarray:
     """The mean over the images of `closest_planes` for each image alone."""
     if support == "circular":
         # For one image each block x̂x̂ᴴ has rank one, so its inverse is a division.
         spectra, size = to_spectra(stack), stack.shape[1:3]
         power = (spectra.real**2 + spectra.imag**2).sum(axis=3, keepdims=True)
         spectra *= reciprocal(power + ridge, mean_power(stack))
-        return from_spectra(
-            np.tensordot(peaks / len(stack), spectra, 1) * _wanted_spectrum(size, sigma), size
-        )
+        return from_spectra(np.tensordot(peaks / len(stack), spectra, 1) * _wanted_spectrum(size, sigma), size)
     filters = np.zeros((len(peaks), *stack.shape[1:]))
     for image, weights in zip(stack, peaks.T / len(stack), strict=True):
         if image.any() and weights.any():

@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mercer.filters.images import Shape, fast_grid, from_spectra, shifts, to_spectra
 from mercer.linalg import Spectrum, centred, factorise
-from mercer.threads import check_cancelled, parallel_map, single_threaded_blas
+from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 
 # Power below this share of the mean is what rounding pixels to float32 leaves at an empty frequency.
 _EMPTY = 1e-13
@@ -141,7 +141,7 @@ class ZeroFilledMetric(CircularMetric):
         with single_threaded_blas():
             return np.array(parallel_map(lambda row: self.colour(improve(row))[0], rows))
 
-    @functools.cached_property
+    @lazy
     def _excess(self) -> np.ndarray:
         """M less its nearest circulant, as blocks on the padded grid."""
         lags = from_spectra(self.circular_blocks()[None], self.size)
@@ -159,9 +159,7 @@ class ZeroFilledMetric(CircularMetric):
 METRICS = {"circular": CircularMetric, "zero-filled": ZeroFilledMetric}
 
 
-def _conjugate_gradients(
-    times: Callable[[np.ndarray], np.ndarray], right: np.ndarray, scale: Any = 0.0
-) -> np.ndarray:
+def _conjugate_gradients(times: Callable[[np.ndarray], np.ndarray], right: np.ndarray, scale: Any = 0.0) -> np.ndarray:
     operator = LinearOperator((len(right), len(right)), times, dtype=np.float64)
     solution, unfinished = cg(operator, right, rtol=_RESIDUAL, atol=_RESIDUAL * scale, maxiter=_MAX_STEPS)
     if unfinished:

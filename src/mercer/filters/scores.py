@@ -39,9 +39,7 @@ class Peaks(NamedTuple):
 
     @classmethod
     def from_table(cls, table: np.ndarray, grid: Shape, is_signal: bool) -> "Peaks":
-        places = [
-            shifts(size)[table[..., k].astype(int)] for size, k in zip(grid, (ROW, COLUMN), strict=True)
-        ]
+        places = [shifts(size)[table[..., k].astype(int)] for size, k in zip(grid, (ROW, COLUMN), strict=True)]
         shift = np.stack(places[is_signal:], axis=-1)
         return cls(table[..., HEIGHT], shift, table[..., PSR], table[..., PCE])
 

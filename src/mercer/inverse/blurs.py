@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mercer.inverse.choice import Terms, filter_factors
 from mercer.linalg import centred, factorise
 from mercer.linalg.spectrum import EPSILON
-from mercer.threads import check_cancelled, thread_count
+from mercer.threads import check_cancelled, lazy, thread_count
 
 _LARGEST_SVD = 2000  # unknowns along an axis, or in all if the blur does not separate
 _MOST_ITERATIONS = 5000
@@ -114,16 +114,12 @@ class FourierBlur(Blur):
         self.observed, self.mode, self.axes = observed, mode, tuple(range(psf.ndim))
         self.grid = shape
         if mode != "circular":
-            self.grid = tuple(
-                scipy.fft.next_fast_len(n + k - 1, True) for n, k in zip(shape, psf.shape, strict=True)
-            )
+            self.grid = tuple(scipy.fft.next_fast_len(n + k - 1, True) for n, k in zip(shape, psf.shape, strict=True))
             self.most_steps = 1e6
         padded = np.zeros(self.grid)
         padded[_corner(psf.shape)] = psf
         # Shifted so that the observation, like the signal, lies in the corner of the grid.
-        self.response = self._fft(
-            np.roll(padded, [-_first(k, mode) for k in psf.shape], self.axes)[..., None]
-        )
+        self.response = self._fft(np.roll(padded, [-_first(k, mode) for k in psf.shape], self.axes)[..., None])
         self._set_squares(np.abs(self.response[..., 0]) ** 2)
         self.signal_part, self.observed_part = _corner(shape), _corner(observed.shape[:-1])
         columns = np.arange(self.squares.shape[-1])
@@ -137,11 +133,9 @@ class FourierBlur(Blur):
         check_cancelled()
         spectrum = self._fft(array)
         spectrum *= response
-        return scipy.fft.irfftn(spectrum, self.grid, self.axes, overwrite_x=True, workers=thread_count())[
-            part
-        ]
+        return scipy.fft.irfftn(spectrum, self.grid, self.axes, overwrite_x=True, workers=thread_count())[part]
 
-    @functools.cached_property
+    @lazy
     def _conjugate(self) -> np.ndarray:
         return self.response.conj()
 
@@ -196,9 +190,7 @@ class FourierBlur(Blur):
         inverse = 1 / (np.maximum(smoothed, EPSILON) + level)
 
         def operator(apply: Any) -> LinearOperator:
-            return LinearOperator(
-                (right_side.size,) * 2, lambda v: apply(v.reshape(shape)).ravel(), dtype=float
-            )
+            return LinearOperator((right_side.size,) * 2, lambda v: apply(v.reshape(shape)).ravel(), dtype=float)
 
         solution, unfinished = cg(
             operator(lambda array: self._normal(array) + alpha * array),
@@ -234,9 +226,7 @@ def _first(width: int, mode: str) -> int:
     return {"full": 0, "valid": width - 1}.get(mode, (width - 1) // 2)
 
 
-def _matrix(
-    psf: np.ndarray, shape: tuple[int, ...], observed_shape: tuple[int, ...], mode: str
-) -> np.ndarray:
+def _matrix(psf: np.ndarray, shape: tuple[int, ...], observed_shape: tuple[int, ...], mode: str) -> np.ndarray:
     """The blur of a flattened signal."""
     padded = np.pad(psf, [(n, n + m) for n, m in zip(shape, observed_shape, strict=True)])
     outputs, inputs = (np.indices(each).reshape(len(each), -1) for each in (observed_shape, shape))
@@ -260,9 +250,7 @@ def blur_of(observed: np.ndarray, psf: np.ndarray, mode: str) -> Blur:
     growth = {"full": -1, "valid": 1}.get(mode, 0)
     shape = tuple(m + growth * (k - 1) for m, k in zip(lengths, psf.shape, strict=True))
     if mode in ("full", "circular") and any(k > m for m, k in zip(lengths, psf.shape, strict=True)):
-        raise ValueError(
-            f"With mode={mode!r} the psf, of shape {psf.shape}, cannot exceed the observation, {lengths}."
-        )
+        raise ValueError(f"With mode={mode!r} the psf, of shape {psf.shape}, cannot exceed the observation, {lengths}.")
     if mode != "circular":
         lines, longest, size = _separated(psf), max(*shape, *lengths), max(np.prod(shape), np.prod(lengths))
         if lines and (longest <= _LARGEST_SVD or longest**2 <= 4 * size):

@@ -71,11 +71,7 @@ def choose_level(terms: Terms, method: str, rule: str, noise: float | None, most
     residuals, freedom = terms.misfits(1 - factors)
     if rule == "gcv":
         usable = freedom > 1e-9
-        return (
-            levels[usable][(residuals[usable] / freedom[usable] ** 2).argmin()]
-            if usable.any()
-            else levels[-1]
-        )
+        return levels[usable][(residuals[usable] / freedom[usable] ** 2).argmin()] if usable.any() else levels[-1]
     assert noise is not None
     fits = residuals <= terms.size * noise**2
     return levels[fits.argmax() if fits.any() else -1]

@@ -32,9 +32,7 @@ def one_array(source: Source, variables: dict[str, Variable]) -> np.ndarray:
     if source.options.variable is not None:
         names = [_called(source.options.variable, variables, "variable")]
     if len(names) != 1:
-        raise choose(
-            f"There {'are several arrays' if names else 'is no array of numbers'}.", "variable", names
-        )
+        raise choose(f"There {'are several arrays' if names else 'is no array of numbers'}.", "variable", names)
     check_declared(variables[names[0]].shape, repr(names[0]))
     array = variables[names[0]].load()
     array = array.toarray() if hasattr(array, "toarray") else array
@@ -42,9 +40,7 @@ def one_array(source: Source, variables: dict[str, Variable]) -> np.ndarray:
 
 
 def only_vector(variables: dict[str, Variable]) -> np.ndarray:
-    names = [
-        name for name, variable in variables.items() if len(variable.sides) <= 1 and not variable.implied
-    ]
+    names = [name for name, variable in variables.items() if len(variable.sides) <= 1 and not variable.implied]
     names = [name for name in names if names_target(name)] or names
     if len(names) != 1:
         raise ReadError(f"A file of labels holds one vector, and this holds {len(names)}.")
@@ -55,9 +51,7 @@ def _called(given: str, variables: dict[str, Variable], option: str) -> str:
     """The variable with this name, in any letter case, or the only one whose path ends or starts so."""
     plain = given.strip("/").casefold()
     for pattern in ("{}", "(.*[./])?{}", "{}[./].*"):
-        alike = [
-            name for name in variables if re.fullmatch(pattern.format(re.escape(plain)), name.casefold())
-        ]
+        alike = [name for name in variables if re.fullmatch(pattern.format(re.escape(plain)), name.casefold())]
         alike = [name for name in alike if not variables[name].implied] or alike
         if given in alike or len(alike) == 1:
             return given if given in alike else alike[0]
@@ -76,9 +70,7 @@ def _numbers(array: np.ndarray, name: str) -> np.ndarray:
         raise ReadError(f"{name!r} holds text, not numbers.")
     is_single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
     in_memory = array.flags.writeable and not isinstance(array, np.memmap)
-    return np.array(
-        array, np.float32 if is_single else np.float64, order="C", copy=None if in_memory else True
-    )
+    return np.array(array, np.float32 if is_single else np.float64, order="C", copy=None if in_memory else True)
 
 
 def _table(columns: dict[str, Variable], source: Source) -> Iterator[Dataset]:
@@ -168,19 +160,13 @@ class _File:
         if given is not None:
             return _called(str(given), self.variables, "target")
         shape = self.variables[name].shape
-        ends = {"rows": shape[:1], "columns": shape[-1:]}.get(
-            self.options.samples or "", (shape[0], shape[-1])
-        )
+        ends = {"rows": shape[:1], "columns": shape[-1:]}.get(self.options.samples or "", (shape[0], shape[-1]))
         ends = shape[:1] if self.variables[name].stacked else ends
         others = {other: variable for other, variable in self.variables.items() if other != name}
         fitting = [
             other
             for other, variable in others.items()
-            if (
-                variable.sides
-                and len(variable.sides) <= 1 + names_target(other)
-                and set(variable.sides) & set(ends)
-            )
+            if (variable.sides and len(variable.sides) <= 1 + names_target(other) and set(variable.sides) & set(ends))
             or (not variable.sides and 1 in ends and names_target(other))
         ]
         names = [other for other in fitting if other in self.plain]
@@ -220,11 +206,7 @@ class _File:
         if self.variables[name].stacked or len(shape) == 1:
             return 0
         counts = (
-            self.variables[target].sides
-            if target
-            else ()
-            if self.source.labels is None
-            else self.source.labels.shape
+            self.variables[target].sides if target else () if self.source.labels is None else self.source.labels.shape
         )
         fitting = [axis for axis in (0, -1) if shape[axis] in counts]
         if like and len(fitting) != 1:
@@ -274,9 +256,7 @@ class _File:
     def _target(self, name: str, n_samples: int) -> np.ndarray:
         variable = self.variables[name]
         if n_samples not in (variable.sides or (1,)) or len(variable.sides) > 2:
-            raise ReadError(
-                f"There are {n_samples:,} samples, and the target {name!r} is {spelled(variable.shape)}."
-            )
+            raise ReadError(f"There are {n_samples:,} samples, and the target {name!r} is {spelled(variable.shape)}.")
         if len(variable.sides) < 2:
             return _vector(variable)
         marks = _vector(variable).reshape(variable.sides)
@@ -301,9 +281,7 @@ def _channels_last(images: np.ndarray) -> np.ndarray:
 def _split_target(data: Dataset, number: int) -> None:
     width = data.features.shape[1]
     if not 0 < abs(number) <= width or data.image_shape:
-        raise ReadError(
-            f"There is no column {number}; the columns of a matrix count from 1, here to {width:,}."
-        )
+        raise ReadError(f"There is no column {number}; the columns of a matrix count from 1, here to {width:,}.")
     position = number - 1 if number > 0 else width + number
     column: Any = data.features[:, [position]]
     data.target = (column.toarray() if hasattr(column, "toarray") else column).ravel()

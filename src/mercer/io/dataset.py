@@ -96,6 +96,4 @@ class Dataset:
             raise ReadError("The shape of the images is unknown.", Fix("image_shape", "28x28", "or the like"))
         rows = self.features if rows is None else rows
         pixels = rows.toarray() if hasattr(rows, "toarray") else np.asarray(rows)
-        return pixels.reshape(
-            (len(pixels), *self.image_shape), order="F" if self.image_order == "columns" else "C"
-        )
+        return pixels.reshape((len(pixels), *self.image_shape), order="F" if self.image_order == "columns" else "C")

@@ -54,9 +54,7 @@ class Decoder:
         return self._array(node["number"])
 
     def _read_objects(self, node: Node) -> np.ndarray:
-        return np.fromiter(self.decode(list(node["items"])), object, len(node["items"])).reshape(
-            node["shape"]
-        )
+        return np.fromiter(self.decode(list(node["items"])), object, len(node["items"])).reshape(node["shape"])
 
     def _read_masked(self, node: Node) -> np.ma.MaskedArray:
         return np.ma.MaskedArray(self._any_array(node["data"]), self._read_array(node["mask"]))
@@ -65,9 +63,7 @@ class Decoder:
         return self._read_objects(node) if node["type"] == "objects" else self._read_array(node)
 
     def _read_sparse(self, node: Node) -> Any:
-        kind = _known(
-            getattr(scipy.sparse, node["class"]) if node["class"] in _SPARSE else None, node["class"]
-        )
+        kind = _known(getattr(scipy.sparse, node["class"]) if node["class"] in _SPARSE else None, node["class"])
         matrix = kind(
             tuple(self._read_array(node[part]) for part in ("data", "indices", "indptr")),
             tuple(node["shape"]),
@@ -77,9 +73,7 @@ class Decoder:
 
     def _read_object(self, node: Node) -> Any:
         kind = registry.class_called(node["class"])
-        if local := {*node["parameters"], *node.get("attributes", ())}.intersection(
-            registry.LOCAL_PARAMETERS
-        ):
+        if local := {*node["parameters"], *node.get("attributes", ())}.intersection(registry.LOCAL_PARAMETERS):
             raise ModelFileError(f"The file sets {local.pop()!r}, which no model file holds.")
         parameters = {name: self.decode(value) for name, value in node["parameters"].items()}
         # A dataclass is stored as it was after its __post_init__, which must not run again.

@@ -34,10 +34,7 @@ class Encoder:
         if kind in _COLLECTIONS:
             return {"type": _COLLECTIONS[kind], "items": self.encode(list(value), where)}
         if isinstance(value, dict):
-            pairs = [
-                [self.encode(key, where), self.encode(item, f"{where}[{key!r}]")]
-                for key, item in value.items()
-            ]
+            pairs = [[self.encode(key, where), self.encode(item, f"{where}[{key!r}]")] for key, item in value.items()]
             return {"type": "dict", "items": pairs}
         if kind in (range, slice):
             return {"type": kind.__name__, "items": self.encode([value.start, value.stop, value.step], where)}
@@ -63,9 +60,7 @@ class Encoder:
             }
         if scipy.sparse.issparse(value):
             matrix = value if value.format in ("csr", "csc") else value.tocsr()
-            parts = self._named(
-                {part: getattr(matrix, part) for part in ("data", "indices", "indptr")}, where
-            )
+            parts = self._named({part: getattr(matrix, part) for part in ("data", "indices", "indptr")}, where)
             return {
                 "type": "sparse",
                 "class": type(matrix).__name__,
@@ -96,9 +91,7 @@ class Encoder:
         if name in registry.FROM_ARGUMENTS:
             settings = vars(value) | getattr(value, "cvargs", {})
             return node | {
-                "parameters": self._named(
-                    {key: settings[key] for key in inspect.signature(kind).parameters}, where
-                )
+                "parameters": self._named({key: settings[key] for key in inspect.signature(kind).parameters}, where)
             }
         parameters = value.get_params(deep=False) if isinstance(value, BaseEstimator) else {}
         fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()

@@ -15,9 +15,7 @@ from mercer.io.source import Source
 def finish(data: Dataset, source: Source) -> Dataset:
     if source.labels is not None:
         if len(source.labels) != data.features.shape[0]:
-            raise ReadError(
-                f"There are {data.features.shape[0]:,} samples but {len(source.labels):,} labels."
-            )
+            raise ReadError(f"There are {data.features.shape[0]:,} samples but {len(source.labels):,} labels.")
         data.target, data.target_name = source.labels, "label"
     if source.labelled and data.target is None:
         raise ReadError("There is no target.", Fix("labels", "FILE", "to take it from another file"))
@@ -35,8 +33,7 @@ def _finish_part(data: Dataset, source: Source, like: Layout | None) -> None:
         _settle_target(data, source, like)
     if like and data.features.shape[1] != like["n_features"]:
         raise ReadError(
-            f"There are {data.features.shape[1]:,} features, and the training data "
-            f"had {like['n_features']:,}."
+            f"There are {data.features.shape[1]:,} features, and the training data had {like['n_features']:,}."
         )
     settle_images(data, source, like)
     if like:
@@ -53,9 +50,7 @@ def _finish_part(data: Dataset, source: Source, like: Layout | None) -> None:
 def _settle_target(data: Dataset, source: Source, like: Layout | None) -> None:
     target = np.asarray(data.target)
     target = target.astype(object) if target.dtype.kind in "OUST" else target
-    absent = (
-        (target != target) | np.equal(target, np.array(None)) if target.dtype == object else target != target
-    )
+    absent = (target != target) | np.equal(target, np.array(None)) if target.dtype == object else target != target
     if absent.all():
         if source.labelled or not like:
             raise ReadError(f"The target {data.target_name!r} has no values.")
@@ -74,9 +69,7 @@ def _settle_target(data: Dataset, source: Source, like: Layout | None) -> None:
     if target.dtype != object:
         if np.isinf(target).any():
             raise ReadError(f"The target is infinite in sample {np.isinf(target).argmax() + 1:,}.")
-        whole = target.dtype.kind != "f" or (
-            (target == np.rint(target)).all() and abs(target).max() < 2.0**53
-        )
+        whole = target.dtype.kind != "f" or ((target == np.rint(target)).all() and abs(target).max() < 2.0**53)
         target = target.astype(np.int64 if whole else np.float64)
         if kind == "text" and whole:
             target = target.astype(str).astype(object)
@@ -91,9 +84,7 @@ def _in_training_container(features: Any, like: Layout) -> Any:
         return features.to_numpy(float)
     import pandas as pd
 
-    kinds = {
-        name: kind for name, kind in like["columns"].items() if kind != "dropped" and name != like["target"]
-    }
+    kinds = {name: kind for name, kind in like["columns"].items() if kind != "dropped" and name != like["target"]}
     if set(kinds.values()) != {"number"}:
         raise ReadError("This holds only numbers, and the training table had text or dates too.")
     return pd.DataFrame(features.toarray() if hasattr(features, "toarray") else features, columns=list(kinds))

@@ -27,8 +27,7 @@ def check_declared(shape: Sequence[int], what: str, file_size: int | None = None
 def check_memory(n_bytes: int, what: str) -> None:
     if n_bytes > usable_memory():
         raise ReadError(
-            f"{what} would need {n_bytes / 2**30:,.1f} GB, "
-            f"and this process may use {usable_memory() / 2**30:,.1f} GB."
+            f"{what} would need {n_bytes / 2**30:,.1f} GB, and this process may use {usable_memory() / 2**30:,.1f} GB."
         )
 
 

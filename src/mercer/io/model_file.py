@@ -104,9 +104,7 @@ def _open(path: str | os.PathLike[str], extract: Callable[[dict[str, Any], zipfi
             TypeError,
             ValueError,
         ) as error:
-            raise ModelFileError(
-                f"{os.fspath(path)}: The model file is truncated or damaged ({error})."
-            ) from error
+            raise ModelFileError(f"{os.fspath(path)}: The model file is truncated or damaged ({error}).") from error
 
 
 def _checked(document: Any) -> dict[str, Any]:

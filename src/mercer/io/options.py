@@ -91,17 +91,11 @@ class ReadOptions:
         if self.separator is not None:
             self.separator = _SEPARATORS.get(self.separator, self.separator)
             if len(self.separator.encode()) != 1 or self.separator in '"\r\n':
-                raise ReadError(
-                    f"{self.separator!r} cannot separate fields.", Fix("separator", ";", "or the like")
-                )
+                raise ReadError(f"{self.separator!r} cannot separate fields.", Fix("separator", ";", "or the like"))
         if self.header is not None and (not isinstance(self.header, int) or self.header < 0):
-            raise ReadError(
-                f"{self.header!r} is no row number.", Fix("header", 1), Fix("header", 0, "for none")
-            )
+            raise ReadError(f"{self.header!r} is no row number.", Fix("header", 1), Fix("header", 0, "for none"))
         if self.image_shape is not None and not re.fullmatch(r"[1-9]\d*(x[1-9]\d*){1,2}", self._shape_text()):
-            raise ReadError(
-                f"{self.image_shape!r} is no image shape.", Fix("image_shape", "28x28", "or the like")
-            )
+            raise ReadError(f"{self.image_shape!r} is no image shape.", Fix("image_shape", "28x28", "or the like"))
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:

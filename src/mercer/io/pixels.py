@@ -29,14 +29,11 @@ def settle_images(data: Dataset, source: Source, like: Layout | None) -> None:
         if not data.image_shape and not like and (line := _line_length(data.features)):
             shape = (n_features // line, line)
             data.image_shape = shape if data.image_order == "rows" else shape[::-1]
-            source.note(
-                f"The samples look like {spelled(data.image_shape)} images, flattened by {data.image_order}."
-            )
+            source.note(f"The samples look like {spelled(data.image_shape)} images, flattened by {data.image_order}.")
     if like and trained and data.image_shape:
         if data.image_shape != trained:
             raise ReadError(
-                f"The images are {spelled(data.image_shape)}, and the training images "
-                f"were {spelled(trained)}.",
+                f"The images are {spelled(data.image_shape)}, and the training images were {spelled(trained)}.",
                 Fix("image_shape", spelled(trained), "to resize image files"),
             )
         if data.image_order != like["image_order"]:

@@ -136,9 +136,7 @@ def read_array(path: str | os.PathLike[str], **options: Any) -> np.ndarray:
             return data.features.toarray()
         for column, kind in data.layout["columns"].items():
             if kind in ("text", "date"):
-                raise ReadError(
-                    f"Column {column!r} does not hold numbers.", Fix("drop", column, "to leave it out")
-                )
+                raise ReadError(f"Column {column!r} does not hold numbers.", Fix("drop", column, "to leave it out"))
         return np.atleast_1d(data.features.to_numpy(float, copy=True).squeeze())
 
 
@@ -184,9 +182,7 @@ def _format(source: Source) -> str:
     if source.path.is_dir():
         return "parquet" if source.suffix == ".parquet" else "images"
     if not source.path.is_file():
-        raise ReadError(
-            "This is a pipe or device, not a file." if source.path.exists() else "There is no such file."
-        )
+        raise ReadError("This is a pipe or device, not a file." if source.path.exists() else "There is no such file.")
     if not source.size:
         raise ReadError("The file is empty.")
     if source.options.format:

@@ -87,9 +87,7 @@ def _find(name: str) -> type | None:
     ]:
         kind = getattr(importlib.import_module(module), short, None)
         if isinstance(kind, type) and f"{kind.__module__}.".startswith(f"{top.__name__}."):
-            is_model = (
-                issubclass(kind, BaseEstimator) or dataclasses.is_dataclass(kind) or is_named_tuple(kind)
-            )
+            is_model = issubclass(kind, BaseEstimator) or dataclasses.is_dataclass(kind) or is_named_tuple(kind)
             return kind if is_model or name in FROM_ARGUMENTS else None
     return None
 

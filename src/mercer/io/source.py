@@ -83,9 +83,7 @@ class Source:
         while block := stream.read(min(self.chunk_bytes or block_length, block_length)):
             block += next(lines(stream), "")
             length = len(block) + (0 if self.chunk_bytes else length)
-            check_memory(
-                _MEMORY_PER_CHARACTER * length, "The text is too large to read whole: its first part"
-            )
+            check_memory(_MEMORY_PER_CHARACTER * length, "The text is too large to read whole: its first part")
             yield block
 
     def pieces(self, parse: Callable[[str], Parsed], blocks: Iterator[str]) -> Iterator[list[Parsed]]:

@@ -32,9 +32,7 @@ def held(array: Any, **traits: bool) -> Variable:
     return Variable(array.shape, lambda: array, **traits)
 
 
-def usable(
-    name: str, shape: tuple[int, ...], dtype: np.dtype, load: Callable[[], Any]
-) -> dict[str, Variable]:
+def usable(name: str, shape: tuple[int, ...], dtype: np.dtype, load: Callable[[], Any]) -> dict[str, Variable]:
     """An array as variables: itself, each field of its records, or none if it is empty or of another type."""
     if dtype.names:
         fields = {field: dtype[field] for field in dtype.names}

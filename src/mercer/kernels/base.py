@@ -22,9 +22,7 @@ def check_number(name: str, value: Any, lowest: float = 0, whole: bool = False) 
     """Return a finite number of at least ``lowest``, or raise an error that names it."""
     kind = numbers.Integral if whole else numbers.Real
     if not isinstance(value, kind) or not np.isfinite(float(value)) or float(value) < lowest:
-        wanted = f"{'whole' if whole else 'finite'} number" + (
-            f" of at least {lowest}" if lowest > -np.inf else ""
-        )
+        wanted = f"{'whole' if whole else 'finite'} number" + (f" of at least {lowest}" if lowest > -np.inf else "")
         raise ValueError(f"The kernel's {name} must be a {wanted}; got {value!r}.")
     return int(value) if whole else float(value)  # type: ignore[call-overload]
 

@@ -82,9 +82,7 @@ class RBF(FormulaKernel):
         MATLAB's ``KernelScale``: γ = 1 / s².
     """
 
-    def __init__(
-        self, gamma: float | None = None, *, sigma: float | None = None, scale: float | None = None
-    ) -> None:
+    def __init__(self, gamma: float | None = None, *, sigma: float | None = None, scale: float | None = None) -> None:
         self.gamma, self.sigma, self.scale = gamma, sigma, scale
 
     def formula(self) -> Formula:
@@ -147,9 +145,7 @@ class _MappedGram(FormulaGram):
     def against(self, Z: Any) -> FormulaGram:
         mapped = self.features(Z)
         if mapped.shape[1] != self.points.X.shape[1]:
-            raise ValueError(
-                f"The feature map gave {self.points.X.shape[1]} features, and then {mapped.shape[1]}."
-            )
+            raise ValueError(f"The feature map gave {self.points.X.shape[1]} features, and then {mapped.shape[1]}.")
         return super().against(mapped)
 
 
@@ -172,6 +168,4 @@ def as_kernel(kernel: Any, gamma: float = 1.0, degree: int = 3, coef0: float = 0
             return Laplacian(gamma)
         case "cauchy":
             return Cauchy(max(check_number("gamma", gamma), 1e-300) ** -0.5)
-    raise ValueError(
-        f"Unknown kernel {kernel!r}. Use one of {', '.join(NAMES)}, a kernel object or a function."
-    )
+    raise ValueError(f"Unknown kernel {kernel!r}. Use one of {', '.join(NAMES)}, a kernel object or a function.")

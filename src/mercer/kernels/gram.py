@@ -1,7 +1,6 @@
 """Gram matrices that are never formed whole: they hand out blocks, and weighted sums of their rows."""
 
 import abc
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from mercer import simd
 from mercer.kernels import sweep
 from mercer.kernels.maps import DOT, MANHATTAN, POWER, SQUARED, UNMAPPED, Formula
 from mercer.kernels.points import Points
-from mercer.threads import check_cancelled, parallel_map, thread_count
+from mercer.threads import check_cancelled, lazy, parallel_map, thread_count
 
 # Work is counted in multiply-adds of the sweep, which does about a hundred of them in a nanosecond.
 _SHAPE_COST = 24
@@ -48,6 +47,11 @@ class Mixture(NamedTuple):
         ]
 
 
+def positions(indices: np.ndarray) -> np.ndarray:
+    """Indices in the one layout that the compiled code reads."""
+    return np.ascontiguousarray(indices, np.int64)
+
+
 def padded(n_columns: int) -> int:
     """A row length that holds whole wide vectors of either precision."""
     lanes = simd.WIDE_BYTES // 4
@@ -75,12 +79,8 @@ class Gram(abc.ABC):
 
     offset = 0.0  # a constant that blocks and sums leave out of every value
     cost = 1000.0  # the work of one value
-    suits_float32 = False
-
-    @property
-    @abc.abstractmethod
-    def magnitude(self) -> float:
-        """The size of the larger values, less the offset."""
+    suits_float32: Any = False
+    magnitude: Any  # the size of the larger values, less the offset
 
     def rounding(self, dtype: Any) -> float:
         """A generous estimate of the error in one value."""
@@ -138,7 +138,7 @@ class BlockwiseGram(Gram):
     def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A block of float64 values."""
 
-    @functools.cached_property
+    @lazy
     def magnitude(self) -> float:
         sample = np.arange(0, self.n_rows, -(-self.n_rows // 32))
         return float(np.abs(self.evaluate(sample, sample)).max())
@@ -170,7 +170,7 @@ class FormulaGram(Gram):
         else:
             self.cost = _SHAPE_COST + points.X.shape[1]
 
-    @functools.cached_property
+    @lazy
     def _typical_distance(self) -> float:
         sample = self.points.sample
         with np.errstate(over="ignore"):
@@ -181,7 +181,7 @@ class FormulaGram(Gram):
     def _largest_norm(self, dtype: Any) -> float:
         return self.points.operand(dtype).largest_norm
 
-    @functools.cached_property
+    @lazy
     def magnitude(self) -> float:
         formula = self.formula
         if formula.measure != DOT:
@@ -190,36 +190,31 @@ class FormulaGram(Gram):
         with np.errstate(over="ignore"):
             return float(largest**formula.degree if formula.shape == POWER else min(largest, np.float64(1)))
 
-    @functools.cached_property
-    def suits_float32(self) -> bool:  # type: ignore[override]
+    @lazy
+    def suits_float32(self) -> bool:
         """Whether the data and the values lie well inside float32's range."""
         with np.errstate(over="ignore"):
             norm = self._largest_norm(np.float32)
-        return (
-            1e-8 < self.magnitude < 1e8
-            and 1e-20 < norm < 1e20
-            and self.rounding(np.float32) < 4e-3 * self.magnitude
-        )
+        return 1e-8 < self.magnitude < 1e8 and 1e-20 < norm < 1e20 and self.rounding(np.float32) < 4e-3 * self.magnitude
 
     def _rounding_at(self, norms: Any, dtype: Any) -> Any:
+        """The error in the values between points of these norms and the longest of them."""
         formula = self.formula_in(dtype)
-        reach = formula.gain * norms
         if formula.measure == DOT:
-            size = self.magnitude * formula.degree if formula.shape == POWER else reach + self.magnitude
-        elif formula.by_norms:
-            size = self.magnitude + reach
+            with np.errstate(over="ignore", invalid="ignore"):
+                reach = formula.gain * np.sqrt(norms) * np.sqrt(np.max(norms, initial=0)) + abs(formula.constant)
+                size = formula.degree * reach**formula.degree if formula.shape == POWER else reach
+        elif formula.by_norms:  # the kernel is large only between neighbours, whose norms are alike
+            size = self.magnitude + formula.gain * norms
         else:  # only the rounding of the centred rows themselves counts
-            size = self.magnitude + (0 if dtype is np.float64 else np.sqrt(reach))
+            size = self.magnitude + (np.zeros_like(norms) if dtype is np.float64 else np.sqrt(formula.gain * norms))
         return size * _EPSILON[dtype]
 
     def rounding(self, dtype: Any) -> float:
         return float(self._rounding_at(self._largest_norm(dtype), dtype))
 
     def row_rounding(self, rows: np.ndarray, dtype: Any) -> np.ndarray:
-        if self.formula.measure == DOT or dtype is np.float64:
-            return super().row_rounding(rows, dtype)
-        # A distance kernel is large only between neighbours, whose norms are alike.
-        return self._rounding_at(self.points.operand(dtype).norms[rows], dtype)
+        return self._rounding_at(self.points.operand(dtype).norms[rows].astype(np.float64), dtype)
 
     def formula_in(self, dtype: Any) -> Formula:
         """The formula with its fastest safe way to a distance in that precision."""
@@ -240,18 +235,14 @@ class FormulaGram(Gram):
         return plain
 
     def against(self, Z: Any) -> "FormulaGram":
-        crossed = FormulaGram(
-            self.formula, self.points, Points(Z, self.points.layout.centred, like=self.points)
-        )
-        crossed._formulas, crossed.magnitude = self._formulas, self.magnitude
+        crossed = FormulaGram(self.formula, self.points, Points(Z, self.points.layout.centred, like=self.points))
+        vars(crossed).update(_formulas=self._formulas, magnitude=self.magnitude)
         return crossed
 
-    def _sweep(
-        self, use: int, mixture: Mixture, columns: np.ndarray, matrix: np.ndarray, sums: np.ndarray
-    ) -> None:
+    def _sweep(self, use: int, mixture: Mixture, columns: np.ndarray, matrix: np.ndarray, sums: np.ndarray) -> None:
         dtype = matrix.dtype.type
         formula, left, right = self.formula_in(dtype), self.points.operand(dtype), self.others.operand(dtype)
-        rows, _, segments, targets, _ = mixture
+        rows, columns, segments, targets = positions(mixture.rows), positions(columns), *mixture[2:4]
 
         def task(begin: int, end: int) -> None:
             sweep.sweep(formula, left, rows, right, columns, begin, end, use, matrix, segments, targets, sums)

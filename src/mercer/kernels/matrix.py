@@ -4,7 +4,7 @@ import numpy as np
 
 from mercer import simd
 from mercer.jit import inlined, jit
-from mercer.kernels.gram import Mixture, padded, share_columns
+from mercer.kernels.gram import Mixture, padded, positions, share_columns
 from mercer.kernels.maps import UNMAPPED, Formula, apply_shape
 from mercer.kernels.sweep import TILE_ROWS
 
@@ -99,10 +99,9 @@ class Matrix:
         self.values, self.formula = np.ascontiguousarray(values).view(), formula
         self.values.flags.writeable = False
 
-    def read(
-        self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, lines: np.ndarray | None = None
-    ) -> None:
+    def read(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, lines: np.ndarray | None = None) -> None:
         lines = np.arange(len(rows)) if lines is None else lines
+        rows, columns = positions(rows), positions(columns)
 
         def task(begin: int, end: int) -> None:
             _gather(self.formula, self.values, rows, columns, begin, end, out, lines)
@@ -111,12 +110,11 @@ class Matrix:
 
     def mix(self, mixture: Mixture, columns: np.ndarray) -> np.ndarray:
         sums = np.zeros((mixture.n_sums, padded(len(columns))))
-        mixture = mixture._replace(weights=np.ascontiguousarray(mixture.weights))
+        mixture = mixture._replace(rows=positions(mixture.rows), weights=np.ascontiguousarray(mixture.weights))
+        columns = positions(columns)
 
         def task(begin: int, end: int) -> None:
             _mix_rows(self.formula, self.values, mixture, columns, begin, end, sums)
 
-        share_columns(
-            task, len(columns), len(mixture.rows) * len(columns) * (READ_COST / 2 + len(mixture.weights))
-        )
+        share_columns(task, len(columns), len(mixture.rows) * len(columns) * (READ_COST / 2 + len(mixture.weights)))
         return sums[:, : len(columns)]

@@ -1,6 +1,5 @@
 """Rows of data, laid out for the kernel sweep in either precision."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer.jit import jit
-from mercer.threads import parallel_map
+from mercer.threads import lazy, parallel_map
 
 _SAMPLE_ROWS = 63
 _SMALL = 20_000  # entries, below which preparing costs more than it saves
@@ -65,6 +64,11 @@ def canonical(X: Any) -> Any:
     return X
 
 
+def shifted(X: Any, origin: np.ndarray) -> Any:
+    """Sparse rows less ``origin``, which has few non-zeros."""
+    return canonical(X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(origin[None]))
+
+
 class Points:
     """A float matrix, dense or CSR. Given ``like``, it is laid out to be compared with those points."""
 
@@ -85,13 +89,13 @@ class Points:
         mostly_unused = n_features > max(self.X.nnz // 4, 1 << 16) and sparse
         return Layout(centred, sparse, np.unique(self.X.indices) if mostly_unused else None)
 
-    @functools.cached_property
+    @lazy
     def sample(self) -> Any:
         """A few evenly spaced rows."""
         rows = self.X[:: -(-self.X.shape[0] // _SAMPLE_ROWS)].astype(np.float64)
         return rows.toarray() if sp.issparse(rows) and rows.shape[1] < 1 << 12 else rows
 
-    @functools.cached_property
+    @lazy
     def origin(self) -> np.ndarray:
         """The columns' medians: as good a centre as the mean, and it turns a common value into zeros."""
         if self.like:
@@ -125,9 +129,7 @@ class Points:
         def lay_out(rows: slice) -> None:
             with np.errstate(over="ignore"):  # an infinite norm rules float32 out
                 if not as_it_is:
-                    np.subtract(
-                        X[rows], 0 if origin is None else origin, out=values[rows], casting="same_kind"
-                    )
+                    np.subtract(X[rows], 0 if origin is None else origin, out=values[rows], casting="same_kind")
                 np.einsum("ij,ij->i", values[rows], values[rows], out=norms[rows])
 
         map_row_chunks(lay_out, X.shape)
@@ -144,12 +146,8 @@ class Points:
     def _sparse(self, dtype: Any) -> Operand:
         if dtype is np.float32:
             exact = self.operand(np.float64)
-            return exact._replace(
-                values=frozen(exact.values.astype(dtype)), norms=frozen(exact.norms.astype(dtype))
-            )
-        values, features, lengths = (
-            self._shifted_entries() if sp.issparse(self.X) else self._compressed_entries()
-        )
+            return exact._replace(values=frozen(exact.values.astype(dtype)), norms=frozen(exact.norms.astype(dtype)))
+        values, features, lengths = self._shifted_entries() if sp.issparse(self.X) else self._compressed_entries()
         n_features, used, longest = self.X.shape[1], self.layout.used, int(lengths.max(initial=0))
         starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         if used is not None:
@@ -173,9 +171,7 @@ class Points:
 
     def _shifted_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         X = self.X.astype(np.float64, copy=False)
-        if self.origin.any():
-            X = X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(self.origin[None])
-            X.sort_indices()
+        X = shifted(X, self.origin) if self.origin.any() else X
         return X.data, X.indices, np.diff(X.indptr)
 
     def _compressed_entries(self) -> tuple[np.ndarray, ...]:

@@ -1,6 +1,5 @@
 """Gram matrices held in memory: the user's precomputed one, and ours where values are dear to recompute."""
 
-import functools
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from mercer.kernels.gram import FormulaGram, Gram, Mixture, empty_block
 from mercer.kernels.matrix import READ_COST, Matrix
-from mercer.threads import check_cancelled
+from mercer.threads import check_cancelled, lazy
 
 _SMALL = 1000  # rows
 _WORTH_STORING = 110.0  # the cost of a float32 value above which reading beats recomputing
@@ -27,7 +26,7 @@ class MatrixGram(Gram):
     def __init__(self, matrix: np.ndarray) -> None:
         self._matrix = Matrix(np.asarray(matrix, np.float64))
 
-    @functools.cached_property
+    @lazy
     def magnitude(self) -> float:
         return float(np.abs(self._matrix.values[:: -(-len(self._matrix.values) // 32)]).max())
 
@@ -155,9 +154,7 @@ class RowCache(_Wrapper):
             self._slot[new] = self._filled + np.arange(len(new))
             self._filled += len(new)
         known = self._slot[rows] >= 0
-        sums = self._matrix.mix(
-            Mixture.plain(self._slot[rows[known]], weights[:, known]), self._column[columns]
-        )
+        sums = self._matrix.mix(Mixture.plain(self._slot[rows[known]], weights[:, known]), self._column[columns])
         if not known.all():
             sums += self.inner.mix(Mixture.plain(rows[~known], weights[:, ~known]), columns, dtype)
         return sums

@@ -30,9 +30,7 @@ def _pack_dense(points: Operand, columns: np.ndarray, panel: np.ndarray) -> None
 
 
 @inlined
-def _pack_sparse(
-    points: Operand, columns: np.ndarray, panel: np.ndarray, slots: np.ndarray, used: np.ndarray
-) -> int:
+def _pack_sparse(points: Operand, columns: np.ndarray, panel: np.ndarray, slots: np.ndarray, used: np.ndarray) -> int:
     """Give each feature that the columns use a slot of the panel. Slot 0, all zero, stands for the others."""
     width = simd.wide_lanes(panel)
     zero = simd.spread_wide(panel, 0)
@@ -99,9 +97,7 @@ def _add_entry(points: Operand, at: int, slots: np.ndarray, panel: np.ndarray, t
 
 
 @inlined
-def _dot_sparse(
-    points: Operand, rows: np.ndarray, slots: np.ndarray, panel: np.ndarray, tile: np.ndarray
-) -> None:
+def _dot_sparse(points: Operand, rows: np.ndarray, slots: np.ndarray, panel: np.ndarray, tile: np.ndarray) -> None:
     width = simd.wide_lanes(panel)
     for position in range(len(rows)):
         row = simd.item(rows, position)
@@ -137,14 +133,13 @@ def _spread_sparse(
 
 
 @inlined
-def _dots_to_distances(
-    norms: np.ndarray, rows: np.ndarray, column_norms: np.ndarray, tile: np.ndarray
-) -> None:
+def _dots_to_distances(norms: np.ndarray, rows: np.ndarray, column_norms: np.ndarray, tile: np.ndarray) -> None:
     width = simd.wide_lanes(tile)
     others = simd.load_wide(column_norms, 0)
     for row in range(len(rows)):
-        both = others + simd.item(norms, simd.item(rows, row))
-        simd.store(tile, row * width, simd.maximum(simd.fma(simd.load_wide(tile, row * width), -2, both), 0))
+        distance = simd.fma(simd.load_wide(tile, row * width), -2, others + simd.item(norms, simd.item(rows, row)))
+        # A point so far out that its norm overflows gives NaN, which the minimum turns into infinity.
+        simd.store(tile, row * width, simd.maximum(simd.minimum(distance, np.inf), 0))
 
 
 @inlined
@@ -239,9 +234,7 @@ def sweep(
                 if use == STORE_SYMMETRIC and first < column:
                     for lane in range(len(packed)):
                         for row in range(min(count, column - first)):
-                            matrix[np.uintp(column + lane), np.uintp(first + row)] = simd.item(
-                                tile, row * width + lane
-                            )
+                            matrix[np.uintp(column + lane), np.uintp(first + row)] = simd.item(tile, row * width + lane)
 
         for slot in range(1, depth * sparse):
             slots[used[slot]] = 0

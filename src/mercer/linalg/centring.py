@@ -11,7 +11,7 @@ from sklearn.utils import assert_all_finite
 
 from mercer.linalg.lapack import THREADED_FROM, add_cross, add_gram, blas, blas_threads_for
 from mercer.memory import memory_budget, require_memory
-from mercer.threads import check_cancelled, parallel_map, single_threaded_blas
+from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 
 _BLOCK_ENTRIES = 1 << 16  # a block of this size stays in a core's own cache
 _LEAST_BLOCK_LENGTH = 384  # below this BLAS falls short of its peak
@@ -49,9 +49,7 @@ class Centred:
         self.short: int = self.shape[self.tall]
         self.weight = float(self.shape[0] if weights is None else weights.sum())
         self.root = np.ones(self.shape[0]) if weights is None else np.sqrt(weights)
-        self.precision = (
-            2.0**-52 if X.dtype.kind != "f" or X.dtype.itemsize > 8 else float(np.finfo(X.dtype).eps)
-        )
+        self.precision = 2.0**-52 if X.dtype.kind != "f" or X.dtype.itemsize > 8 else float(np.finfo(X.dtype).eps)
         self.mean = self._find_mean() if mean is None else mean
 
     def _find_mean(self) -> np.ndarray:
@@ -123,9 +121,7 @@ class Centred:
         total = gram.trace()
         # Where the squares vanish, one product tells tiny data from constant data.
         if not np.isfinite(total) or (total < 1e-290 and self.times(np.sin(np.c_[1 : self.short + 1])).any()):
-            raise ValueError(
-                "The squares of the data overflow or underflow double precision. Rescale the data."
-            )
+            raise ValueError("The squares of the data overflow or underflow double precision. Rescale the data.")
         return gram, cross
 
     def _gram(self, Y: np.ndarray | None) -> tuple[np.ndarray, Any]:
@@ -211,12 +207,10 @@ class SparseCentred(Centred):
 
         gram = lower_gram(self.S)
         half = self.a @ self.S - (self.a @ self.a / 2) * self.b
-        blas(
-            "dsyr2", "L", self.short, -1.0, half, 1, np.ascontiguousarray(self.b, float), 1, gram, self.short
-        )
+        blas("dsyr2", "L", self.short, -1.0, half, 1, np.ascontiguousarray(self.b, float), 1, gram, self.short)
         return gram, None if Y is None else self.transposed_times(Y)
 
-    @functools.cached_property
+    @lazy
     def normal_times(self) -> Callable[[np.ndarray], np.ndarray]:
         """The function from one vector v to AᵀAv."""
         from mercer.linalg.sparse import NormalProduct

@@ -3,7 +3,6 @@
 Every function here reads only the lower triangle of its matrix.
 """
 
-import functools
 import itertools
 from collections.abc import Callable
 
@@ -13,7 +12,7 @@ from scipy.linalg.lapack import dsyevd
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from mercer.linalg.lapack import blas, blas_threads_for, lapack
-from mercer.threads import check_cancelled
+from mercer.threads import check_cancelled, lazy
 
 Eigenpairs = tuple[np.ndarray, np.ndarray]  # decreasing values, and the vectors as columns
 TINY = 32  # up to this order, one call for all the eigenpairs is quicker than several for a few
@@ -39,7 +38,7 @@ class Tridiagonal:
         lapack("dormtr", "L", "L", transpose, *columns.shape, *Q, columns, size, work, len(work))
         return columns
 
-    @functools.cached_property
+    @lazy
     def values(self) -> np.ndarray:
         """All the eigenvalues, decreasing."""
         values = self.diagonal.copy()

@@ -28,9 +28,7 @@ class Gaussian:
         mean = self.mean = np.atleast_1d(np.asarray_chkfinite(self.mean, np.float64))
         covariance = self.covariance = np.atleast_2d(np.asarray_chkfinite(self.covariance, np.float64))
         if mean.ndim != 1 or covariance.shape != 2 * mean.shape:
-            raise ValueError(
-                f"A mean of shape {mean.shape} does not go with a {covariance.shape} covariance."
-            )
+            raise ValueError(f"A mean of shape {mean.shape} does not go with a {covariance.shape} covariance.")
         slack = 1e-7 * np.abs(covariance).max()
         if np.abs(covariance - covariance.T).max() > slack or np.linalg.eigvalsh(covariance)[0] < -slack:
             raise ValueError("A covariance must be symmetric and positive semidefinite.")

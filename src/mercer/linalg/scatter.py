@@ -31,9 +31,7 @@ class Moments(NamedTuple):
             raise ValueError(f"Cannot merge moments of {len(self.mean)} and {len(other.mean)} features.")
         weight, step = self.weight + other.weight, other.mean - self.mean
         between = np.outer(step, step) * (self.weight * other.weight / weight)
-        return Moments(
-            weight, self.mean + step * (other.weight / weight), self.scatter + other.scatter + between
-        )
+        return Moments(weight, self.mean + step * (other.weight / weight), self.scatter + other.scatter + between)
 
     def update(self, X: Any, sample_weight: Any = None) -> "Moments":
         """The moments with more rows added; ``X`` may be one row."""
@@ -42,9 +40,7 @@ class Moments(NamedTuple):
     def covariance(self, ddof: int = 1) -> np.ndarray:
         """The covariance matrix with divisor n − ``ddof``."""
         if self.weight <= ddof:
-            raise ValueError(
-                f"A covariance with ddof={ddof} needs more than {ddof} samples, not {self.weight:g}."
-            )
+            raise ValueError(f"A covariance with ddof={ddof} needs more than {ddof} samples, not {self.weight:g}.")
         return self.scatter / (self.weight - ddof)
 
     def correlation(self) -> np.ndarray:

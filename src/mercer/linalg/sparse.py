@@ -52,9 +52,7 @@ class NormalProduct:
 
 
 @jit(_nrt=False)
-def _add_outer_products(
-    values: np.ndarray, columns: np.ndarray, starts: np.ndarray, gram: np.ndarray
-) -> None:
+def _add_outer_products(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, gram: np.ndarray) -> None:
     for row in range(len(starts) - 1):
         stop = np.uintp(starts[row + 1])
         for first in range(np.uintp(starts[row]), stop):

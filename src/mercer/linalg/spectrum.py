@@ -4,7 +4,6 @@ It starts from the smaller Gram matrix, which is fast but squares the condition 
 for that to resolve are measured again on the data itself, by an SVD.
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,7 +14,7 @@ from mercer.linalg.centring import Centred, SparseCentred
 from mercer.linalg.eigen import TINY, Tridiagonal, lanczos, lanczos_pays, leading_eigenpairs
 from mercer.linalg.lapack import blas_threads_for
 from mercer.memory import require_memory
-from mercer.threads import single_threaded_blas
+from mercer.threads import lazy, single_threaded_blas
 
 EPSILON = float(np.finfo(np.float64).eps)
 # A Gram matrix gives about nine digits of an eigenvalue that is at least this share of the greatest.
@@ -49,12 +48,12 @@ class Spectrum:
         """How many of the values are not zero."""
         return int(np.count_nonzero(self.values))
 
-    @functools.cached_property
+    @lazy
     def _strong_map(self) -> np.ndarray:
         """What the upright matrix multiplies to give the long vectors of the strong values."""
         return self.short_vectors[:, : self.n_strong] / self.values[: self.n_strong]
 
-    @functools.cached_property
+    @lazy
     def _weak(self) -> np.ndarray:
         """The weak long vectors, without the trace of the strong ones that rounding left in them."""
         if not self.weak_vectors.size:

@@ -40,9 +40,7 @@ class LinearModel(BaseEstimator, abc.ABC):
         """The predictions for these scores."""
 
     def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, np.ndarray, Any]:
-        X, y = checked_rows_and_targets(
-            self, X, y, accept_sparse="csr", multi_output=True, ensure_all_finite=False
-        )
+        X, y = checked_rows_and_targets(self, X, y, accept_sparse="csr", multi_output=True, ensure_all_finite=False)
         if sample_weight is not None:
             sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         return X, y.toarray() if sp.issparse(y) else y, sample_weight
@@ -98,9 +96,7 @@ class Classification(ClassifierMixin):
             factors = None
             if self.class_weight:
                 with np.errstate(divide="ignore"):  # a class of no weight gets none
-                    each = compute_class_weight(
-                        self.class_weight, classes=self.classes_, y=y, sample_weight=weights
-                    )
+                    each = compute_class_weight(self.class_weight, classes=self.classes_, y=y, sample_weight=weights)
                 factors = np.nan_to_num(each, posinf=0)[labels]
         if factors is not None:
             weights = factors if weights is None else factors * weights

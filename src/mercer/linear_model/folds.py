@@ -32,10 +32,7 @@ class SharedProblem:
         self.sides = np.c_[whole.targets, whole.data.root]
         # If each row is left out once, as in K-fold, the parts to subtract add up to the whole.
         few = 1 < len(training_sets) <= n_rows // n_features
-        if (
-            few
-            and (np.bincount(np.concatenate(training_sets), minlength=n_rows) == len(training_sets) - 1).all()
-        ):
+        if few and (np.bincount(np.concatenate(training_sets), minlength=n_rows) == len(training_sets) - 1).all():
             self.omitted = [self._omitted(rows) for rows in training_sets]
             if all(rows is not None for rows in self.omitted):
                 self.parts = [self._sums(rows) for rows in self.omitted]

@@ -30,9 +30,7 @@ def checked_step(step: float | None, top: float) -> float:
 def landweber_factors(squares: np.ndarray, step: Any, n_iter: Any) -> np.ndarray:
     """1 − (1 − τs²)ᵏ, accurate however small τs² is."""
     moved = step * squares
-    return np.where(
-        moved < 0.5, -np.expm1(n_iter * np.log1p(-np.minimum(moved, 0.5))), 1 - (1 - moved) ** n_iter
-    )
+    return np.where(moved < 0.5, -np.expm1(n_iter * np.log1p(-np.minimum(moved, 0.5))), 1 - (1 - moved) ** n_iter)
 
 
 def _safe_step(operator: LinearOperator, step: float | None) -> float:
@@ -85,9 +83,7 @@ def landweber(X: Any, y: Any, n_iter: int, step: float | None = None, start: Any
     ndarray of shape (d,) or (d, n_targets)
     """
     check_scalar(n_iter, "n_iter", numbers.Integral, min_val=0)
-    operator = aslinearoperator(
-        X if _is_operator(X) else check_array(X, accept_sparse="csr", dtype=np.float64)
-    )
+    operator = aslinearoperator(X if _is_operator(X) else check_array(X, accept_sparse="csr", dtype=np.float64))
     y = _checked_targets(y, operator, np.float64)
     w = np.zeros((operator.shape[1], *y.shape[1:]))
     if start is not None:
@@ -150,9 +146,7 @@ class _Landweber(Regularised):
         shift = aslinearoperator(np.ones((len(y), 1))) @ aslinearoperator(mean[None])
         weighted = aslinearoperator(sp.diags_array(np.sqrt(weights))) @ (operator - shift)
         coefficients = self._iterate(weighted, targets, [self._setting({})])[:, 0]
-        self._store(
-            coefficients, target_mean - mean @ coefficients, y.ndim == 1 and isinstance(self, Regression)
-        )
+        self._store(coefficients, target_mean - mean @ coefficients, y.ndim == 1 and isinstance(self, Regression))
         self.n_features_in_ = operator.shape[1]
         if hasattr(self, "feature_names_in_"):
             del self.feature_names_in_

@@ -1,6 +1,5 @@
 """A weighted least-squares problem, factorised once and solved for any regularisation."""
 
-import functools
 import warnings
 from typing import Any
 
@@ -15,7 +14,7 @@ from mercer.linalg.eigen import Tridiagonal
 from mercer.linalg.lapack import lapack
 from mercer.linalg.spectrum import GRAM_RESOLUTION
 from mercer.memory import memory_budget
-from mercer.threads import check_cancelled, parallel_map, single_threaded_blas
+from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 
 _ITERATE_FROM = 1500  # the size of a sparse problem's Gram matrix from which iterating is tried first
 _BATCH_UP_TO = 16  # the size of system that costs less than the call to solve it
@@ -49,7 +48,7 @@ class LeastSquares:
         """Whether products with the data are cheaper than their Gram matrix."""
         return isinstance(self.data, SparseCentred) and self.data.short >= _ITERATE_FROM
 
-    @functools.cached_property
+    @lazy
     def normal(self) -> tuple[np.ndarray, Any, np.ndarray]:
         """The smaller Gram matrix, XᵀY if that is the features', and the size of what was summed for each of
         its diagonal entries, which sets its rounding error."""
@@ -129,9 +128,7 @@ class LeastSquares:
             results = parallel_map(solve, [(alpha, target) for alpha in alphas for target in self.targets.T])
         solved: Any = np.array([converged for _, converged in results]).reshape(-1, n_targets).all(axis=1)
         if not has_fallback and not solved.all():
-            message = (
-                "Ridge did not converge on this large sparse problem. Scale the features or raise alpha."
-            )
+            message = "Ridge did not converge on this large sparse problem. Scale the features or raise alpha."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
             solved[:] = True
         solutions = np.array([solution for solution, _ in results]).T.reshape(-1, len(alphas), n_targets)
@@ -142,9 +139,7 @@ class LeastSquares:
         spectrum, size = self.spectrum(), self.data.shape[1]
         factor = (spectrum.right_vectors(spectrum.rank) * spectrum.values[: spectrum.rank]).T
         solutions = [
-            scipy.optimize.nnls(np.r_[factor, np.sqrt(alpha) * np.eye(size)], np.r_[target, np.zeros(size)])[
-                0
-            ]
+            scipy.optimize.nnls(np.r_[factor, np.sqrt(alpha) * np.eye(size)], np.r_[target, np.zeros(size)])[0]
             for alpha, target in zip(alphas, self.coordinates(spectrum).T, strict=True)
         ]
         return np.array(solutions).T[:, None]
@@ -186,9 +181,7 @@ def _solve_together(
     return solved, (scales * found[:, :, size:]).swapaxes(0, 1)
 
 
-def _solve_by_gradients(
-    data: SparseCentred, alpha: float, target: np.ndarray, limit: int
-) -> tuple[np.ndarray, bool]:
+def _solve_by_gradients(data: SparseCentred, alpha: float, target: np.ndarray, limit: int) -> tuple[np.ndarray, bool]:
     """The coefficients by conjugate gradients on the smaller normal equations, and whether they converged."""
 
     def multiply(v: np.ndarray) -> np.ndarray:

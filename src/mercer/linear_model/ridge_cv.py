@@ -84,9 +84,7 @@ class RidgeCV(Regression, LinearModel):
                 if getattr(self, name):
                     raise ValueError(f"cv!=None and {name}=True are incompatible")
             y = Y.reshape(y.shape)
-            problem = self._cross_validate(
-                Folds(X, y, weights, list(check_cv(self.cv).split(X, y, groups))), alphas
-            )
+            problem = self._cross_validate(Folds(X, y, weights, list(check_cv(self.cv).split(X, y, groups))), alphas)
             coefficients = problem.ridge(np.array([self.alpha_]))
         self._store(coefficients[:, 0], problem.intercepts(coefficients)[0], y.ndim == 1)
         return self
@@ -94,14 +92,10 @@ class RidgeCV(Regression, LinearModel):
     def _choose(self, alphas: np.ndarray, scores: np.ndarray) -> None:
         """``scores`` has a row for each penalty, and perhaps a column for each target."""
         if np.isnan(scores).all(axis=0).any():
-            raise ValueError(
-                "Every penalty scored NaN, so none can be chosen. Check the scorer and the splits."
-            )
+            raise ValueError("Every penalty scored NaN, so none can be chosen. Check the scorer and the splits.")
         self.alpha_, self.best_score_ = alphas[np.nanargmax(scores, axis=0)], np.nanmax(scores, axis=0)
 
-    def _leave_one_out(
-        self, problem: LeastSquares, X: Any, Y: np.ndarray, flat: bool, alphas: np.ndarray
-    ) -> Any:
+    def _leave_one_out(self, problem: LeastSquares, X: Any, Y: np.ndarray, flat: bool, alphas: np.ndarray) -> Any:
         if not alphas.all():
             raise ValueError("Leave-one-out needs alphas > 0. To try zero, give cv a splitter.")
         weights, root = problem.data.weights, problem.data.root
@@ -183,9 +177,7 @@ def _takes_weights(scorer: Any) -> bool:
     return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
 
 
-def _squared_error_scores(
-    predictions: np.ndarray, y: np.ndarray, weights: Any, explained: bool
-) -> np.ndarray:
+def _squared_error_scores(predictions: np.ndarray, y: np.ndarray, weights: Any, explained: bool) -> np.ndarray:
     """R² or the negative mean squared error, as scikit-learn defines them, for all the penalties at once.
 
     ``predictions`` is overwritten.
@@ -199,9 +191,7 @@ def _squared_error_scores(
         return -errors.mean(axis=1)
     Y = Y - Y[0]
     variances = np.einsum("i,ij->j", shares, np.square(Y - np.einsum("i,ij->j", shares, Y)))
-    return np.where(variances > 0, 1 - errors / np.where(variances > 0, variances, 1), errors == 0).mean(
-        axis=1
-    )
+    return np.where(variances > 0, 1 - errors / np.where(variances > 0, variances, 1), errors == 0).mean(axis=1)
 
 
 class _Echo(RegressorMixin, BaseEstimator):

@@ -52,9 +52,7 @@ class TSVDClassifier(Classification, _TSVD):
 
     _parameter_constraints = {**_TSVD._parameter_constraints, **Classification._class_constraints}
 
-    def __init__(
-        self, rank: int | None = None, *, fit_intercept: bool = True, class_weight: Any = None
-    ) -> None:
+    def __init__(self, rank: int | None = None, *, fit_intercept: bool = True, class_weight: Any = None) -> None:
         self.rank = rank
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight

@@ -93,9 +93,7 @@ def equal_error_rate(
     return EqualErrorRate(rate, threshold, (float(low), float(high)))
 
 
-def true_accept_rate(
-    y_true: ArrayLike, scores: ArrayLike, far: float, *, pos_label: Any = None
-) -> OperatingPoint:
+def true_accept_rate(y_true: ArrayLike, scores: ArrayLike, far: float, *, pos_label: Any = None) -> OperatingPoint:
     """The highest true accept rate of a threshold whose false accept rate is at most ``far``.
 
     Nothing is interpolated, so the threshold gives exactly the rates returned with it.

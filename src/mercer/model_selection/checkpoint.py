@@ -9,6 +9,7 @@ import types
 from pathlib import Path
 from typing import Any
 
+import scipy.sparse as sp
 import sklearn
 from joblib.hashing import NumpyHasher
 
@@ -34,11 +35,12 @@ class _Fingerprint(NumpyHasher):
 
             frame = pandas.DataFrame(thing)
             thing = repr(frame.dtypes.to_dict()), pandas.util.hash_pandas_object(frame).to_numpy()
+        elif sp.issparse(thing):
+            entries = thing.tocoo()
+            thing = entries.shape, entries.coords, entries.data
         elif isinstance(thing, types.CodeType):
             thing = thing.co_code, thing.co_consts, thing.co_names
-        elif (
-            isinstance(thing, types.FunctionType | type) and thing.__module__.split(".")[0] not in _INSTALLED
-        ):
+        elif isinstance(thing, types.FunctionType | type) and thing.__module__.split(".")[0] not in _INSTALLED:
             seen = id(thing) in self.visited
             self.visited.add(id(thing))
             thing = thing.__qualname__ if seen else _behaviour(thing)
@@ -48,20 +50,23 @@ class _Fingerprint(NumpyHasher):
 def _behaviour(thing: Any) -> Any:
     if isinstance(thing, type):
         members = {
-            name: getattr(value, "fget", getattr(value, "__func__", value))
-            for name, value in vars(thing).items()
+            name: getattr(value, "fget", getattr(value, "__func__", value)) for name, value in vars(thing).items()
         }
         plain = types.FunctionType | str | int | float | tuple
         kept = {name: value for name, value in members.items() if isinstance(value, plain)}
         return thing.__qualname__, thing.__bases__, kept
-    used = {name: thing.__globals__[name] for name in _names(thing.__code__) if name in thing.__globals__}
-    return (
-        thing.__code__,
-        thing.__defaults__,
-        thing.__kwdefaults__,
-        inspect.getclosurevars(thing).nonlocals,
-        used,
-    )
+    nonlocals = inspect.getclosurevars(thing).nonlocals
+    used = _looked_up(thing.__globals__ | dict(nonlocals), _names(thing.__code__).union(nonlocals), set())
+    return thing.__code__, thing.__defaults__, thing.__kwdefaults__, used
+
+
+def _looked_up(namespace: dict[str, Any], names: set[str], seen: set[str]) -> dict[str, Any]:
+    """The variables that code with these names could read, also through the user's own modules."""
+    found = {name: namespace[name] for name in names if name in namespace}
+    for name, value in found.items():
+        if isinstance(value, types.ModuleType) and value.__name__.split(".")[0] not in _INSTALLED | seen:
+            found[name] = _looked_up(vars(value), names, seen | {value.__name__})
+    return found
 
 
 def _names(code: types.CodeType) -> set[str]:

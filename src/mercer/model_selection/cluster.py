@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from typing import Any
 
 from mercer.model_selection.job import Job, Records
@@ -15,6 +16,7 @@ except ImportError as error:
     raise ImportError('A cluster needs Dask. In a checkout of Mercer, run: pip install ".[dask]"') from error
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 5, 60
+_ATTEMPTS = 3
 
 
 class _Result:
@@ -80,34 +82,43 @@ def run_on_cluster(
     keep: Callable[[Records], None],
 ) -> None:
     with _connect(client) as connection:
-        try:
-            connection.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except TimeoutError as error:
-            raise ConnectionError(
-                "The Dask scheduler has no workers. Start some with `dask worker`."
-            ) from error
         shipment = _Shipment(job, plan)
-        shipped = connection.scatter(shipment, broadcast=True, hash=False)
-        _run_tasks(connection, _Shipment.run_leaf, shipped, list(range(len(shipment.lineages))), keep)
-        _run_tasks(connection, _Shipment.refit, shipped, missing(), keep)
+        _run_tasks(connection, _Shipment.run_leaf, shipment, list(range(len(shipment.lineages))), keep)
+        _run_tasks(connection, _Shipment.refit, shipment, missing(), keep)
 
 
-def _run_tasks(
-    client: Any, task: Any, shipped: Any, items: list[Any], keep: Callable[[Records], None]
-) -> None:
-    """Neighbouring items share a matrix, so each worker is offered a run of them. Idle workers may steal."""
-    slots = [address for address, n_threads in client.nthreads().items() for _ in range(n_threads)]
-    futures = [
-        client.submit(
-            task, shipped, item, pure=False, priority=-number, allow_other_workers=True,
-            workers=[slots[number * len(slots) // len(items)]],
-        )
-        for number, item in enumerate(items)
-    ]  # fmt: skip
+def _run_tasks(client: Any, task: Any, shipment: _Shipment, items: list[Any], keep: Callable[[Records], None]) -> None:
+    """A dying worker can take the last copy of the job with it. The unfinished tasks then get a new one."""
+    failures = 0
+    while items:
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except TimeoutError as error:
+            raise ConnectionError("The Dask scheduler has no workers. Start some with `dask worker`.") from error
+        left = _attempt(client, task, client.scatter(shipment, broadcast=True, hash=False), items, keep)
+        failures, items = failures + 1 if len(left) == len(items) else 0, left
+        if failures == _ATTEMPTS:
+            raise ConnectionError("The cluster keeps losing the search. Are its workers running out of memory?")
+
+
+def _attempt(client: Any, task: Any, shipped: Any, items: list[Any], keep: Callable[[Records], None]) -> list[Any]:
+    """Run the tasks, and return the items of those that were lost.
+
+    Neighbouring items share a matrix, so each worker is offered a run of them. Idle workers may steal.
+    """
+    slots: list[Any] = [[address] for address, n_threads in client.nthreads().items() for _ in range(n_threads)] or [
+        None
+    ]
+    pending = {}
     try:
-        for future in distributed.as_completed(futures, loop=client.loop):
-            if future.status in ("cancelled", "lost"):
-                raise ConnectionError("The cluster lost the search: the scheduler or every worker went away.")
-            keep(future.result())
+        for number, item in enumerate(items):
+            workers = slots[number * len(slots) // len(items)]
+            placing = {"workers": workers, "allow_other_workers": bool(workers), "priority": -number}
+            pending[client.submit(task, shipped, item, pure=False, **placing)] = item
+        for future in distributed.as_completed(list(pending), loop=client.loop):
+            with contextlib.suppress(CancelledError):
+                keep(future.result())
+                del pending[future]
     finally:
-        client.cancel(futures)
+        client.cancel(list(pending))
+    return list(pending.values())

@@ -44,6 +44,4 @@ def rotating_holdout(
     best = [tied_with_best(scores[pair], scores[pair].argmax()) for pair in pairs]
     errors = np.array([perfect - scores[pair[::-1]][tie[0]] for pair, tie in zip(pairs, best, strict=True)])
     chosen = [results["params"][tie[0]] for tie in best]
-    return RotatingHoldout(
-        float(errors.mean()), errors, pairs, chosen, np.array([len(tie) > 1 for tie in best])
-    )
+    return RotatingHoldout(float(errors.mean()), errors, pairs, chosen, np.array([len(tie) > 1 for tie in best]))

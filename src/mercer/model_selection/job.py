@@ -32,22 +32,15 @@ class Job:
     scores_training: bool
 
     def cells(self) -> list[Cell]:
-        return [
-            (candidate, split)
-            for candidate in range(len(self.candidates))
-            for split in range(len(self.splits))
-        ]
+        return [(candidate, split) for candidate in range(len(self.candidates)) for split in range(len(self.splits))]
 
     def _weight_name(self) -> str:
-        return (
-            self.estimator.steps[-1][0] + "__" if type(self.estimator) is Pipeline else ""
-        ) + "sample_weight"
+        return (self.estimator.steps[-1][0] + "__" if type(self.estimator) is Pipeline else "") + "sample_weight"
 
     def folds(self) -> Folds:
         weights = self.fit_params.get(self._weight_name())
         splits = [
-            (train, np.concatenate([test, train]) if self.scores_training else test)
-            for train, test in self.splits
+            (train, np.concatenate([test, train]) if self.scores_training else test) for train, test in self.splits
         ]
         return Folds(self.X, self.y, None if weights is None else np.asarray(weights), splits)
 
@@ -85,10 +78,20 @@ class Job:
     def refit(self, cell: Cell) -> Records:
         train, test = self.splits[cell[1]]
         record = _fit_and_score(
-            clone(self.estimator), self.X, self.y, scorer=self.scorer, train=train, test=test, verbose=0,
-            parameters=self.candidates[cell[0]], fit_params=self.fit_params, score_params=self.score_params,
-            return_train_score=self.scores_training, return_times=True, error_score=self.error_score,
-        )  # fmt: skip
+            clone(self.estimator),
+            self.X,
+            self.y,
+            scorer=self.scorer,
+            train=train,
+            test=test,
+            verbose=0,
+            parameters=self.candidates[cell[0]],
+            fit_params=self.fit_params,
+            score_params=self.score_params,
+            return_train_score=self.scores_training,
+            return_times=True,
+            error_score=self.error_score,
+        )
         return {cell: record}
 
 

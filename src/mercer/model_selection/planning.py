@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
@@ -18,28 +19,16 @@ def plan_search(
 ) -> list[Step]:
     """Plans for as many of the cells as can share work. ``accepts`` has a veto on the final estimator."""
     if type(estimator) is not Pipeline:
-        plan = (
-            estimator.plan_path(candidates, n_splits)
-            if _offers_path(estimator) and accepts(estimator)
-            else None
-        )
+        plan = estimator.plan_path(candidates, n_splits) if _offers_path(estimator) and accepts(estimator) else None
         return [plan] if plan else []
     prefix = estimator.steps[-1][0] + "__"
     plans = []
-    for members in group_candidates(
-        candidates, range(len(candidates)), lambda name: not name.startswith(prefix)
-    ):
-        shared = {
-            name: value for name, value in candidates[members[0]].items() if not name.startswith(prefix)
-        }
+    for members in group_candidates(candidates, range(len(candidates)), lambda name: not name.startswith(prefix)):
+        shared = {name: value for name, value in candidates[members[0]].items() if not name.startswith(prefix)}
         pipeline = clone(estimator).set_params(**clone(shared, safe=False)) if shared else estimator
         final = pipeline.steps[-1][1]
         own = [
-            {
-                name.removeprefix(prefix): value
-                for name, value in candidates[member].items()
-                if name not in shared
-            }
+            {name.removeprefix(prefix): value for name, value in candidates[member].items() if name not in shared}
             for member in members
         ]
         if not _offers_path(final) or _pairwise(pipeline) or _pairwise(final):
@@ -48,7 +37,7 @@ def plan_search(
         for inner in plan_search(final, own, 1, accepts):
             plans += [
                 Step(
-                    functools.partial(_transform_fold, transformers, split),
+                    functools.partial(_transform_fold, transformers, get_config(), split),
                     [_renumbered(inner, members, split)],
                 )
                 for split in range(n_splits)
@@ -60,9 +49,7 @@ def _offers_path(estimator: Any) -> bool:
     """A subclass that changes how the model fits or predicts has not promised its parent's path."""
     if not isinstance(estimator, OffersPath):
         return False
-    foreign = [
-        kind for kind in type(estimator).__mro__ if not kind.__module__.startswith(("mercer.", "sklearn."))
-    ]
+    foreign = [kind for kind in type(estimator).__mro__ if not kind.__module__.startswith(("mercer.", "sklearn."))]
     overridden = {name for kind in foreign for name in vars(kind)}
     return "plan_path" in overridden or not overridden & {"fit", "predict", "decision_function"}
 
@@ -71,18 +58,19 @@ def _pairwise(estimator: Any) -> bool:
     return get_tags(estimator).input_tags.pairwise
 
 
-def _transform_fold(transformers: list[Any], split: int, folds: Folds) -> Folds:
+def _transform_fold(transformers: list[Any], config: dict[str, Any], split: int, folds: Folds) -> Folds:
     """Fit the transformers on one split's training rows alone, and pass on that split, transformed."""
     train, held_out = folds.splits[split]
     rows = np.concatenate([train, held_out])
     known, new = _safe_indexing(folds.X, train), _safe_indexing(folds.X, held_out)
     y_known, y = (None if folds.y is None else _safe_indexing(folds.y, part) for part in (train, rows))
-    for transformer in map(clone, transformers):
-        if hasattr(transformer, "fit_transform"):
-            known = transformer.fit_transform(known, y_known)
-        else:
-            known = transformer.fit(known, y_known).transform(known)
-        new = transformer.transform(new)
+    with config_context(**config):  # scikit-learn keeps its settings for each thread
+        for transformer in map(clone, transformers):
+            if hasattr(transformer, "fit_transform"):
+                known = transformer.fit_transform(known, y_known)
+            else:
+                known = transformer.fit(known, y_known).transform(known)
+            new = transformer.transform(new)
     X = sp.vstack([known, new], format="csr") if sp.issparse(known) else np.concatenate([known, new])
     weights = None if folds.sample_weight is None else folds.sample_weight[rows]
     return Folds(X, y, weights, [(np.arange(len(train)), np.arange(len(train), len(rows)))])
@@ -96,9 +84,7 @@ def _renumbered(step: Step, members: list[int], split: int) -> Step:
     return Step(functools.partial(_run_renumbered, step.run, cells), cells=list(cells.values()))
 
 
-def _run_renumbered(
-    run: Callable[[Any], list[Outcome]], cells: dict[Cell, Cell], given: Any
-) -> list[Outcome]:
+def _run_renumbered(run: Callable[[Any], list[Outcome]], cells: dict[Cell, Cell], given: Any) -> list[Outcome]:
     return [outcome._replace(cell=cells[outcome.cell]) for outcome in run(given)]
 
 

@@ -16,9 +16,7 @@ from mercer.threads import limit_threads, thread_count
 _WORTH_PROCESSES = 5.0  # seconds of work, against the time that starting them takes
 
 
-def run_job(
-    job: Job, n_jobs: int | None, client: Any, folder: Any, report: Callable[[Records, int], None]
-) -> Records:
+def run_job(job: Job, n_jobs: int | None, client: Any, folder: Any, report: Callable[[Records, int], None]) -> Records:
     """``report(new records, number done)`` is called as work finishes, from one thread at a time."""
     checkpoint = None if folder is None else Checkpoint(folder, job)
     records = checkpoint.read() if checkpoint else {}
@@ -54,9 +52,9 @@ def _refit(job: Job, cells: list[Cell], n_jobs: int | None, keep: Callable[[Reco
     done = 0
     if n_jobs is None:
         start = time.perf_counter()
-        while done < len(cells) and (time.perf_counter() - start) * (
-            len(cells) - done
-        ) <= _WORTH_PROCESSES * max(done, 3):
+        while done < len(cells) and (time.perf_counter() - start) * (len(cells) - done) <= _WORTH_PROCESSES * max(
+            done, 3
+        ):
             keep(job.refit(cells[done]))
             done += 1
     if done < len(cells):

@@ -1,6 +1,5 @@
 """Scoring a path's outcomes with scikit-learn's scorers, as if a fitted model had given them."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import _check_method_params
 
 from mercer.paths import Outcome
+from mercer.threads import lazy
 
 Scores = float | dict[str, float]
 
@@ -49,9 +49,7 @@ class _Replay(BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         if self.outcome.decision is None:
-            raise ValueError(
-                f"There are no decision values: this fold trains on the classes {self.classes_} alone."
-            )
+            raise ValueError(f"There are no decision values: this fold trains on the classes {self.classes_} alone.")
         return self.outcome.decision
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -64,11 +62,11 @@ def _accuracy(y: np.ndarray, prediction: np.ndarray) -> float:
 
 
 def _squared_error(y: np.ndarray, prediction: np.ndarray) -> float:
-    return float(np.square(y - prediction).mean())
+    return float(np.square(y.astype(np.float64) - prediction).mean())
 
 
 def _r2(y: np.ndarray, prediction: np.ndarray) -> float:
-    variance = y.var()
+    variance = y.astype(np.float64).var()
     return 1 - _squared_error(y, prediction) / variance if variance else metrics.r2_score(y, prediction)
 
 
@@ -90,7 +88,7 @@ class PartScorer:
         self.y: Any = y[rows] if isinstance(y, np.ndarray) else None if y is None else _safe_indexing(y, rows)
         self.params = _check_method_params(y, params, rows) if params else {}
 
-    @functools.cached_property
+    @lazy
     def _truth(self) -> np.ndarray:
         return np.asarray(self.y)
 
@@ -100,19 +98,12 @@ class PartScorer:
         if isinstance(scorer, _PassthroughScorer):
             return (_r2 if outcome.classes is None else _accuracy)(self._truth, outcome.prediction)
         suitable = (scorer._score_func is metrics.accuracy_score) == (outcome.classes is not None)
-        if (
-            suitable
-            and scorer._score_func in _QUICK
-            and not scorer._kwargs
-            and scorer._response_method == "predict"
-        ):
+        if suitable and scorer._score_func in _QUICK and not scorer._kwargs and scorer._response_method == "predict":
             return scorer._sign * _QUICK[scorer._score_func](self._truth, outcome.prediction)
         return None
 
     def __call__(self, outcome: Outcome) -> Scores:
         scores: Any = {name: self._quickly(one, outcome) for name, one in _named(self.scorer).items()}
         if None in scores.values():
-            return _score(
-                _Replay(self.model, outcome), None, self.y, self.scorer, self.params, self.error_score
-            )
+            return _score(_Replay(self.model, outcome), None, self.y, self.scorer, self.params, self.error_score)
         return scores if isinstance(self.scorer, _MultimetricScorer) else scores["score"]

@@ -67,9 +67,17 @@ class _Search(BaseSearchCV):
             for train, test in splitter.split(X, y, **routed.splitter.split)
         ]
         job = Job(
-            clone(self.estimator), self._candidates(), X, y, splits, scorer, dict(routed.estimator.fit),
-            dict(routed.scorer.score), self.error_score, self.return_train_score,
-        )  # fmt: skip
+            clone(self.estimator),
+            self._candidates(),
+            X,
+            y,
+            splits,
+            scorer,
+            dict(routed.estimator.fit),
+            dict(routed.scorer.score),
+            self.error_score,
+            self.return_train_score,
+        )
         records = self._run(job)
         self.n_splits_, self.multimetric_ = len(splits), isinstance(records[0]["test_scores"], dict)
         self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
@@ -89,7 +97,8 @@ class _Search(BaseSearchCV):
             raise ValueError("No fits were performed. Was the CV iterator empty? Were there no candidates?")
         if self.verbose:
             print(
-                f"Fitting {len(job.splits)} folds for each of {len(job.candidates)} candidates, totalling {len(cells)} fits"
+                f"Fitting {len(job.splits)} folds for each of {len(job.candidates)} candidates, "
+                f"totalling {len(cells)} fits"
             )
 
         def report(new: Records, n_done: int) -> None:
@@ -114,14 +123,8 @@ class _Search(BaseSearchCV):
             return
         scores = self.cv_results_[f"mean_test_{metric}"]
         if np.isnan(scores).all():
-            failures = [
-                record["fit_error"].strip().splitlines()[-1] for record in records if record["fit_error"]
-            ]
-            cause = (
-                failures[0]
-                if failures
-                else "the score is undefined there, as for a missing class or a single row."
-            )
+            failures = [record["fit_error"].strip().splitlines()[-1] for record in records if record["fit_error"]]
+            cause = failures[0] if failures else "the score is undefined there, as for a missing class or a single row."
             raise ValueError(f"No candidate can be chosen, since each has a fold without a score: {cause}")
         self.best_score_ = scores[self.best_index_]
         self.tied_indices_ = tied_with_best(scores, self.best_index_)
@@ -162,10 +165,22 @@ class GridSearchCV(_Search, model_selection.GridSearchCV):
     _parameter_constraints = model_selection.GridSearchCV._parameter_constraints | _OUR_PARAMETERS
 
     def __init__(
-        self, estimator: Any, param_grid: Any, *, scoring: Any = None, n_jobs: int | None = None, refit: Any = True,
-        cv: Any = None, verbose: int = 0, pre_dispatch: Any = "2*n_jobs", error_score: Any = np.nan,
-        return_train_score: bool = False, client: Any = None, checkpoint: Any = None, progress: Progress | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        estimator: Any,
+        param_grid: Any,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: Any = "2*n_jobs",
+        error_score: Any = np.nan,
+        return_train_score: bool = False,
+        client: Any = None,
+        checkpoint: Any = None,
+        progress: Progress | None = None,
+    ) -> None:
         keep_arguments(locals())
 
     def _candidates(self) -> list[dict[str, Any]]:
@@ -178,16 +193,27 @@ class RandomizedSearchCV(_Search, model_selection.RandomizedSearchCV):
     _parameter_constraints = model_selection.RandomizedSearchCV._parameter_constraints | _OUR_PARAMETERS
 
     def __init__(
-        self, estimator: Any, param_distributions: Any, *, n_iter: int = 10, scoring: Any = None,
-        n_jobs: int | None = None, refit: Any = True, cv: Any = None, verbose: int = 0, pre_dispatch: Any = "2*n_jobs",
-        random_state: Any = None, error_score: Any = np.nan, return_train_score: bool = False, client: Any = None,
-        checkpoint: Any = None, progress: Progress | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        estimator: Any,
+        param_distributions: Any,
+        *,
+        n_iter: int = 10,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: Any = "2*n_jobs",
+        random_state: Any = None,
+        error_score: Any = np.nan,
+        return_train_score: bool = False,
+        client: Any = None,
+        checkpoint: Any = None,
+        progress: Progress | None = None,
+    ) -> None:
         keep_arguments(locals())
 
     def _candidates(self) -> list[dict[str, Any]]:
         return list(
-            model_selection.ParameterSampler(
-                self.param_distributions, self.n_iter, random_state=self.random_state
-            )
+            model_selection.ParameterSampler(self.param_distributions, self.n_iter, random_state=self.random_state)
         )

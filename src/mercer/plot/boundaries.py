@@ -86,9 +86,7 @@ def boundary(
         ringed = points[_is_support_vector(model, _like(X, rows[drawn]), drawn, len(labels))].T
         area, width = 3.2 * marker_area(len(points)), 0.6 if ringed.shape[1] < 300 else 0.25
         if ringed.size:
-            ax.scatter(
-                ringed[0], ringed[1], area, "none", edgecolors=BLACK, linewidths=width, label="Support vector"
-            )
+            ax.scatter(ringed[0], ringed[1], area, "none", edgecolors=BLACK, linewidths=width, label="Support vector")
     label_axes(ax, names[0], names[1], title)
     side_legend(ax, f"A slice through\n{rows.shape[1]:,} dimensions" if is_slice else None)
     return ax
@@ -157,9 +155,7 @@ def _draw_level_sets(
     ax: Axes, ticks: Sequence[np.ndarray], g: np.ndarray, codes: np.ndarray, with_margins: bool
 ) -> None:
     reach = np.abs(g).max() + 1
-    ax.contourf(
-        *ticks, g, [-reach, 0, reach], colors=[colour(c) for c in codes], alpha=REGION_ALPHA, zorder=0
-    )
+    ax.contourf(*ticks, g, [-reach, 0, reach], colors=[colour(c) for c in codes], alpha=REGION_ALPHA, zorder=0)
     lines: list[Any] = [([0], "-", 1.4, "Boundary, g = 0"), ([-1, 1], "--", 0.8, "Margins, g = ±1")]
     for levels, dashes, width, label in lines[: 1 + with_margins]:
         if crossed := [level for level in levels if g.min() < level < g.max()]:

@@ -115,9 +115,7 @@ def spectrum(
     n_zeros = len(values) - len(drawn)
     ax = one_panel(ax)
     label = "Eigenvalues" + f" (and {n_zeros:,} not above zero)" * bool(n_zeros)
-    ax.semilogy(
-        np.arange(1, len(drawn) + 1), drawn, "o-" if len(drawn) <= 60 else "-", color=BLUE, label=label
-    )
+    ax.semilogy(np.arange(1, len(drawn) + 1), drawn, "o-" if len(drawn) <= 60 else "-", color=BLUE, label=label)
     for index, share in enumerate(shares, 1):
         if (enough := reached >= share - 1e-12).any():
             count = int(enough.argmax()) + 1
@@ -162,9 +160,7 @@ def signals(
     if truth is not None:
         ax.plot(truth, color=BLACK, linewidth=1, label="True", zorder=3)
     for index, (name, values) in enumerate(named.items()):
-        error = (
-            "" if truth is None else f", error {np.linalg.norm(values - truth) / np.linalg.norm(truth):.1%}"
-        )
+        error = "" if truth is None else f", error {np.linalg.norm(values - truth) / np.linalg.norm(truth):.1%}"
         ax.plot(values, linewidth=1, label=literal(name) + error, **line_style(index))
     label_axes(ax, "Sample", "Value", title)
     side_legend(ax)
@@ -174,7 +170,5 @@ def signals(
 def _signal(values: Any) -> np.ndarray:
     signal = np.squeeze(np.asarray(getattr(values, "signal", values), dtype=float))
     if signal.ndim != 1:
-        raise ValueError(
-            f"A signal must be a vector, but has shape {signal.shape}. Draw images with image_grid."
-        )
+        raise ValueError(f"A signal must be a vector, but has shape {signal.shape}. Draw images with image_grid.")
     return signal

@@ -68,9 +68,7 @@ def gaussian_contours(
     return ax
 
 
-def correlation_scatter(
-    x: ArrayLike, y: ArrayLike, *, title: str | None = None, ax: Axes | None = None
-) -> Axes:
+def correlation_scatter(x: ArrayLike, y: ArrayLike, *, title: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw y against x, labelled with their correlation ρ.
 
     Parameters
@@ -85,9 +83,7 @@ def correlation_scatter(
     Axes
     """
     rho, points = correlation(x, y), np.c_[np.ravel(x), np.ravel(y)]
-    labels = np.full(
-        len(points), "ρ is undefined for a constant" if np.isnan(rho) else f"ρ = {round(rho, 3) + 0:.3f}"
-    )
+    labels = np.full(len(points), "ρ is undefined for a constant" if np.isnan(rho) else f"ρ = {round(rho, 3) + 0:.3f}")
     drawn = rows_to_draw(labels)
     ax = one_panel(ax, (5, 4))
     draw_classes(ax, points[drawn], labels[drawn], labels[:1], len(points))
@@ -129,9 +125,7 @@ def decision_regions(
     count = 2001 if rule.dim == 1 else 400
     if limits is None:
         rng = np.random.default_rng(0)
-        ends = np.vstack(
-            [np.quantile(density.sample(4000, rng), [0.01, 0.99], axis=0) for density in densities]
-        )
+        ends = np.vstack([np.quantile(density.sample(4000, rng), [0.01, 0.99], axis=0) for density in densities])
         ticks = [padded_range(axis, count) for axis in ends.T]
     else:
         ticks = [np.linspace(low, high, count) for low, high in np.reshape(limits, (rule.dim, 2))]
@@ -139,9 +133,7 @@ def decision_regions(
     ax = one_panel(ax)
     if rule.dim == 2:
         for index, name in enumerate(names):
-            ax.fill(
-                [], [], facecolor=(colour(index), REGION_ALPHA), edgecolor=colour(index), label=literal(name)
-            )
+            ax.fill([], [], facecolor=(colour(index), REGION_ALPHA), edgecolor=colour(index), label=literal(name))
         shade_regions(ax, ticks, rule.predict(nodes).reshape(count, count))
         label_axes(ax, "x₁", "x₂", title)
     else:

@@ -61,9 +61,7 @@ def image_grid(
     height = width * np.clip(pictures[0].shape[0] / pictures[0].shape[1], 0.3, 2) + 0.3
     axes = panels(ax, count, n_columns, (width, height))
     shared = _range(pictures)
-    for panel, picture, caption in zip(
-        axes, pictures, range(count) if captions is None else captions, strict=True
-    ):
+    for panel, picture, caption in zip(axes, pictures, range(count) if captions is None else captions, strict=True):
         _show(panel, picture, *(shared if shared_scale else _range([picture])))
         panel.set_title(literal(caption), fontsize="small", pad=3)
     return axes
@@ -126,9 +124,7 @@ def robust_split(
     if is_clip and frames is None:
         frames = np.unique((len(model.low_rank_) * np.array([1, 3, 5])) // 6).tolist()
     parts = [model.low_rank_, model.sparse_]
-    pairs = (
-        [[_as_image(part[i], shape, order) for part in parts] for i in frames or ()] if is_clip else [parts]
-    )
+    pairs = [[_as_image(part[i], shape, order) for part in parts] for i in frames or ()] if is_clip else [parts]
     height = 3 * np.clip(pairs[0][0].shape[0] / pairs[0][0].shape[1], 0.5, 1.3) if is_clip else 3.4
     axes = panels(ax, 3 * len(pairs), 3, (3.3, height)).reshape(-1, 3)
     limits = _range([low_rank + sparse for low_rank, sparse in pairs])

@@ -62,9 +62,7 @@ def literal(label: Any) -> str:
 
 def require_few(classes: np.ndarray) -> np.ndarray:
     if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"There are {len(classes):,} distinct labels; plots and tables take {MAX_CLASSES:,}."
-        )
+        raise ValueError(f"There are {len(classes):,} distinct labels; plots and tables take {MAX_CLASSES:,}.")
     return classes
 
 
@@ -76,9 +74,7 @@ def one_panel(ax: Axes | None, size: tuple[float, float] = (6.8, 4.4)) -> Axes:
     return plt.figure(figsize=size, layout="constrained").add_subplot()
 
 
-def panels(
-    ax: Axes | Sequence[Axes] | None, count: int, n_columns: int, size: tuple[float, float]
-) -> np.ndarray:
+def panels(ax: Axes | Sequence[Axes] | None, count: int, n_columns: int, size: tuple[float, float]) -> np.ndarray:
     """``count`` axes: those given, or one divided into a grid, or a new figure with panels of this size."""
     if not count:
         raise ValueError("There is nothing to draw.")

@@ -16,9 +16,7 @@ from mercer.spreadsheets import inert
 
 _LATEX = str.maketrans(
     {symbol: "\\" + symbol for symbol in "&%$#_{}"}
-    | {
-        symbol: "{" + symbol + "}" for symbol in "[]*-`'"
-    }  # read as options after \\, or joined into ligatures
+    | {symbol: "{" + symbol + "}" for symbol in "[]*-`'"}  # read as options after \\, or joined into ligatures
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 )
@@ -108,9 +106,7 @@ class Table:
         width = len(self.header)
         summary = rf"\multicolumn{{{width}}}{{l}}{{{self.summary.translate(_LATEX)}}} \\"
         opening = rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}"
-        return "\n".join(
-            [opening, r"\hline", lines[0], r"\hline", *lines[1:], r"\hline", summary, r"\end{tabular}"]
-        )
+        return "\n".join([opening, r"\hline", lines[0], r"\hline", *lines[1:], r"\hline", summary, r"\end{tabular}"])
 
 
 def confusion_table(y_true: ArrayLike, y_pred: ArrayLike, *, title: str | None = None) -> Table:
@@ -133,9 +129,7 @@ def confusion_table(y_true: ArrayLike, y_pred: ArrayLike, *, title: str | None =
     counts = _cross_count(np.searchsorted(classes, predicted), len(classes), truth, classes)
     names = [label_text(label) for label in classes]
     rows = [[name, *map(str, row)] for name, row in zip(names, counts, strict=True)]
-    return Table(
-        ["Predicted \\ True", *names], rows, counts, classes, int(len(truth) - counts.trace()), title
-    )
+    return Table(["Predicted \\ True", *names], rows, counts, classes, int(len(truth) - counts.trace()), title)
 
 
 def cluster_table(

@@ -40,9 +40,7 @@ def column_kinds(
         raise ValueError(f"Two columns are named {next(n for n in names if names.count(n) > 1)!r}.")
     given = given or {}
     if unknown := set(given.values()) - {*FEATURE_KINDS, *UNUSED_KINDS}:
-        raise ValueError(
-            f"{unknown.pop()!r} is no kind of column; use {', '.join(FEATURE_KINDS)} or dropped."
-        )
+        raise ValueError(f"{unknown.pop()!r} is no kind of column; use {', '.join(FEATURE_KINDS)} or dropped.")
     settled = dict(zip(match_names(given, names), given.values(), strict=True))
     for position in match_names(keep, names):
         settled.setdefault(position, _kind_by_type(table.iloc[:, position]))
@@ -98,8 +96,7 @@ def match_names(wanted: Iterable[Any], present: Iterable[Any]) -> list[int]:
     for position, name in enumerate(names):
         loose.setdefault(name.strip().casefold(), []).append(position)
     found = {
-        name: [exact[name]] if name in exact else loose.get(name.strip().casefold(), [])
-        for name in map(str, wanted)
+        name: [exact[name]] if name in exact else loose.get(name.strip().casefold(), []) for name in map(str, wanted)
     }
     if absent := [name for name, positions in found.items() if len(positions) != 1]:
         raise ValueError(f"The data has no column named {_some(absent)}. Its columns are {_some(names)}.")
@@ -107,6 +104,4 @@ def match_names(wanted: Iterable[Any], present: Iterable[Any]) -> list[int]:
 
 
 def _some(names: list[str], most: int = 12) -> str:
-    return ", ".join(map(repr, names[:most])) + (
-        f" and {len(names) - most:,} more" if len(names) > most else ""
-    )
+    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -111,9 +111,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         X = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
         table = pd.DataFrame(X.reshape(len(X), -1)).infer_objects()
         if table.shape[1] != len(self.kinds_):
-            raise ValueError(
-                f"The model needs {len(self.kinds_)} columns, and the data has {table.shape[1]}."
-            )
+            raise ValueError(f"The model needs {len(self.kinds_)} columns, and the data has {table.shape[1]}.")
         return table.set_axis(list(self.kinds_), axis=1)
 
     def _split(self, table: pd.DataFrame) -> tuple[np.ndarray, dict[str, Any], dict[str, np.ndarray]]:
@@ -161,9 +159,7 @@ def _checked(column: pd.Series, converted: pd.Series, expected: str) -> pd.Serie
     if failed.any():
         label, value = next(iter(column[failed].items()))
         row = label + 1 if isinstance(label, int) else label
-        raise ValueError(
-            f"Column {column.name!r} holds {str(value)!r} in row {row}, which is not {expected}."
-        )
+        raise ValueError(f"Column {column.name!r} holds {str(value)!r} in row {row}, which is not {expected}.")
     return converted
 
 

@@ -88,9 +88,7 @@ class Scaler(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         shape = tuple(np.shape(X)[1:])
         if shape not in (self.sample_shape_, (self.n_features_in_,)):
-            raise ValueError(
-                f"The model needs samples of {_size(self.sample_shape_)}; these have {_size(shape)}."
-            )
+            raise ValueError(f"The model needs samples of {_size(self.sample_shape_)}; these have {_size(shape)}.")
         X = _as_matrix(X)
         if sp.issparse(X) and not (self.dense or self.offset_.any() or len(self.incomplete_)):
             return sp.csr_matrix((X.data / self.spread_[X.indices], X.indices, X.indptr), X.shape)
@@ -117,9 +115,7 @@ def _as_matrix(X: Any) -> Any:
         return X
     X = np.asarray(X)
     if X.ndim < 2 or not X.size:
-        raise ValueError(
-            f"The data must have a row for each sample and at least one column; got shape {X.shape}."
-        )
+        raise ValueError(f"The data must have a row for each sample and at least one column; got shape {X.shape}.")
     if X.dtype.kind == "c":
         raise ValueError("The data holds complex numbers. Give their real and imaginary parts as columns.")
     X = X.reshape(len(X), -1)

@@ -36,9 +36,7 @@ def as_target(y: Any, task: str) -> np.ndarray:
         numbers = pd.to_numeric(values, errors="coerce").astype(np.float64)
         if not np.isfinite(numbers).all():
             row = int(np.isfinite(numbers).argmin())
-            raise ValueError(
-                f"Regression needs numbers, and the target is {str(values[row])!r} in row {row + 1}."
-            )
+            raise ValueError(f"Regression needs numbers, and the target is {str(values[row])!r} in row {row + 1}.")
         return numbers.to_numpy()
     if task != "classification":
         raise ValueError(f"task must be classification or regression; got {task!r}.")

@@ -92,9 +92,7 @@ def solve_qp(
     """
     program, counts = standard_form(H, f, A, b, A_eq, b_eq, lower, upper)
     if np.isneginf(program.h).any():
-        raise InfeasibleError(
-            "The problem is infeasible: a constraint has an infinite limit on the wrong side."
-        )
+        raise InfeasibleError("The problem is infeasible: a constraint has an infinite limit on the wrong side.")
     finite = np.isfinite(program.h)
     best = _minimise(program._replace(G=program.G[finite], h=program.h[finite]))
     z = np.zeros(len(finite))

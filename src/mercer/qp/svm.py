@@ -13,9 +13,7 @@ from mercer.memory import require_memory
 from mercer.qp.solve import InfeasibleError, UnboundedError, solve_qp
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
-_NOT_SEPARABLE = (
-    "The hard margin is infeasible: the classes are not separable with this kernel. Use a finite C."
-)
+_NOT_SEPARABLE = "The hard margin is infeasible: the classes are not separable with this kernel. Use a finite C."
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +137,7 @@ class SVMDual(_SVMProgram):
         super().__init__(X, y, C)
         n = len(self.X)
         if not (kernel is None or callable(kernel)):
-            raise TypeError(
-                f"kernel must be a function k(A, B), such as mercer.kernels.RBF(). Got {kernel!r}."
-            )
+            raise TypeError(f"kernel must be a function k(A, B), such as mercer.kernels.RBF(). Got {kernel!r}.")
         require_memory(200 * n**2, f"The explicit dual of {n:,} rows")
         self.kernel = kernel
         self.K = self.X @ self.X.T if kernel is None else np.asarray(kernel(self.X, self.X), dtype=float)

@@ -38,9 +38,7 @@ def search_map(tuning: Tuning) -> list[tuple[int, str]]:
     label = f"Tuning {METRICS[tuning.metric_name].title} (optimistic)"
 
     def picture(stage: Any) -> str:
-        params = [
-            dict(zip(stage.grid, cell, strict=True)) for cell in itertools.product(*stage.grid.values())
-        ]
+        params = [dict(zip(stage.grid, cell, strict=True)) for cell in itertools.product(*stage.grid.values())]
         scores = -stage.errors.ravel()
         # The plot marks the first of equal scores, so the chosen cell goes first.
         order = np.roll(np.arange(len(scores)), -np.ravel_multi_index(stage.best, stage.errors.shape))
@@ -100,9 +98,7 @@ def predicted_against_true(found: Assessment) -> str:
     shown = slice(None, None, math.ceil(len(found.truth) / _MOST_POINTS))
 
     def draw(ax: Any) -> None:
-        ax.scatter(
-            found.truth[shown], found.prediction[shown], 9, BLUE, alpha=0.5, linewidths=0, label="Unseen rows"
-        )
+        ax.scatter(found.truth[shown], found.prediction[shown], 9, BLUE, alpha=0.5, linewidths=0, label="Unseen rows")
         ax.axline((found.truth.mean(),) * 2, slope=1, color=GREY, linestyle="--", label="No error")
         label_axes(ax, "True value", "Prediction")
         ax.legend(frameon=False)

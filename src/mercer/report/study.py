@@ -58,9 +58,7 @@ class Study:
     @property
     def labels(self) -> np.ndarray:
         """The target of ``data``, spelled as the model spells it."""
-        return as_target(
-            self.data.target, "classification" if hasattr(self.model, "classes_") else "regression"
-        )
+        return as_target(self.data.target, "classification" if hasattr(self.model, "classes_") else "regression")
 
     @property
     def n_samples(self) -> int:
@@ -107,9 +105,7 @@ class Study:
 
     def data_facts(self) -> dict[str, str]:
         shape = self.data.image_shape
-        samples = (
-            f"images of {' x '.join(map(str, shape))}" if shape else f"rows of {self.n_features:,} columns"
-        )
+        samples = f"images of {' x '.join(map(str, shape))}" if shape else f"rows of {self.n_features:,} columns"
         kind = "regression"
         if hasattr(self.model, "classes_"):
             classes = [str(label) for label in self.model.classes_]

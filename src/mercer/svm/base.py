@@ -15,9 +15,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._sparse import _align_api_if_sparse
-from sklearn.utils.validation import _num_samples, check_is_fitted
+from sklearn.utils.validation import _num_samples
 
 from mercer.arguments import validate_arguments
+from mercer.checking import require_fitted
 from mercer.dual import Problem, Settings
 from mercer.kernels import Kernel, as_kernel
 from mercer.kernels.catalogue import NAMES
@@ -181,7 +182,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
         self.n_support_ = np.diff(mixture.segments).astype(np.int32)
         if kernel is None:
             self.support_vectors_: Any = np.empty((0, 0))
-        elif isinstance(X, np.ndarray) and X.dtype.kind == "f":
+        elif isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.ndim == 2:
             self.support_vectors_ = vectors = np.empty((len(mixture.rows), X.shape[1]))
             map_row_chunks(lambda part: np.copyto(vectors[part], X[mixture.rows[part]]), vectors.shape)
         elif sp.issparse(X):
@@ -221,15 +222,12 @@ class BaseSVM(BaseEstimator, abc.ABC):
         state = self.dual_coef_, self.intercept_, self.support_vectors_
         known, evaluator = _evaluators.get(self, ((None,) * 3, None))
         if evaluator is None or any(old is not new for old, new in zip(known, state, strict=True)):
-            evaluator = Evaluator(
-                self.kernel_, self.support_vectors_, self.support_, self._expansion(), self.tol
-            )
+            evaluator = Evaluator(self.kernel_, self.support_vectors_, self.support_, self._expansion(), self.tol)
             _evaluators[self] = state, evaluator
         return evaluator.map(X, finish, self.n_jobs, memory_budget(self.cache_size))
 
     def _check_fitted(self) -> None:
-        if not hasattr(self, "support_"):
-            check_is_fitted(self, "support_")
+        require_fitted(self, "support_")
 
     @property
     def coef_(self) -> Any:

@@ -1,7 +1,8 @@
 """Support vector classifiers."""
 
+import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from mercer.svm.base import COST, NU, BaseSVM
 from mercer.svm.formulations import Machine
 from mercer.svm.prediction import one_vs_rest, vote
 from mercer.svm.probability import calibrate, probabilities
-from mercer.svm.spaces import Space
+from mercer.svm.spaces import Space, decision_batches
 from mercer.svm.training import Sample, Trained, class_pairs
 from mercer.svm.validation import Data, take_sample
 from mercer.threads import usable_cores
@@ -52,22 +53,21 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _fit(self, data: Data) -> None:
         assert data.classes is not None
         if len(data.classes) < 2:
-            raise ValueError(
-                f"The number of classes has to be greater than one; got 1 class: {data.classes[0]}."
-            )
+            raise ValueError(f"The number of classes has to be greater than one; got 1 class: {data.classes[0]}.")
         super()._fit(data)
 
     def _n_problems(self, sample: Sample) -> int:
         if len(sample.segments) < 3:
             raise ValueError(
-                "Invalid input - all samples with positive weights belong to the same class. Check sample_weight and class_weight."
+                "Invalid input - all samples with positive weights belong to the same class. "
+                "Check sample_weight and class_weight."
             )
         return super()._n_problems(sample) * (4 if self._calibrates() else 1)
 
     def _describe(self, space: Space, sample: Sample, memory: int) -> None:
-        def held_out_decisions(part: Sample, rows: np.ndarray) -> np.ndarray:
-            trained = self._train(space, part, [float(getattr(self, "C", 1))], memory // usable_cores())
-            return space.decide(trained.expansion, rows, self.tol)
+        def held_out_decisions(part: Sample, rows: np.ndarray) -> Iterator[np.ndarray]:
+            trained = self._for_fold(part)._train(space, part, [float(getattr(self, "C", 1))], memory // usable_cores())
+            return decision_batches(space, trained.expansion, rows, self.tol)
 
         self.probA_ = self.probB_ = np.empty(0)
         if self._calibrates():
@@ -75,6 +75,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             self.probA_, self.probB_ = calibrate(sample, held_out_decisions, rng)
         self.classes_: Any = sample.classes
         self.class_weight_ = sample.class_weights
+
+    def _for_fold(self, part: Sample) -> "BaseSVC":
+        return self
 
     def _scores(self, decisions: np.ndarray, n_classes: int) -> np.ndarray:
         if n_classes == 2:
@@ -106,12 +109,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._check_fitted()
         self._check_tie_rule()
         if self._calibrates() and len(self.probA_):
-            return self.classes_[
-                self._evaluate(X, lambda decisions: self._probabilities(decisions).argmax(axis=1))
-            ]
-        return self.classes_[
-            self._evaluate(X, lambda decisions: self._winners(decisions, len(self.classes_)))
-        ]
+            return self.classes_[self._evaluate(X, lambda decisions: self._probabilities(decisions).argmax(axis=1))]
+        return self.classes_[self._evaluate(X, lambda decisions: self._winners(decisions, len(self.classes_)))]
 
     def _probabilities(self, decisions: np.ndarray) -> np.ndarray:
         return probabilities(decisions, self.probA_, self.probB_, len(self.classes_))
@@ -265,3 +264,9 @@ class NuSVC(BaseSVC):
                 raise ValueError(message)
             warnings.warn(message, stacklevel=4)
         return trained
+
+    def _for_fold(self, part: Sample) -> "NuSVC":
+        """A fold's classes are a little less even, which must not make nu infeasible."""
+        totals, model = np.bincount(part.y, part.weights), copy.copy(self)
+        model.nu = min(self.nu, 2 * totals.min() / (totals.min() + totals.max()))
+        return model

@@ -7,10 +7,12 @@ import numpy as np
 
 from mercer.dual import PrecisionError, Problem, Settings, Solution
 from mercer.dual.problem import fill_in_order, nearest_start
+from mercer.dual.solver import warn_unreached
 from mercer.svm.spaces import LinearSpace, Space
 
 # Hulls closer than this share of the data's squared size touch, as far as float64 can tell.
 _TOUCHING = 1e-12
+_THIN_STEPS = 200  # for each row, within which a usable margin shows itself
 
 
 class Machine(NamedTuple):
@@ -30,7 +32,7 @@ class NotSeparableError(ValueError):
     Attributes
     ----------
     rows : ndarray
-        The training rows that prove it.
+        The training rows that prove it, the weightiest first.
     weights : ndarray
         Positive for the rows of one class and negative for the other's, each summing to 1 in size.
         The two weighted means coincide.
@@ -63,7 +65,8 @@ def nu_svc(rows: np.ndarray, signs: np.ndarray, weights: np.ndarray, nu: float) 
     lighter = min(weights[side].sum() for side in sides)
     if half > lighter * (1 + 1e-12):
         raise ValueError(
-            f"The specified nu is infeasible: with these class sizes it can be at most {2 * lighter / weights.sum():.3g}."
+            f"The specified nu is infeasible: with these class sizes it can be at most "
+            f"{2 * lighter / weights.sum():.3g}."
         )
     for side in sides:
         start[side] = fill_in_order(weights[side], half)
@@ -81,18 +84,14 @@ def epsilon_svr(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, epsilon: f
 def nu_svr(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
     # The two variables of a row start equal and opposite, so that Kβ starts at zero.
     start = fill_in_order(weights, nu * weights.sum() / 2)
-    return Problem(
-        rows, np.array([y, y]), np.array([weights, -weights]), np.array([start, -start]), per_sign=True
-    )
+    return Problem(rows, np.array([y, y]), np.array([weights, -weights]), np.array([start, -start]), per_sign=True)
 
 
 def _machine(solution: Solution, per_sign: bool, unit: float = 1.0) -> Machine:
     beta = solution.beta if solution.beta.ndim == 1 else solution.beta.sum(axis=0)
     level = solution.levels.mean() if per_sign else solution.levels[0]
     normal = None if solution.normal is None else solution.normal / unit
-    return Machine(
-        beta / unit, level / unit, solution.n_iter, solution.cut_short, normal, solution.gap / unit
-    )
+    return Machine(beta / unit, level / unit, solution.n_iter, solution.cut_short, normal, solution.gap / unit)
 
 
 def train(
@@ -124,30 +123,38 @@ def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: fl
     """
     assert problem.start is not None
     size = space.magnitude(problem.rows) * np.abs(problem.start).sum() / 2
-    goal = min(1.0, 0.01 * size) * tol if tol < 0.1 else 0.01 * size
+    goal = 0.01 * size if tol >= 0.1 else max(min(1.0, 0.01 * size) * tol, _TOUCHING * size)
     solution = space.solve(problem, [1.0], settings._replace(tol=goal))[0]
-    while True:
+    patience = 10 * solution.n_iter + _THIN_STEPS * (len(problem.rows) + 5000)
+    limit = settings.max_iter if settings.max_iter >= 0 else patience
+    while not solution.cut_short:
         margin = _half_margin(solution)
-        if solution.cut_short:
-            return solution, margin > 0
         if margin > _TOUCHING * size and solution.gap <= tol * margin:
             return solution, True
         if goal <= 0.1 * _TOUCHING * size:
             break
         goal = max(0.8 * tol * margin if margin > goal else 0.01 * goal, 0.1 * _TOUCHING * size)
-        allowed = settings.max_iter - solution.n_iter if settings.max_iter >= 0 else -1
-        finer = settings._replace(tol=goal, max_iter=allowed, settle=False)
+        finer = settings._replace(tol=goal, max_iter=max(limit - solution.n_iter, 0), settle=False)
         try:
             refined = space.solve(problem._replace(start=solution.beta), [1.0], finer)[0]
         except PrecisionError:
             break
         solution = refined._replace(n_iter=solution.n_iter + refined.n_iter)
-    return solution, margin > max(_TOUCHING * size, solution.gap / min(tol, 0.5) / 2)
+        if solution.cut_short and settings.max_iter < 0:
+            raise PrecisionError(
+                "If this kernel leaves any margin between the classes, it is too thin to find. "
+                "Raise nu, or use a finite C."
+            )
+    margin = _half_margin(solution)
+    if solution.cut_short:
+        return solution, margin > 0
+    usable = margin > _TOUCHING * size and solution.gap < max(tol, 1e-3) * margin
+    if usable:
+        warn_unreached(tol, solution.gap / margin)
+    return solution, usable
 
 
-def train_nu_svc(
-    space: Space, problem: Problem, settings: Settings, guess: np.ndarray | None = None
-) -> Machine:
+def train_nu_svc(space: Space, problem: Problem, settings: Settings, guess: np.ndarray | None = None) -> Machine:
     if guess is not None and guess.any():
         assert problem.start is not None
         problem = problem._replace(
@@ -158,9 +165,7 @@ def train_nu_svc(
         return _machine(solution, per_sign=True, unit=_half_margin(solution))
     # The optimum is w = 0. All that such a machine can say is which class is heavier.
     normal = None if solution.normal is None else 0 * solution.normal
-    return Machine(
-        0 * solution.beta, np.sign(problem.bound.sum()), solution.n_iter, solution.cut_short, normal, 0.0
-    )
+    return Machine(0 * solution.beta, np.sign(problem.bound.sum()), solution.n_iter, solution.cut_short, normal, 0.0)
 
 
 def train_hard_margin(space: Space, rows: np.ndarray, signs: np.ndarray, settings: Settings) -> Machine:
@@ -171,7 +176,7 @@ def train_hard_margin(space: Space, rows: np.ndarray, signs: np.ndarray, setting
     testing = space.standardised(rows) if isinstance(space, LinearSpace) else space
     nearest, apart = _solve_to_margin(testing, hulls, settings._replace(max_iter=-1), tol=0.5)
     if not apart:
-        witness = np.flatnonzero(nearest.beta)
+        witness = np.argsort(-np.abs(nearest.beta), kind="stable")[: np.count_nonzero(np.abs(nearest.beta) > 1e-9)]
         raise NotSeparableError(rows[witness], nearest.beta[witness])
     guess = None if testing is not space else nearest.beta / _half_margin(nearest)
     try:

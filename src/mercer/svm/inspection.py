@@ -53,17 +53,13 @@ def binary_machines(model: BaseSVC) -> dict[tuple[Any, Any], BinaryMachine]:
     model._check_fitted()
     table, machines = dense(model.dual_coef_), {}
     labels = itertools.combinations(model.classes_.tolist(), 2)
-    for number, (pair, parts) in enumerate(
-        zip(labels, class_pairs(model._expansion().mixture.segments), strict=True)
-    ):
+    for number, (pair, parts) in enumerate(zip(labels, class_pairs(model._expansion().mixture.segments), strict=True)):
         coef = np.concatenate([table[part] for part in parts])
         support = np.concatenate([model.support_[span] for _, span in parts])
         normal = None if model.normals_ is None else dense(model.normals_[[number]])[0]
         positive, negative = pair[:: model._sign]
         used = coef != 0
-        machines[pair] = BinaryMachine(
-            positive, negative, support[used], coef[used], model.intercept_[number], normal
-        )
+        machines[pair] = BinaryMachine(positive, negative, support[used], coef[used], model.intercept_[number], normal)
     return machines
 
 
@@ -100,9 +96,7 @@ def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None
     sample = model._sample(data, np.arange(n_samples))
     table = model._previous_table(sample, n_samples)
     if table is None or getattr(data.X, "shape", (n_samples,)) != tuple(model.shape_fit_):
-        raise ValueError(
-            f"This needs the data that the model was fitted on, which had shape {model.shape_fit_}."
-        )
+        raise ValueError(f"This needs the data that the model was fitted on, which had shape {model.shape_fit_}.")
     gram = MatrixGram(data.X) if model.kernel_ is None else model.kernel_.gram(data.X)
     _, intercepts, normals = model._expansion()
     for number, parts in enumerate(class_pairs(sample.segments)):
@@ -126,12 +120,8 @@ def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None
             bound = problem.bound * np.abs(coef).sum() / np.abs(problem.start).sum()
             problem = Problem(problem.rows, np.sign(bound), bound)
         beta = np.where(coef * problem.bound > 0, coef, 0)
-        if np.any(np.abs(beta) > np.abs(problem.bound) * (1 + 1e-5)) or np.any(
-            np.atleast_2d(beta).sum(axis=0) != coef
-        ):
-            raise ValueError(
-                "The model does not belong to these labels and weights. Pass those that it was fitted on."
-            )
+        if np.any(np.abs(beta) > np.abs(problem.bound) * (1 + 1e-5)) or np.any(np.atleast_2d(beta).sum(axis=0) != coef):
+            raise ValueError("The model does not belong to these labels and weights. Pass those that it was fitted on.")
         beta = np.where(np.abs(beta) > np.abs(problem.bound) * (1 - 1e-6), problem.bound, beta)
         yield _Audit(problem, beta, fitted, float(intercepts[number]), squared_norm)
 
@@ -142,9 +132,7 @@ def certify(model: BaseSVM, X: Any, y: Any = None, sample_weight: Any = None) ->
     return Certificate(float(parts[:, 0].max()), *parts[:, 1:].sum(axis=0).tolist())
 
 
-def margins(
-    model: BaseSVC, X: Any, y: Any, sample_weight: Any = None, pair: tuple[Any, Any] | None = None
-) -> Margins:
+def margins(model: BaseSVC, X: Any, y: Any, sample_weight: Any = None, pair: tuple[Any, Any] | None = None) -> Margins:
     """The margin of a classifier on its training data. With more than two classes, name a ``pair`` of them."""
     model._check_fitted()
     pairs = [set(labels) for labels in itertools.combinations(model.classes_.tolist(), 2)]

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from mercer.arguments import validate_arguments
 from mercer.memory import memory_budget
 from mercer.paths import Folds, Outcome, Step, group_candidates
-from mercer.svm.spaces import Space, Spaces
+from mercer.svm.spaces import Space, Spaces, decision_batches
 from mercer.svm.validation import Data, check_data
 from mercer.threads import usable_cores
 
@@ -41,9 +41,7 @@ def plan_svm_path(model: "BaseSVM", candidates: Sequence[dict[str, Any]], n_spli
         chains = []
         for chain in group_candidates(candidates, members, lambda name: name != "C"):
             chain.sort(key=costs.__getitem__)
-            variant = copy.copy(model).set_params(
-                **clone({"kernel": model.kernel} | candidates[chain[-1]], safe=False)
-            )
+            variant = copy.copy(model).set_params(**clone({"kernel": model.kernel} | candidates[chain[-1]], safe=False))
             chains.append((variant, chain, [float(costs[position]) for position in chain]))
             models.append(variant)
         if chains[0][0]._gamma_depends_on_rows:
@@ -71,9 +69,7 @@ def _branch(chains: list[tuple["BaseSVM", list[int], list[float]]], splits: Sequ
         for split in splits
     ]
     n_problems = sum(len(leaf.cells) for leaf in leaves)
-    return Step(
-        functools.partial(_open_space, [model for model, *_ in chains], splits[0], n_problems), leaves
-    )
+    return Step(functools.partial(_open_space, [model for model, *_ in chains], splits[0], n_problems), leaves)
 
 
 def _check(model: "BaseSVM", folds: Folds) -> _Shared:
@@ -103,13 +99,21 @@ def _run_chain(
         if len(shared.data.classes) == 1:  # type: ignore[arg-type]
             raise ValueError("y has only one class.")
         # With one class to learn from, every cost predicts it.
-        return [
-            Outcome((position, split), classes.repeat(len(held_out)), None, classes) for position in positions
-        ]
+        return [Outcome((position, split), classes.repeat(len(held_out)), None, classes) for position in positions]
     distinct = sorted(set(costs))
     expansion = model._train(shared.space, sample, distinct, shared.memory).expansion
-    decisions = shared.space.decide(expansion, held_out, model.tol).reshape(len(distinct), -1, len(held_out))
+    batches = [
+        [model._outputs(part, sample) for part in np.split(decisions, len(distinct))]
+        for decisions in decision_batches(shared.space, expansion, held_out, model.tol)
+    ]
+    answers = {
+        cost: list(map(_joined, zip(*parts, strict=True))) for cost, *parts in zip(distinct, *batches, strict=True)
+    }
     return [
-        Outcome((position, split), *model._outputs(decisions[distinct.index(cost)], sample), classes)
+        Outcome((position, split), answers[cost][0], answers[cost][1], classes)
         for position, cost in zip(positions, costs, strict=True)
     ]
+
+
+def _joined(parts: tuple[Any, ...]) -> Any:
+    return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _num_samples
 
 from mercer.jit import jit
 from mercer.kernels import Kernel
-from mercer.kernels.catalogue import FormulaKernel
-from mercer.kernels.gram import padded
+from mercer.kernels.gram import Gram, padded
 from mercer.kernels.stored import MatrixGram
 from mercer.svm.spaces import Expansion, constant_terms, linear_decisions, precision_for
 from mercer.threads import limit_threads, parallel_map, usable_cores
 
 _BATCH_BYTES = 1 << 22
+
+
+def _count(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 class Evaluator:
@@ -26,20 +28,17 @@ class Evaluator:
         self, kernel: Kernel | None, vectors: Any, support: np.ndarray, expansion: Expansion, tol: float
     ) -> None:
         self.support, self.expansion, self.constants = support, expansion, expansion.intercepts
-        self.precomputed, self.gram, self.dtype = kernel is None, None, np.float64
-        # A user's function is not assumed to be safe on several threads.
-        self.threaded = (
-            kernel is None or (kernel.needs_numbers and kernel.is_mercer) or isinstance(kernel, FormulaKernel)
-        )
+        self.gram: Gram | None = None
+        self.dtype: type = np.float64
         if kernel is not None and expansion.normals is None and len(support):
             self.gram = kernel.gram(vectors)
             self.constants = constant_terms(self.gram, expansion)
-            self.dtype = precision_for(self.gram, expansion.mixture, tol)  # type: ignore[assignment]
+            self.dtype = precision_for(self.gram, expansion.mixture, tol)
 
     def _decisions(self, X: Any) -> np.ndarray:
         if self.expansion.normals is not None:
             return linear_decisions(self.expansion, X)
-        columns = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+        columns = np.arange(_count(X))
         if not len(self.support):
             return np.repeat(self.constants[:, None], len(columns), axis=1)
         gram = MatrixGram(X[:, self.support].T) if self.gram is None else self.gram.against(X)
@@ -52,17 +51,11 @@ class Evaluator:
                 )
         return values
 
-    def map(
-        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None, memory: int
-    ) -> np.ndarray:
+    def map(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None, memory: int) -> np.ndarray:
         """``finish(decisions)`` for each batch of rows, joined. ``decisions`` has a line for each machine."""
-        n_samples = X.shape[0] if hasattr(X, "shape") else _num_samples(X)
+        n_samples = _count(X)
         row_length = (
-            X.nnz / n_samples
-            if sp.issparse(X)
-            else X.shape[1]
-            if isinstance(X, np.ndarray) and X.ndim == 2
-            else 1
+            X.nnz / n_samples if sp.issparse(X) else X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 1
         )
         room = min(_BATCH_BYTES, memory / (8 * usable_cores()))
         step = padded(int(room / (8 * (len(self.constants) + row_length))) + 1)
@@ -70,10 +63,7 @@ class Evaluator:
             if n_samples <= step:
                 return finish(self._decisions(X))
             batches = [slice(first, first + step) for first in range(0, n_samples, step)]
-            run = parallel_map if self.threaded else map
-            return np.concatenate(
-                list(run(lambda rows: finish(self._decisions(_safe_indexing(X, rows))), batches))
-            )
+            return np.concatenate(parallel_map(lambda rows: finish(self._decisions(_safe_indexing(X, rows))), batches))
 
 
 @jit

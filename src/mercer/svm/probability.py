@@ -1,6 +1,6 @@
 """Probabilities: a sigmoid for each pair of classes, fitted on held-out decisions, then coupled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -8,14 +8,16 @@ from mercer.jit import jit
 from mercer.svm.training import Sample, class_pairs, pair_of, pair_targets
 from mercer.threads import parallel_map
 
-_SMALL = 1000  # rows, below which five folds are worth their cost
+_SMALL = 200  # rows, below which five folds are worth their cost
 _LEAST_SLOPE = 1e-3
 _PRIOR = 0.02  # the weight of the belief that probability rises with the decision value
 _CERTAINTY = 1e-7  # as in LIBSVM, no pair is surer than this
 
 
 def calibrate(
-    sample: Sample, held_out_decisions: Callable[[Sample, np.ndarray], np.ndarray], rng: np.random.RandomState
+    sample: Sample,
+    held_out_decisions: Callable[[Sample, np.ndarray], Iterator[np.ndarray]],
+    rng: np.random.RandomState,
 ) -> tuple[np.ndarray, np.ndarray]:
     """LIBSVM's A and B for each pair: P(first class) = 1 / (1 + exp(A·decision + B)), with A < 0."""
     sizes = np.diff(sample.segments)
@@ -23,18 +25,20 @@ def calibrate(
     fold = np.concatenate([rng.permutation(size) % n_folds for size in sizes])
     alone = sizes[sample.y] == 1  # a class's only row has to stay in training
     table = np.empty((len(sizes) - 1, len(sample.rows)))
-    pairs = class_pairs(sample.segments)
+    own_pairs = pair_targets(len(sizes))
 
     def hold_out(number: int) -> None:
         held = np.flatnonzero(fold == number)
-        decisions = held_out_decisions(sample.subset((fold != number) | alone), sample.rows[held])
-        table[:, held] = decisions[pair_targets(len(sizes))[sample.y[held]].T, np.arange(len(held))]
+        for decisions in held_out_decisions(sample.subset((fold != number) | alone), sample.rows[held]):
+            batch, held = np.split(held, [decisions.shape[1]])
+            table[:, batch] = decisions[own_pairs[sample.y[batch]].T, np.arange(len(batch))]
+
+    def fit_pair(parts: list[tuple[int, slice]]) -> tuple[float, float]:
+        _, signs, copies = pair_of(sample._replace(weights=sample.copies), parts)
+        return fit_sigmoid(np.concatenate([table[part] for part in parts]), signs > 0, copies)
 
     parallel_map(hold_out, range(fold.max() + 1))
-    fitted = []
-    for parts in pairs:
-        _, signs, copies = pair_of(sample._replace(weights=sample.copies), parts)
-        fitted.append(fit_sigmoid(np.concatenate([table[part] for part in parts]), signs > 0, copies))
+    fitted = parallel_map(fit_pair, class_pairs(sample.segments))
     slopes, shifts = np.array(fitted).T
     return -slopes, -shifts
 

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
 from mercer.arguments import keep_arguments
-from mercer.dual import Problem, Settings
+from mercer.dual import PrecisionError, Problem, Settings
 from mercer.svm import formulations
 from mercer.svm.base import COST, NU, BaseSVM
 from mercer.svm.formulations import Machine
@@ -30,12 +30,15 @@ class BaseSVR(RegressorMixin, BaseSVM):
         # Centred targets keep their digits, and targets in tiny units get a tolerance to match.
         y = problem.target.mean(axis=0)
         centre, spread = float(y.mean()), float(np.ptp(y))
-        settings = settings._replace(
-            tol=settings.tol * min(1.0, spread if spread > 1e-9 * abs(centre) else 1.0)
-        )
-        machines = formulations.train(
-            space, problem._replace(target=problem.target - centre), costs, settings, guess
-        )
+        settings = settings._replace(tol=settings.tol * min(1.0, spread if spread > 1e-9 * abs(centre) else 1.0))
+        try:
+            machines = formulations.train(
+                space, problem._replace(target=problem.target - centre), costs, settings, guess
+            )
+        except PrecisionError as error:
+            if costs[-1] < np.inf:
+                raise
+            raise PrecisionError("No curve keeps every row within epsilon, as C=inf demands. Lower C.") from error
         return [machine._replace(intercept=machine.intercept + centre) for machine in machines]
 
     def predict(self, X: Any) -> np.ndarray:

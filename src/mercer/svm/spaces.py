@@ -1,7 +1,7 @@
 """A feature space over fixed rows: it solves dual problems there, and evaluates what they give."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,12 @@ from mercer.dual.linear import solve_linear_path
 from mercer.kernels import Kernel, Linear
 from mercer.kernels.catalogue import FormulaKernel
 from mercer.kernels.check import check_gram
-from mercer.kernels.gram import FormulaGram, Gram, Mixture
+from mercer.kernels.gram import FormulaGram, Gram, Mixture, padded
 from mercer.kernels.maps import DOT
 from mercer.kernels.points import Points
 from mercer.kernels.stored import Shelf, StoredGram, worth_storing
 
+_BATCH_VALUES = 1 << 18
 _CHECKED_ROWS = 96
 _STORED_ROWS = 3000  # for a single problem; the limit grows with the number that share the matrix
 
@@ -43,12 +44,17 @@ class KernelSpace:
 
     def magnitude(self, rows: np.ndarray) -> float:
         """The squared distance between typical points."""
-        return self.gram.magnitude
+        sample = rows[:: -(-len(rows) // 16)]
+        typical = float(np.median(np.abs(self.gram.values(sample, sample).diagonal())))
+        return min(self.gram.magnitude, typical or np.inf) or 1.0
 
-    def decide(self, expansion: Expansion, rows: np.ndarray, tol: float) -> np.ndarray:
-        """Each decision function at some of the space's own rows."""
-        dtype = precision_for(self.gram, expansion.mixture, tol)
-        return self.gram.mix(expansion.mixture, rows, dtype) + constant_terms(self.gram, expansion)[:, None]
+    def decider(self, expansion: Expansion, tol: float) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that gives each decision value at some of the space's own rows."""
+        dtype, constants = (
+            precision_for(self.gram, expansion.mixture, tol),
+            constant_terms(self.gram, expansion),
+        )
+        return lambda rows: self.gram.mix(expansion.mixture, rows, dtype) + constants[:, None]
 
 
 class LinearSpace:
@@ -73,11 +79,17 @@ class LinearSpace:
         ranges = self._ranges(rows)
         return LinearSpace(self.X @ sp.diags_array(1 / np.where(ranges > 0, ranges, np.inf), format="csr"))
 
-    def decide(self, expansion: Expansion, rows: np.ndarray, tol: float) -> np.ndarray:
-        return linear_decisions(expansion, self.X[rows])
+    def decider(self, expansion: Expansion, tol: float) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda rows: linear_decisions(expansion, self.X[rows])
 
 
 Space = KernelSpace | LinearSpace
+
+
+def decision_batches(space: Space, expansion: Expansion, rows: np.ndarray, tol: float) -> Iterator[np.ndarray]:
+    """The decision values at ``rows``, a few at a time: with many classes, all of them would fill the memory."""
+    decide, step = space.decider(expansion, tol), padded(_BATCH_VALUES // len(expansion.intercepts) + 1)
+    return (decide(rows[first : first + step]) for first in range(0, max(len(rows), 1), step))
 
 
 def linear_decisions(expansion: Expansion, X: Any) -> np.ndarray:
@@ -146,9 +158,7 @@ def _check_definite(gram: Gram, n_rows: int) -> None:
         return  # the solver names the cause
     check = check_gram(values)
     if check.asymmetry > 1e-4 * np.abs(values).max():
-        raise ValueError(
-            f"The kernel is not symmetric: k(x, z) and k(z, x) differ by up to {check.asymmetry:.3g}."
-        )
+        raise ValueError(f"The kernel is not symmetric: k(x, z) and k(z, x) differ by up to {check.asymmetry:.3g}.")
     if not check.is_mercer:
         warnings.warn(
             "The kernel is not positive semidefinite on this data, so the fit is only a local optimum. "

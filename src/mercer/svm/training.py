@@ -33,7 +33,13 @@ class Sample(NamedTuple):
 
     def subset(self, kept: np.ndarray) -> "Sample":
         segments = np.concatenate([[0], np.cumsum(kept)])[self.segments]
-        return Sample(*(array[kept] for array in self[:4]), segments, *self[5:])
+        return self._replace(
+            rows=self.rows[kept],
+            y=self.y[kept],
+            copies=self.copies[kept],
+            weights=self.weights[kept],
+            segments=segments,
+        )
 
 
 class Trained(NamedTuple):
@@ -106,13 +112,13 @@ def train_machines(
 
     run = parallel_map if 2 * n_rows > _WORTH_THREADS * n_classes else map
     cut_short = any(list(run(train_pair, enumerate(class_pairs(sample.segments)))))
-    table = table.reshape(-1, n_rows)
-    used = table.any(axis=0)
+    lines = table.reshape(-1, n_rows)
+    used = np.asarray(lines.any(axis=0))
     support = sample.subset(used)
     targets = pair_targets(n_classes)[:, None] + n_pairs * np.arange(n_costs)[:, None]
     mixture = Mixture(
         support.rows,
-        table.compress(used, axis=1),
+        lines.compress(used, axis=1),
         support.segments,
         targets.reshape(n_classes, -1),
         intercepts.size,

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _num_samples, validate_data
+from sklearn.utils.validation import _num_samples
 
+from mercer.checking import checked_rows
 from mercer.jit import jit
 from mercer.kernels.base import FLOATS, Kernel, is_numeric_matrix
 from mercer.kernels.points import canonical, frozen, map_row_chunks
@@ -25,12 +26,6 @@ class Data(NamedTuple):
         return Spaces(self.X, np.zeros(len(self.y)) if self.classes is None else self.y)
 
 
-def _is_plain(X: Any) -> bool:
-    if not (type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype in FLOATS):
-        return False
-    return all(map_row_chunks(lambda rows: np.isfinite(X[rows]).all(), X.shape))
-
-
 def check_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
     """``X`` as a finite float array or canonical CSR. For a Python kernel, other objects pass as they are."""
     precomputed = isinstance(kernel, str) and kernel == "precomputed"
@@ -39,13 +34,13 @@ def check_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
     takes_objects = callable(kernel) and not (isinstance(kernel, Kernel) and kernel.needs_numbers)
     if takes_objects and not is_numeric_matrix(X):
         return X
-    known = reset or getattr(model, "n_features_in_", None) == getattr(X, "shape", (None,))[-1]
-    if known and not hasattr(model, "feature_names_in_") and _is_plain(X):
-        if reset:
-            model.n_features_in_ = X.shape[1]
-        X = np.asarray(X)
-    else:
-        X = canonical(validate_data(model, X, reset=reset, accept_sparse="csr", dtype=FLOATS))
+    X = np.asarray(X) if isinstance(X, np.memmap) else X
+    X = canonical(checked_rows(model, X, reset=reset, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False))
+    # A function may have its own meaning for NaN.
+    if not takes_objects and (
+        sp.issparse(X) or not all(map_row_chunks(lambda rows: np.isfinite(X[rows]).all(), X.shape))
+    ):
+        assert_all_finite(X, input_name="X")
     return X.astype(np.float64, copy=False) if takes_objects else X
 
 
@@ -55,9 +50,7 @@ def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Dat
     if not n_samples:
         raise ValueError("X is empty: there are no rows to fit.")
     if isinstance(model.kernel, str) and model.kernel == "precomputed" and X.shape[0] != X.shape[1]:
-        raise ValueError(
-            f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix."
-        )
+        raise ValueError(f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix.")
     classes = None
     if task == "outliers":
         y = np.ones(n_samples)
@@ -68,9 +61,7 @@ def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Dat
     else:
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
     if len(y) != n_samples:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: X has {n_samples}, but y has {len(y)}."
-        )
+        raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_samples}, but y has {len(y)}.")
     return Data(X, y, _check_weights(sample_weight, n_samples), classes)
 
 
@@ -89,9 +80,7 @@ def _check_weights(sample_weight: Any, n_samples: int) -> np.ndarray:
     weights = np.full(n_samples, sample_weight) if np.isscalar(sample_weight) else sample_weight
     weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_samples,):
-        raise ValueError(
-            f"sample_weight and X have incompatible shapes: {weights.shape} for {n_samples} rows."
-        )
+        raise ValueError(f"sample_weight and X have incompatible shapes: {weights.shape} for {n_samples} rows.")
     return weights
 
 
@@ -103,9 +92,7 @@ def take_sample(data: Data, rows: np.ndarray, class_weight: Any = None) -> Sampl
         copies = np.maximum(copies, 0) * factors[data.y[rows]]
     rows, copies = rows[copies > 0], copies[copies > 0]
     if not len(rows):
-        raise ValueError(
-            "Invalid input - all samples have zero or negative weights. Give some a non-zero weight."
-        )
+        raise ValueError("Invalid input - all samples have zero or negative weights. Give some a non-zero weight.")
     if data.classes is None or factors is None:
         return Sample(rows, data.y[rows], copies, copies, np.array([0, len(rows)]))
     order = np.argsort(data.y[rows], kind="stable")

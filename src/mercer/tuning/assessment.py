@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from mercer.preprocessing import as_target
+from mercer.threads import lazy
 from mercer.tuning.metrics import METRICS, Metric, interval, metric_name
 from mercer.tuning.model import TunedModel, classify
 
@@ -42,16 +42,16 @@ class Assessment:
     def metric(self) -> Metric:
         return METRICS[self.metric_name]
 
-    @cached_property
+    @lazy
     def error(self) -> float:
         return float(self.metric.error(self.truth, self._answers))
 
-    @cached_property
+    @lazy
     def interval(self) -> tuple[float, float]:
         """A 95% interval. It allows for the luck of these rows, but not of the training rows."""
         return interval(self.metric, self.truth, self._answers)
 
-    @cached_property
+    @lazy
     def baseline(self) -> float:
         """The error of the best constant answer for these rows: their commonest class, mean or median."""
         if self.metric.ranks:
@@ -63,7 +63,7 @@ class Assessment:
             constants = [labels[counts.argmax()]]
         return min(float(self.metric.error(self.truth, np.full(len(self.truth), c))) for c in constants)
 
-    @cached_property
+    @lazy
     def mistakes(self) -> np.ndarray:
         """Positions in ``rows``, worst first: wrong classes by confidence, or all rows by residual."""
         if self.scores is None:
@@ -97,12 +97,9 @@ def assess(model: Any, X: Any, y: Any, metric: str | None = None) -> Assessment:
         raise ValueError(f"The test data has {np.shape(X)[0]:,} rows and {len(truth):,} target values.")
     if classes is not None and not np.isin(truth.astype(str), as_target(classes, task).astype(str)).any():
         raise ValueError(
-            f"No test label, such as {str(truth[0])!r}, is one of the model's classes, "
-            f"such as {str(classes[0])!r}."
+            f"No test label, such as {str(truth[0])!r}, is one of the model's classes, such as {str(classes[0])!r}."
         )
-    return assess_parts(
-        "test", metric_name(metric, task), [(model, X, np.arange(len(truth)))], truth, classes
-    )
+    return assess_parts("test", metric_name(metric, task), [(model, X, np.arange(len(truth)))], truth, classes)
 
 
 def assess_parts(
@@ -121,9 +118,7 @@ def assess_parts(
     rows, prediction, *scores = (np.concatenate(column)[order] for column in zip(*answered, strict=True))
     if classes is None:
         return Assessment(method, metric, rows, y[rows], prediction)
-    truth, prediction, classes = (
-        as_target(labels, "classification") for labels in (y[rows], prediction, classes)
-    )
+    truth, prediction, classes = (as_target(labels, "classification") for labels in (y[rows], prediction, classes))
     if truth.dtype.kind != classes.dtype.kind:
         truth, prediction, classes = (labels.astype(str) for labels in (truth, prediction, classes))
     return Assessment(method, metric, rows, truth, prediction, classes, *scores)

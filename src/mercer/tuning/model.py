@@ -81,9 +81,7 @@ def classify(pipeline: Pipeline, X: Any, classes: np.ndarray) -> tuple[np.ndarra
         settled = model.predict(take(X, rows))
         predicted = predicted.astype(np.result_type(predicted, settled))
         predicted[rows] = settled
-        own[rows] = np.where(
-            settled[:, None] == model.classes_, own[rows].max(axis=1)[:, None] + 1e-9, own[rows]
-        )
+        own[rows] = np.where(settled[:, None] == model.classes_, own[rows].max(axis=1)[:, None] + 1e-9, own[rows])
     scores = np.full((len(own), len(classes)), own.min() - 1)
     scores[:, np.searchsorted(classes, model.classes_)] = own
     return predicted, scores

@@ -71,9 +71,7 @@ class Recipe:
     def __post_init__(self) -> None:
         for option, choices in (("model", _MODELS), ("kernel", KERNELS), ("filter", FILTERS)):
             if getattr(self, option) not in (None, *choices):
-                raise ValueError(
-                    f"The {option} is one of {', '.join(choices)}; got {getattr(self, option)!r}."
-                )
+                raise ValueError(f"The {option} is one of {', '.join(choices)}; got {getattr(self, option)!r}.")
         for option, model in (("kernel", "svm"), ("filter", "filter")):
             if getattr(self, option) and self.model != model:
                 raise ValueError(f"A {option} is a choice for the model {model!r}, not for {self.model!r}.")
@@ -92,9 +90,7 @@ class Recipe:
         scaling = "shared" if self.model == "filter" and self.scaling == "auto" else self.scaling
         return [("encode", transformer_for(X, scaling, self.kinds, dense=self.model in ("bayes", "filter")))]
 
-    def plan(
-        self, steps: list[tuple[str, Any]], X: Any, y: np.ndarray, task: str
-    ) -> tuple[Pipeline, dict[str, Axis]]:
+    def plan(self, steps: list[tuple[str, Any]], X: Any, y: np.ndarray, task: str) -> tuple[Pipeline, dict[str, Axis]]:
         """An unfitted pipeline that starts with ``steps``, and the axes to search on these rows."""
         classifies = task == "classification"
         if not classifies and self.model in ("cluster", "bayes", "filter"):
@@ -104,9 +100,7 @@ class Recipe:
             sample = clone(step).fit_transform(sample)
         estimator, axes = _MODELS[self.model](self, _Data(sample, y, classifies))
         axes |= {_full_name(estimator, name): Axis(list(values)) for name, values in self.grid.items()}
-        return Pipeline([*steps, ("model", estimator)]), {
-            f"model__{name}": axis for name, axis in axes.items()
-        }
+        return Pipeline([*steps, ("model", estimator)]), {f"model__{name}": axis for name, axis in axes.items()}
 
 
 def _full_name(estimator: Any, name: str) -> str:

@@ -26,9 +26,7 @@ class Axis(NamedTuple):
     start: range | None = None
 
     @classmethod
-    def geometric(
-        cls, anchor: float, ratio: float, start: tuple[int, int], limits: tuple[int, int]
-    ) -> "Axis":
+    def geometric(cls, anchor: float, ratio: float, start: tuple[int, int], limits: tuple[int, int]) -> "Axis":
         """The values anchor · ratioᵏ. Each pair gives the least and the greatest k."""
         values = [float(f"{anchor * ratio**k:.12g}") for k in range(limits[0], limits[1] + 1)]
         return cls(values, range(start[0] - limits[0], start[1] - limits[0] + 1))
@@ -145,9 +143,7 @@ def search_grid(
             stage, best = _climb(estimator, axes, windows, X, y, rows, options)
         stages.append(stage)
         windows = [
-            range(max(at - 1, 0), min(at + 2, len(axis.values)))
-            if _is_ordered(axis)
-            else range(len(axis.values))
+            range(max(at - 1, 0), min(at + 2, len(axis.values))) if _is_ordered(axis) else range(len(axis.values))
             for at, axis in zip(best, axes.values(), strict=True)
         ]
     return stages
@@ -176,16 +172,13 @@ def _climb(
     first, known = windows, dict[Cell, float]()
     while fresh := [cell for cell in itertools.product(*windows) if cell not in known]:
         candidates = [
-            {name: [axis.values[at]] for (name, axis), at in zip(axes.items(), cell, strict=True)}
-            for cell in fresh
+            {name: [axis.values[at]] for (name, axis), at in zip(axes.items(), cell, strict=True)} for cell in fresh
         ]
         known.update(zip(fresh, _cross_validate(estimator, candidates, X, y, folds, options), strict=True))
         errors = np.reshape([known[cell] for cell in itertools.product(*windows)], [len(w) for w in windows])
         best = _best_cell(errors, windows, list(axes.values()))
         windows = _grown(windows, best, list(axes.values()))
-    grid = {
-        name: [axes[name].values[at] for at in window] for name, window in zip(axes, windows, strict=True)
-    }
+    grid = {name: [axes[name].values[at] for at in window] for name, window in zip(axes, windows, strict=True)}
     extended = [name for name, before, after in zip(axes, first, windows, strict=True) if before != after]
     stage = Stage(rows, len(folds), grid, errors, best, extended)
     return stage, tuple(window[at] for window, at in zip(windows, best, strict=True))
@@ -227,10 +220,7 @@ def _best_cell(errors: np.ndarray, windows: list[range], axes: list[Axis]) -> Ce
 
     def drawbacks(cell: Cell) -> tuple[Cell, bool, float]:
         around = errors[
-            tuple(
-                at if alone else slice(max(at - 1, 0), at + 2)
-                for at, alone in zip(cell, unordered, strict=True)
-            )
+            tuple(at if alone else slice(max(at - 1, 0), at + 2) for at, alone in zip(cell, unordered, strict=True))
         ]
         choices = tuple(itertools.compress(cell, unordered))
         return choices, _grown(windows, cell, axes) != windows, around.mean() if is_automatic else 0

@@ -45,13 +45,9 @@ def make_folds(y: np.ndarray, n_folds: int, *, stratify: bool, shuffle: bool, se
     if n_folds < 2:
         raise ValueError(f"Cross-validation needs at least 2 folds; got {n_folds}.")
     if not (stratify and shuffle):
-        folds = list(
-            KFold(min(n_folds, len(y)), shuffle=shuffle, random_state=seed if shuffle else None).split(y)
-        )
+        folds = list(KFold(min(n_folds, len(y)), shuffle=shuffle, random_state=seed if shuffle else None).split(y))
         if stratify and any((y[train] == y[train[0]]).all() for train, _ in folds):
-            raise ValueError(
-                "A contiguous fold leaves one class to train on. Shuffle rows that are sorted by class."
-            )
+            raise ValueError("A contiguous fold leaves one class to train on. Shuffle rows that are sorted by class.")
         return folds
     n_folds = min(n_folds, np.unique(y, return_counts=True)[1].max())
     with warnings.catch_warnings():
@@ -66,9 +62,7 @@ def hold_out(y: np.ndarray, size: float, *, stratify: bool, shuffle: bool, seed:
     """
     count = size * len(y) if size < 1 else size
     if not 0.5 < count < len(y) - 0.5:
-        raise ValueError(
-            f"A test size of {size:g} leaves none of the {len(y):,} rows to train on or to test on."
-        )
+        raise ValueError(f"A test size of {size:g} leaves none of the {len(y):,} rows to train on or to test on.")
     n_test = round(count)
     order = _even_order(y, stratify, seed, n_first=1) if shuffle else np.arange(len(y))
     return np.sort(order[:-n_test]), np.sort(order[-n_test:])

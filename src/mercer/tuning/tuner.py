@@ -144,9 +144,7 @@ class _Job:
         return (self.X, self.y) if len(rows) == len(self.y) else (take(self.X, rows), self.y[rows])
 
     def hold_out(self, size: float) -> tuple[np.ndarray, np.ndarray]:
-        return hold_out(
-            self.y, size, stratify=self.classifies, shuffle=self.options.shuffle, seed=self.options.seed
-        )
+        return hold_out(self.y, size, stratify=self.classifies, shuffle=self.options.shuffle, seed=self.options.seed)
 
     def prepare(self, rows: np.ndarray) -> None:
         """Check that there is enough to learn from, and settle what kind of data it is."""
@@ -156,9 +154,7 @@ class _Job:
             kind = "one class" if self.classifies else "one value"
             raise ValueError(f"The rows to train on have only {kind}, {str(values[0])!r}.")
         if len(y) < _FEWEST_ROWS:
-            raise ValueError(
-                f"There are {len(y)} rows to train on, and tuning needs at least {_FEWEST_ROWS}."
-            )
+            raise ValueError(f"There are {len(y)} rows to train on, and tuning needs at least {_FEWEST_ROWS}.")
         if self.classifies and (counts >= _FEWEST_IN_CLASS).sum() < 2:
             raise ValueError(
                 f"Cross-validation needs two classes of at least {_FEWEST_IN_CLASS} rows each; the target's "

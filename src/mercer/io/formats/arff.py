@@ -53,9 +53,7 @@ def _declarations(filled: Iterator[tuple[int, str]]) -> tuple[list[str], list[st
             continue
         declared = _ATTRIBUTE.match(line)
         if not declared or not (declared[2][0] == "{" or declared[2].lower() in _KINDS):
-            raise ReadError(
-                f"Row {number} declares no numeric, nominal, string or date attribute: {quoted(line)}."
-            )
+            raise ReadError(f"Row {number} declares no numeric, nominal, string or date attribute: {quoted(line)}.")
         names.append(_unquoted(declared[1]))
         kinds.append(_KINDS.get(declared[2].lower(), "literal"))
         zeros.append(_fields(declared[2][1:-1])[0] if declared[2][0] == "{" else "0")

@@ -84,9 +84,7 @@ def _rows(text_lines: Iterable[str], separator: str, start: int = 1, strict: boo
                 yield Row(number, cells)
             number = start + reader.line_num
     except csv.Error as error:
-        raise ReadError(
-            f"Row {number} has a quote that is not closed, or too long a field ({error})."
-        ) from None
+        raise ReadError(f"Row {number} has a quote that is not closed, or too long a field ({error}).") from None
 
 
 def _separator(head: list[str]) -> str:
@@ -103,9 +101,7 @@ def _separator(head: list[str]) -> str:
 
     filled = [line for line in head if line.strip()]
     lower = filled[len(filled) // 2 :]
-    splits = {
-        mark: split(mark) for mark in _SEPARATORS if 3 * sum(mark in line for line in lower) > len(lower)
-    }
+    splits = {mark: split(mark) for mark in _SEPARATORS if 3 * sum(mark in line for line in lower) > len(lower)}
     best = max(splits, key=lambda mark: longest_run(splits[mark]), default=None)
     if best and longest_run(splits[best]):
         # Numbers side by side in one field show that spaces part the columns, as in "1,5 2,5".

@@ -17,9 +17,7 @@ def variables(source: Source) -> dict[str, Variable]:
 
     def visit(name: str, node: Any) -> None:
         if "pandas_type" in node.attrs:
-            raise ReadError(
-                "This is a pandas HDFStore, whose layout is pandas' own. Save the table as Parquet or CSV."
-            )
+            raise ReadError("This is a pandas HDFStore, whose layout is pandas' own. Save the table as Parquet or CSV.")
         if (
             isinstance(node, h5py.Dataset)
             and node.shape

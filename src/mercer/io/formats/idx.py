@@ -33,7 +33,5 @@ def _array(source: Source) -> np.ndarray:
         dtype = np.dtype(_TYPES[start[2]])
         values = stream.read(size := math.prod(shape) * dtype.itemsize)
         if len(values) < size or stream.read(1):
-            raise ReadError(
-                f"{source.path.name} is truncated or too long for its declared shape {tuple(shape)}."
-            )
+            raise ReadError(f"{source.path.name} is truncated or too long for its declared shape {tuple(shape)}.")
     return np.frombuffer(values, dtype).reshape(shape)

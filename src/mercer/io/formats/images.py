@@ -54,13 +54,9 @@ def datasets(source: Source) -> Iterator[Dataset]:
     if not {"train", "test"} <= set(parts.values()):
         yield _dataset(files, folders, source, source.like)
         return
-    if others := sorted(
-        {folders[name][0] if folders[name] else str(name) for name in files if not parts[name]}
-    ):
+    if others := sorted({folders[name][0] if folders[name] else str(name) for name in files if not parts[name]}):
         source.note(f"Skipped {listing(others)}, beside the training and test folders.")
-    train, test = (
-        {name: folders[name][1:] for name in files if parts[name] == part} for part in ("train", "test")
-    )
+    train, test = ({name: folders[name][1:] for name in files if parts[name] == part} for part in ("train", "test"))
     data = _dataset(files, train, source, source.like)
     data.test = _dataset(files, test, source, data.layout)
     yield data
@@ -68,9 +64,7 @@ def datasets(source: Source) -> Iterator[Dataset]:
 
 def _natural_order(name: PurePosixPath) -> list[list[Any]]:
     """So that 2.png comes before 10.png."""
-    return [
-        [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", part))] for part in name.parts
-    ]
+    return [[int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", part))] for part in name.parts]
 
 
 def _is_image(name: PurePosixPath) -> bool:
@@ -146,9 +140,7 @@ def _dataset(
     return data
 
 
-def _pixels(
-    name: PurePosixPath, file: Any, shape: tuple[int, ...] | None, colour: bool | None = None
-) -> np.ndarray:
+def _pixels(name: PurePosixPath, file: Any, shape: tuple[int, ...] | None, colour: bool | None = None) -> np.ndarray:
     """An image, resized to ``shape``. Unless ``colour`` decides, it is in colour only if it has some."""
     try:
         with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_DECODERS) as opened:

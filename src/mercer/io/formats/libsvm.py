@@ -88,9 +88,7 @@ def _explain(source: Source) -> NoReturn:
         for number, line in zip(itertools.count(1), lines(stream)):
             label, *pairs = _IGNORED.sub("", line).split() or ["0"]
             if not _is_number(label):
-                raise ReadError(
-                    f"Row {number} starts with {quoted(label)}, where LIBSVM text has one numeric label."
-                )
+                raise ReadError(f"Row {number} starts with {quoted(label)}, where LIBSVM text has one numeric label.")
             seen = set()
             for pair in pairs:
                 index, _, value = pair.partition(":")

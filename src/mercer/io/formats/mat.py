@@ -21,16 +21,10 @@ _NAMED_CELLS = 20
 
 def variables(source: Source) -> dict[str, Variable]:
     with source.binary() as stream:
-        tree = (
-            _version_7_3(source)
-            if scipy.io.matlab.matfile_version(stream)[0] == 2
-            else _version_5(stream, source)
-        )
+        tree = _version_7_3(source) if scipy.io.matlab.matfile_version(stream)[0] == 2 else _version_5(stream, source)
     leaves = dict(leaf for name, value in tree.items() for leaf in _leaves(name, value, source))
     if skipped := [name for name, variable in leaves.items() if variable is None]:
-        source.note(
-            f"Skipped {listing(skipped)}: complex numbers, and MATLAB tables and strings, cannot be read."
-        )
+        source.note(f"Skipped {listing(skipped)}: complex numbers, and MATLAB tables and strings, cannot be read.")
     return {name: variable for name, variable in leaves.items() if variable}
 
 
@@ -43,9 +37,7 @@ def _version_5(stream: Any, source: Source) -> dict[str, Any]:
 
 
 def _from_scipy(value: Any) -> Any:
-    if isinstance(
-        value, scipy.io.matlab.MatlabOpaque | scipy.io.matlab.MatlabObject | scipy.io.matlab.MatlabFunction
-    ):
+    if isinstance(value, scipy.io.matlab.MatlabOpaque | scipy.io.matlab.MatlabObject | scipy.io.matlab.MatlabFunction):
         return None
     if isinstance(value, np.ndarray) and value.dtype.names:
         return {field: _from_scipy(value[field]) for field in value.dtype.names}
@@ -70,9 +62,7 @@ def _version_7_3(source: Source) -> dict[str, Any]:
             data, rows, starts = (
                 values(node[part], source) if part in node else np.empty(0) for part in ("data", "ir", "jc")
             )
-            return scipy.sparse.csc_array(
-                (data, rows, starts), (int(node.attrs["MATLAB_sparse"]), len(starts) - 1)
-            )
+            return scipy.sparse.csc_array((data, rows, starts), (int(node.attrs["MATLAB_sparse"]), len(starts) - 1))
         if isinstance(node, h5py.Group):
             return {field: convert(child) for field, child in node.items()}
         if "MATLAB_empty" in node.attrs:
@@ -135,9 +125,7 @@ def _cell_leaves(name: str, cells: np.ndarray, source: Source) -> Iterator[tuple
 
 
 def _only(value: Any) -> Any:
-    return (
-        value.item() if isinstance(value, np.ndarray) and value.dtype == object and value.size == 1 else value
-    )
+    return value.item() if isinstance(value, np.ndarray) and value.dtype == object and value.size == 1 else value
 
 
 def _stack(items: list[Any]) -> np.ndarray | None:

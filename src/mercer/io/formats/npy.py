@@ -21,9 +21,7 @@ def variables(source: Source) -> dict[str, Variable]:
         stream.seek(0)
         shape, dtype = _header(stream, "The array", None if source.compressed else source.size)
     if dtype.hasobject:
-        raise ReadError(
-            "The array holds Python objects, which could run code when loaded. Save it as numbers."
-        )
+        raise ReadError("The array holds Python objects, which could run code when loaded. Save it as numbers.")
     if source.compressed:
         check_declared(shape, "The array", source.size)
     return usable("array", shape, dtype, functools.partial(_load, source))
@@ -38,14 +36,10 @@ def _load(source: Source) -> np.ndarray:
 
 def _header(stream: IO[bytes], what: str, size: int | None) -> tuple[tuple[int, ...], np.dtype]:
     npy = np.lib.format
-    shape, _, dtype = (
-        npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    )(stream)
-    if (
-        size is not None
-        and not dtype.hasobject
-        and math.prod(shape) * max(dtype.itemsize, 1) > size - stream.tell()
-    ):
+    shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0)(
+        stream
+    )
+    if size is not None and not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size - stream.tell():
         raise ReadError(
             f"{what} is declared with the shape {shape}, too large for its {size:,} bytes: is it truncated?"
         )
@@ -60,9 +54,7 @@ def _archive(source: Source) -> dict[str, Variable]:
 
     found: dict[str, Variable] = {}
     with zipfile.ZipFile(source.path) as archive:
-        members = {
-            member.filename[:-4]: member for member in archive.infolist() if member.filename.endswith(".npy")
-        }
+        members = {member.filename[:-4]: member for member in archive.infolist() if member.filename.endswith(".npy")}
         for name, member in members.items():
             with archive.open(member) as stream:
                 shape, dtype = _header(stream, repr(name), member.file_size)
@@ -70,8 +62,7 @@ def _archive(source: Source) -> dict[str, Variable]:
                 found |= usable(name, shape, dtype, functools.partial(load, name, shape))
             elif names_target(name) or len(members) == 1:
                 raise ReadError(
-                    f"{name!r} holds Python objects, which could run code when loaded. "
-                    "Save it as numbers or str."
+                    f"{name!r} holds Python objects, which could run code when loaded. Save it as numbers or str."
                 )
             else:
                 source.note(f"Skipped {name!r}, which holds Python objects.")

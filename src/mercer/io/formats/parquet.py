@@ -36,9 +36,7 @@ def _pieces(path: Any, source: Source) -> Iterator[Any]:
 
 def _table(piece: Any) -> Table:
     """The columns, less the nameless index that pandas stores."""
-    fields = [
-        (field, piece.column(j)) for j, field in enumerate(piece.schema) if "__index_level_" not in field.name
-    ]
+    fields = [(field, piece.column(j)) for j, field in enumerate(piece.schema) if "__index_level_" not in field.name]
     kinds = {j: "text" for j, (field, _) in enumerate(fields) if _is_categorical(field.type)}
     return Table([field.name for field, _ in fields], [column for _, column in fields], kinds=kinds)
 

@@ -14,9 +14,7 @@ def datasets(source: Source) -> Iterator[Dataset]:
     try:
         import av
     except ImportError:
-        raise ReadError(
-            "Reading video needs PyAV, which Mercer's 'video' extra installs: pip install av"
-        ) from None
+        raise ReadError("Reading video needs PyAV, which Mercer's 'video' extra installs: pip install av") from None
 
     frames: list[np.ndarray] = []
     # A playlist in the guise of a video must not open other files or addresses.

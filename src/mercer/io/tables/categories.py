@@ -58,9 +58,7 @@ def _as_commonest(values: list[str | None], cells: Cells, source: Source) -> lis
         if value:
             spellings[folded(value)][value] += count
     chosen = {key: max(counts, key=counts.__getitem__) for key, counts in spellings.items()}
-    merged = [
-        (rare, chosen[key]) for key, counts in spellings.items() for rare in counts if rare != chosen[key]
-    ]
+    merged = [(rare, chosen[key]) for key, counts in spellings.items() for rare in counts if rare != chosen[key]]
     for rare, common in merged:
         # Case is all that tells apart the letters a and A, or the genotypes Aa and AA.
         is_code = len(folded(rare)) <= 2 and folded(rare) not in _SHORT_WORDS

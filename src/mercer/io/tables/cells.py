@@ -22,9 +22,7 @@ class Cells:
 
     def among(self, words: list[str], any_case: bool = False) -> np.ndarray:
         values = pc.utf8_lower(self.values) if any_case else self.values
-        return as_numpy(
-            pc.is_in(values, pa.array([w.lower() if any_case else w for w in words], pa.string()))
-        )
+        return as_numpy(pc.is_in(values, pa.array([w.lower() if any_case else w for w in words], pa.string())))
 
     def first(self, marked: np.ndarray) -> str:
         """The first marked value in the file."""
@@ -34,9 +32,7 @@ class Cells:
         """Where the first marked value is, as in "row 7 has 'abc'"."""
         row = self.row_number(int(marked[self.codes].argmax()))
         others = self.counts[marked].sum() - 1
-        return f"row {row} has {quoted(self.first(marked))}" + (
-            f" ({others:,} more like it)" if others else ""
-        )
+        return f"row {row} has {quoted(self.first(marked))}" + (f" ({others:,} more like it)" if others else "")
 
 
 def as_numpy(values: Any) -> np.ndarray:

@@ -46,9 +46,7 @@ class ColumnReader:
         if source.options.decimal:
             self.shown["decimal"] = source.options.decimal
 
-    def read(
-        self, raw: dict[str, Any], kinds: dict[str, str], row_number: Callable[[int], int]
-    ) -> dict[str, Column]:
+    def read(self, raw: dict[str, Any], kinds: dict[str, str], row_number: Callable[[int], int]) -> dict[str, Column]:
         """Type Arrow columns. ``kinds`` has those already known, where "literal" is text as written."""
         raw = {name: _simplified(name, column) for name, column in raw.items()}
         cells = functools.cache(lambda name: Cells(name, raw[name], row_number))
@@ -57,12 +55,8 @@ class ColumnReader:
             for name, column in raw.items()
             if pa.types.is_timestamp(column.type) and kinds.get(name, "date") == "date"
         }
-        candidates = {
-            name: raw[name] for name in raw if name not in done and kinds.get(name, "number") == "number"
-        }
-        codes = [
-            float(word) for word in self.missing if re.fullmatch(r"-?\d+(\.\d+)?", word)
-        ]  # -999 is -999.0 too
+        candidates = {name: raw[name] for name in raw if name not in done and kinds.get(name, "number") == "number"}
+        codes = [float(word) for word in self.missing if re.fullmatch(r"-?\d+(\.\d+)?", word)]  # -999 is -999.0 too
         for name, values in self._numbers(candidates, kinds, cells).items():
             if (infinite := np.isinf(values)).any():
                 column = cells(name)
@@ -71,9 +65,7 @@ class ColumnReader:
                     f"In column {name!r}, {column.place(marked)}, which is infinite.",
                     Fix("missing", column.first(marked), "if it means no value"),
                 )
-            done[name] = Column(
-                "number", np.where(np.isin(values, codes), np.nan, values) if codes else values
-            )
+            done[name] = Column("number", np.where(np.isin(values, codes), np.nan, values) if codes else values)
         done |= self._dates_and_text({name: cells(name) for name in raw if name not in done}, kinds)
         return {name: done[name] for name in raw}
 
@@ -98,9 +90,7 @@ class ColumnReader:
         names = [name for name in raw if not pa.types.is_timestamp(raw[name].type)]
         columns = [raw[name] for name in names]
         groups = column_groups(len(columns), len(columns[0])) if columns else []
-        tried = itertools.chain(
-            *parallel_map(lambda group: plain_numbers(columns[group], self.missing), groups)
-        )
+        tried = itertools.chain(*parallel_map(lambda group: plain_numbers(columns[group], self.missing), groups))
         return {name: values for name, values in zip(names, tried, strict=True) if values is not None}
 
     def _table_mark(self, figures: dict[str, Figures]) -> str | None:
@@ -126,12 +116,8 @@ class ColumnReader:
                     undecided.append(name)  # A later column may show whether the day comes first.
             else:
                 known = (self.source.like or {}).get("levels", {}).get(name, [])
-                done[name] = Column(
-                    "text", *read_text(column, self.source, known, kinds.get(name) == "literal")
-                )
-        return done | {
-            name: Column("date", read_dates(cells[name], self.source, self.shown)) for name in undecided
-        }
+                done[name] = Column("text", *read_text(column, self.source, known, kinds.get(name) == "literal"))
+        return done | {name: Column("date", read_dates(cells[name], self.source, self.shown)) for name in undecided}
 
 
 def _simplified(name: str, column: Any) -> Any:
@@ -144,12 +130,8 @@ def _simplified(name: str, column: Any) -> Any:
     if types.is_timestamp(kind) or types.is_date(kind):
         return pc.cast(column, pa.timestamp("us"), safe=False)
     if types.is_duration(kind):
-        return pc.divide(
-            pc.cast(column, pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.float64()), 1e6
-        )
+        return pc.divide(pc.cast(column, pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.float64()), 1e6)
     try:
         return column.cast(pa.string())
     except pa.ArrowException:
-        raise ReadError(
-            f"Column {name!r} holds {kind}, not numbers, dates or text.", Fix("drop", name)
-        ) from None
+        raise ReadError(f"Column {name!r} holds {kind}, not numbers, dates or text.", Fix("drop", name)) from None

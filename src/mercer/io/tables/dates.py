@@ -54,9 +54,7 @@ def _order(cells: Cells, readings: dict[str, np.ndarray], shown: dict[str, str],
     if len(orders) == 1:
         shown["dates"] = orders[0]
         return orders[0]
-    differ = np.any(
-        [readings[order].view(np.int64) != readings[orders[0]].view(np.int64) for order in orders], axis=0
-    )
+    differ = np.any([readings[order].view(np.int64) != readings[orders[0]].view(np.int64) for order in orders], axis=0)
     # With full stops, the day comes first.
     if not (differ & ~matching(cells.values, r"^\d+\.")).any():
         return orders[0]

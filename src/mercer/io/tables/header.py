@@ -74,9 +74,7 @@ class _Top:
         self.lower = body[len(body) // 2 :][-30:]
         self.n_used = sum(map(any, zip(*self.lower, strict=True)))
         edges = [j for j in range(self.width) if min(j, self.width - 1 - j) < _EDGE_COLUMNS]
-        votes = {
-            j: [is_value(cell) for cell in self._present([cells[j] for cells in self.lower])] for j in edges
-        }
+        votes = {j: [is_value(cell) for cell in self._present([cells[j] for cells in self.lower])] for j in edges}
         self.typed = [j for j in edges if 2 * sum(votes[j]) > len(votes[j])]
         self.wordy = [j for j in edges if votes[j] and j not in self.typed]
 
@@ -103,12 +101,7 @@ class _Top:
                 return True
             if len(row.cells) != self.width:
                 return not is_value(row.cells[0])
-            return (
-                bool(row.cells[0])
-                and not any(row.cells[1:])
-                and not is_value(row.cells[0])
-                and self.n_used > 1
-            )
+            return bool(row.cells[0]) and not any(row.cells[1:]) and not is_value(row.cells[0]) and self.n_used > 1
 
         return list(itertools.dropwhile(is_title, self.rows))
 
@@ -127,9 +120,7 @@ class _Top:
         if (given := self.source.options.header) is not None:
             named = next((row for row in self.rows if row.number == given), None)
             if given and not named:
-                raise ReadError(
-                    f"Row {given} is empty or not among the first {HEAD_ROWS}, so it is no header."
-                )
+                raise ReadError(f"Row {given} is empty or not among the first {HEAD_ROWS}, so it is no header.")
             return named
         if known := self._row_of_known_names():
             return known
@@ -139,15 +130,12 @@ class _Top:
         if not rest:
             return None
         if not self.typed:
-            return (
-                rest[0] if self._heads_categories(rest[0], rest[1:], default=not self.source.like) else None
-            )
+            return rest[0] if self._heads_categories(rest[0], rest[1:], default=not self.source.like) else None
         if self._is_named_by_numbers(rest[0], rest[1:]):
             return rest[0]
         if (words := self._split(rest[0])[0]) and len(rest[0].cells) == self.width:
             raise ReadError(
-                f"Row {rest[0].number} has the word {quoted(words[0])} above a column of numbers, "
-                "but numbers too.",
+                f"Row {rest[0].number} has the word {quoted(words[0])} above a column of numbers, but numbers too.",
                 Fix("header", rest[0].number, "if it holds the column names"),
                 Fix("header", 0, "if it is data"),
             )
@@ -166,9 +154,7 @@ class _Top:
     def _row_of_words(self) -> Row | None:
         """The likeliest of the rows above the data that have words where numbers belong."""
         above = list(itertools.takewhile(lambda row: not self._is_clean_data(row), self.rows))
-        wordy = [
-            row for row in above if len((split := self._split(row))[0]) > len(split[1]) and self._is_full(row)
-        ]
+        wordy = [row for row in above if len((split := self._split(row))[0]) > len(split[1]) and self._is_full(row)]
         plain = [row for row in wordy if not _is_comment(row)]
         if not plain:
             commented = [Row(row.number, _uncommented(row.cells)) for row in wordy[-1:]]

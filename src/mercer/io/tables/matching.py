@@ -63,13 +63,9 @@ def find_target(columns: dict[str, Column], empty: list[str], ends_empty: bool, 
     elif source.like:
         pass  # The table has one column more than the model needs.
     elif ends_empty or any(pattern.fullmatch(folded(name)) for pattern in _TARGET_NAMES for name in empty):
-        raise choose(
-            f"The target is not evident, since there are no values in {listing(empty)}.", "target", names
-        )
+        raise choose(f"The target is not evident, since there are no values in {listing(empty)}.", "target", names)
     elif doubt := _doubt(last):
-        raise choose(
-            f"The last column, {names[-1]!r}, {doubt}, so it is unlikely to be the target.", "target", names
-        )
+        raise choose(f"The last column, {names[-1]!r}, {doubt}, so it is unlikely to be the target.", "target", names)
     source.note(f"Took the last column, {names[-1]!r}, as the target.")
     return names[-1]
 
@@ -77,9 +73,7 @@ def find_target(columns: dict[str, Column], empty: list[str], ends_empty: bool, 
 def other_targets(target: str, names: list[str]) -> list[str]:
     """The columns named like the target, as Y2 is like Y1."""
     alike = [pattern for pattern in _TARGET_NAMES if pattern.fullmatch(folded(target))]
-    return [
-        name for name in names if name != target and any(pattern.fullmatch(folded(name)) for pattern in alike)
-    ]
+    return [name for name in names if name != target and any(pattern.fullmatch(folded(name)) for pattern in alike)]
 
 
 def _doubt(column: Column) -> str | None:
@@ -91,14 +85,10 @@ def _doubt(column: Column) -> str | None:
         return "is mostly empty"
     if column.kind == "text":
         return None if 2 * len(column.values.unique()) <= len(column.values) else "differs in most rows"
-    return (
-        "has one value, as if of one class" if np.nanmin(column.values) == np.nanmax(column.values) else None
-    )
+    return "has one value, as if of one class" if np.nanmin(column.values) == np.nanmax(column.values) else None
 
 
-def match_training(
-    names: list[str], named: bool, n_filled: int, like: Layout, source: Source
-) -> dict[str, str]:
+def match_training(names: list[str], named: bool, n_filled: int, like: Layout, source: Source) -> dict[str, str]:
     """For each training column that this table has, its name here. Columns past ``n_filled`` are blank."""
     trained, target = list(like["columns"]), like.get("target")
     optional = {
@@ -117,8 +107,7 @@ def match_training(
                 found.setdefault(name, here)
         if absent := [name for name in trained if name not in found and name not in optional]:
             raise ReadError(
-                f"Columns of the training data are missing: {listing(absent)}. "
-                f"These are here: {listing(names)}."
+                f"Columns of the training data are missing: {listing(absent)}. These are here: {listing(names)}."
             )
         return found
     source.note("Matched the columns to those of the training data by position.")

@@ -77,9 +77,7 @@ class Figures:
         counts = self.cells.counts
         if codes.sum() > _FEW and _FEW * counts[codes].sum() > counts[self.present].sum():
             return False
-        return 2 * counts[words].sum() < counts[self.present].sum() or (
-            words.sum() <= 3 and numbers.sum() > _FEW
-        )
+        return 2 * counts[words].sum() < counts[self.present].sum() or (words.sum() <= 3 and numbers.sum() > _FEW)
 
     def own_mark(self) -> str | None:
         """The decimal mark that the column itself shows."""
@@ -94,8 +92,7 @@ class Figures:
         mark = source.options.decimal or self.own_mark() or table_mark
         if not mark and (either := self.fits["point"] & matching(self.bare, "[.,]")).any():
             raise ReadError(
-                f"In column {cells.name!r}, {cells.place(either)}, where the mark may be "
-                "decimal or for thousands.",
+                f"In column {cells.name!r}, {cells.place(either)}, where the mark may be decimal or for thousands.",
                 Fix("decimal", "comma", "if decimals follow a comma"),
                 Fix("decimal", "point"),
             )
@@ -105,9 +102,7 @@ class Figures:
             fixes += [] if source.like else [Fix("text", cells.name, "if the column holds categories")]
             raise ReadError(f"Column {cells.name!r} holds numbers, but {cells.place(stray)}.", *fixes)
         digits = pc.replace_substring_regex(self.bare, f"{GROUPING}|[{',' if mark == 'point' else '.'}]", "")
-        numbers = as_numpy(
-            pc.if_else(self.present, pc.replace_substring(digits, ",", "."), None).cast(pa.float64())
-        )
+        numbers = as_numpy(pc.if_else(self.present, pc.replace_substring(digits, ",", "."), None).cast(pa.float64()))
         if self.unit:
             source.note(f"Read column {cells.name!r} as numbers in {self.unit}.")
         if self.is_percent and self.present.any():

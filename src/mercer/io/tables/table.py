@@ -33,9 +33,7 @@ class Table:
 
     names: list[str] | None
     columns: list[Any]
-    row_number: Callable[[int], int] = (
-        1
-    ).__add__  # of the row at a position among all the file's rows of data
+    row_number: Callable[[int], int] = (1).__add__  # of the row at a position among all the file's rows of data
     kinds: dict[int, str] = field(default_factory=dict)  # by position, where the format declares them
     by_hand: bool = False  # whether there may be a row of totals
 
@@ -72,9 +70,7 @@ def _ends_with_totals(table: Table, source: Source) -> bool:
     known = (source.like or {}).get("levels", {}).values()
     for column in table.columns[:3]:
         if isinstance(word := column[-1].as_py(), str) and _TOTAL.fullmatch(word):
-            is_category = pc.sum(pc.equal(column, word)).as_py() > 1 or any(
-                word in levels for levels in known
-            )
+            is_category = pc.sum(pc.equal(column, word)).as_py() > 1 or any(word in levels for levels in known)
             return not is_category
     return False
 
@@ -87,9 +83,7 @@ class _Piece:
         self.raw = dict(zip(self.names, table.columns, strict=True))
         # A separator at the end of each row makes a last column with neither name nor values.
         self.n_filled = len(given)
-        while (
-            self.n_filled > 1 and not given[self.n_filled - 1] and _is_empty(table.columns[self.n_filled - 1])
-        ):
+        while self.n_filled > 1 and not given[self.n_filled - 1] and _is_empty(table.columns[self.n_filled - 1]):
             self.n_filled -= 1
         self.dropped = {column_called(name, self.names, "drop") for name in self.source.options.drop}
 
@@ -102,13 +96,9 @@ class _Piece:
 
     def _as_it_is(self) -> Dataset:
         source, names = self.source, self.names[: self.n_filled]
-        target = (
-            None if source.options.target is None else column_called(source.options.target, names, "target")
-        )
+        target = None if source.options.target is None else column_called(source.options.target, names, "target")
         kept = [name for name in names if name not in self.dropped or name == target]
-        if empty := [
-            name for name in kept if _is_empty(self.raw[name]) and name != target and not source.like
-        ]:
+        if empty := [name for name in kept if _is_empty(self.raw[name]) and name != target and not source.like]:
             source.note(f"Left out for having no values: {listing(empty)}.")
             kept = [name for name in kept if name not in empty]
         if not kept:
@@ -123,12 +113,8 @@ class _Piece:
             source.note(f"Kept {listing(others)} among the features. Drop any that is another outcome.")
         if target and columns[target].kind == "date":
             raise choose(f"The target {target!r} holds dates, which cannot be predicted.", "target", kept)
-        if source.like and (
-            words := [name for name in kept if columns[name].kind != "number" and name != target]
-        ):
-            raise choose(
-                "The training data was all numbers, and some of these columns are not.", "drop", words
-            )
+        if source.like and (words := [name for name in kept if columns[name].kind != "number" and name != target]):
+            raise choose("The training data was all numbers, and some of these columns are not.", "drop", words)
         layout = Layout(
             columns={name: columns[name].kind if name in columns else "dropped" for name in names},
             named=self.table.names is not None,
@@ -141,18 +127,14 @@ class _Piece:
     def _like_table(self, like: Layout) -> Dataset:
         names = [name for name in self.names if name not in self.dropped]
         n_filled = len(set(self.names[: self.n_filled]) - self.dropped)
-        if not (self.table.names and like["named"]) and len(self.names[: self.n_filled]) == len(
-            like["columns"]
-        ):
+        if not (self.table.names and like["named"]) and len(self.names[: self.n_filled]) == len(like["columns"]):
             names, n_filled = self.names, self.n_filled  # as in training, where the same ones were dropped
         found = match_training(names, self.table.names is not None, n_filled, like, self.source)
         target = like.get("target")
         if self.source.labelled and target not in found and self.source.labels is None:
             raise choose(f"The target column {target!r} is missing.", "target", names)
         kinds = {name: kind for name, kind in like["columns"].items() if kind != "dropped"}
-        used = [
-            name for name in kinds if name in found and name != target and name not in like.get("unused", [])
-        ]
+        used = [name for name in kinds if name in found and name != target and name not in like.get("unused", [])]
         columns = self._read({name: self.raw[found[name]] for name in used}, kinds)
         n_rows = len(self.table.columns[0])
         columns = {

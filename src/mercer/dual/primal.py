@@ -1,4 +1,4 @@
-"""The linear kernel on few columns, solved through w so that the columns' scales do not matter.
+"""The linear kernel, solved through w so that the columns' scales do not matter.
 
 Each outer step adds ‖β − centre‖² / 2σ to the dual. Its primal is then smooth and piecewise quadratic in
 θ = (w, levels), with β = clip(centre + σ (target − Aθ)), so Newton's method solves it exactly. The clip puts
@@ -8,9 +8,8 @@ every settled variable exactly on its bound, and |β − centre| / σ is the KKT
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.linalg.lapack import dposv
 
+from mercer.dual.design import Design
 from mercer.dual.optimality import BOTTOM, LEVEL, TOP, survey
 from mercer.dual.problem import Problem, Settings, Solution
 from mercer.dual.solver import PrecisionError
@@ -49,9 +48,7 @@ def _line_search(
 
 
 @jit(fastmath={"reassoc", "nnan", "nsz"})
-def _clipped_sums(
-    pull: np.ndarray, slope: np.ndarray, low: np.ndarray, high: np.ndarray, shift: float
-) -> tuple:
+def _clipped_sums(pull: np.ndarray, slope: np.ndarray, low: np.ndarray, high: np.ndarray, shift: float) -> tuple:
     first = second = 0.0
     for k in range(len(pull)):
         moved = pull[k] - shift * slope[k]
@@ -63,40 +60,18 @@ def _clipped_sums(
 class _Subproblem:
     """Some of the variables, with the others frozen into a constant force on θ."""
 
-    def __init__(
-        self, A: Any, low: np.ndarray, high: np.ndarray, force: np.ndarray, ridge: np.ndarray
-    ) -> None:
+    def __init__(self, A: Design, low: np.ndarray, high: np.ndarray, force: np.ndarray, ridge: np.ndarray) -> None:
         self.A, self.low, self.high, self.force, self.ridge = A, low, high, force, ridge
 
-    def _gram(self, rows: np.ndarray) -> np.ndarray:
-        part = self.A[rows]
-        return (part.T @ part).toarray() if sp.issparse(part) else part.T @ part
-
-    def minimise(
-        self, theta: np.ndarray, pull: np.ndarray, sigma: float, floor: np.ndarray, slack: float
-    ) -> int:
+    def minimise(self, theta: np.ndarray, pull: np.ndarray, sigma: float, floor: np.ndarray, slack: float) -> int:
         """Newton's method, in place on θ and on pull = centre + σ·residual, until no step moves a residual
         by ``slack``. Return the number of steps."""
-        was_free = np.zeros(len(pull), bool)
-        curvature = np.zeros((len(theta), len(theta)))
+        newton = self.A.newton_solver(self.ridge + sigma * floor, sigma)
         for steps in range(1, _MAX_NEWTON + 1):  # noqa: B007
             check_cancelled()
             beta = np.minimum(np.maximum(pull, self.low), self.high)
-            free = (pull > self.low) & (pull < self.high)
-            changed = np.flatnonzero(free != was_free)
-            if 2 * len(changed) < np.count_nonzero(free):
-                curvature += self._gram(changed[free[changed]]) - self._gram(changed[~free[changed]])
-            else:
-                curvature = self._gram(np.flatnonzero(free))
-            was_free = free
             own = self.ridge * theta - self.force
-            hessian = sigma * curvature
-            hessian.flat[:: len(theta) + 1] += self.ridge + sigma * floor
-            _, direction, failed = dposv(hessian, beta @ self.A - own)
-            if failed:
-                raise PrecisionError(
-                    "The columns are too large or too nearly equal for float64. Standardise them."
-                )
+            direction = newton((pull > self.low) & (pull < self.high), self.A.transposed(beta) - own)
             slope = self.A @ direction
             rate = direction @ (self.ridge * direction)
             length = _line_search(pull, slope, self.low, self.high, sigma, own @ direction, rate)
@@ -107,53 +82,40 @@ class _Subproblem:
         return steps
 
 
-def _design(X: Any, problem: Problem) -> Any:
-    """A row for each variable: its point, then a one in the column of its level."""
-    negative = problem.bound.ravel() < 0
-    ones = np.column_stack([~negative, negative]) if problem.per_sign else np.ones((len(negative), 1))
-    if sp.issparse(X):
-        return sp.hstack([sp.vstack([X] * problem.bound.ndim), sp.csr_array(ones, dtype=float)], format="csr")
-    A = np.empty((len(ones), X.shape[1] + ones.shape[1]))
-    A.reshape(problem.bound.ndim, -1, A.shape[1])[:, :, : X.shape[1]] = X
-    A[:, X.shape[1] :] = ones
-    return A
-
-
-def solve_narrow(X: Any, problem: Problem, settings: Settings) -> Solution:
+def solve_primal(X: Any, problem: Problem, settings: Settings) -> Solution:
     """Solve a problem on K = XXᵀ. ``X`` has one row for each of the problem's rows, and is best centred."""
-    descent = _Proximal(_design(X, problem), problem, X.shape[1])
+    descent = _Proximal(Design(X, problem.bound.ravel() < 0 if problem.per_sign else None, problem.bound.ndim), problem)
     gap = descent.run(settings.tol, settings.max_iter)
     cut_short = 0 <= settings.max_iter <= descent.n_iter and gap >= settings.tol
     if gap >= settings.tol and not cut_short:
         raise PrecisionError(
             f"Float64 cannot resolve this problem: the KKT violation stays at {descent.violation:.1e}. "
-            "Standardise the columns, or lower C."
+            "Standardise the columns, or lower C if there is one."
         )
-    normal, levels = np.split(descent.theta, [X.shape[1]])
-    levels = descent.marks[:, LEVEL] + levels
+    # With no free variable θ's own levels are arbitrary, so they are read from w alone.
+    normal = descent.theta[: X.shape[1]]
+    survey((problem.target - X @ normal).ravel(), descent.beta, descent.bound, problem.per_sign, descent.marks)
+    levels = descent.marks[:, LEVEL]
     return Solution(descent.beta.reshape(problem.bound.shape), levels, gap, descent.n_iter, cut_short, normal)
 
 
 class _Proximal:
     """The outer steps, each stiffer than the last and on fewer variables."""
 
-    def __init__(self, A: Any, problem: Problem, n_features: int) -> None:
+    def __init__(self, A: Design, problem: Problem) -> None:
+        n_features = A.X.shape[1]
         self.A, self.per_sign = A, problem.per_sign
         self.target, self.bound = problem.target.ravel(), problem.bound.ravel()
         self.low, self.high = np.minimum(self.bound, 0), np.maximum(self.bound, 0)
-        self.ridge = (np.arange(A.shape[1]) < n_features).astype(float)
+        self.ridge = (np.arange(A.width) < n_features).astype(float)
         self.beta = np.zeros(len(self.bound)) if problem.start is None else problem.start.ravel().copy()
         self.sums = self._group_sums(self.beta)
-        self.force = np.concatenate(
-            [np.zeros(n_features), -self.sums]
-        )  # what holds the sums where they start
-        self.theta, self.residual = np.zeros(A.shape[1]), self.target.copy()
+        self.force = np.concatenate([np.zeros(n_features), -self.sums])  # what holds the sums where they start
+        self.theta, self.residual = np.zeros(A.width), self.target.copy()
         self.marks, self.n_iter = np.zeros((2, 3)), 0
-        squares = (A * A).sum(axis=0) if sp.issparse(A) else np.einsum("ij,ij->j", A, A)
+        squares = A.column_squares()
         self.floor = 1e-13 * squares
-        self.spread = self.violation = (
-            np.ptp(self.target) or np.ptp(A @ (self.ridge * (self.beta @ A))) or 1.0
-        )
+        self.spread = self.violation = np.ptp(self.target) or np.ptp(A @ (self.ridge * A.transposed(self.beta))) or 1.0
         # At first the band of free variables spans the residuals, or for a very large C the data's own scale.
         natural = 1e3 * self.spread * len(self.bound) / max(squares[:n_features].mean(), 1e-300)
         self.sigma = min(np.abs(self.bound).mean(), natural) / self.spread
@@ -169,10 +131,8 @@ class _Proximal:
         if len(beta) > _SMALLEST_SUBSET and np.count_nonzero(near) < 0.5 * len(beta):
             least, most = (self._group_sums(np.where(near, limit, beta)) for limit in (self.low, self.high))
             if np.all((least < self.sums) & (self.sums < most)):
-                active, force = np.flatnonzero(near), self.force + np.where(near, 0, beta) @ self.A
-                return _Subproblem(
-                    self.A[active], self.low[active], self.high[active], force, self.ridge
-                ), active
+                active, force = np.flatnonzero(near), self.force + self.A.transposed(np.where(near, 0, beta))
+                return _Subproblem(self.A.take(active), self.low[active], self.high[active], force, self.ridge), active
         return _Subproblem(self.A, self.low, self.high, self.force, self.ridge), slice(None)
 
     def _step(self, slack: float) -> None:
@@ -183,9 +143,7 @@ class _Proximal:
             self.n_iter += part.minimise(theta, pull, self.sigma, self.floor, slack)
             residual = self.target - self.A @ theta
             # Without the others' pull θ can run away. Then more of them must take part.
-            if part.A is self.A or np.abs(residual - self.residual).max() < 10 * max(
-                reach, 0.1 * self.spread
-            ):
+            if part.A is self.A or np.abs(residual - self.residual).max() < 10 * max(reach, 0.1 * self.spread):
                 break
             reach = 4 * max(reach, 0.01 * self.spread)
         self.theta, self.residual, self.beta[active] = theta, residual, np.clip(pull, part.low, part.high)
@@ -195,11 +153,7 @@ class _Proximal:
         for _ in range(_MAX_OUTER):
             # Only the last steps need be exact, and those in β as well as in the residuals.
             final = self.violation < 4 * tol
-            slack = (
-                min(1e-3 * tol, 1e-7 * np.abs(self.beta).max() / self.sigma)
-                if final
-                else 0.1 * self.violation
-            )
+            slack = min(1e-3 * tol, 1e-7 * np.abs(self.beta).max() / self.sigma) if final else 0.1 * self.violation
             self._step(max(slack, 1e-14 * self.spread))
             gap = survey(self.residual, self.beta, self.bound, self.per_sign, self.marks)[0]
             self.violation = max(self.marks[:, TOP].max(), -self.marks[:, BOTTOM].min(), 0)
