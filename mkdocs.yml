@@ -1,0 +1,50 @@
+site_name: Mercer
+site_description: Exact, fast kernel machines and classical pattern recognition
+theme: readthedocs
+use_directory_urls: false
+
+nav:
+  - Choosing a method: index.md
+  - Methods:
+      - svm.md
+      - kernels.md
+      - search.md
+      - subspaces.md
+      - least-squares.md
+      - clustering.md
+      - filters.md
+      - bayes.md
+      - metrics.md
+      - qp.md
+  - Files, commands and pictures:
+      - command-line.md
+      - tuning.md
+      - files.md
+      - model-format.md
+      - plots.md
+  - In depth:
+      - scaling.md
+      - differences.md
+      - architecture.md
+      - benchmarks.md
+      - api.md
+
+markdown_extensions:
+  - fenced_code
+  - tables
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: { warnings: false }
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            separate_signature: false
+            inherited_members: true
+            filters: ["!^_"]
