@@ -1,6 +1,6 @@
 """Race Mercer's SVMs against scikit-learn, scikit-learn-intelex and AOCL-DA.
 
-    python benchmarks/svm.py [fit] [family] [generated] [search] [--float32] [--only WORD ...]
+    python benchmarks/svm.py [fit] [family] [generated] [search] [--float32] [--only WORD ...] [--peers NAME ...]
 
 Each contender runs in its own process. A peer is stopped once it is plainly not the fastest.
 """
@@ -18,12 +18,11 @@ import numpy as np
 import psutil
 import scipy.sparse as sp
 import svm_cases
-from sklearn.base import BaseEstimator
-from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from svm_data import LOADERS
+from svm_peers import PEER_CACHE_MB, Aocl, cauchy
 from timing import in_own_process, median_seconds
 
 SUITES = {
@@ -33,28 +32,7 @@ SUITES = {
     "search": svm_cases.SEARCHES,
 }
 PEERS = {"aocl": "aoclda.svm", "intelex": "sklearnex.svm", "sklearn": "sklearn.svm"}
-PEER_CACHE_MB = 4000
 PREDICTED_ROWS = 10_000
-
-
-def cauchy(A, B, gamma):
-    return 1 / (1 + gamma * euclidean_distances(A, B, squared=True))
-
-
-class Aocl(BaseEstimator):
-    """Lets GridSearchCV drive AOCL-DA, whose own classes have no set_params."""
-
-    def __init__(self, model="SVC", C=1.0, gamma=1.0):
-        self.model, self.C, self.gamma = model, C, gamma
-
-    def fit(self, X, y):
-        kind = getattr(importlib.import_module(PEERS["aocl"]), self.model)
-        self.fitted_ = kind(C=self.C, gamma=self.gamma, cache_size=PEER_CACHE_MB)
-        self.fitted_.fit(np.asfortranarray(X), y)
-        return self
-
-    def score(self, X, y):
-        return self.fitted_.score(np.asfortranarray(X), y)
 
 
 def estimator(contender, case, X):
@@ -81,19 +59,19 @@ def search(contender, case, X, n_jobs):
 
 
 def kkt_violation(model, case, X, y):
-    """Mercer's float64 certificate, for any contender that shows its dual coefficients as scikit-learn does."""
+    """Mercer's float64 certificate, on any contender's dual coefficients. NaN if they are not feasible."""
     from mercer import svm
 
     if not isinstance(model, svm.base.BaseSVM):
-        theirs, model = model, getattr(svm, case.model)(**case.params, max_iter=1).fit(X, y)
-        try:
-            for name in ("support_", "n_support_", "intercept_"):
-                setattr(model, name, np.ravel(getattr(theirs, name)))
-            model.dual_coef_ = theirs.dual_coef_.astype(float)
-            return svm.certify(model, X, y).kkt_violation
-        except (AttributeError, ValueError):
-            return np.nan
-    return svm.certify(model, X, y).kkt_violation
+        aocl = hasattr(model, "support_vectors_idx")
+        support, coef = (model.support_vectors_idx, model.dual_coef) if aocl else (model.support_, model.dual_coef_)
+        model = getattr(svm, case.model)(**case.params, max_iter=1).fit(X, y)
+        model.support_, model.dual_coef_ = np.ravel(support), coef.astype(float)
+        model.n_support_ = np.bincount(y[model.support_].astype(int)) if "SVC" in case.model else [len(model.support_)]
+    try:
+        return svm.certify(model, X, y).kkt_violation
+    except ValueError:
+        return np.nan
 
 
 def load(case, dtype):
@@ -116,7 +94,8 @@ def run(contender, n_jobs, case, dtype, pipe):
         def fit():
             start = time.perf_counter()
             model.fit(X, y)
-            pipe.send(time.perf_counter() - start)
+            if time.perf_counter() - start > 0.05:
+                pipe.send("ran")
 
         result = {"seconds": median_seconds(fit, warm_up=lambda: None)[0]}
         pipe.send("timed")
@@ -173,7 +152,7 @@ def describe(result):
     return f"{result['seconds']:.4g} s, KKT {result['kkt']:.1e}, predict {result['predict']:.3g} s"
 
 
-def compare(name, case, dtype, rate):
+def compare(name, case, dtype, rate, peers):
     ours = race("mercer", None, case, dtype, None)
     floor = "" if case.grid else f"  (floor {in_own_process(floor_seconds, case, rate):.3g} s)"
     print(f"{name}\n  mercer: {describe(ours)}{floor}", flush=True)
@@ -182,7 +161,7 @@ def compare(name, case, dtype, rate):
     # A search may spread over the cores either by its fits or within them.
     entries = [("aocl", -1), ("aocl", 1), ("intelex", -1), ("intelex", 1), ("sklearn", -1)]
     for peer, n_jobs in entries if case.grid else [(peer, None) for peer in PEERS]:
-        if peer == "aocl" and sparse:
+        if peer not in peers or (peer == "aocl" and (sparse or case.params.get("kernel") == "cauchy")):
             continue
         patience = min((1.2 * result["seconds"] + 0.5 for result in finished), default=None)
         result = race(peer, n_jobs, case, dtype, patience)
@@ -198,13 +177,15 @@ def main():
     parser.add_argument("suites", nargs="*", default=["fit", "search"], metavar="SUITE")
     parser.add_argument("--float32", action="store_true")
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORD")
+    parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
     options = parser.parse_args()
     rate = in_own_process(gemm_rate)
     print(f"{os.cpu_count()} cores, {rate / 1e9:.0f} GFLOP/s in float32")
     for suite in options.suites:
         cases = {name: case for name, case in SUITES[suite].items() if any(word in name for word in options.only)}
         ratios = [
-            compare(name, case, np.float32 if options.float32 else np.float64, rate) for name, case in cases.items()
+            compare(name, case, np.float32 if options.float32 else np.float64, rate, options.peers)
+            for name, case in cases.items()
         ]
         for key in ratios[0] if ratios else ():
             mean = statistics.geometric_mean(ratio[key] for ratio in ratios)

@@ -8,14 +8,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-SLOW_SECONDS = 20
+SHORT_SECONDS, SLOW_SECONDS = 0.1, 20
 
 
 def median_seconds(work, warm_up=None):
-    """Time `work()` after a warm-up: the median of three runs, or one if it is slow. Return its result too."""
+    """Time `work()` after a warm-up: the median of three runs, more if short and one if slow. Return its result too."""
     (warm_up or work)()
     seconds = []
-    while len(seconds) < 3 and sum(seconds[:1]) < SLOW_SECONDS:
+    while (len(seconds) < 3 or sum(seconds) < SHORT_SECONDS) and sum(seconds[:1]) < SLOW_SECONDS:
         start = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - start)

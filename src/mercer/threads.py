@@ -69,6 +69,11 @@ def limit_threads(n_jobs: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
+def free_threads() -> int:
+    """How many threads a ``parallel_map`` would get right now."""
+    return min(thread_count(), 1 + max(_pool().idle, 0))
+
+
 def check_cancelled() -> None:
     """Call between sweeps of a long task, so that Ctrl-C stops it on any thread."""
     if any(_failures.get()):

@@ -10,7 +10,7 @@ from mercer import simd
 from mercer.kernels import sweep
 from mercer.kernels.maps import DOT, MANHATTAN, POWER, SQUARED, UNMAPPED, Formula
 from mercer.kernels.points import Points
-from mercer.threads import check_cancelled, lazy, parallel_map, thread_count
+from mercer.threads import check_cancelled, free_threads, lazy, parallel_map
 
 # Work is counted in multiply-adds of the sweep, which does about a hundred of them in a nanosecond.
 _SHAPE_COST = 24
@@ -65,10 +65,11 @@ def empty_block(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
 
 def share_columns(task: Callable[[int, int], None], n_columns: int, work: float) -> None:
     """Call ``task(begin, end)`` over the columns, in pieces that suit the threads and Ctrl-C."""
-    if work < _WORTH_SHARING:
+    n_threads = free_threads() if work > _WORTH_SHARING else 1
+    if n_threads == 1 and work < _LONGEST_TASK:
         task(0, n_columns)
         return
-    n_pieces = max(work / _LONGEST_TASK, min(4 * thread_count(), 2 * work / _WORTH_SHARING))
+    n_pieces = max(work / _LONGEST_TASK, min(4 * n_threads, 2 * work / _WORTH_SHARING))
     step = padded(int(n_columns / n_pieces) + 1)
     # Last first: in a symmetric block those are the longest.
     parallel_map(lambda begin: task(begin, min(begin + step, n_columns)), range(0, n_columns, step)[::-1])

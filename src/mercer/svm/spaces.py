@@ -142,12 +142,13 @@ class Spaces:
             gram = MatrixGram(self.X) if kernel is None else kernel.gram(self.X)
         if kernel is None or not kernel.is_mercer:
             _check_definite(gram, n_rows)
-        n_bytes = n_rows**2 * (4 if gram.suits_float32 else 8)
         # Many columns mean many support vectors, and then most of the matrix is wanted anyway.
         most_rows = _STORED_ROWS * min(n_problems, 100) ** 0.3 * (2 if gram.cost > 1000 else 1)
-        if worth_storing(gram) and n_rows < most_rows and n_bytes < memory / 2:
-            gram = StoredGram(gram, np.argsort(self._groups, kind="stable"), self._distances)
-            memory -= n_bytes
+        if worth_storing(gram) and n_rows < most_rows:
+            stored = StoredGram(gram, np.argsort(self._groups, kind="stable"), self._distances)
+            n_bytes = n_rows**2 * (4 if stored.suits_float32 else 8)
+            if n_bytes < memory / 2:
+                gram, memory = stored, memory - n_bytes
         return KernelSpace(gram), memory
 
 
