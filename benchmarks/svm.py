@@ -167,6 +167,8 @@ def compare(name, case, dtype, rate, peers):
         result = race(peer, n_jobs, case, dtype, patience)
         print(f"  {peer}{f', n_jobs={n_jobs}' if n_jobs else ''}: {describe(result)}", flush=True)
         finished += [] if "error" in result else [result]
+    if not finished:
+        return {}
     ratios = {key: min(result[key] for result in finished) / ours[key] for key in ("seconds", "predict") if key in ours}
     print("  ratio: " + ", predict ".join(f"{ratio:.1f}x" for ratio in ratios.values()), flush=True)
     return ratios
@@ -187,6 +189,7 @@ def main():
             compare(name, case, np.float32 if options.float32 else np.float64, rate, options.peers)
             for name, case in cases.items()
         ]
+        ratios = [ratio for ratio in ratios if ratio]
         for key in ratios[0] if ratios else ():
             mean = statistics.geometric_mean(ratio[key] for ratio in ratios)
             print(f"{suite}: geometric mean {mean:.1f}x" + " for prediction" * (key == "predict"))

@@ -37,6 +37,12 @@ class _Shipment:
     def __reduce__(self) -> Any:
         return _Shipment, (self.job, self.plan)
 
+    def dealt(self, n_hands: int) -> list[int]:
+        """The leaves, with the kernels dealt out in turn: neighbouring kernels are alike in how long they take."""
+        parents = dict.fromkeys(lineage[-2] for lineage in self.lineages)
+        hand = {parent: number % n_hands for number, parent in enumerate(parents)}
+        return sorted(range(len(self.lineages)), key=lambda leaf: hand[self.lineages[leaf][-2]])
+
     def run_leaf(self, number: int) -> Records:
         *ancestors, leaf = self.lineages[number]
         with self.lock:
@@ -83,7 +89,7 @@ def run_on_cluster(
 ) -> None:
     with _connect(client) as connection:
         shipment = _Shipment(job, plan)
-        _run_tasks(connection, _Shipment.run_leaf, shipment, list(range(len(shipment.lineages))), keep)
+        _run_tasks(connection, _Shipment.run_leaf, shipment, shipment.dealt(len(connection.nthreads()) or 1), keep)
         _run_tasks(connection, _Shipment.refit, shipment, missing(), keep)
 
 

@@ -119,7 +119,7 @@ def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None
             assert problem.start is not None
             bound = problem.bound * np.abs(coef).sum() / np.abs(problem.start).sum()
             problem = Problem(problem.rows, np.sign(bound), bound)
-        beta = np.where(coef * problem.bound > 0, coef, 0)
+        beta = np.where(coef * np.sign(problem.bound) > 0, coef, 0)
         if np.any(np.abs(beta) > np.abs(problem.bound) * (1 + 1e-5)) or np.any(np.atleast_2d(beta).sum(axis=0) != coef):
             raise ValueError("The model does not belong to these labels and weights. Pass those that it was fitted on.")
         beta = np.where(np.abs(beta) > np.abs(problem.bound) * (1 - 1e-6), problem.bound, beta)
