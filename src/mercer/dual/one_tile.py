@@ -8,6 +8,7 @@ from mercer.dual.tile import GAP, LEVELS, STEPS, solve_tile
 from mercer.kernels.gram import Gram, Mixture
 
 ONE_TILE = 768  # variables
+_TINY = 32  # variables, for which two more digits cost nothing and make the answer the same on every CPU
 _WORTH_FLOAT32 = 300  # variables
 _FLOAT32_ERROR = 3e-7  # in a residual, for each unit of cost and of kernel value
 
@@ -30,7 +31,7 @@ def solve_in_one_tile(
         problem.per_sign,
         scales,
         False,
-        tol,
+        tol / 100 if len(bound) <= _TINY and settings.max_iter < 0 else tol,
         settings.max_iter,
         results,
         report,
