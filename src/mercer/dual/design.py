@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from scipy.linalg.lapack import dposv
 
 from mercer.dual.solver import PrecisionError
+from mercer.kernels.points import dense
 from mercer.threads import check_cancelled
 
 _WIDEST_FACTOR = 1000  # columns
@@ -52,8 +53,7 @@ class Design:
         step = max(256, _CHUNK * self.X.shape[0] // max(self.X.size, 1))
         for first in range(0, len(variables), step):
             part = self.take(variables[first : first + step])
-            product = part.X.T @ part.X
-            gram[:n_features, :n_features] += product.toarray() if sp.issparse(product) else product
+            gram[:n_features, :n_features] += dense(part.X.T @ part.X)
             members = [np.ones(part.X.shape[0])] if part.second is None else [1.0 - part.second, 1.0 * part.second]
             for level, member in enumerate(members, n_features):
                 gram[:, level] += part.transposed(member)

@@ -12,7 +12,7 @@ from mercer.dual.primal import solve_primal
 from mercer.dual.problem import Problem, Settings, Solution
 from mercer.dual.solver import PrecisionError, solve_path
 from mercer.kernels import Linear
-from mercer.kernels.points import Points, shifted
+from mercer.kernels.points import Points, dense, shifted
 from mercer.threads import single_threaded_blas
 
 _NARROW = 400  # columns up to which Newton's method on w is the fastest route
@@ -47,8 +47,7 @@ def _far_offsets(X: Any) -> np.ndarray:
     """The median of each column that lies far from zero for its spread, and zero for the others."""
     points = Points(X, centred=True)
     offset = np.flatnonzero(points.origin)
-    sample = points.sample[:, offset]
-    spread = np.abs((sample.toarray() if sp.issparse(sample) else sample) - points.origin[offset]).mean(axis=0)
+    spread = np.abs(dense(points.sample[:, offset]) - points.origin[offset]).mean(axis=0)
     centre = points.origin.copy()
     centre[offset[np.abs(centre[offset]) <= 10 * spread]] = 0
     return centre

@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.validation import _num_samples
 
 from mercer.kernels.gram import BlockwiseGram, Gram
+from mercer.kernels.points import dense
 from mercer.memory import require_memory
 
 FLOATS = [np.float64, np.float32]
@@ -123,7 +124,7 @@ class _FunctionGram(BlockwiseGram):
     def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         # New points come first and training points second, as scikit-learn passes them.
         block = self.function(_safe_indexing(self.Z, columns), _safe_indexing(self.X, rows))
-        block = np.asarray(block.toarray() if sp.issparse(block) else block, np.float64)
+        block = np.asarray(dense(block), np.float64)
         if block.shape != (len(columns), len(rows)):
             raise ValueError(
                 f"The kernel function returned shape {block.shape} for blocks of {len(columns)} and {len(rows)} "

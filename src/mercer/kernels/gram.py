@@ -38,6 +38,13 @@ class Mixture(NamedTuple):
         targets = _ONE_OUTPUT if len(weights) == 1 else np.arange(len(weights))[None]
         return cls(rows, weights, np.array([0, len(rows)]), targets, len(weights))
 
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """For each sum, the total of the ``values`` that stand where its weights do."""
+        totals = np.zeros(self.n_sums)
+        for part, targets in self.pieces(len(self.rows) + 1):
+            totals[targets] += values[:, part].sum(axis=1)
+        return totals
+
     def pieces(self, longest: int) -> list[tuple[slice, np.ndarray]]:
         """Runs of at most ``longest`` rows within one segment, each with its targets."""
         return [

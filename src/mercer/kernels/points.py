@@ -53,6 +53,10 @@ def map_row_chunks(function: Callable[[slice], Any], shape: tuple[int, ...]) -> 
     return parallel_map(function, [slice(first, first + step) for first in range(0, shape[0], step)])
 
 
+def dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
 def canonical(X: Any) -> Any:
     """A sparse matrix as sorted CSR without repeated entries. The caller's own is left as it is."""
     if not sp.issparse(X):
@@ -120,7 +124,7 @@ class Points:
         return self._operands[dtype]
 
     def _dense(self, dtype: Any) -> Operand:
-        X = self.X.toarray() if sp.issparse(self.X) else self.X
+        X = dense(self.X)
         # In float64 the data serves as it is, uncopied: far from the origin, the sweep takes differences.
         origin = self.origin.astype(X.dtype) if dtype is np.float32 and self.layout.centred else None
         as_it_is = origin is None and X.dtype == dtype and X.flags.c_contiguous

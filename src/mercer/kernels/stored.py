@@ -68,9 +68,6 @@ class Shelf:
         self._lock = threading.Lock()
         self._matrices: dict[Any, np.ndarray] = {}
 
-    def __contains__(self, key: Any) -> bool:
-        return key in self._matrices
-
     def get(self, key: Any, make: Callable[[], np.ndarray]) -> np.ndarray:
         while not self._lock.acquire(timeout=0.1):
             check_cancelled()

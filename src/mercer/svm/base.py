@@ -23,7 +23,7 @@ from mercer.dual import Problem, Settings
 from mercer.kernels import Kernel, as_kernel
 from mercer.kernels.catalogue import NAMES
 from mercer.kernels.gram import Mixture
-from mercer.kernels.points import map_row_chunks
+from mercer.kernels.points import dense, map_row_chunks
 from mercer.memory import memory_budget
 from mercer.paths import Step
 from mercer.svm import formulations
@@ -41,10 +41,6 @@ _GAMMA_KERNELS = frozenset(NAMES) - {"linear"}
 
 # Support vectors laid out for prediction, kept beside their models so that none is pickled or saved.
 _evaluators: weakref.WeakKeyDictionary[Any, tuple[Any, Evaluator]] = weakref.WeakKeyDictionary()
-
-
-def dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sp.issparse(matrix) else matrix
 
 
 class BaseSVM(BaseEstimator, abc.ABC):

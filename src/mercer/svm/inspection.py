@@ -10,7 +10,8 @@ from sklearn.base import clone
 from mercer.dual import MatrixGram, Problem
 from mercer.dual.optimality import LEVEL, survey
 from mercer.kernels.gram import Mixture
-from mercer.svm.base import BaseSVM, dense
+from mercer.kernels.points import dense
+from mercer.svm.base import BaseSVM
 from mercer.svm.classifiers import BaseSVC, NuSVC
 from mercer.svm.training import class_pairs, pair_of
 from mercer.svm.validation import check_data

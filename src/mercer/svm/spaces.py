@@ -15,7 +15,7 @@ from mercer.kernels.catalogue import FormulaKernel
 from mercer.kernels.check import check_gram
 from mercer.kernels.gram import FormulaGram, Gram, Mixture, padded
 from mercer.kernels.maps import DOT
-from mercer.kernels.points import Points
+from mercer.kernels.points import Points, dense
 from mercer.kernels.stored import Shelf, StoredGram, worth_storing
 
 _BATCH_VALUES = 1 << 18
@@ -71,8 +71,7 @@ class LinearSpace:
 
     def _ranges(self, rows: np.ndarray) -> np.ndarray:
         part = self.X[rows].astype(np.float64, copy=False)
-        ranges = part.max(axis=0) - part.min(axis=0)
-        return (ranges.toarray() if sp.issparse(ranges) else ranges).ravel()
+        return dense(part.max(axis=0) - part.min(axis=0)).ravel()
 
     def standardised(self, rows: np.ndarray) -> "LinearSpace":
         """The same points with columns of equal range, in which the same sets are separable."""
@@ -93,27 +92,21 @@ def decision_batches(space: Space, expansion: Expansion, rows: np.ndarray, tol: 
 
 
 def linear_decisions(expansion: Expansion, X: Any) -> np.ndarray:
-    products = X @ expansion.normals.T
-    return (products.toarray() if sp.issparse(products) else products).T + expansion.intercepts[:, None]
+    return dense(X @ expansion.normals.T).T + expansion.intercepts[:, None]
 
 
 def constant_terms(gram: Gram, expansion: Expansion) -> np.ndarray:
     """The intercepts, plus what the Gram matrix's offset leaves out of each sum."""
-    constants = expansion.intercepts.copy()
-    if gram.offset:
-        for part, targets in expansion.mixture.pieces(1 << 30):
-            constants[targets] += gram.offset * expansion.mixture.weights[:, part].sum(axis=1)
-    return constants
+    if not gram.offset:
+        return expansion.intercepts
+    return expansion.intercepts + gram.offset * expansion.mixture.totals(expansion.mixture.weights)
 
 
 def precision_for(gram: Gram, mixture: Mixture, tol: float) -> type:
-    """Float32 for a large model whose decision values it moves by far less than the solver's ``tol`` does."""
+    """Float32 for a large model whose decision values it is estimated to move by under half of ``tol``."""
     if len(mixture.rows) * gram.cost < 2e4 or not gram.suits_float32:
         return np.float64
-    variances = np.zeros(mixture.n_sums)
-    errors = np.square(mixture.weights * gram.row_rounding(mixture.rows, np.float32))
-    for part, targets in mixture.pieces(1 << 30):
-        variances[targets] += errors[:, part].sum(axis=1)
+    variances = mixture.totals(np.square(mixture.weights * gram.row_rounding(mixture.rows, np.float32)))
     return np.float32 if variances.max() ** 0.5 < tol / 2 else np.float64
 
 
@@ -137,7 +130,9 @@ class Spaces:
         if isinstance(kernel, FormulaKernel):
             formula = kernel.formula()
             centred = formula.measure != DOT
-            gram = FormulaGram(formula, self._points.setdefault(centred, Points(self.X, centred)))
+            if centred not in self._points:
+                self._points[centred] = Points(self.X, centred)
+            gram = FormulaGram(formula, self._points[centred])
         else:
             gram = MatrixGram(self.X) if kernel is None else kernel.gram(self.X)
         if kernel is None or not kernel.is_mercer:
