@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.lapack import dposv
 
+from mercer.arrays import dense
 from mercer.dual.solver import PrecisionError
-from mercer.kernels.points import dense
 from mercer.threads import check_cancelled
 
 _WIDEST_FACTOR = 1000  # columns

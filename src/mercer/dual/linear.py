@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mercer.arrays import dense
 from mercer.dual.coordinate import descend_coordinates
 from mercer.dual.one_tile import ONE_TILE
 from mercer.dual.primal import solve_primal
 from mercer.dual.problem import Problem, Settings, Solution
 from mercer.dual.solver import PrecisionError, solve_path
 from mercer.kernels import Linear
-from mercer.kernels.points import Points, dense, shifted
+from mercer.kernels.points import Points, shifted
 from mercer.threads import single_threaded_blas
 
 _NARROW = 400  # columns up to which Newton's method on w is the fastest route

@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.validation import _num_samples
 
+from mercer.arrays import dense
 from mercer.kernels.gram import BlockwiseGram, Gram
-from mercer.kernels.points import dense
 from mercer.memory import require_memory
 
 FLOATS = [np.float64, np.float32]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from mercer.arrays import dense
 from mercer.jit import jit
 from mercer.threads import lazy, parallel_map
 
@@ -51,10 +52,6 @@ def map_row_chunks(function: Callable[[slice], Any], shape: tuple[int, ...]) -> 
     if shape[0] <= step:
         return [function(slice(None))]
     return parallel_map(function, [slice(first, first + step) for first in range(0, shape[0], step)])
-
-
-def dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sp.issparse(matrix) else matrix
 
 
 def canonical(X: Any) -> Any:

@@ -18,12 +18,13 @@ from sklearn.utils._sparse import _align_api_if_sparse
 from sklearn.utils.validation import _num_samples
 
 from mercer.arguments import validate_arguments
+from mercer.arrays import dense
 from mercer.checking import require_fitted
 from mercer.dual import Problem, Settings
 from mercer.kernels import Kernel, as_kernel
 from mercer.kernels.catalogue import NAMES
 from mercer.kernels.gram import Mixture
-from mercer.kernels.points import dense, map_row_chunks
+from mercer.kernels.points import map_row_chunks
 from mercer.memory import memory_budget
 from mercer.paths import Step
 from mercer.svm import formulations

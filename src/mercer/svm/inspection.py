@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from mercer.arrays import dense
 from mercer.dual import MatrixGram, Problem
 from mercer.dual.optimality import LEVEL, survey
 from mercer.kernels.gram import Mixture
-from mercer.kernels.points import dense
 from mercer.svm.base import BaseSVM
 from mercer.svm.classifiers import BaseSVC, NuSVC
 from mercer.svm.training import class_pairs, pair_of

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import _num_samples
 
+from mercer.arrays import dense
 from mercer.dual import MatrixGram, Problem, Settings, Solution, solve_path
 from mercer.dual.linear import solve_linear_path
 from mercer.kernels import Kernel, Linear
@@ -15,7 +16,7 @@ from mercer.kernels.catalogue import FormulaKernel
 from mercer.kernels.check import check_gram
 from mercer.kernels.gram import FormulaGram, Gram, Mixture, padded
 from mercer.kernels.maps import DOT
-from mercer.kernels.points import Points, dense
+from mercer.kernels.points import Points
 from mercer.kernels.stored import Shelf, StoredGram, worth_storing
 
 _BATCH_VALUES = 1 << 18
