@@ -22,6 +22,14 @@ def test_one_basis_diagonalises_both_classes(n1, n2, d, seed):
         assert_allclose(model.eigenvalues_, np.repeat([1, 0], [n1 - 1, n2 - 1]), atol=1e-8)
 
 
+def test_a_redundant_feature_changes_no_eigenvalue():
+    X, y = np.random.default_rng(0).normal(size=(3000, 4)), np.arange(3000) % 2
+    X[y == 1] *= [1, 2, 3, 4]
+    plain, redundant = FukunagaKoontz().fit(X, y), FukunagaKoontz().fit(np.c_[X, X.sum(axis=1)], y)
+    assert_allclose(redundant.eigenvalues_, plain.eigenvalues_)
+    assert_allclose(plain.eigenvalues_, 1 / (1 + np.square([1, 2, 3, 4])), rtol=0.1)
+
+
 def test_it_keeps_both_ends_and_classifies_by_the_gaussian_rule():
     y = np.arange(600) % 3 == 0
     X = np.random.default_rng(0).normal(size=(600, 5)) * np.where(y[:, None], [9, 1, 1, 1, 1], [1, 1, 1, 1, 9])

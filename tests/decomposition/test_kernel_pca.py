@@ -32,6 +32,13 @@ def test_kernel_objects_equal_their_precomputed_matrix():
     assert_allclose(model.transform(NEW), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("count", [3, 70])
+@pytest.mark.parametrize("gamma", [1e-3, 2.0])
+def test_training_rows_transform_to_their_scores(count, gamma):
+    model = KernelPCA(count, kernel="laplacian", gamma=gamma)
+    assert_allclose(model.fit_transform(X), model.transform(X), atol=1e-10)
+
+
 def test_the_linear_kernel_is_pca_at_any_offset():
     assert_allclose(abs(KernelPCA().fit(X + 1e8).transform(NEW + 1e8)), abs(PCA().fit(X).transform(NEW)), atol=1e-6)
 

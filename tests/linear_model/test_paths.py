@@ -101,6 +101,18 @@ def test_leave_one_out_equals_leaving_each_out(n, d, fit_intercept, seed):
         assert_allclose(model.cv_results_[test[0]], [fit.predict(X[test])[0] for fit in plain], rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("alphas", [[0.01, 30, 1e7], [1e-11, 1]], ids=["resolved", "too small for a repeated row"])
+def test_leave_one_out_on_many_wide_rows(fit_intercept, alphas):
+    X, y, weights = problem(130, 300, targets=(2,))
+    X[1] = X[0]
+    model = RidgeCV(alphas, fit_intercept=fit_intercept, scoring="r2", store_cv_results=True).fit(X, y, weights)
+    for row in (0, 2, 50, 129, int(weights.argmin())):
+        rest = [np.delete(array, row, axis=0) for array in (X, y, weights)]
+        plain = [Ridge(a, fit_intercept=fit_intercept).fit(*rest).predict(X[[row]])[0] for a in alphas]
+        assert_allclose(model.cv_results_[row].T, plain, rtol=1e-6, atol=1e-6)
+
+
 @pytest.mark.parametrize("shape", [(60, 8), (20, 50)])
 @pytest.mark.parametrize("targets", [(), (1,), (3,)])
 @pytest.mark.parametrize(

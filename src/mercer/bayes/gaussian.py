@@ -17,13 +17,13 @@ from mercer.bayes.covariance import Covariance, from_residuals, from_scatter
 from mercer.bayes.decisions import check_costs, check_priors, decide, log_posteriors
 from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
 from mercer.linalg import Gaussian, centred
+from mercer.linalg.data import projected
 from mercer.linalg.lapack import mirrored
 from mercer.memory import require_memory
 from mercer.threads import limit_threads, parallel_map, single_threaded_blas
 
 _BLOCK_VALUES = 1 << 17
 _LEAST_BLOCK_ROWS = 256
-_FAR = 100  # an offset of more standard deviations would cost a product its last digits
 _SHARP = 1e-2  # the spread given to a column that has none within the classes, as a share of its range
 
 
@@ -160,16 +160,7 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
     def _linear_terms(self) -> Callable[[np.ndarray], np.ndarray]:
         centre = self.means_.mean(axis=0)
         constants = np.einsum("kd,kd->k", self.coef_, self.means_ - centre)[:, None] / 2
-        is_far = (abs(centre) > _FAR * self.scale_)[self.scale_ > 0].any()
-        if not is_far:
-            constants += self.coef_ @ centre[:, None]
-
-        def log_densities(rows: np.ndarray) -> np.ndarray:
-            logs = self.coef_ @ (rows - centre if is_far else rows).T
-            logs -= constants
-            return logs
-
-        return log_densities
+        return lambda rows: np.subtract(projected(rows, self.coef_.T, centre).T, constants, order="C")
 
     def _quadratic_terms(self) -> Callable[[np.ndarray], np.ndarray]:
         used, centre = np.flatnonzero(self.scale_), self.means_.mean(axis=0)

@@ -4,14 +4,36 @@ import numbers
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, _fit_context
+from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
+from mercer.arguments import validate_arguments
+from mercer.checking import checked_rows_and_targets
 from mercer.decomposition.stacks import Subspace, as_rows, result_type
-from mercer.linalg import centred, factorise, leading_eigenpairs
+from mercer.linalg import Centred, centred, factorise, leading_eigenpairs
+from mercer.linalg.data import projected
 from mercer.linalg.eigen import with_fixed_signs
+from mercer.linalg.lapack import blas_threads_for, mirrored
+from mercer.linalg.spectrum import GRAM_RESOLUTION
+
+
+def _whitening(parts: list[Centred], precision: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The roots of the non-zero eigenvalues of S₁ + S₂, their vectors, and PᵀS₁P."""
+    if all(part.tall for part in parts):
+        first, second = (mirrored(part.gram()[0]) for part in parts)
+        squares, V = leading_eigenpairs(first + second, len(first))
+        if squares[-1] > GRAM_RESOLUTION * squares[0]:
+            with blas_threads_for(len(V)):
+                return np.sqrt(squares), V, V.T @ first @ V / np.sqrt(np.outer(squares, squares))
+    # The second class is moved on to the first, whose offset then tells how the data were rounded.
+    within = centred(np.concatenate([parts[0].X, parts[1].X - (parts[1].mean - parts[0].mean)]))
+    within.precision = precision
+    spectrum = factorise(within)
+    if not (rank := spectrum.rank):
+        raise ValueError("Neither class varies: the samples of each are all the same.")
+    whitened = spectrum.left_vectors(rank)[: parts[0].shape[0]]
+    return spectrum.values[:rank], spectrum.right_vectors(rank), whitened.T @ whitened
 
 
 class FukunagaKoontz(ClassifierMixin, Subspace):
@@ -56,27 +78,22 @@ class FukunagaKoontz(ClassifierMixin, Subspace):
         self.n_components = n_components
         self.shrinkage = shrinkage
 
-    @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any) -> Self:
         """Find the shared basis of the two classes in ``y``."""
+        validate_arguments(self)
         X, shape = as_rows(X)
-        X, y = validate_data(self, X, y)
+        X, y = checked_rows_and_targets(self, X, y, ensure_all_finite=False)  # the means vouch for X
         check_classification_targets(y)
-        classes, labels, counts = np.unique(y, return_inverse=True, return_counts=True)
+        classes, counts = np.unique(y, return_counts=True)
         if len(classes) != 2:
             found = "1 class" if len(classes) == 1 else f"{len(classes)} classes: wrap it in OneVsOneClassifier"
             raise ValueError(f"Only binary classification is supported, and y has {found}.")
-        means = np.array([centred(X, rows=np.flatnonzero(labels == k)).mean for k in (0, 1)])
+        parts = [centred(X[y == label]) for label in classes]
+        means = np.array([part.mean for part in parts])
         step = means[1] - means[0]
-        within = centred(X - np.outer(labels, step))  # the second class moved on to the first
-        within.precision = float(np.finfo(result_type(X)).eps)
-        spectrum = factorise(within)
-        rank = spectrum.rank
-        if not rank:
-            raise ValueError("Neither class varies: the samples of each are all the same.")
-        values, V = spectrum.values[:rank], spectrum.right_vectors(rank)
-        whitened = spectrum.left_vectors(rank)[labels == 0]
-        eigenvalues, rotation = leading_eigenpairs(whitened.T @ whitened, rank)
+        values, V, first_scatter = _whitening(parts, float(np.finfo(result_type(X)).eps))
+        rank = len(values)
+        eigenvalues, rotation = leading_eigenpairs(first_scatter, rank)
         # With wide data whole blocks of eigenvalues tie at 1 and at 0. Order each by variance in the data.
         for tied, sign in ((eigenvalues > 1 - 1e-8, -1), (eigenvalues < 1e-8, 1)):
             if tied.sum() > 1:
@@ -103,22 +120,20 @@ class FukunagaKoontz(ClassifierMixin, Subspace):
     def transform(self, X: Any) -> np.ndarray:
         """The coordinates of x − ``mean_``, of shape (n_samples, n_components)."""
         X = self._new_rows(X)
-        return self._project(X, self.mean_).astype(result_type(X), copy=False)
+        return projected(X, self._basis.T, self.mean_.ravel(), result_type(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The log odds of ``classes_[1]`` against ``classes_[0]``."""
         X, counts = self._new_rows(X), self.class_count_
         middle = self.means_.mean(axis=0).ravel()
-        both = centred(X, centre=middle).dot(np.c_[self._basis.T, self.null_coef_])
-        odds, half_step = both[:, -1], self._basis @ (self.means_[1].ravel() - middle)
-        for sign, scatter, count in (
-            (-1, self.eigenvalues_, counts[0]),
-            (1, 1 - self.eigenvalues_, counts[1]),
-        ):
-            variances = (1 - self.shrinkage) * scatter / count + self.shrinkage / counts.sum()
-            distances = (both[:, :-1] - sign * half_step) ** 2 @ (1 / variances)
-            odds = odds + sign * (np.log(count) - (distances + np.log(variances).sum()) / 2)
-        return odds
+        half_step = self._basis @ (self.means_[1].ravel() - middle)
+        scatters = np.array([self.eigenvalues_, 1 - self.eigenvalues_])
+        first, second = 1 / ((1 - self.shrinkage) * scatters / counts[:, None] + self.shrinkage / counts.sum())
+        # With z the coordinates about the middle, twice the odds are Σ(z + h)²·first − (z − h)²·second, and constants.
+        linear = self.null_coef_ + (half_step * (first + second)) @ self._basis
+        constant = np.log(counts[1] / counts[0]) + (half_step**2 @ (first - second) + np.log(second / first).sum()) / 2
+        both = projected(X, np.c_[self._basis.T, linear], middle)
+        return np.einsum("ij,ij,j->i", both[:, :-1], both[:, :-1], (first - second) / 2) + both[:, -1] + constant
 
     def predict(self, X: Any) -> np.ndarray:
         """The more probable class of each sample."""

@@ -6,24 +6,31 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 import sklearn.decomposition
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, _fit_context
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import pairwise_kernels
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted
 
+from mercer.arguments import validate_arguments
+from mercer.arrays import dense
+from mercer.checking import checked_rows, require_fitted
 from mercer.decomposition.stacks import as_rows, result_type
 from mercer.kernels import Kernel, Linear, as_kernel
 from mercer.kernels.catalogue import NAMES
+from mercer.kernels.gram import Mixture
 from mercer.linalg import leading_eigenpairs
 from mercer.linalg.eigen import with_fixed_signs
+from mercer.linalg.lapack import blas, blas_threads_for
 from mercer.linalg.spectrum import EPSILON
 from mercer.memory import require_memory
 from mercer.threads import limit_threads
 
 _BATCH_ENTRIES = 1 << 22
+_FEW_COMPONENTS = 64  # up to so many, kernel values are quicker summed as they are made than stored
+_INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -105,41 +112,50 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.copy_X = copy_X
         self.n_jobs = n_jobs
 
+    def _kernel(self) -> Kernel | None:
+        """None for one that is precomputed or a function of two rows."""
+        if self.kernel == "precomputed" or (callable(self.kernel) and not isinstance(self.kernel, Kernel)):
+            return None
+        name = "linear" if self.kernel == "cosine" else self.kernel
+        return as_kernel(name, gamma=self.gamma_, degree=self.degree, coef0=self.coef0)
+
+    def _prepared(self, X: Any) -> Any:
+        return normalize(X.astype(np.float64)) if self.kernel == "cosine" else X
+
     def _gram(self, X: Any, Y: Any) -> np.ndarray:
         if self.kernel == "precomputed":
-            return X.toarray().astype(np.float64) if sp.issparse(X) else X.astype(np.float64)
-        if callable(self.kernel) and not isinstance(self.kernel, Kernel):
+            return dense(X).astype(np.float64)
+        if (kernel := self._kernel()) is None:
             X, Y = X.astype(np.float64), Y.astype(np.float64)
             return pairwise_kernels(X, Y, metric=self.kernel, **(self.kernel_params or {}))
         with limit_threads(self.n_jobs):
-            if self.kernel == "cosine":
-                return Linear()(normalize(X.astype(np.float64)), normalize(Y.astype(np.float64)))
-            kernel = as_kernel(self.kernel, gamma=self.gamma_, degree=self.degree, coef0=self.coef0)
-            return kernel(X, None if Y is X else Y)
+            return kernel(self._prepared(X), None if Y is X else self._prepared(Y))
 
-    def _training_gram(self, X: Any) -> np.ndarray:
-        """The kernel between samples and the training data, up to terms that centring removes."""
-        Y = self.X_fit_
-        if (self.kernel == "linear" or isinstance(self.kernel, Linear)) and not sp.issparse(Y):
-            origin = Y.mean(axis=0, dtype=np.float64)  # an offset would swamp the products
-            X, Y = np.asarray(X - origin), Y - origin
-        return self._gram(X, Y)
+    def _moved(self, X: Any) -> Any:
+        """For the linear kernel, the samples less the training mean, since an offset would swamp the products."""
+        if (self.kernel == "linear" or isinstance(self.kernel, Linear)) and not sp.issparse(self.X_fit_):
+            return np.asarray(X - self.X_fit_.mean(axis=0, dtype=np.float64))
+        return X
 
-    @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of ``X``, a table or a stack of images; ``y`` is ignored."""
-        X = validate_data(self, as_rows(X)[0], accept_sparse="csr", dtype=[np.float64, np.float32], copy=self.copy_X)
+        validate_arguments(self)
+        X = checked_rows(self, as_rows(X)[0], **_INPUT)
         size = X.shape[0]
         if self.kernel == "precomputed" and X.shape[1] != size:
             raise ValueError(f"A precomputed kernel must be a square matrix, not {size} x {X.shape[1]}.")
         if self.fit_inverse_transform and (self.kernel == "precomputed" or sp.issparse(X)):
             raise ValueError("Cannot fit_inverse_transform with a precomputed kernel or a sparse matrix.")
         require_memory((16 if self.n_components else 40) * size**2, f"Kernel PCA of {size:,} samples")
-        self.X_fit_, self.gamma_ = X, 1 / X.shape[1] if self.gamma is None else self.gamma
-        gram = self._training_gram(X)
-        self.gram_means_ = gram.mean(axis=0)
-        noise = 4 * size * EPSILON * max(np.abs(gram.diagonal()).max(), np.abs(self.gram_means_).max())
-        values, vectors = leading_eigenpairs(self._centre(gram).T, min(self.n_components or size, size))
+        self.X_fit_ = X = X.copy() if self.copy_X else X
+        self.gamma_ = 1 / X.shape[1] if self.gamma is None else self.gamma
+        moved = self._moved(X)
+        gram = np.ascontiguousarray(self._gram(moved, moved))
+        self.gram_means_ = means = gram.mean(axis=0)
+        noise = 4 * size * EPSILON * max(np.abs(gram.diagonal()).max(), np.abs(means).max())
+        with blas_threads_for(size):  # centre the one triangle that is read
+            blas("dsyr2", "L", size, -1.0, means - means.mean() / 2, 1, np.ones(size), 1, gram, size)
+        values, vectors = leading_eigenpairs(gram.T, min(self.n_components or size, size))
         if values[-1] < -max(noise, (1e-5 if X.dtype == np.float64 else 5e-3) * values[0]):
             raise ValueError(
                 f"The kernel is not positive semidefinite: it has the eigenvalue {values[-1]:.3g} on X. "
@@ -158,11 +174,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self.dual_coef_ = scipy.linalg.solve(gram, X, assume_a="pos", overwrite_a=True)
         return self
 
-    def _centre(self, gram: np.ndarray) -> np.ndarray:
-        gram -= self.gram_means_
-        gram -= gram.mean(axis=1, keepdims=True)
-        return gram
-
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, and give the scores of the training samples without computing the kernel again."""
         self.fit(X)
@@ -170,11 +181,22 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def transform(self, X: Any) -> np.ndarray:
         """The scores, of shape (n_samples, n_components)."""
-        check_is_fitted(self, "eigenvalues_")
-        X = validate_data(self, as_rows(X)[0], accept_sparse="csr", dtype=[np.float64, np.float32], reset=False)
+        require_fitted(self, "eigenvalues_")
+        X = checked_rows(self, as_rows(X)[0], reset=False, **_INPUT)
         weights = self.eigenvectors_ / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
-        batches = gen_batches(X.shape[0], max(512, _BATCH_ENTRIES // len(weights)))
-        scores = [self._centre(self._training_gram(X[batch])) @ weights for batch in batches]
+        weights -= weights.mean(axis=0)  # which centres each row of kernel values, and cancels any constant in them
+        known, kernel = self._moved(self.X_fit_), self._kernel()
+        if kernel is None or not kernel.needs_numbers or not 0 < weights.shape[1] <= _FEW_COMPONENTS:
+            batches = gen_batches(X.shape[0], max(512, _BATCH_ENTRIES // len(weights)))
+            scores = [(self._gram(self._moved(X[rows]), known) - self.gram_means_) @ weights for rows in batches]
+            return np.concatenate(scores, dtype=result_type(X))
+        mixture, scores = Mixture.plain(np.arange(len(weights)), np.ascontiguousarray(weights.T)), []
+        with limit_threads(self.n_jobs):
+            gram = kernel.gram(self._prepared(known))
+            for rows in gen_batches(X.shape[0], max(512, _BATCH_ENTRIES // X.shape[1])):
+                new = self._prepared(self._moved(X[rows]))
+                sums = gram.against(new).mix(mixture, np.arange(new.shape[0]))
+                scores.append(sums.T - (self.gram_means_ - gram.offset) @ weights)
         return np.concatenate(scores, dtype=result_type(X))
 
     def inverse_transform(self, X: Any) -> np.ndarray:

@@ -4,15 +4,16 @@ import numbers
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 import scipy.special
 import sklearn.decomposition
 from sklearn.utils.validation import check_array, check_is_fitted, check_scalar
 
 from mercer.arguments import validate_arguments
+from mercer.arrays import dense
 from mercer.checking import checked_rows
 from mercer.decomposition.stacks import Subspace, as_rows, result_type
 from mercer.linalg import Spectrum, centred, factorise
+from mercer.linalg.data import projected
 from mercer.linalg.eigen import with_fixed_signs
 from mercer.linalg.spectrum import count_for_share
 
@@ -173,10 +174,10 @@ class PCA(Subspace):
     def transform(self, X: Any) -> np.ndarray:
         """The scores Aᵀ(x − μ), of shape (n_samples, n_components_)."""
         X = self._new_rows(X)
-        scores = self._project(X, self.mean_)
+        basis = self._basis.T
         if self.whiten:
-            scores /= np.where(self.explained_variance_ > 0, self._scale(), np.inf)
-        return scores.astype(result_type(X), copy=False)
+            basis = basis / np.where(self.explained_variance_ > 0, self._scale(), np.inf)
+        return projected(X, basis, self.mean_.ravel(), result_type(X))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The samples, or images, μ + Aθ that have these scores."""
@@ -186,7 +187,8 @@ class PCA(Subspace):
     def reconstruct(self, X: Any) -> np.ndarray:
         """Each sample's nearest point in the subspace."""
         X = self._new_rows(X)
-        return self._combine(self._project(X, self.mean_), origin=self.mean_).astype(result_type(X), copy=False)
+        scores = projected(X, self._basis.T, self.mean_.ravel())
+        return self._combine(scores, origin=self.mean_).astype(result_type(X), copy=False)
 
     def _model_variances(self) -> tuple[np.ndarray, float]:
         """Probabilistic PCA's variances along the components, and across them; all are positive."""
@@ -219,7 +221,7 @@ class PCA(Subspace):
             along, across = self._model_variances()
         except ValueError:
             return np.full(X.shape[0], -np.inf)
-        scores, size = self._project(X, self.mean_), self.mean_.size
+        scores, size = projected(X, self._basis.T, self.mean_.ravel()), self.mean_.size
         rest = centred(X, centre=self.mean_.ravel()).toarray() - scores @ self._basis
         distances = scores**2 @ (1 / along) + np.einsum("ij,ij->i", rest, rest) / across
         log_determinant = np.log(along).sum() + (size - len(along)) * np.log(across)
@@ -273,7 +275,7 @@ def low_rank(M: Any, rank: int) -> np.ndarray:
     M, shape = as_rows(M)
     M = check_array(M, accept_sparse="csr", input_name="M")
     if rank >= min(M.shape):
-        nearest = M.toarray() if sp.issparse(M) else M.copy()
+        nearest = dense(M).copy()
     else:
         data = centred(M, centre=False)
         basis = factorise(data, max(int(rank), 1)).short_vectors[:, :rank]

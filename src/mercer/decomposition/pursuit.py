@@ -65,6 +65,12 @@ class _Target(Centred):
         super().__init__(M, None, None, np.zeros(M.shape[1]), True)
         self.state, self.cap, self.carry = np.zeros_like(M), 0.0, 1.0
 
+    def _part(self, span: slice) -> tuple[np.ndarray, np.ndarray, None]:
+        return self.block(span), self.mean, None
+
+    def _piece_entries(self) -> int:
+        return 1 << 16
+
     def block(self, span: slice) -> np.ndarray:
         target = _next_target(self.X[span].ravel(), self.state[span].ravel(), self.cap, self.carry)
         return target.reshape(-1, self.short)

@@ -8,7 +8,6 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_array
 
 from mercer.checking import checked_rows, require_fitted
-from mercer.linalg import centred
 
 
 def as_rows(X: Any) -> tuple[Any, tuple[int, ...] | None]:
@@ -47,9 +46,6 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         """The components as float64 rows."""
         shape = self.components_.shape
         return self.components_.reshape(shape[0], math.prod(shape[1:])).astype(np.float64, copy=False)
-
-    def _project(self, X: Any, origin: np.ndarray) -> np.ndarray:
-        return centred(X, centre=origin.ravel()).dot(self._basis.T)
 
     def _combine(self, scores: Any, scale: Any = 1.0, origin: Any = 0.0) -> np.ndarray:
         scores = check_array(scores, ensure_min_features=0, input_name="X")

@@ -1,6 +1,7 @@
 """Moments, norms, Gaussians and the singular value decomposition that the models share."""
 
-from mercer.linalg.centring import Centred, centred
+from mercer.linalg.centring import Centred
+from mercer.linalg.data import centred
 from mercer.linalg.eigen import leading_eigenpairs
 from mercer.linalg.gaussian import Gaussian
 from mercer.linalg.norms import counting_norm, mixed_norm, nuclear_norm, projection, vector_norm

@@ -11,6 +11,7 @@ from scipy.linalg import eigvalsh_tridiagonal
 from scipy.linalg.lapack import dsyevd
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
+from mercer.jit import jit
 from mercer.linalg.lapack import blas, blas_threads_for, lapack
 from mercer.threads import check_cancelled, lazy
 
@@ -35,7 +36,8 @@ class Tridiagonal:
         columns, size = np.asfortranarray(columns), self.size
         work = np.empty(_PANEL * (columns.shape[1] + _PANEL + 1))
         Q = (self.reflectors, size, self.scales)
-        lapack("dormtr", "L", "L", transpose, *columns.shape, *Q, columns, size, work, len(work))
+        with blas_threads_for(size):
+            lapack("dormtr", "L", "L", transpose, *columns.shape, *Q, columns, size, work, len(work))
         return columns
 
     @lazy
@@ -45,6 +47,7 @@ class Tridiagonal:
         _check(lapack("dsterf", self.size, values, self.beside.copy()))
         return values[::-1]
 
+    @lazy
     def extremes(self) -> tuple[float, float]:
         """The least and the greatest eigenvalue."""
         if self.size < 300:
@@ -96,6 +99,30 @@ class Tridiagonal:
         for shift, solution in zip(shifts, solutions, strict=True):
             _check(lapack("dptsv", size, width, self.diagonal + shift, self.beside.copy(), solution, size))
         return self._rotated(solutions.reshape(-1, size).T).reshape(size, len(shifts), width)
+
+    def inverse_diagonals(self, shifts: np.ndarray) -> np.ndarray:
+        """The diagonal of (matrix + shift·I)⁻¹, positive definite, in a row for each shift."""
+        size, Q, work = self.size, self.reflectors.copy("F"), np.empty(_PANEL * self.size)
+        with blas_threads_for(size):
+            _check(lapack("dorgtr", "L", size, Q, size, self.scales, work, len(work)))
+        diagonals = np.zeros((len(shifts), size))
+        for shift, sums in zip(shifts, diagonals, strict=True):
+            _add_inverse_diagonal(Q.T, self.diagonal + shift, self.beside, sums)
+        return diagonals
+
+
+@jit
+def _add_inverse_diagonal(columns: np.ndarray, diagonal: np.ndarray, beside: np.ndarray, sums: np.ndarray) -> None:
+    """With T = L·D·Lᵀ, the inverse of Q·T·Qᵀ is Σzⱼzⱼᵀ/dⱼ over the columns of Q·L⁻ᵀ, each made from the last."""
+    z, pivot = np.zeros(len(sums)), 1.0
+    for j in range(len(columns)):
+        coupling = beside[j - 1] if j else 0.0
+        multiplier = coupling / pivot
+        pivot = diagonal[j] - multiplier * coupling
+        weight = 1 / pivot
+        for i in range(len(z)):
+            z[i] = columns[j, i] - multiplier * z[i]
+            sums[i] += z[i] * z[i] * weight
 
 
 def _check(info: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import _check_sample_weight, check_array
 
-from mercer.linalg.centring import centred
+from mercer.linalg.data import centred
 from mercer.linalg.lapack import mirrored
 
 

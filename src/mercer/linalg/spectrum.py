@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from mercer.linalg.centring import Centred, SparseCentred
+from mercer.linalg.centring import Centred
 from mercer.linalg.eigen import TINY, Tridiagonal, lanczos, lanczos_pays, leading_eigenpairs
 from mercer.linalg.lapack import blas_threads_for
+from mercer.linalg.sparse_centring import SparseCentred
 from mercer.memory import require_memory
 from mercer.threads import lazy, single_threaded_blas
 
@@ -93,7 +94,7 @@ class Spectrum:
 
         def task(spans: list[slice]) -> None:
             for span in spans:
-                U = self.data.read_block(span) @ strong_map
+                U = self.data.block(span) @ strong_map
                 visit(span, np.c_[U, weak[span]] if weak.size else U)
 
         self.data.share_out(task)

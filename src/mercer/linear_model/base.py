@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
@@ -15,9 +14,11 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import _check_sample_weight, column_or_1d
 
 from mercer.arguments import validate_arguments
+from mercer.arrays import dense
 from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
 from mercer.linalg.centring import select_rows
-from mercer.linear_model.folds import SharedProblem
+from mercer.linalg.data import projected
+from mercer.linear_model.folds import SharedProblem, as_positions
 from mercer.linear_model.problem import LeastSquares
 from mercer.paths import Folds, Outcome, Step
 from mercer.threads import single_threaded_blas
@@ -43,7 +44,7 @@ class LinearModel(BaseEstimator, abc.ABC):
         X, y = checked_rows_and_targets(self, X, y, accept_sparse="csr", multi_output=True, ensure_all_finite=False)
         if sample_weight is not None:
             sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-        return X, y.toarray() if sp.issparse(y) else y, sample_weight
+        return X, dense(y), sample_weight
 
     def _store(self, coefficients: np.ndarray, intercept: np.ndarray, flat_intercept: bool) -> None:
         """Keep (n_features, n_targets) coefficients in scikit-learn's shapes."""
@@ -52,8 +53,10 @@ class LinearModel(BaseEstimator, abc.ABC):
 
     def _scores(self, X: Any) -> np.ndarray:
         require_fitted(self, "coef_")
-        X = checked_rows(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
-        scores = X @ self.coef_.T + self.intercept_
+        X = checked_rows(self, X, accept_sparse=["csr", "csc", "coo"], reset=False, ensure_all_finite=False)
+        scores = projected(X, self.coef_.reshape(-1, X.shape[1]).T)
+        scores += self.intercept_
+        scores = scores[:, 0] if self.coef_.ndim == 1 else scores
         return scores.astype(np.float32) if X.dtype == np.float32 else scores
 
     def predict(self, X: Any) -> np.ndarray:
@@ -179,8 +182,7 @@ def _unchanged(folds: Folds) -> Folds:
 def _share(model: Regularised, folds: Folds) -> Shared:
     model = clone(model)
     X, y, weights = model._checked(folds.X, folds.y, folds.sample_weight)
-    positions = np.arange(len(y))  # splits may be masks or lists
-    splits = [(positions[train], positions[test]) for train, test in folds.splits]
+    splits = as_positions(folds.splits, len(y))
     shared = SharedProblem(X, *model._encode(y, weights), model.fit_intercept, [train for train, _ in splits])
     return model, Folds(shared.X, y, weights, splits), shared
 
@@ -195,10 +197,7 @@ def _answer(settings: dict[int, dict[str, Any]], split: int, given: Shared) -> l
             problem = LeastSquares.of(X[train], targets, own_weights, model.fit_intercept)
         else:
             problem = shared.fold(split)
-        coefficients = model._solve(problem, list(settings.values()))
-        scores = coefficients.reshape(len(coefficients), -1).T @ select_rows(X, test).T
-    scores = scores.reshape(*coefficients.shape[1:], -1)
-    scores += problem.intercepts(coefficients)[:, :, None]
+        scores = problem.predictions(model._solve(problem, list(settings.values())), select_rows(X, test))
     scores = np.ascontiguousarray(scores[:, 0] if scores.shape[1] == 1 else scores.swapaxes(1, 2))
     classes = getattr(model, "classes_", None)
     return [

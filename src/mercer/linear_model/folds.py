@@ -1,17 +1,24 @@
 """The least-squares problems of many training sets, all derived from one pass over the data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mercer.linalg import centred
-from mercer.linalg.centring import in_fastest_form, select_rows
+from mercer.linalg.centring import select_rows
+from mercer.linalg.data import in_fastest_form
 from mercer.linalg.lapack import mirrored
 from mercer.linalg.spectrum import EPSILON
 from mercer.linear_model.problem import LeastSquares
 
 _LEAST_SHARE = 1 / 16  # with less of the sum of squares than this, a fold would lose digits by subtraction
+
+
+def as_positions(splits: Iterable[Any], n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Splits as arrays of row numbers, though they may be given as masks or lists."""
+    positions = np.arange(n_rows)
+    return [(positions[train], positions[test]) for train, test in splits]
 
 
 class SharedProblem:

@@ -116,7 +116,7 @@ class _Landweber(Regularised):
     def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
         if problem.iterates:
             return self._iterate(problem.data.operator(), problem.targets, settings)
-        spectrum = problem.spectrum()
+        spectrum = problem.spectrum
         steps = np.array([checked_step(setting["step"], spectrum.values[0] ** 2) for setting in settings])
         counts = np.array([setting["n_iter"] for setting in settings])
         factors = landweber_factors(spectrum.values[: spectrum.rank, None] ** 2, steps, counts)

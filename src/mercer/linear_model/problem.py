@@ -9,9 +9,9 @@ from scipy.sparse.linalg import LinearOperator, cg, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer.linalg import Centred, Spectrum, centred, factorise
-from mercer.linalg.centring import SparseCentred
 from mercer.linalg.eigen import Tridiagonal
-from mercer.linalg.lapack import lapack
+from mercer.linalg.lapack import blas, blas_threads_for, lapack
+from mercer.linalg.sparse_centring import SparseCentred
 from mercer.linalg.spectrum import GRAM_RESOLUTION
 from mercer.memory import memory_budget
 from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
@@ -55,9 +55,35 @@ class LeastSquares:
         gram, cross = self.data.gram(self.targets if self.data.tall else None)
         return gram, cross, gram.diagonal()
 
-    def spectrum(self, count: int | None = None) -> Spectrum:
-        """At least ``count`` singular triplets of the data; by default all."""
+    @lazy
+    def lifted_normal(self) -> tuple[np.ndarray, np.ndarray]:
+        """The Gram matrix and those sizes, without the zero eigenvalue that centring gives wide data."""
+        data, (gram, _, sizes) = self.data, self.normal
+        if data.tall or not self.fit_intercept:
+            return gram, sizes
+        # Its vector is √w. The targets have none of that, so any eigenvalue will do there.
+        lift, gram = data.root * np.sqrt(gram.trace() / data.short / data.weight), gram.copy("F")
+        blas("dsyr", "L", data.short, 1.0, lift, 1, gram, data.short)
+        return gram, sizes + lift**2
+
+    @lazy
+    def reduced(self) -> Tridiagonal:
+        """That matrix in the form in which each further penalty is cheap."""
+        return Tridiagonal(self.lifted_normal[0])
+
+    def is_resolved(self, alphas: np.ndarray) -> np.ndarray:
+        """Whether `reduced` is accurate with each penalty."""
+        least, greatest = self.reduced.extremes
+        return least + alphas > GRAM_RESOLUTION * max(greatest, self.lifted_normal[1].max())
+
+    def leading(self, count: int | None) -> Spectrum:
+        """At least ``count`` singular triplets of the data."""
         return factorise(self.data, count, None if self.iterates else self.normal[0])
+
+    @lazy
+    def spectrum(self) -> Spectrum:
+        """All the singular triplets."""
+        return self.leading(None)
 
     def coordinates(self, spectrum: Spectrum) -> np.ndarray:
         """UᵀY."""
@@ -66,6 +92,12 @@ class LeastSquares:
     def intercepts(self, coefficients: np.ndarray) -> np.ndarray:
         """The b, of shape (n_settings, n_targets), that goes with the coefficients."""
         return self.target_mean - np.einsum("i,ijk->jk", self.data.mean, coefficients)
+
+    def predictions(self, coefficients: np.ndarray, X: Any) -> np.ndarray:
+        """The scores of these rows, of shape (n_settings, n_targets, n_rows)."""
+        scores = (coefficients.reshape(len(coefficients), -1).T @ X.T).reshape(*coefficients.shape[1:], -1)
+        scores += self.intercepts(coefficients)[:, :, None]
+        return scores
 
     def filtered(self, spectrum: Spectrum, factors: np.ndarray) -> np.ndarray:
         """Σfᵢ(uᵢᵀy/sᵢ)vᵢ, for filter factors of shape (rank, n_settings, 1 or n_targets)."""
@@ -86,25 +118,19 @@ class LeastSquares:
         return found
 
     def _by_spectrum(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        spectrum = self.spectrum()
+        spectrum = self.spectrum
         return np.ones(len(alphas), bool), self.filtered(spectrum, ridge_factors(spectrum, alphas[:, None]))
 
     def _by_normal_equations(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        data, (gram, cross, sizes) = self.data, self.normal
-        right_side = cross if data.tall else self.targets
-        if self.fit_intercept and not data.tall:
-            # Centring made √w a null vector. The targets have none of it, so any eigenvalue will do there.
-            lift = data.root * np.sqrt(gram.trace() / data.short / data.weight)
-            gram, sizes = (gram.T + np.outer(lift, lift)).T, sizes + lift**2
+        data, (gram, sizes) = self.data, self.lifted_normal
+        right_side = self.normal[1] if data.tall else self.targets
         solutions = np.empty((data.short, len(alphas), right_side.shape[1]))
         solved = np.zeros(len(alphas), bool)
         if data.short <= _BATCH_UP_TO:
             solved, solutions = _solve_together(gram, sizes, alphas, right_side)
-        elif len(alphas) >= _REDUCE_FROM:
-            reduced = Tridiagonal(gram)
-            least, greatest = reduced.extremes()
-            solved = least + alphas > GRAM_RESOLUTION * max(greatest, sizes.max())
-            solutions[:, solved] = reduced.solve_shifted(right_side, alphas[solved])
+        elif len(alphas) >= _REDUCE_FROM or "reduced" in vars(self):
+            solved = self.is_resolved(alphas)
+            solutions[:, solved] = self.reduced.solve_shifted(right_side, alphas[solved])
         for i in np.flatnonzero(~solved):
             if (solution := _solve_by_cholesky(gram, sizes, alphas[i], right_side)) is not None:
                 solutions[:, i], solved[i] = solution, True
@@ -136,7 +162,7 @@ class LeastSquares:
 
     def nonnegative_ridge(self, alphas: np.ndarray) -> np.ndarray:
         """The ridge solution with no negative coefficient, given a penalty for each target."""
-        spectrum, size = self.spectrum(), self.data.shape[1]
+        spectrum, size = self.spectrum, self.data.shape[1]
         factor = (spectrum.right_vectors(spectrum.rank) * spectrum.values[: spectrum.rank]).T
         solutions = [
             scipy.optimize.nnls(np.r_[factor, np.sqrt(alpha) * np.eye(size)], np.r_[target, np.zeros(size)])[0]
@@ -199,9 +225,10 @@ def _solve_by_cholesky(gram: np.ndarray, sizes: np.ndarray, alpha: float, right_
     """(gram + αI)⁻¹·right_side, or None if rounding would spoil it."""
     size, factor, solution = len(gram), gram.copy("F"), right_side.copy("F")
     factor[np.diag_indices(size)] += alpha
-    if lapack("dpotrf", "L", size, factor, size):
-        return None
-    lapack("dpotrs", "L", size, solution.shape[1], factor, size, solution, size)
+    with blas_threads_for(size):
+        if lapack("dpotrf", "L", size, factor, size):
+            return None
+        lapack("dpotrs", "L", size, solution.shape[1], factor, size, solution, size)
     if alpha > GRAM_RESOLUTION * sizes.sum():
         return solution
     # Cholesky is blind to the scales of the features, so judge the matrix with those divided out.

@@ -33,7 +33,7 @@ class _Ridge(Regularised):
         table = np.array([np.broadcast_to(alphas, n_targets) for alphas in penalties])
         if self.positive:
             return np.concatenate([problem.nonnegative_ridge(alphas) for alphas in table], axis=1)
-        spectrum = problem.spectrum()
+        spectrum = problem.spectrum
         return problem.filtered(spectrum, ridge_factors(spectrum, table))
 
     def _store(self, coefficients: np.ndarray, intercept: np.ndarray, flat_intercept: bool) -> None:

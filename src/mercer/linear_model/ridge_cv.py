@@ -1,5 +1,6 @@
 """Ridge regression that chooses its own penalty."""
 
+import contextlib
 import inspect
 import warnings
 from typing import Any, Self
@@ -11,12 +12,13 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import LeaveOneOut, check_cv
 
 from mercer.arguments import validate_arguments
+from mercer.linalg.centring import select_rows
 from mercer.linear_model.base import LinearModel, Regression
+from mercer.linear_model.folds import SharedProblem, as_positions
 from mercer.linear_model.leave_one_out import leave_one_out_errors, leave_one_out_residuals
-from mercer.linear_model.problem import LeastSquares, ridge_factors
+from mercer.linear_model.problem import LeastSquares
 from mercer.linear_model.ridge import Ridge, checked_penalties
-from mercer.paths import Folds, Outcome, Step, run_plan
-from mercer.threads import limit_threads
+from mercer.threads import parallel_map, single_threaded_blas
 
 _THREADS_FROM = 5e6  # multiplications in the Gram matrix; below it, threads only contend
 
@@ -78,15 +80,16 @@ class RidgeCV(Regression, LinearModel):
         Y = self._encode(y, weights)[0]
         if self.cv is None or (isinstance(self.cv, LeaveOneOut) and alphas.all()):
             problem = LeastSquares.of(X, Y, weights, self.fit_intercept)
-            coefficients = self._leave_one_out(problem, X, Y, y.ndim == 1, alphas)
+            self._leave_one_out(problem, X, Y, y.ndim == 1, alphas)
         else:
             for name in ("store_cv_results", "alpha_per_target"):
                 if getattr(self, name):
                     raise ValueError(f"cv!=None and {name}=True are incompatible")
             y = Y.reshape(y.shape)
-            problem = self._cross_validate(Folds(X, y, weights, list(check_cv(self.cv).split(X, y, groups))), alphas)
-            coefficients = problem.ridge(np.array([self.alpha_]))
-        self._store(coefficients[:, 0], problem.intercepts(coefficients)[0], y.ndim == 1)
+            problem = self._cross_validate(X, y, weights, check_cv(self.cv).split(X, y, groups), alphas)
+        chosen, own = np.unique(self.alpha_, return_inverse=True)
+        coefficients = problem.ridge(chosen)[:, own, np.arange(Y.shape[1])]
+        self._store(coefficients, problem.intercepts(coefficients[:, None])[0], y.ndim == 1)
         return self
 
     def _choose(self, alphas: np.ndarray, scores: np.ndarray) -> None:
@@ -95,28 +98,25 @@ class RidgeCV(Regression, LinearModel):
             raise ValueError("Every penalty scored NaN, so none can be chosen. Check the scorer and the splits.")
         self.alpha_, self.best_score_ = alphas[np.nanargmax(scores, axis=0)], np.nanmax(scores, axis=0)
 
-    def _leave_one_out(self, problem: LeastSquares, X: Any, Y: np.ndarray, flat: bool, alphas: np.ndarray) -> Any:
+    def _leave_one_out(self, problem: LeastSquares, X: Any, Y: np.ndarray, flat: bool, alphas: np.ndarray) -> None:
         if not alphas.all():
             raise ValueError("Leave-one-out needs alphas > 0. To try zero, give cv a splitter.")
         weights, root = problem.data.weights, problem.data.root
         if np.count_nonzero(root) < 2:
             raise ValueError("Leave-one-out needs at least 2 rows with weight; got 1 sample.")
-        spectrum = problem.spectrum()
         separately = self.alpha_per_target and Y.shape[1] > 1
         if self.scoring is None:
             if self.store_cv_results:
-                results = np.square(leave_one_out_residuals(problem, spectrum, alphas).T)
+                results = np.square(leave_one_out_residuals(problem, alphas).T)
                 scores = -results.mean(axis=0).T
             else:
-                scores = -leave_one_out_errors(problem, spectrum, alphas)
+                scores = -leave_one_out_errors(problem, alphas)
             scores = scores if separately else scores.mean(axis=1)
         else:
-            results = leave_one_out_residuals(problem, spectrum, alphas).T
+            results = leave_one_out_residuals(problem, alphas).T
             results = Y[:, :, None] - results / np.where(root > 0, root, 1)[:, None, None]
             if len(idle := np.flatnonzero(root == 0)):  # these rows are left out of every fit
-                path = problem.filtered(spectrum, ridge_factors(spectrum, alphas[:, None]))
-                predictions = (X[idle] @ path.reshape(len(path), -1)).reshape(-1, *path.shape[1:])
-                results[idle] = (predictions + problem.intercepts(path)).swapaxes(1, 2)
+                results[idle] = problem.predictions(problem.ridge(alphas), X[idle]).T
             columns = list(range(Y.shape[1])) if separately or flat else [slice(None)]
             scorer = self._scorer(weights)
             scores = np.array(
@@ -126,7 +126,6 @@ class RidgeCV(Regression, LinearModel):
         self._choose(alphas, scores)
         if self.store_cv_results:
             self.cv_results_ = results[:, 0] if flat else results
-        return problem.filtered(spectrum, ridge_factors(spectrum, np.reshape(self.alpha_, (1, -1))))
 
     def _scorer(self, weights: np.ndarray | None) -> Any:
         scorer = check_scoring(scoring=self.scoring)
@@ -137,60 +136,53 @@ class RidgeCV(Regression, LinearModel):
             return scorer
         return lambda *arguments: scorer(*arguments, sample_weight=weights)
 
-    def _cross_validate(self, folds: Folds, alphas: np.ndarray) -> LeastSquares:
+    def _cross_validate(self, X: Any, y: np.ndarray, all_weights: Any, splits: Any, alphas: np.ndarray) -> LeastSquares:
         """Choose the penalty, and give the problem on all the rows, whose Gram matrix is then known."""
-        X, y, all_weights, splits = folds
-        if not splits:
+        if not (splits := as_positions(splits, len(y))):
             raise ValueError("cv gave no splits.")
-        model = Ridge(fit_intercept=self.fit_intercept)
-        plan = model.plan_path([{"alpha": alpha} for alpha in alphas], len(splits))
-        assert plan is not None
-        shared, scores = plan.run(folds), np.empty((len(alphas), len(splits)))
-        one_row = min(len(y[test]) for _, test in splits) < 2
+        Y, one_row = y.reshape(len(y), -1), min(len(test) for _, test in splits) < 2
+        shared = SharedProblem(X, Y, all_weights, self.fit_intercept, [train for train, _ in splits])
 
-        def deliver(leaf: Step, outcomes: list[Outcome] | ValueError) -> None:
-            if isinstance(outcomes, ValueError):
-                raise outcomes
-            split = leaf.cells[0][1]
+        def predictions(split: int) -> np.ndarray:
+            problem = shared.fold(split)
+            return problem.predictions(problem.ridge(alphas), select_rows(shared.X, splits[split][1]))
+
+        def scores(split: int) -> Any:
             train, test = splits[split]
             weights = None if all_weights is None else all_weights[test]
             if self.scoring in (None, "r2", "neg_mean_squared_error"):
-                predictions = np.array([outcome.prediction for outcome in outcomes])
                 explained = self.scoring == "r2" or (self.scoring is None and not one_row)
-                scores[:, split] = _squared_error_scores(predictions, y[test], weights, explained)
-                return
+                return _squared_error_scores(predictions(split), Y[test].T, weights, explained)
             scorer = self._scorer(weights)
             if hasattr(check_scoring(scoring=self.scoring), "_score_func"):
-                scores[:, split] = [scorer(_ECHO, outcome.prediction, y[test]) for outcome in outcomes]
-            else:  # a plain function may look inside the model, so it gets real ones
-                rows = X[train], y[train], None if all_weights is None else all_weights[train]
-                fits = (Ridge(alpha, fit_intercept=self.fit_intercept).fit(*rows) for alpha in alphas)
-                scores[:, split] = [scorer(fitted, X[test], y[test]) for fitted in fits]
+                return [scorer(_ECHO, own.T if len(own) > 1 else own[0], y[test]) for own in predictions(split)]
+            # A plain function may look inside the model, so it gets real ones.
+            rows = X[train], y[train], None if all_weights is None else all_weights[train]
+            fits = (Ridge(alpha, fit_intercept=self.fit_intercept).fit(*rows) for alpha in alphas)
+            return [scorer(fitted, X[test], y[test]) for fitted in fits]
 
-        with limit_threads(1 if X.size * min(X.shape) < _THREADS_FROM else None):
-            run_plan(Step(lambda _: shared, plan.children), folds, deliver)
-        self._choose(alphas, scores.mean(axis=1))
-        return shared[2].whole
+        with single_threaded_blas() if len(splits) > 1 else contextlib.nullcontext():
+            each = map if X.size * min(X.shape) < _THREADS_FROM else parallel_map
+            self._choose(alphas, np.mean(list(each(scores, range(len(splits)))), axis=0))
+        return shared.whole
 
 
 def _takes_weights(scorer: Any) -> bool:
     return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
 
 
-def _squared_error_scores(predictions: np.ndarray, y: np.ndarray, weights: Any, explained: bool) -> np.ndarray:
+def _squared_error_scores(predictions: np.ndarray, Y: np.ndarray, weights: Any, explained: bool) -> np.ndarray:
     """R² or the negative mean squared error, as scikit-learn defines them, for all the penalties at once.
 
-    ``predictions`` is overwritten.
+    ``Y`` has a row for each target. ``predictions`` is overwritten.
     """
-    Y = y.reshape(len(y), -1)
-    shares = np.full(len(Y), 1 / len(Y)) if weights is None else weights / (weights.sum() or 1)
-    misses = predictions.reshape(-1, *Y.shape)
-    misses -= Y
-    errors = np.einsum("i,aij->aj", shares, np.square(misses, out=misses))
+    shares = np.full(Y.shape[1], 1 / Y.shape[1]) if weights is None else weights / (weights.sum() or 1)
+    predictions -= Y
+    errors = np.square(predictions, out=predictions) @ shares
     if not explained:
         return -errors.mean(axis=1)
-    Y = Y - Y[0]
-    variances = np.einsum("i,ij->j", shares, np.square(Y - np.einsum("i,ij->j", shares, Y)))
+    Y = Y - Y[:, :1]
+    variances = np.square(Y - (Y @ shares)[:, None]) @ shares
     return np.where(variances > 0, 1 - errors / np.where(variances > 0, variances, 1), errors == 0).mean(axis=1)
 
 

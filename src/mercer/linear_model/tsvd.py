@@ -19,9 +19,9 @@ class _TSVD(Regularised):
 
     def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
         ranks = np.array([min(setting["rank"] or np.inf, problem.data.short) for setting in settings], int)
-        if problem.iterates and ranks.min() == problem.data.short:
+        if ranks.min() == problem.data.short:  # nothing is cut, so the normal equations may serve
             return problem.ridge(np.zeros(1)).repeat(len(ranks), axis=1)
-        spectrum = problem.spectrum(int(ranks.max()))
+        spectrum = problem.leading(int(ranks.max()))
         return problem.filtered(spectrum, (np.arange(spectrum.rank)[:, None] < ranks)[:, :, None])
 
 
