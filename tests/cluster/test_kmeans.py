@@ -9,10 +9,18 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mercer.cluster import KMeans, KMeansClassifier
+from mercer.cluster import KMeans, KMeansClassifier, lloyd
 
 seeds = st.integers(0, 10**6)
 dense_and_sparse = pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+
+
+@pytest.fixture(scope="module", params=[0, np.inf], ids=["bounds", "comparisons"])
+def either_route(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lloyd, "_BOUNDS_FROM", request.param)
+        patch.setattr(lloyd, "_SCREEN_FROM", request.param)
+        yield
 
 
 def blobs(seed, n=400, d=5, density=1.0):
@@ -54,6 +62,7 @@ def test_four_points():
     st.sampled_from([np.asarray, sp.csr_array]),
     st.sampled_from([0, 1e-4, 1e-1]),
 )
+@pytest.mark.usefixtures("either_route")
 def test_every_step_is_scikit_learns(seed, k, shape, form, tol):
     X = blobs(seed, 600, *shape)
     ours = KMeans(k, init=X[:k], tol=tol).fit(form(X))
@@ -94,6 +103,7 @@ def test_a_weight_is_that_many_copies(seed):
 
 @dense_and_sparse
 @pytest.mark.parametrize(("scale", "offset"), [(2.0**-200, 0), (2.0**200, 0), (1, 2.0**31)])
+@pytest.mark.usefixtures("either_route")
 def test_units_and_offsets_change_nothing(form, scale, offset):
     X = np.round(blobs(0) * 1024) / 1024
     expected = KMeans(20, random_state=0).fit(X)
@@ -103,6 +113,7 @@ def test_units_and_offsets_change_nothing(form, scale, offset):
 
 
 @dense_and_sparse
+@pytest.mark.usefixtures("either_route")
 def test_float32_far_from_the_origin(form):
     X = (blobs(0) + 1e4).astype(np.float32)
     model = KMeans(20, random_state=0).fit(form(X))
@@ -111,6 +122,7 @@ def test_float32_far_from_the_origin(form):
 
 
 @pytest.mark.parametrize("gap", [1e4, 1e9])
+@pytest.mark.usefixtures("either_route")
 def test_structure_too_fine_for_float32(gap):
     X = blobs(0, d=30) + gap * (np.arange(400) % 2)[:, None]
     model = KMeans(40, random_state=0, tol=0).fit(X)
@@ -118,6 +130,7 @@ def test_structure_too_fine_for_float32(gap):
     assert model.inertia_ < 400 * 30
 
 
+@pytest.mark.usefixtures("either_route")
 def test_a_huge_row_leaves_no_trace_in_a_cluster_that_it_passed_through():
     X = np.c_[[0.1, 0.2, 0.3, 1e22, 3e22, 1.2e22]]
     model = KMeans(2, init=[[0], [2.2e22]], tol=0).fit(X, sample_weight=[1, 1, 1, 1, 0.1, 1])
@@ -125,6 +138,7 @@ def test_a_huge_row_leaves_no_trace_in_a_cluster_that_it_passed_through():
 
 
 @dense_and_sparse
+@pytest.mark.usefixtures("either_route")
 def test_a_cluster_that_empties_is_refilled(form):
     X = np.c_[[10.0, 50, 60, 110]]
     model = KMeans(4, init=np.c_[[100, 120, 60, 20]]).fit(form(X))
@@ -135,6 +149,7 @@ def test_a_cluster_that_empties_is_refilled(form):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @settings(max_examples=150)
 @given(seeds, st.integers(1, 40), st.sampled_from([1, 2, 300]), st.sampled_from([0, 1, 1e3, 1e60]), st.booleans())
+@pytest.mark.usefixtures("either_route")
 def test_no_cluster_is_empty_among_ties_and_copies(seed, k, max_iter, spread, is_sparse):
     rng, form = np.random.default_rng(seed), sp.csr_array if is_sparse else np.asarray
     X = rng.integers(0, rng.integers(1, 8), (60, 2)) * 0.1
@@ -151,6 +166,7 @@ def test_too_few_distinct_rows_are_reported(init):
 
 
 @dense_and_sparse
+@pytest.mark.usefixtures("either_route")
 def test_threads_do_not_change_the_result(form):
     X = form(blobs(0, 8000, 100, 0.2))
     one, many = (KMeans(40, random_state=0, max_iter=8, n_jobs=n_jobs).fit(X) for n_jobs in (1, None))
@@ -184,18 +200,19 @@ def test_bad_input_is_named(options, X, weights, cause):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize(("n_features", "k"), [(1, 1), (2, 7), (9, 40), (128, 3)])
-def test_short_rows_get_exact_distances_and_the_first_of_tied_centres(dtype, n_features, k):
+@pytest.mark.parametrize(("n_features", "k"), [(1, 1), (2, 7), (9, 40), (131, 3)])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sp.csr_array])
+def test_rows_get_exact_distances_and_the_first_of_tied_centres(dtype, n_features, k, form):
     X = (np.random.default_rng(0).integers(0, 9, (1003, n_features)) + 10**6).astype(dtype)
-    model = KMeans(k, random_state=0).fit(X)
-    assert_array_equal(model.predict(X), model.labels_)
+    model = KMeans(k, random_state=0).fit(form(X))
+    assert_array_equal(model.predict(form(X)), model.labels_)
     model.cluster_centers_ = X[:k]
     squares = np.square(X[:, None] - X[:k], dtype=float).sum(axis=2)
-    assert_array_equal(model.predict(X), squares.argmin(axis=1))
-    assert_array_equal(model.transform(X), np.sqrt(squares).astype(dtype))
+    assert_array_equal(model.predict(form(X)), squares.argmin(axis=1))
+    assert_array_equal(model.transform(form(X)), np.sqrt(squares).astype(dtype))
     for row, bad in ((0, np.nan), (500, np.inf), (1002, np.nan)):
         spoilt = X.copy()
         spoilt[row, -1] = bad
         for method in (model.predict, model.transform):
             with pytest.raises(ValueError, match="NaN or infinity"):
-                method(spoilt)
+                method(form(spoilt))

@@ -1,109 +1,162 @@
-"""Distances of short dense rows to all the centres, with a row in each lane of a vector.
+"""Distances of rows to all the centres, with a row in each lane of a vector.
 
-Such rows are too short to fill a vector themselves, so a block of them is turned into columns first.
+A block of rows is turned into dense columns first, so the data may be sparse or in either order.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
+import scipy.sparse as sp
 
 from mercer import simd
-from mercer.cluster.rows import Centres, Rows, all_distances, distance, in_ranges, require_finite
+from mercer.cluster.rows import all_distances, as_centres, as_rows, in_ranges, require_finite
 from mercer.jit import inlined, jit
 
 _LANES = simd.WIDE_BYTES // 8
-_WIDEST = 128  # features; a block of more would leave the nearest cache
-_TIE = 1 + 1e-12  # well beyond what the order of summation can change
+_WIDEST, _WIDEST_SPARSE = 8192, 128  # features; more would leave the cache, or waste too much on zeros
+_TIE = 1 + 1e-11  # well beyond what the order of summation can change
 
 
-def suits_columns(rows: Rows) -> bool:
-    return not len(rows.starts) and rows.n_features <= _WIDEST and rows.n_rows >= _LANES
+class _Table(NamedTuple):
+    """Compressed rows; or if ``starts`` is empty, dense ones in either order."""
+
+    values: np.ndarray
+    features: np.ndarray
+    starts: np.ndarray
+    n_rows: int
+    n_features: int
+    column_major: bool
 
 
-def distances(rows: Rows, centres: Centres) -> np.ndarray:
-    """The distance of each row to each centre. Rows that are not finite are refused."""
-    if not suits_columns(rows):
-        squares = all_distances(rows, centres)
-        return np.sqrt(squares, out=squares)
-    out = np.empty((rows.n_rows, len(centres.points)))
-    cost = out.size * (2 + rows.n_features / 20)
-    require_finite(np.array(in_ranges(_distances, rows.n_rows, cost, rows, centres, out)), rows)
-    return out
+def suits_columns(X: Any) -> bool:
+    return X.shape[0] >= _LANES and X.shape[1] <= (_WIDEST_SPARSE if sp.issparse(X) else _WIDEST)
 
 
-def nearest_by_columns(rows: Rows, centres: Centres) -> np.ndarray:
-    """Each row's nearest centre, the lowest-numbered of several."""
-    labels = np.empty(rows.n_rows, np.int32)
-    cost = rows.n_rows * (3 + rows.n_features * (0.5 + len(centres.points) / 20))
-    require_finite(np.array(in_ranges(_nearest, rows.n_rows, cost, rows, centres, labels)), rows)
-    return labels
+def row_cost(n_features: int, n_centres: int) -> float:
+    """Roughly the nanoseconds that it takes to find one row's nearest centre."""
+    return 1 + n_features * (0.3 + n_centres / 60) + n_centres / 16
+
+
+class Columns:
+    """A float array or CSR matrix, to be compared with any centres. Rows that are not finite are refused."""
+
+    def __init__(self, X: Any) -> None:
+        column_major = not sp.issparse(X) and X.flags.f_contiguous
+        rows = as_rows(X.T if column_major else X)
+        self.X, self.table = X, _Table(rows.values, rows.features, rows.starts, X.shape[0], X.shape[1], column_major)
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """The distance of each row to each centre."""
+        out = np.empty((self.table.n_rows, len(points)))
+        self._sweep(_distances, points, out, 2 * out.size)
+        return out
+
+    def nearest(self, points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Fill ``labels`` with each row's nearest centre, the lowest-numbered of several."""
+        self._sweep(_nearest, points, labels, 0)
+        if labels.min() < 0:  # near ties go by the very sums that every other route uses, so that all agree
+            tied = np.flatnonzero(labels < 0)
+            rows = as_rows(self.X[tied])
+            labels[tied] = all_distances(rows, as_centres(rows, points)).argmin(axis=1)
+        return labels
+
+    def _sweep(self, sweep: Any, points: np.ndarray, out: np.ndarray, extra_cost: float) -> None:
+        table = self.table
+        padded = np.full((-(-len(points) // 4) * 4, table.n_features), np.inf)
+        padded[: len(points)] = points
+        cost = table.n_rows * row_cost(table.n_features, len(points)) + extra_cost
+        worst = in_ranges(sweep, -(-table.n_rows // _LANES), cost, table, padded, out)
+        require_finite(max(worst), table.values)
 
 
 @inlined
-def _turn(rows: Rows, first: int, count: int, block: np.ndarray) -> None:
-    """Lanes past ``count`` repeat the last row."""
-    for lane in range(_LANES):
-        start = (first + min(lane, count - 1)) * rows.n_features
-        for feature in range(rows.n_features):
-            block[np.uintp(feature * _LANES + lane)] = simd.item(rows.values, start + feature)
+def _turn(table: _Table, index: int, block: np.ndarray) -> int:
+    """Fill a block, and give its first row. The last block overlaps the one before, so that it is full."""
+    first, depth = min(index * _LANES, table.n_rows - _LANES), table.n_features
+    if len(table.starts):
+        for feature in range(depth):
+            simd.store(block, feature * _LANES, simd.spread_wide(block, 0))
+        for lane in range(_LANES):
+            for at in range(simd.item(table.starts, first + lane), simd.item(table.starts, first + lane + 1)):
+                block[np.uintp(simd.item(table.features, at) * _LANES + lane)] = simd.item(table.values, at)
+    elif table.column_major:
+        for feature in range(depth):
+            start = feature * table.n_rows + first
+            for lane in range(0, _LANES, 8):  # the hardware cannot follow so many columns
+                simd.prefetch(table.values, start + 4 * table.n_rows + lane)
+            for lane in range(_LANES):
+                block[np.uintp(feature * _LANES + lane)] = simd.item(table.values, start + lane)
+    else:
+        for group in range(0, _LANES, 8):
+            for feature in range(depth):
+                start = (first + group) * depth + feature
+                simd.prefetch(table.values, start + 8 * depth + 7 * feature)  # the next eight rows, in order
+                for lane in range(8):
+                    block[np.uintp(feature * _LANES + group + lane)] = simd.item(table.values, start + lane * depth)
+    return first
 
 
 @inlined
-def _squares(block: np.ndarray, centres: Centres, centre: int) -> np.ndarray:
-    total, depth = simd.spread_wide(block, 0), centres.points.shape[1]
+def _add_square(column: Any, value: float, total: Any) -> Any:
+    gap = column - value
+    return simd.fma(gap, gap, total)
+
+
+@inlined
+def _squares(block: np.ndarray, points: np.ndarray, first: int) -> tuple[Any, Any, Any, Any]:
+    """To four centres at once, so that no sum waits for itself."""
+    depth = points.shape[1]
+    a = b = c = d = simd.spread_wide(block, 0)
     for feature in range(depth):
-        gap = simd.load_wide(block, feature * _LANES) - simd.item(centres.points, centre * depth + feature)
-        total = simd.fma(gap, gap, total)
-    return total
+        column, at = simd.load_wide(block, feature * _LANES), first * depth + feature
+        a = _add_square(column, simd.item(points, at), a)
+        b = _add_square(column, simd.item(points, at + depth), b)
+        c = _add_square(column, simd.item(points, at + 2 * depth), c)
+        d = _add_square(column, simd.item(points, at + 3 * depth), d)
+    return a, b, c, d
 
 
 @jit
-def _distances(begin: int, end: int, rows: Rows, centres: Centres, out: np.ndarray) -> float:
-    """Fill a range of rows, and return the greatest squared distance to the first centre, NaN as infinity."""
-    n_centres, flat = len(centres.points), out.reshape(-1)
-    block = simd.aligned_scratch(rows.n_features * _LANES, flat)
-    found, worst = simd.aligned_scratch(n_centres * _LANES, flat), simd.spread_wide(flat, 0)
-    for first in range(begin, end, _LANES):
-        count = min(_LANES, end - first)
-        _turn(rows, first, count, block)
-        for centre in range(n_centres):
-            squares = _squares(block, centres, centre)
-            if not centre:
-                worst = simd.maximum(simd.minimum(squares, np.inf), worst)
-            simd.store(found, centre * _LANES, simd.square_roots(squares))
-        for lane in range(count):
+def _distances(begin: int, end: int, table: _Table, points: np.ndarray, out: np.ndarray) -> float:
+    """Fill a range of blocks, and return the greatest squared distance to the first centre, NaN as infinity."""
+    n_centres, flat = out.shape[1], out.reshape(-1)
+    block = simd.aligned_scratch(table.n_features * _LANES, flat)
+    found, worst = simd.aligned_scratch(len(points) * _LANES, flat), simd.spread_wide(flat, 0)
+    for index in range(begin, end):
+        first = _turn(table, index, block)
+        for group in range(0, len(points), 4):
+            for centre, squares in enumerate(_squares(block, points, group), group):
+                if not centre:
+                    worst = simd.maximum(simd.minimum(squares, np.inf), worst)
+                simd.store(found, centre * _LANES, simd.square_roots(squares))
+        for lane in range(_LANES):
             for centre in range(n_centres):
                 flat[np.uintp((first + lane) * n_centres + centre)] = simd.item(found, centre * _LANES + lane)
     return simd.largest(worst)
 
 
+@inlined
+def _compare(squares: Any, centre: int, state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+    best, second, chosen = state
+    second = simd.minimum(simd.maximum(best, squares), second)
+    return simd.minimum(squares, best), second, simd.where_less(squares, best, centre, chosen)
+
+
 @jit
-def _nearest(begin: int, end: int, rows: Rows, centres: Centres, labels: np.ndarray) -> float:
-    """Label a range of rows, and return the greatest square to a nearest centre, NaN as infinity."""
-    block = simd.aligned_scratch(rows.n_features * _LANES, centres.points)
+def _nearest(begin: int, end: int, table: _Table, points: np.ndarray, labels: np.ndarray) -> float:
+    """Label a range of blocks, −1 for a near tie. Return the greatest square to a nearest centre, likewise."""
+    block = simd.aligned_scratch(table.n_features * _LANES, points)
     found, worst = simd.aligned_scratch(_LANES, block), simd.spread_wide(block, 0)
-    for first in range(begin, end, _LANES):
-        count = min(_LANES, end - first)
-        _turn(rows, first, count, block)
-        best = second = simd.spread_wide(block, np.inf)
-        chosen = simd.spread_wide(block, 0)
-        for centre in range(len(centres.points)):
-            squares = _squares(block, centres, centre)
-            chosen = simd.where_less(squares, best, centre, chosen)
-            second = simd.minimum(simd.maximum(best, squares), second)
-            best = simd.minimum(squares, best)
+    for index in range(begin, end):
+        first = _turn(table, index, block)
+        state = simd.spread_wide(block, np.inf), simd.spread_wide(block, np.inf), simd.spread_wide(block, 0)
+        for centre in range(0, len(points), 4):
+            a, b, c, d = _squares(block, points, centre)
+            state = _compare(b, centre + 1, _compare(a, centre, state))
+            state = _compare(d, centre + 3, _compare(c, centre + 2, state))
+        best, second, chosen = state
         worst = simd.maximum(best, worst)
         simd.store(found, 0, simd.where_less(best * _TIE, second, chosen, -1))
-        for lane in range(count):
-            label = int(simd.item(found, lane))
-            labels[np.uintp(first + lane)] = label if label >= 0 else _break_tie(rows, first + lane, centres)
+        for lane in range(_LANES):
+            labels[np.uintp(first + lane)] = int(simd.item(found, lane))
     return simd.largest(worst)
-
-
-@jit(_nrt=False, no_cpython_wrapper=True)
-def _break_tie(rows: Rows, row: int, centres: Centres) -> int:
-    """By the very sums that a fit uses, so that it and a prediction agree."""
-    nearest, least = 0, np.inf
-    for centre in range(len(centres.points)):
-        square = distance(rows, row, centres, centre)
-        if square < least:
-            nearest, least = centre, square
-    return nearest

@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
@@ -21,29 +20,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight
 
 from mercer.arguments import validate_arguments
+from mercer.arrays import dense
 from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
-from mercer.cluster.columns import distances
-from mercer.cluster.lloyd import Clustering, lloyd, nearest
-from mercer.cluster.rows import (
-    Centres,
-    Rows,
-    as_centres,
-    as_rows,
-    own_distances,
-    take,
-)
+from mercer.cluster.lloyd import Clustering, distances, lloyd, nearest
+from mercer.cluster.rows import Rows, as_centres, as_rows, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
 from mercer.cluster.seeding import plus_plus
 from mercer.memory import require_memory
 from mercer.threads import limit_threads
 
 # NaN and infinity are caught in the first sweep over the data.
-_INPUT: dict[str, Any] = {
-    "accept_sparse": "csr",
-    "dtype": [np.float64, np.float32],
-    "order": "C",
-    "ensure_all_finite": False,
-}
+_INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
 class _BaseKMeans(BaseEstimator):
@@ -103,7 +90,7 @@ class _BaseKMeans(BaseEstimator):
 
             def run(_: int) -> Clustering:
                 start = self._start(X, rows, screen, weights, random_state)
-                return lloyd(rows, screen, weights, start, self.max_iter, self.tol, bool(self.verbose))
+                return lloyd(X, rows, screen, weights, start, self.max_iter, self.tol, bool(self.verbose))
 
             best = min(map(run, range(self._count_starts())), key=lambda result: result.inertia)
         if best.n_empty:
@@ -133,20 +120,19 @@ class _BaseKMeans(BaseEstimator):
             drawn = random_state.choice(rows.n_rows, size, replace=False, p=weights / weights.sum())
             return take(rows, np.resize(drawn, k))
         given = self.init(X, k, random_state=random_state) if callable(self.init) else self.init
-        start = check_array(given.toarray() if sp.issparse(given) else given, dtype=X.dtype, input_name="init")
+        start = check_array(dense(given), dtype=X.dtype, input_name="init")
         if start.shape != (k, rows.n_features):
             which = f"clusters {k}" if len(start) != k else f"features of the data {rows.n_features}"
             raise ValueError(f"The shape of the initial centers {start.shape} does not match the number of {which}.")
         return start
 
-    def _rows_and_centres(self, X: Any) -> tuple[Rows, Centres]:
+    def _new_rows(self, X: Any) -> Any:
         require_fitted(self, "cluster_centers_")
-        rows = as_rows(checked_rows(self, X, reset=False, **_INPUT))
-        return rows, as_centres(rows, self.cluster_centers_)
+        return checked_rows(self, X, reset=False, **_INPUT)
 
     def _nearest(self, X: Any) -> np.ndarray:
         with limit_threads(self.n_jobs):
-            return nearest(*self._rows_and_centres(X))
+            return nearest(self._new_rows(X), self.cluster_centers_)
 
 
 def _weights(sample_weight: Any, X: Any) -> np.ndarray:
@@ -209,16 +195,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, _B
 
     def transform(self, X: Any) -> np.ndarray:
         """The distance of each row to each centre."""
-        rows, centres = self._rows_and_centres(X)
+        X = self._new_rows(X)
         with limit_threads(self.n_jobs):
-            found = distances(rows, centres)
-        return found.astype(np.result_type(rows.values, self.cluster_centers_), copy=False)
+            found = distances(X, self.cluster_centers_)
+        return found.astype(np.result_type(X.dtype, self.cluster_centers_), copy=False)
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the inertia of X under the fitted centres."""
-        rows, centres = self._rows_and_centres(X)
+        X = self._new_rows(X)
         with limit_threads(self.n_jobs):
-            squares = own_distances(rows, centres, nearest(rows, centres))
+            rows, points = as_rows(X), self.cluster_centers_
+            squares = own_distances(rows, as_centres(rows, points), nearest(X, points))
         return -float((squares * _weights(sample_weight, squares)).sum())
 
     @property

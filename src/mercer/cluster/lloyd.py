@@ -1,14 +1,17 @@
 """Lloyd's iterations, and the rule that leaves no cluster empty."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mercer.cluster.assignment import Assignment
-from mercer.cluster.columns import nearest_by_columns, suits_columns
+from mercer.cluster.columns import Columns, row_cost, suits_columns
 from mercer.cluster.means import Means
-from mercer.cluster.rows import Centres, Rows, all_distances, as_centres, own_distances, take
+from mercer.cluster.rows import Centres, Rows, all_distances, as_centres, as_rows, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
+
+_BOUNDS_FROM = 6  # nanoseconds a row; bounds take longer than this to keep
+_SCREEN_FROM = 48  # centres; with fewer, or a few more for short rows, one search does not repay a screen
 
 
 class Clustering(NamedTuple):
@@ -19,7 +22,24 @@ class Clustering(NamedTuple):
     n_empty: int
 
 
+class _Comparison:
+    """An `Assignment` that keeps no bounds, but compares every row with every centre."""
+
+    def __init__(self, X: Any, centres: Centres) -> None:
+        self.columns, self.centres, self.labels = Columns(X), centres, np.zeros(X.shape[0], np.int32)
+
+    def update(self) -> None:
+        self.columns.nearest(self.centres.points, self.labels)
+
+    def moved(self, steps: np.ndarray) -> None:
+        pass
+
+    def forget(self) -> None:
+        pass
+
+
 def lloyd(
+    X: Any,
     rows: Rows,
     screen: Screen,
     weights: np.ndarray,
@@ -30,8 +50,9 @@ def lloyd(
 ) -> Clustering:
     """Iterate until no row changes cluster, or the squared steps sum to at most ``tol`` mean variances."""
     centres = as_centres(rows, start)
-    assignment, means = Assignment(rows, screen, centres), Means(rows, weights, len(start))
-    labels = assignment.labels
+    is_cheap = suits_columns(X) and row_cost(rows.n_features, len(start)) < _BOUNDS_FROM
+    assignment = _Comparison(X, centres) if is_cheap else Assignment(rows, screen, centres)
+    means, labels = Means(rows, weights, len(start)), assignment.labels
 
     def assign() -> None:
         assignment.update()
@@ -68,10 +89,21 @@ def lloyd(
     return Clustering(centres.points, labels, inertia(), n_iter, int((means.sizes == 0).sum()))
 
 
-def nearest(rows: Rows, centres: Centres) -> np.ndarray:
+def distances(X: Any, points: np.ndarray) -> np.ndarray:
+    """The distance of each row to each centre."""
+    if suits_columns(X):
+        return Columns(X).distances(points)
+    rows = as_rows(X)
+    squares = all_distances(rows, as_centres(rows, points))
+    return np.sqrt(squares, out=squares)
+
+
+def nearest(X: Any, points: np.ndarray) -> np.ndarray:
     """Each row's nearest centre, the lowest-numbered of several."""
-    if suits_columns(rows) and centres.points.size + 2 * len(centres.points) <= 1000:
-        return nearest_by_columns(rows, centres)
+    if suits_columns(X) and len(points) < _SCREEN_FROM * (1 + 30 / X.shape[1]):
+        return Columns(X).nearest(points, np.empty(X.shape[0], np.int32))
+    rows = as_rows(X)
+    centres = as_centres(rows, points)
     if len(centres.points) <= 12 or rows.n_rows <= 32:  # too little work to repay a screen
         return all_distances(rows, centres).argmin(axis=1).astype(np.int32)
     assignment = Assignment(rows, make_screen(rows), centres, once=True)

@@ -38,8 +38,8 @@ class Centres(NamedTuple):
 
 
 def as_rows(X: Any) -> Rows:
-    """View a C-ordered float array or a CSR matrix. Read-only views keep compiled signatures few."""
-    X = canonical(X)
+    """View a CSR matrix or a float array, copied if not C-ordered. Read-only views keep compiled signatures few."""
+    X = X if sp.issparse(X) and X.has_canonical_format else canonical(X)
     values, features, starts = (X.data, X.indices, X.indptr) if sp.issparse(X) else (X.reshape(-1), [], [])
     arrays = [np.ascontiguousarray(a, t).view() for a, t in ((values, None), (features, "i4"), (starts, "i8"))]
     for array in arrays:
@@ -162,13 +162,13 @@ def all_distances(rows: Rows, centres: Centres) -> np.ndarray:
     """The squared distance of each row to each centre. Rows that are not finite are refused."""
     out = np.empty((rows.n_rows, len(centres.points)))
     in_ranges(_all, rows.n_rows, out.size * (3 + rows.mean_length / 10), rows, centres, out)
-    require_finite(out[:, 0], rows)
+    require_finite(out[:, 0].max(), rows.values)
     return out
 
 
-def require_finite(squares: np.ndarray, rows: Rows) -> None:
-    """Check the data by the squared distances that were computed from it, which saves a pass."""
-    if not squares.max() < 1e290:
-        if np.isfinite(rows.values).all():
+def require_finite(greatest_square: float, values: np.ndarray) -> None:
+    """Check the data by a squared distance that was computed from it, which saves a pass."""
+    if not greatest_square < 1e290:
+        if np.isfinite(values).all():
             raise ValueError("X holds values so large that squared distances overflow. Rescale it.")
         raise ValueError("X contains NaN or infinity. Impute or drop those entries.")

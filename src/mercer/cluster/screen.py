@@ -54,7 +54,7 @@ def make_screen(rows: Rows) -> Screen:
         origin = np.sort(sample, axis=0)[len(sample) // 2].copy()
     norms, starts = np.empty(n_rows), np.zeros(n_rows + 1, np.int64)
     in_ranges(_survey, n_rows, cost, rows, origin, norms, starts[1:])
-    require_finite(norms, rows)
+    require_finite(norms.max(), rows.values)
     longest = starts.max()
     size = starts.cumsum(out=starts)[-1]
     if not is_sparse and 3 * size / n_rows + 32 > n_features:
