@@ -1,3 +1,4 @@
+import copy
 import functools
 import io
 import json
@@ -21,14 +22,15 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from mercer import bayes, kernels
+from mercer import bayes, decomposition, filters, kernels
 from mercer.io import ModelFileError, atomic_write, load, load_metadata, model_file, registry, save
 from mercer.linear_model import Ridge, RidgeClassifier
 from mercer.model_selection import GridSearchCV
-from mercer.svm import SVC
+from mercer.svm import SVC, SVR
 
 WRITER = runpy.run_path(str(Path(__file__).with_name("write_model_files.py")))
 EXAMPLES, FOLDER, X, LABELS, answers = (WRITER[name] for name in ("EXAMPLES", "FOLDER", "X", "LABELS", "answers"))
+IMAGES = WRITER["IMAGES"]
 
 
 @functools.cache
@@ -275,3 +277,67 @@ def test_a_link_and_permissions_survive_a_write(path):
     with atomic_write(link, "w") as stream:
         stream.write("é")
     assert (link.is_symlink(), path.read_bytes(), path.stat().st_mode & 0o777) == (True, "é".encode(), 0o600)
+
+
+def edits(model):
+    """For each attribute in turn, each way to lose or repeat an entry along one of its axes."""
+    yield "n_features_in_", model.n_features_in_ + 1
+    for name, value in vars(model).copy().items():
+        if isinstance(value, list) and name.endswith("_"):
+            yield name, value[1:]
+        for axis, length in enumerate(value.shape if isinstance(value, np.ndarray) and value.size else ()):
+            yield from ((name, value.take(np.arange(length + change) % length, axis)) for change in (-1, 1))
+
+
+# With a centre more or less, a KMeans is another sound model.
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "mercer.cluster.KMeans"])
+def test_a_file_with_an_array_of_the_wrong_length_is_refused_or_answers_as_before(path, name):
+    model, rows = example(name)
+    said = {method: answer for method, answer in answers(model, rows).items() if not method.endswith("_")}
+    for attribute, value in edits(model) if "n_features_in_" in vars(model) else ():
+        setattr(edited := copy.copy(model), attribute, value)
+        save(edited, path)
+        try:
+            loaded = load(path)
+        except ModelFileError as error:
+            assert "damaged" in str(error)
+        else:
+            assert_same({method: getattr(loaded, method)(rows[:3]) for method in said}, said)
+
+
+def test_counts_of_support_vectors_must_add_up(round_trip):
+    model = SVC().fit(X, LABELS)
+    model.n_support_ = model.n_support_ + np.array([-100, 100, 0], np.int32)
+    with pytest.raises(ModelFileError, match="do not fit its classes"):
+        round_trip(model)
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "y"),
+    [
+        (SVC(kernel="precomputed"), X @ X.T, LABELS),
+        (SVC(kernel="linear", probability=True), scipy.sparse.csr_array(X), LABELS),
+        (SVC(class_weight={"ant": 0}), X, LABELS),
+        (SVR(epsilon=100), X, X[:, 0]),
+        (SVR(kernel="linear"), X, X[:, 0]),
+        (Ridge(), X, X[:, :1]),
+        (Ridge(fit_intercept=False), X, X[:, :2]),
+        (RidgeClassifier(), X, LABELS == "ant"),
+        (RidgeClassifier(), X, np.zeros(24)),
+        (RidgeClassifier(), X, (X[:, :2] > 0).astype(int)),
+        (decomposition.PCA(0), X, None),
+        (decomposition.PCA(2), IMAGES, None),
+        (decomposition.RobustPCA(), IMAGES, None),
+        (decomposition.FukunagaKoontz(2), IMAGES, [0, 1] * 3),
+        (decomposition.KernelPCA(2, kernel="precomputed"), X @ X.T, None),
+        (decomposition.KernelPCA(2, kernel="rbf", fit_inverse_transform=True), IMAGES, None),
+        (bayes.GaussianBayes(covariance="shared"), np.c_[X, np.ones(24)], LABELS == "ant"),
+        (bayes.GaussianBayes(covariance="separate"), np.c_[np.tile(X, 9), np.ones(24)], LABELS),
+        (filters.FilterBank(), np.stack([IMAGES] * 3, axis=-1), [0, 1] * 3),
+        (filters.FilterBank(), IMAGES.reshape(6, -1), [0, 1] * 3),
+        (filters.FilterBank(), IMAGES, [0] * 6),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_unusual_shapes_of_sound_models_load(round_trip, model, rows, y):
+    assert_same(round_trip(model.fit(rows, y)), model)
