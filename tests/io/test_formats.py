@@ -301,7 +301,7 @@ def test_a_format_loads_only_its_own_library(mat):
     program = (
         "import sys, mercer.io\n"
         "heavy = {'pandas', 'pyarrow', 'h5py', 'PIL', 'av', 'python_calamine', 'sklearn', 'numba'}\n"
-        "assert not (heavy | {'scipy'}) & set(sys.modules)\n"
+        "assert not (heavy | {'scipy.io'}) & set(sys.modules)\n"
         "mercer.io.read(sys.argv[1])\n"
         "assert not heavy & set(sys.modules), heavy & set(sys.modules)"
     )

@@ -131,3 +131,26 @@ def test_streaming_holds_one_piece_at_a_time(write):
     tracemalloc.stop()
     assert n_rows == 400_000
     assert peak < path.stat().st_size / 4
+
+
+def test_serial_dates_are_dates_by_their_name_or_beside_dates(tmp_path):
+    days = np.array(["2024-01-31T00", "1999-12-31T18"], "datetime64[us]")
+    (path := tmp_path / "sales.csv").write_text(
+        "Order date,ShipDate,seen,sales to date,update,birth_date,due date\n"
+        "45322,45322,2024-01-31,45322,45322,1990,45322\n"
+        "36525.75,36525.75,36525.75,36525.75,36525.75,45322,36525\n"
+        ",,2024-02-01,20000,36000,45322,40000\n"
+    )
+    data = read(path)
+    assert list(data.layout["columns"].values()) == ["date"] * 3 + ["number"] * 4
+    for name in ("Order date", "ShipDate", "seen"):
+        np.testing.assert_array_equal(data.features[name][:2], days)
+    assert sum("serial dates" in note for note in data.notes) == 3
+
+    path.write_text("joined,label\n2024-03-01,a\n2024-03-02,b\n")
+    layout = read(path).layout
+    path.write_text("joined;label\n45322;a\n36525,75;b\n")
+    np.testing.assert_array_equal(read(path, like=layout).features["joined"], days)
+    path.write_text("joined\n45322\n99999\n")
+    with pytest.raises(ReadError, match="row 3 has '99999'"):
+        read(path, like=layout)

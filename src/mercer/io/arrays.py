@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from mercer.arrays import dense
 from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError, choose
 from mercer.io.limits import MAX_SPARSE_FEATURES, check_declared, check_width
@@ -34,8 +34,7 @@ def one_array(source: Source, variables: dict[str, Variable]) -> np.ndarray:
     if len(names) != 1:
         raise choose(f"There {'are several arrays' if names else 'is no array of numbers'}.", "variable", names)
     check_declared(variables[names[0]].shape, repr(names[0]))
-    array = variables[names[0]].load()
-    array = array.toarray() if hasattr(array, "toarray") else array
+    array = dense(variables[names[0]].load())
     return np.atleast_1d(_numbers(array, names[0]).astype(float, copy=False).squeeze())
 
 
@@ -59,8 +58,7 @@ def _called(given: str, variables: dict[str, Variable], option: str) -> str:
 
 
 def _vector(variable: Variable) -> np.ndarray:
-    values = variable.load()
-    values = (values.toarray() if hasattr(values, "toarray") else np.array(values)).ravel()
+    values = np.array(dense(variable.load())).ravel()
     return np.strings.strip(np.strings.decode(values, "utf-8")) if values.dtype.kind == "S" else values
 
 
@@ -283,7 +281,6 @@ def _split_target(data: Dataset, number: int) -> None:
     if not 0 < abs(number) <= width or data.image_shape:
         raise ReadError(f"There is no column {number}; the columns of a matrix count from 1, here to {width:,}.")
     position = number - 1 if number > 0 else width + number
-    column: Any = data.features[:, [position]]
-    data.target = (column.toarray() if hasattr(column, "toarray") else column).ravel()
+    data.target = dense(data.features[:, [position]]).ravel()
     data.target_name = f"column {position + 1}"
     data.features = data.features[:, np.arange(width) != position]

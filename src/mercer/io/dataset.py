@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from mercer.arrays import dense
 from mercer.io.errors import Fix, ReadError
 
 
@@ -94,6 +95,5 @@ class Dataset:
         """The samples, or other ``rows`` like them, as upright images (n, height, width[, channels])."""
         if self.image_shape is None:
             raise ReadError("The shape of the images is unknown.", Fix("image_shape", "28x28", "or the like"))
-        rows = self.features if rows is None else rows
-        pixels = rows.toarray() if hasattr(rows, "toarray") else np.asarray(rows)
+        pixels = np.asarray(dense(self.features if rows is None else rows))
         return pixels.reshape((len(pixels), *self.image_shape), order="F" if self.image_order == "columns" else "C")

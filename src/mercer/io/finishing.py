@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer.arrays import dense
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError
 from mercer.io.pixels import settle_images
@@ -87,4 +88,4 @@ def _in_training_container(features: Any, like: Layout) -> Any:
     kinds = {name: kind for name, kind in like["columns"].items() if kind != "dropped" and name != like["target"]}
     if set(kinds.values()) != {"number"}:
         raise ReadError("This holds only numbers, and the training table had text or dates too.")
-    return pd.DataFrame(features.toarray() if hasattr(features, "toarray") else features, columns=list(kinds))
+    return pd.DataFrame(dense(features), columns=list(kinds))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer.arrays import dense
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import Source
@@ -57,7 +58,7 @@ def _line_length(features: Any) -> int | None:
     rows = features[:: max(1, n_samples // max(20, _SAMPLED_VALUES // n_features))]
     if hasattr(rows, "dtypes") and (rows.dtypes != "float64").any():
         return None
-    rows = np.ascontiguousarray(rows.toarray() if hasattr(rows, "toarray") else rows)
+    rows = np.ascontiguousarray(dense(rows))
     if not ((rows.min() >= 0 and rows.max() <= 255) or abs(rows).max() <= 1):
         return None
 

@@ -196,7 +196,7 @@ def _single_spaced(block: bytes) -> bytes:
     """One space between fields, and none at either end of a line."""
     text = np.frombuffer(b"\n" + block.replace(b"\t", b" ") + b"\n", np.uint8)
     text = np.compress((text[:-1] != ord(" ")) | (text[1:] > ord(" ")), text)
-    return text.tobytes().replace(b"\n ", b"\n")
+    return np.compress((text[1:] != ord(" ")) | (text[:-1] != ord("\n")), text[1:]).tobytes()
 
 
 def _without_blank_rows(table: Any) -> Any:

@@ -66,7 +66,7 @@ class ColumnReader:
                     Fix("missing", column.first(marked), "if it means no value"),
                 )
             done[name] = Column("number", np.where(np.isin(values, codes), np.nan, values) if codes else values)
-        done |= self._dates_and_text({name: cells(name) for name in raw if name not in done}, kinds)
+        done |= self._dates_and_text(_each(cells, [name for name in raw if name not in done]), kinds)
         return {name: done[name] for name in raw}
 
     def _numbers(
@@ -74,7 +74,7 @@ class ColumnReader:
     ) -> dict[str, np.ndarray]:
         """The values of those columns that hold numbers."""
         numbers = self._plain(raw)
-        figures = {name: Figures(cells(name), self.missing) for name in raw if name not in numbers}
+        figures = _each(lambda name: Figures(cells(name), self.missing), [name for name in raw if name not in numbers])
         figures = {name: column for name, column in figures.items() if name in kinds or column.are_numbers()}
         mark: str | None = "point"
         is_odd = any(column.has_comma() or column.own_mark() == "comma" for column in figures.values())
@@ -118,6 +118,10 @@ class ColumnReader:
                 known = (self.source.like or {}).get("levels", {}).get(name, [])
                 done[name] = Column("text", *read_text(column, self.source, known, kinds.get(name) == "literal"))
         return done | {name: Column("date", read_dates(cells[name], self.source, self.shown)) for name in undecided}
+
+
+def _each(work: Callable[[str], Any], names: list[str]) -> dict[str, Any]:
+    return dict(zip(names, parallel_map(work, names), strict=True))
 
 
 def _simplified(name: str, column: Any) -> Any:

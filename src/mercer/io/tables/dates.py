@@ -1,5 +1,6 @@
 """Columns of dates, and whether the day or the month comes first."""
 
+import re
 import warnings
 from typing import Any
 
@@ -10,13 +11,29 @@ import pyarrow.compute as pc
 
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import Source
-from mercer.io.tables.cells import Cells, matching
+from mercer.io.tables.cells import Cells, as_numpy, matching
 from mercer.io.tables.spelling import DATE, MISSING_NUMBER, YEAR_LAST
 
 _PARTS = r"^(\d{1,2})[-/.](\d{1,2})[-/.]"
 _SHORT_ISO = r"^(\d\d)-(\d\d)-(\d\d)\b"
 _TO_YEAR_FIRST = {"day-first": r"\3-\2-\1", "month-first": r"\3-\1-\2"}
 _SLOW_PARSES = 10_000
+# A spreadsheet's cell that has lost its format shows the days since this one. Those of 1927 to 2099 are believed.
+_SERIAL_ZERO, _SERIALS = np.datetime64("1899-12-30", "us"), (10_000, 73_051)
+_DATE_NAME = re.compile(r"(?i)(?<!to[\W_])(?<![^\W_])(date|datetime|datum|dob)(?![^\W_])|(?-i:(?<!To)(?<=[a-z])Date)$")
+
+
+def serial_dates(name: str, numbers: np.ndarray) -> np.ndarray | None:
+    """The dates that a column of numbers stands for, if its name and all its values say that it does."""
+    if not _DATE_NAME.search(name):
+        return None
+    dates = _from_serials(numbers)
+    return dates if np.array_equal(np.isnat(dates), np.isnan(numbers)) else None
+
+
+def _from_serials(days: np.ndarray) -> np.ndarray:
+    days = np.where((days >= _SERIALS[0]) & (days < _SERIALS[1]), days, np.nan)
+    return _SERIAL_ZERO + np.rint(days * 86_400).astype("timedelta64[s]")
 
 
 def are_dates(cells: Cells, missing: list[str]) -> bool:
@@ -41,11 +58,19 @@ def read_dates(cells: Cells, source: Source, shown: dict[str, str]) -> np.ndarra
         ]
         readings = {order: _parse(_year_first(values, order)) for order in orders}
         dates = readings[_order(cells, readings, shown, source)]
+    if (serial := matching(cells.values, r"^\d{5}([.,]\d+)?$") & present).any():
+        days = pc.replace_substring(cells.values.filter(serial), ",", ".").cast(pa.float64())
+        dates[serial] = _from_serials(as_numpy(days))
+        source.note(serials_note(cells.name))
     if (stray := present & np.isnat(dates)).any():
         fixes = [Fix("missing", cells.first(stray), "if it means no value")]
         fixes += [] if source.like else [Fix("text", cells.name, "if the column holds categories")]
         raise ReadError(f"Column {cells.name!r} holds dates, but {cells.place(stray)}.", *fixes)
     return dates[cells.codes]
+
+
+def serials_note(name: str) -> str:
+    return f"Read the numbers in column {name!r} as a spreadsheet's serial dates."
 
 
 def _order(cells: Cells, readings: dict[str, np.ndarray], shown: dict[str, str], source: Source) -> str:
