@@ -3,14 +3,14 @@ import pytest
 import scipy.sparse as sp
 from sklearn import datasets
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from mercer.svm import NotSeparableError
-from mercer.tuning import Recipe, SearchOptions, assess, tune
+from mercer.tuning import Assessment, Recipe, SearchOptions, assess, tune
 
 SMALL = Recipe(grid={"C": [0.3, 10], "gamma": [0.01, 0.5], "tol": [1e-8]})
 
@@ -160,3 +160,11 @@ def test_every_alpha_that_otsdf_is_offered_is_valid():
     pipeline, axes = Recipe("filter", filter="otsdf").plan([], images, y, "classification")
     for alpha in axes["model__filter__alpha"].values:
         assert pipeline.set_params(model__filter__alpha=alpha).fit(images, y).score(images, y) == 1
+
+
+def test_f1_counts_classes_that_are_only_true_or_only_predicted():
+    rng = np.random.default_rng(0)
+    truth, prediction = rng.choice(["ant", "bee", "fly"], 200), rng.choice(["bee", "fly", "hornet"], 200)
+    found = Assessment("test", "f1", np.arange(200), truth, prediction)
+    assert found.error == pytest.approx(1 - f1_score(truth, prediction, average="macro"))
+    assert found.error - 0.06 < found.interval[0] < found.error < found.interval[1] < found.error + 0.06

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.metrics import f1_score, make_scorer, roc_auc_score
+from sklearn.metrics import make_scorer
+
+from mercer.metrics import roc_area
 
 _COVERAGE = 0.95
 _RESAMPLES = 400
@@ -21,13 +23,16 @@ def _balanced_error(truth: np.ndarray, prediction: np.ndarray) -> float:
 
 
 def _f1_error(truth: np.ndarray, prediction: np.ndarray) -> float:
-    return 1 - f1_score(truth, prediction, average="macro", zero_division=0)
+    """The F1 of a class is twice its hits over its true and its predicted rows."""
+    _, classes, totals = np.unique(np.concatenate([truth, prediction]), return_inverse=True, return_counts=True)
+    hits = np.bincount(classes[: len(truth)], truth == prediction, len(totals))
+    return float(1 - np.mean(2 * hits / totals))
 
 
 def _auc_error(truth: np.ndarray, scores: np.ndarray) -> float:
-    if len(np.unique(truth)) != 2 or np.ndim(scores) != 1:
+    if len(classes := np.unique(truth)) != 2 or np.ndim(scores) != 1:
         raise ValueError("The area under the ROC curve needs exactly two classes, and both in every fold.")
-    return 1 - roc_auc_score(truth, scores)
+    return 1 - roc_area(truth == classes[1], scores)
 
 
 def _rmse(truth: np.ndarray, prediction: np.ndarray) -> float:
@@ -78,6 +83,9 @@ def interval(metric: Metric, truth: np.ndarray, answers: np.ndarray) -> tuple[fl
     """A 95% interval: Wilson's for an error rate, and a seeded percentile bootstrap for the others."""
     if metric.error is _error_rate:
         return _wilson(metric.error(truth, answers), len(truth))
+    if metric.task == "classification":  # Numbers are far quicker to compare than text.
+        labels = np.unique(truth if metric.ranks else np.concatenate([truth, answers]))
+        truth, answers = labels.searchsorted(truth), answers if metric.ranks else labels.searchsorted(answers)
     rng = np.random.default_rng(0)
     # Resampling within each class keeps every class present, which these errors need.
     strata = truth if metric.task == "classification" else np.zeros(len(truth))

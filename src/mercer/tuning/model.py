@@ -50,7 +50,13 @@ class TunedModel(BaseEstimator):
     @available_if(lambda self: self.sharpness is not None)
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of ``classes_``, as an array of shape (n_samples, n_classes)."""
-        return softmax(self.sharpness * classify(self.pipeline, X, self.classes_)[1], axis=1)
+        return self.predict_with_proba(X)[1]
+
+    @available_if(lambda self: self.sharpness is not None)
+    def predict_with_proba(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """What `predict` and `predict_proba` give, for the cost of one."""
+        predicted, scores = classify(self.pipeline, X, self.classes_)
+        return predicted, softmax(self.sharpness * scores, axis=1)
 
     def score(self, X: Any, y: Any) -> float:
         """Accuracy, or R² for regression."""

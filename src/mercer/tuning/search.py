@@ -14,6 +14,8 @@ from mercer.tuning.splits import Split, make_folds, names_rows, naming_rows, sub
 
 Cell = tuple[int, ...]  # a position on each axis
 _TIE_DIGITS = 12
+# Scores that GridSearchCV computes without scikit-learn's checks, and the way from each to the error.
+_QUICK_SCORES = {"error": ("accuracy", lambda s: 1 - s), "rmse": ("neg_mean_squared_error", lambda s: np.sqrt(-s))}
 
 
 class Axis(NamedTuple):
@@ -187,11 +189,12 @@ def _climb(
 def _cross_validate(
     estimator: Any, candidates: list[dict], X: Any, y: np.ndarray, folds: list[Split], options: SearchOptions
 ) -> np.ndarray:
-    task = "classification" if is_classifier(estimator) else "regression"
+    metric = metric_name(options.metric, "classification" if is_classifier(estimator) else "regression")
+    scoring, as_error = _QUICK_SCORES.get(metric) or (METRICS[metric].scorer(), np.abs)
     search = GridSearchCV(
         estimator,
         candidates,
-        scoring=METRICS[metric_name(options.metric, task)].scorer(),
+        scoring=scoring,
         cv=folds,
         refit=False,
         error_score="raise",
@@ -200,7 +203,8 @@ def _cross_validate(
         progress=lambda done, total: options.report(f"Searching on {len(y):,} rows", done, total),
     )
     try:
-        return np.abs(search.fit(X, y).cv_results_["mean_test_score"])
+        results = search.fit(X, y).cv_results_
+        return np.mean([as_error(results[f"split{fold}_test_score"]) for fold in range(len(folds))], axis=0)
     except ValueError as error:
         if not names_rows(error):
             raise
