@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import mercer.io
 from mercer.cli import options
 from mercer.cli.grid import parse_grid
+from mercer.linear_model import Ridge
 from mercer.model_selection.job import Job
 from mercer.svm import SVC
 from mercer.tuning import tune
@@ -244,3 +245,23 @@ def test_a_units_row_of_dashes_gets_no_prediction(run, patients):
     header, rows = patients.to_csv(index=False).split("\n", 1)
     Path("new.csv").write_text(f"{header}\n,-,,-,,\n{rows}")
     assert table(run("predict patients.mercer new.csv")).prediction.tolist() == patients.outcome.tolist()
+
+
+@pytest.mark.parametrize(("codes", "option"), [(["AA", "Aa"], "--case keep"), (["1", "01"], "--text code")])
+def test_spellings_that_the_user_keeps_apart_stay_apart(run, codes, option):
+    answers = ["ill", "well"] * 20
+    pd.DataFrame({"code": codes * 20, "outcome": answers}).to_csv("genes.csv", index=False)
+    assert run("fit genes.csv --json", option).json["error"] == 0
+    assert table(run("predict genes.mercer genes.csv")).prediction.tolist() == answers
+
+
+def test_predictions_are_written_exactly_with_a_column_for_each_target(run):
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    np.save("rows.npy", X)
+    mercer.io.save(model := Ridge().fit(X, X * [1e-9, 1e20]), "two.mercer")
+    header, *lines = run("predict two.mercer rows.npy").out.splitlines()
+    assert header == "prediction_1,prediction_2"
+    np.testing.assert_array_equal(np.loadtxt(lines, delimiter=","), model.predict(X))
+    labels = np.array(['a "b"', "c,d", "e\nf"] * 10)
+    mercer.io.save(model := SVC(C=1e4).fit(X, labels), "words.mercer")
+    assert table(run("predict words.mercer rows.npy")).prediction.tolist() == model.predict(X).tolist()

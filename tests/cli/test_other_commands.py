@@ -21,6 +21,9 @@ def test_pca_of_iris(run):
     np.testing.assert_allclose(pd.read_csv("scores.csv"), PCA(3).fit_transform(iris.data), atol=1e-9)
     assert is_picture("pca.png")
     assert "2 of 4 hold 97.77%" in run("pca iris.csv").out
+    assert "--scale" not in run("pca iris.csv").err
+    (iris.frame * [1, 1000, 1, 1, 1]).to_csv("units.csv", index=False)
+    assert "add --scale standard" in run("pca units.csv").err
 
 
 def test_cluster_finds_planted_groups(run):
@@ -81,6 +84,7 @@ def test_detect_finds_the_chosen_class_in_a_scene(run):
     (box,) = run("detect pets scene.png --class dog --plot found.png --json").json["detections"]
     assert [box[key] for key in ("row", "column", "height", "width")] == [60, 5, 20, 24]
     assert run("detect pets/cat scene.png").out.splitlines()[1].startswith("10,70,20,24,")
+    assert f"best place scores {box['score']:.1f}." in run("detect pets/dog scene.png --threshold 1e6").err
     assert "cat, dog; choose one with --class" in run("detect pets scene.png").failure
     assert "is an input" in run("detect pets scene.png --plot pets/cat/0.png").failure
 

@@ -1,5 +1,7 @@
 """The ``mercer`` command. Each subcommand imports what it needs when it runs, for a quick start."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +16,7 @@ from mercer.cli.console import brief_warnings, say
 __all__ = ["main"]
 
 _LONGEST_MESSAGE = 600
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     add_completion=False,
@@ -44,6 +47,10 @@ def _mercer(version: Annotated[bool, typer.Option("--version", help="Show the ve
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status: 1 for a failure, 2 for wrong usage and 130 for Ctrl-C."""
+    if arguments is None:
+        # The process is ours. Searching the imported libraries for garbage would take a fifth of a short run.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")

@@ -54,6 +54,10 @@ def show_json(result: dict[str, Any]) -> None:
 
 def _plain(value: Any) -> Any:
     """JSON has no arrays of NumPy's kind, and no infinity."""
+    if getattr(value, "ndim", 0) and (
+        value.dtype.kind in "biuU" or (value.dtype.kind == "f" and math.isfinite(value.sum()))
+    ):
+        return value.tolist()
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}

@@ -54,12 +54,14 @@ def detect(
         for (row, column), score in zip(found.positions.tolist(), found.scores.tolist(), strict=True)
     ]
     if out or not json:
-        write_csv(out, {key: [box[key] for box in boxes] for key in ("row", "column", "height", "width", "score")})
+        write_csv(out, [{key: [box[key] for box in boxes] for key in ("row", "column", "height", "width", "score")}])
     if plot:
         write_plot(plot, lambda figure: _draw_boxes(figure.add_subplot(), picture, boxes), (7.4, 7))
     if json:
         console.show_json({"n_examples": wanted.sum(), "detections": boxes})
     console.say(f"Found {len(boxes):,}, with a filter from {wanted.sum():,} of {len(images):,} examples.")
+    if not boxes and len(best := model.detect(picture, threshold=0, max_detections=1).scores):
+        console.say(f"The best place scores {best[0]:.1f}. Lower --threshold, or align the examples more closely.")
 
 
 def _wanted(data: Any, label: str | None) -> Any:

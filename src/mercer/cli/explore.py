@@ -43,7 +43,7 @@ class _Samples:
 
     def write(self, path: Path, columns: dict[str, Any]) -> None:
         names = {"file": self.data.sample_names} if self.data.sample_names else {}
-        write_csv(path, names | {name: values.tolist() for name, values in columns.items()})
+        write_csv(path, [names | columns])
 
     def show(self, record: dict[str, Any], facts: list[tuple[str, str]], json: bool, *written: Path | None) -> None:
         from mercer.cli.studies import column_facts
@@ -90,6 +90,9 @@ def pca(
 
     samples = _Samples(data, reading, scale, keep)
     model = PCA(components if components < 1 else int(components)).fit(samples.X)
+    shares = model.explained_variance_ratio_
+    if scale == "none" and samples.X.shape[1] > 1 and shares[0] * (model.components_[0] ** 2).max() > 0.9:
+        console.say("One column holds over 90% of the variance. If the columns' units differ, add --scale standard.")
     if out:
         samples.write(out, {f"PC{k}": scores for k, scores in enumerate(model.transform(samples.X).T, 1)})
     if plot:
@@ -98,7 +101,6 @@ def pca(
             lambda figure: _draw_components(figure, model, samples),
             (12, 9 if samples.are_images else 4.6),
         )
-    shares = model.explained_variance_ratio_
     record = {"n_components": model.n_components_, "explained_variance": model.explained_variance_}
     facts = [
         (

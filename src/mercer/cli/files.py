@@ -2,11 +2,12 @@
 
 import contextlib
 import csv
+import io
 import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -56,21 +57,36 @@ def named_after(data: Path, ending: str) -> Path:
     return Path(Path(name).stem + ending)
 
 
-@contextlib.contextmanager
-def csv_rows(path: Path | None) -> Iterator[Callable[[Iterable[Iterable[Any]]], None]]:
-    """Give a function that writes rows to the file, whole or not at all, or else to standard output."""
+def write_csv(path: Path | None, pieces: Iterable[dict[str, Any]]) -> None:
+    """Write runs of rows, each given as named columns, to the file, whole or not at all, or to standard output."""
+    import pyarrow.compute as pc
+
     from mercer.io import atomic_write
+    from mercer.threads import parallel_map
 
     stream: IO[str]
     with atomic_write(path, "w") if path else contextlib.nullcontext(sys.stdout) as stream:
-        yield csv.writer(stream, lineterminator="\n").writerows
+        for position, columns in enumerate(pieces):
+            lines = [] if position else [",".join(map(_field, columns))]
+            lines += pc.binary_join_element_wise(*parallel_map(_fields, columns.values()), ",").to_pylist()
+            stream.write("\n".join([*lines, ""]))
         stream.flush()
 
 
-def write_csv(path: Path | None, columns: dict[str, Any]) -> None:
-    with csv_rows(path) as write:
-        write([map(inert, columns)])
-        write(zip(*(map(inert, values) for values in columns.values()), strict=True))
+def _fields(values: Any) -> Any:
+    """A column as Arrow strings. Arrow spells numbers ten times as fast as Python, but would quote all text."""
+    import pyarrow as pa
+
+    column = pa.array(values)
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return column.cast(pa.string())
+    coded = column.dictionary_encode()
+    return pa.array(map(_field, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+
+
+def _field(value: Any) -> str:
+    csv.writer(line := io.StringIO()).writerow([inert(value)])
+    return line.getvalue().removesuffix("\r\n")
 
 
 def write_plot(path: Path, draw: Callable[[Any], Any], size: tuple[float, float] = (7.4, 4.6)) -> None:

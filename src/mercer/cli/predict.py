@@ -9,11 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from mercer.cli import console
-from mercer.cli.files import check_outputs, csv_rows
+from mercer.cli.files import check_outputs, write_csv
 from mercer.cli.options import Data, Json, Metric, Model, Reading, Report, option, subcommand
-from mercer.spreadsheets import inert
 
-_READ_AS = {"number": "number", "category": "text", "date": "date"}
+_READ_AS = {"number": "number", "category": "text", "code": "text", "date": "date"}
 
 
 class _Saved:
@@ -50,6 +49,20 @@ class _Saved:
         self.say_once(*unseen_notes(self.tuned.pipeline[0], data.features))
         return data
 
+    def answers(self, X: Any, proba: bool) -> dict[str, Any]:
+        """The columns to write. A model of several targets, saved from Python, has a prediction for each."""
+        model = self.model
+        if proba and hasattr(model, "predict_with_proba"):
+            predicted, probabilities = model.predict_with_proba(X)
+        else:
+            predicted, probabilities = model.predict(X), model.predict_proba(X) if proba else None
+        columns = {"prediction": predicted.ravel()}
+        if predicted.size > len(predicted):
+            columns = {f"prediction_{number}": values for number, values in enumerate(predicted.T, 1)}
+        if proba:
+            columns |= {f"probability_{label}": p for label, p in zip(model.classes_, probabilities.T, strict=True)}
+        return columns
+
 
 @subcommand
 def predict(
@@ -73,21 +86,14 @@ def predict(
     if json:
         pieces = iter(kept := list(pieces))
     if out or not json:
-        with csv_rows(out) as write:
-            for position, columns in enumerate(pieces):
-                if not position:
-                    write([list(columns)])
-                write(
-                    zip(
-                        *(map(inert, v) if isinstance(v[0], str) else v for v in columns.values()),
-                        strict=True,
-                    )
-                )
+        write_csv(out, pieces)
     if json:
-        console.show_json({name: [value for columns in kept for value in columns[name]] for name in kept[0]})
+        import numpy as np
+
+        console.show_json({name: np.concatenate([columns[name] for columns in kept]) for name in kept[0]})
 
 
-def _predictions(saved: _Saved, path: Path, reading: Reading, proba: bool) -> Iterator[dict[str, list[Any]]]:
+def _predictions(saved: _Saved, path: Path, reading: Reading, proba: bool) -> Iterator[dict[str, Any]]:
     """The output's columns, for each piece of the file."""
     from mercer import io
 
@@ -96,12 +102,7 @@ def _predictions(saved: _Saved, path: Path, reading: Reading, proba: bool) -> It
         if piece.test:
             console.say("The file has a training and a test part. These predictions are for the test part.")
         data = saved.prepared(piece.test or piece)
-        columns = {"file": data.sample_names} if data.sample_names else {}
-        columns["prediction"] = saved.model.predict(data.features).tolist()
-        if proba:
-            probabilities = saved.model.predict_proba(data.features).T.tolist()
-            columns |= {f"probability_{label}": p for label, p in zip(saved.model.classes_, probabilities, strict=True)}
-        yield columns
+        yield ({"file": data.sample_names} if data.sample_names else {}) | saved.answers(data.features, proba)
 
 
 @subcommand

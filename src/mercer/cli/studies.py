@@ -9,6 +9,7 @@ import pandas as pd
 from mercer import io
 from mercer.cli import console
 from mercer.preprocessing import FEATURE_KINDS, column_kinds
+from mercer.preprocessing.encoder import canonical
 from mercer.report.study import Study, column_treatments, treatment_groups
 
 _MOST_TABLE_CLASSES = 20
@@ -21,6 +22,10 @@ def column_settings(data: io.Dataset, scaling: str, keep: list[str] | None) -> t
         return scaling, None
     every = data.features.columns if data.image_shape else ()
     kinds = column_kinds(data.features, keep=[*every, *(keep or ())])
+    # Spellings that the reader kept apart, as --case keep and --text ask, must not be merged by the encoder.
+    for name, levels in data.layout.get("levels", {}).items():
+        if kinds.get(name) == "category" and len(set(map(canonical, levels))) < len(levels):
+            kinds[name] = "code"
     data.layout["unused"] = [name for name, kind in kinds.items() if kind not in FEATURE_KINDS]
     return scaling, kinds
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-FEATURE_KINDS = ("number", "category", "date")
+FEATURE_KINDS = ("number", "category", "code", "date")
 UNUSED_KINDS = ("identifier", "constant", "empty", "dropped")
 _FEWEST_ROWS = 20  # in fewer, values that never repeat are no sign of an identifier
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|uuid|key)($|[\W_])|^unnamed)|[a-z](Id|ID)$")
@@ -33,9 +33,9 @@ def column_kinds(
     -------
     dict
         For each column, ``"number"``, ``"category"``, ``"date"``, ``"identifier"``, ``"constant"``,
-        ``"empty"`` or, if given so, ``"dropped"``.
+        ``"empty"`` or, if given so, ``"dropped"`` or ``"code"``: a category whose spellings all count.
     """
-    names = [str(name) for name in table.columns]
+    names = list(map(str, table.columns.tolist()))
     if len(set(names)) < len(names):
         raise ValueError(f"Two columns are named {next(n for n in names if names.count(n) > 1)!r}.")
     given = given or {}
@@ -90,17 +90,16 @@ def _numbers_identify(values: np.ndarray, name: str, position: int) -> bool:
 
 def match_names(wanted: Iterable[Any], present: Iterable[Any]) -> list[int]:
     """The position of each wanted column: by its exact name, or else ignoring case and outer spaces."""
-    names = [str(name) for name in present]
-    exact = {name: position for position, name in enumerate(names)}
-    loose: dict[str, list[int]] = {}
-    for position, name in enumerate(names):
-        loose.setdefault(name.strip().casefold(), []).append(position)
-    found = {
-        name: [exact[name]] if name in exact else loose.get(name.strip().casefold(), []) for name in map(str, wanted)
-    }
-    if absent := [name for name, positions in found.items() if len(positions) != 1]:
-        raise ValueError(f"The data has no column named {_some(absent)}. Its columns are {_some(names)}.")
-    return [positions[0] for positions in found.values()]
+    wanted, names = list(map(str, wanted)), list(map(str, present))
+    positions = dict(zip(names, range(len(names)), strict=True))
+    if inexact := [name for name in wanted if name not in positions]:
+        loose: dict[str, list[int]] = {}
+        for position, name in enumerate(names):
+            loose.setdefault(name.strip().casefold(), []).append(position)
+        if absent := [name for name in inexact if len(loose.get(name.strip().casefold(), ())) != 1]:
+            raise ValueError(f"The data has no column named {_some(absent)}. Its columns are {_some(names)}.")
+        positions |= {name: loose[name.strip().casefold()][0] for name in inexact}
+    return [positions[name] for name in wanted]
 
 
 def _some(names: list[str], most: int = 12) -> str:

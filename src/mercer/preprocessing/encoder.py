@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from mercer.arrays import dense
 from mercer.memory import require_memory
 from mercer.preprocessing.columns import FEATURE_KINDS, column_kinds, match_names
 from mercer.preprocessing.scaling import SCALINGS, Scaler, choose_scaling
@@ -22,9 +23,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     """Encode a DataFrame, finding its columns by name.
 
     Numbers go through a `Scaler`. A category becomes a 0/1 column for each of its commonest values, whatever
-    their letter case; a missing value is a value of its own, and a rare or unseen one is all zeros. A date
-    becomes a standardised time, and a point on a circle for each of the day, week and year that the training
-    dates go round twice.
+    their letter case; a missing value is a value of its own, and a rare or unseen one is all zeros. A code is a
+    category in which "Aa" is not "AA", nor "01" "1". A date becomes a standardised time, and a point on a circle
+    for each of the day, week and year that the training dates go round twice.
 
     Parameters
     ----------
@@ -64,19 +65,30 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         numbers, categories, days = self._split(X if isinstance(X, pd.DataFrame) else self._named(X))
-        width = numbers.shape[1] + sum(map(len, self.categories_.values()))
+        numbers = self.numbers_.transform(numbers) if self.numbers_ else numbers
+        if not (categories or days):
+            return numbers
+        times, start = self._times(days) if days else numbers[:, :0], numbers.shape[1]
+        width = start + sum(map(len, self.categories_.values())) + times.shape[1]
         require_memory(8 * len(numbers) * width, f"Encoding {len(numbers):,} rows as {width:,} columns")
-        blocks = [self.numbers_.transform(numbers)] if self.numbers_ else []
+        matrix = np.zeros((len(numbers), width))
+        matrix[:, :start] = numbers
         for name, (codes, values) in categories.items():
-            place = {value: position for position, value in enumerate(self.categories_[name])}
-            places = np.array([place.get(value, -1) for value in values])
-            blocks.append(places[codes][:, None] == np.arange(len(place)))
-        if self.times_:
-            blocks.append(self.times_.transform(np.column_stack(list(days.values()))))
+            place = {value: position for position, value in enumerate(self.categories_[name], start)}
+            places = np.array([place.get(value, -1) for value in values])[codes]
+            rows = np.flatnonzero(places >= 0)
+            matrix[rows, places[rows]] = 1
+            start += len(place)
+        matrix[:, start:] = times
+        return matrix
+
+    def _times(self, days: dict[str, np.ndarray]) -> np.ndarray:
+        assert self.times_
+        blocks = [self.times_.transform(np.column_stack(list(days.values())))]
         for name, values in days.items():
             angles = 2 * np.pi * values[:, None] / [_CYCLE_DAYS[cycle] for cycle in self.cycles_[name]]
             blocks += [np.nan_to_num(np.cos(angles)), np.nan_to_num(np.sin(angles))]
-        return blocks[0] if len(blocks) == 1 and self.numbers_ else np.hstack(blocks, dtype=np.float64)
+        return np.hstack(blocks)
 
     def describe(self) -> dict[str, str]:
         """What is done with each column, in words."""
@@ -96,9 +108,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def unseen(self, X: pd.DataFrame) -> dict[str, list[str]]:
         """The values of each category that training never showed, where it gave every value a column."""
         found = {}
-        for name, position in zip(self.categories_, match_names(self.categories_, X.columns), strict=True):
-            codes, values = _coded(X.iloc[:, position])
-            new = {values[code] for code in np.unique(codes)} - set(self.categories_[name])
+        for name, position in zip(self.categories_, match_names(self.categories_, X.columns.tolist()), strict=True):
+            codes, values = _coded(X.iloc[:, position], self.kinds_[name])
+            new = {values[code] for code in np.flatnonzero(np.bincount(codes))} - set(self.categories_[name])
             if new and len(self.categories_[name]) < MAX_CATEGORIES:
                 found[name] = sorted(new)
         return found
@@ -108,7 +120,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _named(self, X: Any) -> pd.DataFrame:
         """Rows without names must hold every training column, in order."""
-        X = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+        X = np.asarray(dense(X))
         table = pd.DataFrame(X.reshape(len(X), -1)).infer_objects()
         if table.shape[1] != len(self.kinds_):
             raise ValueError(f"The model needs {len(self.kinds_)} columns, and the data has {table.shape[1]}.")
@@ -119,7 +131,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         position = dict(zip(used, match_names(used, table.columns.tolist()), strict=True))
         return (
             _numbers(table.iloc[:, [position[name] for name in self._columns("number")]]),
-            {name: _coded(table.iloc[:, position[name]]) for name in self._columns("category")},
+            {
+                name: _coded(table.iloc[:, position[name]], self.kinds_[name])
+                for name in self._columns("category", "code")
+            },
             {name: _days(table.iloc[:, position[name]]) for name in self._columns("date")},
         )
 
@@ -163,13 +178,13 @@ def _checked(column: pd.Series, converted: pd.Series, expected: str) -> pd.Serie
     return converted
 
 
-def _coded(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+def _coded(column: pd.Series, kind: str) -> tuple[np.ndarray, list[str]]:
     """Each row's position in a list of canonical values, whose last stands for a missing one."""
     codes, values = pd.factorize(column.array)
-    return codes % (len(values) + 1), [*map(_canonical, values), ""]
+    return codes % (len(values) + 1), [*map(str if kind == "code" else canonical, values.tolist()), ""]
 
 
-def _canonical(value: Any) -> str:
+def canonical(value: Any) -> str:
     """One spelling for 3, 3.0 and "03", which a reader gives according to the rest of the column."""
     text = str(value).strip().casefold()
     whole, _, fraction = text.partition(".")

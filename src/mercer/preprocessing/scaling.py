@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
+from mercer.arrays import dense
 from mercer.memory import require_memory
 
 SCALINGS = {
@@ -81,7 +82,7 @@ class Scaler(TransformerMixin, BaseEstimator):
         self.n_features_in_ = X.shape[1]
         self.means_ = _means(X)
         self.incomplete_ = np.flatnonzero(np.isnan(X).any(axis=0)) if _has_gaps(X) else np.empty(0, int)
-        self.offset_, self.spread_ = _offset_and_spread(self._filled(X), self.scaling_)
+        self.offset_, self.spread_ = _offset_and_spread(self._filled(X), self.means_, self.scaling_)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -93,7 +94,7 @@ class Scaler(TransformerMixin, BaseEstimator):
         if sp.issparse(X) and not (self.dense or self.offset_.any() or len(self.incomplete_)):
             return sp.csr_matrix((X.data / self.spread_[X.indices], X.indices, X.indptr), X.shape)
         require_memory(8 * math.prod(X.shape), f"Scaling {X.shape[0]:,} rows of {X.shape[1]:,} columns")
-        X = X.toarray() if sp.issparse(X) else X
+        X = dense(X)
         scaled = np.subtract(self._filled(X), self.offset_, dtype=np.float64, order="C")
         scaled /= self.spread_
         return np.hstack([scaled, np.isnan(X[:, self.incomplete_])]) if len(self.incomplete_) else scaled
@@ -144,7 +145,7 @@ def _extremes(X: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.nan_to_num(low.astype(np.float64)), np.nan_to_num(high.astype(np.float64))
 
 
-def _offset_and_spread(X: Any, scaling: str) -> tuple[np.ndarray, np.ndarray]:
+def _offset_and_spread(X: Any, mean: np.ndarray, scaling: str) -> tuple[np.ndarray, np.ndarray]:
     if scaling == "none":
         return np.zeros(X.shape[1]), np.ones(X.shape[1])
     low, high = _extremes(X)
@@ -153,9 +154,10 @@ def _offset_and_spread(X: Any, scaling: str) -> tuple[np.ndarray, np.ndarray]:
     offset, spread = low, high - low
     if scaling == "standard":
         if sp.issparse(X):
-            mean, variance = mean_variance_axis(X, axis=0)
+            variance = mean_variance_axis(X, axis=0)[1]
         else:
-            mean, variance = X.mean(axis=0, dtype=np.float64), X.var(axis=0, dtype=np.float64)
+            deviations = X - mean
+            variance = np.einsum("ij,ij->j", deviations, deviations) / len(X)
         # Variance reaches this bound exactly when every value lies at one end of the range or the other.
         graded = variance < (1 - 1e-9) * (high - mean) * (mean - low)
         offset, spread = np.where(graded, mean, low), np.where(graded, np.sqrt(variance), spread)
