@@ -43,7 +43,7 @@ def boundary(
     feature_names : sequence of str, optional
         The axis labels for one or two features. By default a DataFrame's column names.
     resolution : int, optional
-        The grid points along each axis: 250 by default, or 100 for a slice.
+        The grid points along each axis: 250 by default, or for a slice 100, and fewer past 1,000 features.
     title : str, optional
     ax : Axes, optional
 
@@ -59,7 +59,7 @@ def boundary(
     check_consistent_length(rows, labels)
     view, drawn, is_slice = view_of(X, feature_names), rows_to_draw(labels), rows.shape[1] > 2
     points = view.coordinates(rows[drawn])
-    ticks = [padded_range(column, resolution or (100 if is_slice else 250)) for column in points.T]
+    ticks = [padded_range(column, resolution or _resolution(rows.shape[1])) for column in points.T]
     classes = np.union1d(final.classes_, labels)
     # With probabilities on, an SVM predicts by them and not by the sign of g.
     by_sign = hasattr(model, "decision_function") and getattr(final, "probability", None) is not True
@@ -119,6 +119,11 @@ def boundary_panels(
     for panel, (title, model) in zip(axes, models.items(), strict=True):
         boundary(model, X, y, feature_names=feature_names, title=title, ax=panel)
     return axes
+
+
+def _resolution(n_features: int) -> int:
+    """Each node of a slice is a dense row for the model to answer, so wide data gets fewer."""
+    return 250 if n_features <= 2 else int(np.clip(np.sqrt(1e7 / n_features), 30, 100))
 
 
 def padded_range(values: np.ndarray, count: int) -> np.ndarray:

@@ -74,7 +74,9 @@ def draw_classes(ax: Axes, points: np.ndarray, labels: np.ndarray, classes: np.n
     area = marker_area(len(points))
     for index, label in enumerate(require_few(classes)):
         x, y = points[labels == label].T
-        ax.scatter(x, y, s=area, linewidths=0, alpha=0.85, label=literal(label), **marker_style(index))
+        is_rare = 10 * len(x) * len(classes) < len(points)  # under a tenth of an even share, it would be lost
+        look: dict[str, Any] = {"s": 3 * area, "zorder": 1.5} if is_rare else {"s": area}
+        ax.scatter(x, y, linewidths=0, alpha=0.85, label=literal(label), **look, **marker_style(index))
     if len(points) < n_rows:
         note = f"{len(points):,} of {n_rows:,} rows"
         ax.text(0.99, 0.01, note, transform=ax.transAxes, ha="right", va="bottom", fontsize="x-small")

@@ -138,8 +138,12 @@ def _short(name: str, levels: dict[str, list[Any]]) -> str:
     return last if sum(other.rpartition("__")[2] == last for other in levels) == 1 else name
 
 
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= value < 1e7 else f"{value:.4g}"
+
+
 def _name_ticks(axis: Any, levels: list[Any]) -> None:
-    texts = [literal(level) if isinstance(level, str) else f"{level:.4g}" for level in levels]
+    texts = [literal(level) if isinstance(level, str) else _number(level) for level in levels]
     crowded = axis.axis_name == "x" and len(texts) * max(map(len, texts)) > 48
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(range(len(texts)), texts, **slant)
@@ -158,8 +162,9 @@ def _on_scale(ax: Axes, which: str, levels: list[Any]) -> np.ndarray:
 def _write_values(ax: Axes, image: Any, cells: np.ndarray) -> None:
     if cells.shape[1] > 12 or cells.shape[0] > 20:
         return
-    largest = np.nanmax(np.abs(cells))
-    form = "{:.3f}" if 0.01 <= largest < 10 else "{:.3g}"
+    # The cells that matter differ in the third digit of a typical one.
+    typical = np.nanmedian(np.abs(cells)) or 1.0
+    form = f"{{:,.{max(2 - int(np.floor(np.log10(typical))), 0)}f}}" if 0.001 <= typical < 1e6 else "{:.3g}"
     size = "small" if cells.shape[1] <= 8 else "xx-small"
     for row, column in np.argwhere(np.isfinite(cells)):
         value = cells[row, column]

@@ -100,8 +100,9 @@ def side_legend(ax: Axes, title: str | None = None) -> None:
     """A legend to the right of the axes, where it hides no data."""
     handles, labels = ax.get_legend_handles_labels()
     if len(labels) > _MAX_LEGEND_ENTRIES:
-        title = f"{title or ''} (first {_MAX_LEGEND_ENTRIES} of {len(labels)})".strip()
-        del handles[_MAX_LEGEND_ENTRIES:], labels[_MAX_LEGEND_ENTRIES:]
+        title = f"{title or ''}\n({_MAX_LEGEND_ENTRIES} of {len(labels)} entries)".strip()
+        middle = slice(_MAX_LEGEND_ENTRIES - 3, -3)  # the last ones explain lines and marks
+        del handles[middle], labels[middle]
     legend: Any = ax.legend(
         handles,
         labels,
