@@ -30,6 +30,12 @@ def test_a_redundant_feature_changes_no_eigenvalue():
     assert_allclose(plain.eigenvalues_, 1 / (1 + np.square([1, 2, 3, 4])), rtol=0.1)
 
 
+def test_distances_that_overflow_give_no_class():
+    X = np.random.default_rng(0).normal(size=(40, 4))
+    with pytest.raises(ValueError, match="overflow"):
+        FukunagaKoontz().fit(X, np.arange(40) % 2).predict(X * 1e200)
+
+
 def test_it_keeps_both_ends_and_classifies_by_the_gaussian_rule():
     y = np.arange(600) % 3 == 0
     X = np.random.default_rng(0).normal(size=(600, 5)) * np.where(y[:, None], [9, 1, 1, 1, 1], [1, 1, 1, 1, 9])

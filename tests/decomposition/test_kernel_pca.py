@@ -43,6 +43,14 @@ def test_the_linear_kernel_is_pca_at_any_offset():
     assert_allclose(abs(KernelPCA().fit(X + 1e8).transform(NEW + 1e8)), abs(PCA().fit(X).transform(NEW)), atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_kernel_values_that_overflow_are_refused():
+    model = KernelPCA(2, kernel="poly")
+    for method, rows in ((model.fit(X).transform, NEW), (model.fit, X)):
+        with pytest.raises(ValueError, match="overflow"):
+            method(rows * 1e120)
+
+
 def test_an_indefinite_kernel_is_refused():
     with pytest.raises(ValueError, match="not positive semidefinite"):
         KernelPCA(kernel="precomputed").fit(cdist(NEW, NEW))

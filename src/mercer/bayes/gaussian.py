@@ -208,7 +208,8 @@ def _fit_gaussians(
             scatter = mirrored(data.gram()[0])
             return data.mean, scatter.diagonal(), scatter
         data = centred(X[rows])
-        return data.mean, np.square(data.toarray()).sum(axis=0), None
+        residuals = data.toarray()
+        return data.mean, np.einsum("ij,ij->j", residuals, residuals), None
 
     class_means, squares, scatters = zip(*parallel_map(summarise, members), strict=True)
     means = np.array(class_means)

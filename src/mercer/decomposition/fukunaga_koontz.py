@@ -133,7 +133,10 @@ class FukunagaKoontz(ClassifierMixin, Subspace):
         linear = self.null_coef_ + (half_step * (first + second)) @ self._basis
         constant = np.log(counts[1] / counts[0]) + (half_step**2 @ (first - second) + np.log(second / first).sum()) / 2
         both = projected(X, np.c_[self._basis.T, linear], middle)
-        return np.einsum("ij,ij,j->i", both[:, :-1], both[:, :-1], (first - second) / 2) + both[:, -1] + constant
+        odds = np.einsum("ij,ij,j->i", both[:, :-1], both[:, :-1], (first - second) / 2) + both[:, -1] + constant
+        if not np.isfinite(odds).all():
+            raise ValueError("X holds values so far from both classes that their distances overflow.")
+        return odds
 
     def predict(self, X: Any) -> np.ndarray:
         """The more probable class of each sample."""

@@ -151,7 +151,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.gamma_ = 1 / X.shape[1] if self.gamma is None else self.gamma
         moved = self._moved(X)
         gram = np.ascontiguousarray(self._gram(moved, moved))
-        self.gram_means_ = means = gram.mean(axis=0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.gram_means_ = means = _finite(gram.mean(axis=0))
         noise = 4 * size * EPSILON * max(np.abs(gram.diagonal()).max(), np.abs(means).max())
         with blas_threads_for(size):  # centre the one triangle that is read
             blas("dsyr2", "L", size, -1.0, means - means.mean() / 2, 1, np.ones(size), 1, gram, size)
@@ -189,7 +190,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if kernel is None or not kernel.needs_numbers or not 0 < weights.shape[1] <= _FEW_COMPONENTS:
             batches = gen_batches(X.shape[0], max(512, _BATCH_ENTRIES // len(weights)))
             scores = [(self._gram(self._moved(X[rows]), known) - self.gram_means_) @ weights for rows in batches]
-            return np.concatenate(scores, dtype=result_type(X))
+            return _finite(np.concatenate(scores, dtype=result_type(X)))
         mixture, scores = Mixture.plain(np.arange(len(weights)), np.ascontiguousarray(weights.T)), []
         with limit_threads(self.n_jobs):
             gram = kernel.gram(self._prepared(known))
@@ -197,7 +198,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 new = self._prepared(self._moved(X[rows]))
                 sums = gram.against(new).mix(mixture, np.arange(new.shape[0]))
                 scores.append(sums.T - (self.gram_means_ - gram.offset) @ weights)
-        return np.concatenate(scores, dtype=result_type(X))
+        return _finite(np.concatenate(scores, dtype=result_type(X)))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Approximate pre-images, as rows, of these scores."""
@@ -216,3 +217,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _finite(sums: np.ndarray) -> np.ndarray:
+    if not np.isfinite(sums).all():
+        raise ValueError("The kernel's values overflow, or are NaN. Rescale the data, or check the kernel.")
+    return sums

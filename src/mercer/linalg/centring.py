@@ -1,7 +1,6 @@
 """A weighted, centred data matrix that is never stored: diag(√w)·(X − 1μᵀ), in float64."""
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ from mercer.memory import require_memory
 from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 
 _BLOCK_ENTRIES = 1 << 16  # a block of this size stays in a core's own cache
-_LEAST_BLOCK_LENGTH = 384  # below this BLAS falls short of its peak
+_LEAST_BLOCK_LENGTH = 384  # below this, products fall short of their peak
 _PIECE_ENTRIES = 1 << 21  # for data that compiled code reads in place
 TINY_ENTRIES = 1 << 12  # so few are not worth loading compiled code for
 _WIDEST_SWEPT = 1024  # for a larger Gram matrix BLAS is the faster
@@ -95,24 +94,24 @@ class Centred:
     def _sweep(self, task: Callable[[list[slice]], Any], row_nanoseconds: float, result_width: int = 0) -> list[Any]:
         """Likewise for a task that calls compiled code."""
         n_tasks = min(int(self.long * row_nanoseconds / _TASK_NANOSECONDS), self.long // max(1, 6 * result_width) + 2)
-        return self._map(task, n_tasks, max(96, self._piece_entries() // self.short))
+        return self._map(task, n_tasks, max(_LEAST_BLOCK_LENGTH, self._piece_entries() // self.short))
 
     def _piece_entries(self) -> int:
         return _PIECE_ENTRIES if self.rows is None and dense.is_read_in_place(self.X) else _BLOCK_ENTRIES
 
     def _map(self, task: Callable[[list[slice]], Any], n_tasks: int, length: int) -> list[Any]:
-        n_tasks = min(n_tasks, self.long)
+        """Give each task equally many spans, all of about one length, which is at most ``length``."""
         n_tasks = min(_MOST_TASKS, n_tasks - n_tasks % 4) or (2 if n_tasks > 1 else 1)  # even shares for the threads
-        edges = [self.long * i // n_tasks for i in range(n_tasks + 1)]
-        groups = [
-            [slice(first, min(first + length, stop)) for first in range(start, stop, length)]
-            for start, stop in itertools.pairwise(edges)
-        ]
-        return parallel_map(task, groups) if n_tasks > 1 else [task(groups[0])]
+        each = -(-self.long // (n_tasks * length))
+        length = -(-self.long // (n_tasks * each))
+        length += -length % 64 * (length > 1024)  # as `block` likes short rows
+        spans = [slice(first, first + length) for first in range(0, self.long, length)]
+        groups = [spans[first : first + each] for first in range(0, len(spans), each)]
+        return parallel_map(task, groups) if len(groups) > 1 else [task(spans)]
 
     def _sweeps(self, width: int) -> bool:
         """Whether compiled code is the quicker way to a product with so many columns."""
-        return 0 < width <= dense.THIN and self.long * self.short > TINY_ENTRIES
+        return 0 < width <= min(10 + self.short // 20, 24) and self.long * self.short > TINY_ENTRIES
 
     def _thin_product(self, span: slice, V: np.ndarray, transposed: bool, out: np.ndarray) -> np.ndarray:
         """Some rows of A, or their transpose, times V."""
@@ -128,6 +127,10 @@ class Centred:
     def times(self, V: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """A @ V."""
         width = V.shape[1]
+        if self.rows is not None and not self.tall:  # weighing the other rows by zero is quicker than gathering these
+            spread = np.zeros((len(self.X), width))
+            np.add.at(spread, self.rows, V * self.root[:, None])
+            return Centred(self.X, None, None, self.mean, False).times(spread, out)
         product = np.empty((self.long, width)) if out is None else out
         if self._sweeps(width):
             cost = _thin_cost(self.short, width)

@@ -43,7 +43,7 @@ def centred(
     centre : bool or ndarray of shape (n_features,)
         μ is the weighted mean of the rows, or zero, or the vector given.
     rows : ndarray of int, optional
-        The rows to use; all by default.
+        The rows to use, of an ``X`` that is known to be finite; all by default.
     tall : bool, optional
         Whether the Gram matrix is that of the features. By default it is the smaller one.
     """

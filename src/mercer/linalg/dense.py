@@ -10,7 +10,6 @@ import numpy as np
 from mercer import simd
 from mercer.jit import inlined, jit
 
-THIN = 12
 _WIDE = simd.WIDE_BYTES // 8
 _DEPTH = 96  # rows of a tile; a panel of them, one wide vector across, stays in the first-level cache
 _RUN = 1024  # entries of a line that are summed at a time, for the same reason
@@ -46,7 +45,7 @@ def as_piece(X: np.ndarray, mean: np.ndarray) -> Piece:
 
 
 def thin_product(piece: Piece, V: np.ndarray, transposed: bool, out: np.ndarray) -> np.ndarray:
-    """(X − mean)·V or (X − mean)ᵀ·V, in ``out``. It suits a V of up to `THIN` columns."""
+    """(X − mean)·V or (X − mean)ᵀ·V, in ``out``. It suits a V of few columns."""
     sweep, size = (_mix_lines, piece.n_lines) if piece.by_sample == transposed else (_dot_lines, piece.length)
     _require_rows(V, size)
     product = out if out.flags.c_contiguous and out.dtype == np.float64 else np.empty(out.shape)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from mercer.linalg import sparse
 from mercer.linalg.centring import Centred
 from mercer.linalg.lapack import blas
-from mercer.threads import lazy
+from mercer.threads import lazy, single_threaded_blas
 
 
 class SparseCentred(Centred):
@@ -53,8 +53,9 @@ class SparseCentred(Centred):
 
     def _gram(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gram = sparse.lower_gram(self.S)
-        half = self.a @ self.S - (self.a @ self.a / 2) * self.b
-        blas("dsyr2", "L", self.short, -1.0, half, 1, np.ascontiguousarray(self.b, float), 1, gram, self.short)
+        with single_threaded_blas():
+            half = self.a @ self.S - (self.a @ self.a / 2) * self.b
+            blas("dsyr2", "L", self.short, -1.0, half, 1, np.ascontiguousarray(self.b, float), 1, gram, self.short)
         return gram, self.transposed_times(Y) if Y.size else np.empty((self.short, 0))
 
     @lazy

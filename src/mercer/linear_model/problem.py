@@ -63,7 +63,8 @@ class LeastSquares:
             return gram, sizes
         # Its vector is √w. The targets have none of that, so any eigenvalue will do there.
         lift, gram = data.root * np.sqrt(gram.trace() / data.short / data.weight), gram.copy("F")
-        blas("dsyr", "L", data.short, 1.0, lift, 1, gram, data.short)
+        with blas_threads_for(data.short):
+            blas("dsyr", "L", data.short, 1.0, lift, 1, gram, data.short)
         return gram, sizes + lift**2
 
     @lazy

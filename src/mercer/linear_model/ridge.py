@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import sklearn.linear_model
 
+from mercer.arguments import keep_arguments
 from mercer.linear_model.base import Classification, Regression, Regularised, Settings
 from mercer.linear_model.problem import LeastSquares, ridge_factors
 
@@ -73,14 +74,7 @@ class Ridge(Regression, _Ridge):
         positive: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
+        keep_arguments(locals())
 
 
 class RidgeClassifier(Classification, _Ridge):
@@ -113,12 +107,4 @@ class RidgeClassifier(Classification, _Ridge):
         positive: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.class_weight = class_weight
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
+        keep_arguments(locals())
