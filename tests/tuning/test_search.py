@@ -6,6 +6,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.base import BaseEstimator, RegressorMixin
 
+from mercer.linear_model import Ridge
 from mercer.tuning import METRICS, Axis, SearchOptions, search_grid
 from mercer.tuning.metrics import interval
 from mercer.tuning.splits import hold_out, subset, subset_sizes
@@ -99,3 +100,9 @@ def test_metrics_match_scikit_learn():
         "mae": metrics.mean_absolute_error(truth, guess),
     }
     assert {name: METRICS[name].error(truth, guess) for name in expected} == pytest.approx(expected)
+
+
+def test_one_candidate_is_scored_on_the_last_subset_alone():
+    X = np.random.default_rng(0).normal(size=(9000, 1))
+    (stage,) = search_grid(Ridge(), {"alpha": Axis([1.0])}, X, 2 * X[:, 0])
+    assert len(stage.rows) == 8000 and stage.best_error < 1e-3

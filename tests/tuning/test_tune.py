@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn import datasets
@@ -168,3 +169,18 @@ def test_f1_counts_classes_that_are_only_true_or_only_predicted():
     found = Assessment("test", "f1", np.arange(200), truth, prediction)
     assert found.error == pytest.approx(1 - f1_score(truth, prediction, average="macro"))
     assert found.error - 0.06 < found.interval[0] < found.error < found.interval[1] < found.error + 0.06
+
+
+def test_many_classes_and_categories_are_answered_in_batches_with_the_same_result(monkeypatch):
+    rng = np.random.default_rng(0)
+    y = np.arange(240) % 8
+    table = pd.DataFrame({"size": y + rng.normal(size=240), "town": rng.choice(list("abcdefghijkl"), 240)})
+    model = tune(table, y, SMALL, estimate="none").model
+    predicted, probabilities = model.pipeline.predict(table), model.predict_proba(table)
+    sizes, svm = [], type(model.pipeline[-1])
+    decide = svm.decision_function
+    monkeypatch.setattr(svm, "decision_function", lambda self, X: sizes.append(len(X)) or decide(self, X))
+    monkeypatch.setattr("mercer.tuning.model._BATCH_VALUES", 28 * 20)
+    np.testing.assert_allclose(model.predict_proba(table), probabilities, atol=1e-6)
+    assert max(sizes) == 20
+    assert model.predict(table).tolist() == predicted.tolist() == probabilities.argmax(axis=1).tolist()

@@ -14,6 +14,7 @@ from typing import IO, Any
 from mercer.spreadsheets import inert
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+_CELLS_AT_ONCE = 1 << 20
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
@@ -67,14 +68,17 @@ def write_csv(path: Path | None, pieces: Iterable[dict[str, Any]]) -> None:
     stream: IO[str]
     with atomic_write(path, "w") if path else contextlib.nullcontext(sys.stdout) as stream:
         for position, columns in enumerate(pieces):
-            lines = [] if position else [",".join(map(_field, columns))]
-            lines += pc.binary_join_element_wise(*parallel_map(_fields, columns.values()), ",").to_pylist()
-            stream.write("\n".join([*lines, ""]))
+            if not position:
+                stream.write(",".join(map(_field, columns)) + "\n")
+            step = _CELLS_AT_ONCE // len(columns) + 1
+            for start in range(0, max(map(len, columns.values())), step):
+                fields = parallel_map(_fields, (values[start : start + step] for values in columns.values()))
+                stream.write("\n".join(pc.binary_join_element_wise(*fields, ",").to_pylist()) + "\n")
         stream.flush()
 
 
 def _fields(values: Any) -> Any:
-    """A column as Arrow strings. Arrow spells numbers ten times as fast as Python, but would quote all text."""
+    """A column as Arrow strings. Arrow spells numbers far faster than Python, but its writer would quote all text."""
     import pyarrow as pa
 
     column = pa.array(values)

@@ -1,5 +1,7 @@
 """The finished model: a fitted pipeline, and the one number that turns class scores into probabilities."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from mercer.tuning.splits import take
 
 _LEAST_PROBABILITY = 1e-12
+_BATCH_VALUES = 1 << 23
 
 
 class TunedModel(BaseEstimator):
@@ -45,7 +48,7 @@ class TunedModel(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """A class or a value for each row."""
-        return self.pipeline.predict(X)
+        return np.concatenate([self.pipeline[-1].predict(rows) for rows in _encoded_batches(self.pipeline, X)])
 
     @available_if(lambda self: self.sharpness is not None)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -74,12 +77,38 @@ def encode(pipeline: Pipeline, X: Any) -> Any:
     return pipeline[:-1].transform(X) if len(pipeline) > 1 else X
 
 
+def _encoded_batches(pipeline: Pipeline, X: Any) -> Iterator[Any]:
+    """`encode`, for a table in runs of rows, since a few categories can become hundreds of columns."""
+    if not hasattr(X, "iloc"):
+        yield encode(pipeline, X)
+        return
+    yield from (encode(pipeline, rows) for rows in _batches(X, getattr(pipeline[-1], "n_features_in_", 1)))
+
+
+def _batches(X: Any, values_per_row: int) -> list[Any]:
+    step = max(1, _BATCH_VALUES // max(values_per_row, 1))
+    return [X] if X.shape[0] <= step else [take(X, slice(at, at + step)) for at in range(0, X.shape[0], step)]
+
+
 def classify(pipeline: Pipeline, X: Any, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's predicted class, and its score for each of the sorted ``classes``, greatest for that one.
 
     A class that the model never saw in training gets the least score of all.
     """
-    model, X = pipeline[-1], encode(pipeline, X)
+    model = pipeline[-1]
+    n_pairs = math.comb(len(model.classes_), 2) if _scores_pairs(model) else 1
+    parts = [_classify(model, rows) for batch in _encoded_batches(pipeline, X) for rows in _batches(batch, n_pairs)]
+    predicted, own = map(np.concatenate, zip(*parts, strict=True))
+    scores = np.full((len(own), len(classes)), own.min() - 1)
+    scores[:, np.searchsorted(classes, model.classes_)] = own
+    return predicted, scores
+
+
+def _scores_pairs(model: Any) -> bool:
+    return getattr(model, "decision_function_shape", None) == "ovo"
+
+
+def _classify(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
     own, is_plain = _own_scores(model, X)
     predicted = model.classes_[own.argmax(axis=1)]
     # Tied votes, and rules other than the greatest score, are the model's to settle.
@@ -88,9 +117,7 @@ def classify(pipeline: Pipeline, X: Any, classes: np.ndarray) -> tuple[np.ndarra
         predicted = predicted.astype(np.result_type(predicted, settled))
         predicted[rows] = settled
         own[rows] = np.where(settled[:, None] == model.classes_, own[rows].max(axis=1)[:, None] + 1e-9, own[rows])
-    scores = np.full((len(own), len(classes)), own.min() - 1)
-    scores[:, np.searchsorted(classes, model.classes_)] = own
-    return predicted, scores
+    return predicted, own
 
 
 def _own_scores(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -98,15 +125,15 @@ def _own_scores(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
     unsure = np.zeros(X.shape[0], bool)
     if hasattr(model, "predict_proba"):
         return np.log(np.maximum(model.predict_proba(X), _LEAST_PROBABILITY, dtype=np.float64)), unsure
-    decisions = model.decision_function(X).astype(np.float64)
-    if getattr(model, "decision_function_shape", None) != "ovo":
+    decisions = model.decision_function(X).astype(np.float64, copy=False)
+    if not _scores_pairs(model):
         return (np.column_stack([-decisions, decisions]) / 2 if decisions.ndim == 1 else decisions), unsure
     # Each class's least decision value against any other is positive if the class wins every vote.
     margins = np.full((len(model.classes_), len(decisions)), np.inf)
-    pairs = [-decisions] if decisions.ndim == 1 else decisions.T
-    for first, second, values in zip(*np.triu_indices(len(margins), 1), pairs, strict=True):
-        np.minimum(margins[first], values, out=margins[first])
-        np.minimum(margins[second], -values, out=margins[second])
+    pairs = -decisions[None] if decisions.ndim == 1 else decisions.T
+    for first, against_later in enumerate(np.split(pairs, np.arange(len(margins) - 1, 1, -1).cumsum())):
+        np.minimum(margins[first], against_later.min(axis=0), out=margins[first])
+        np.minimum(margins[first + 1 :], -against_later, out=margins[first + 1 :])
     return margins.T / 2, margins.max(axis=0) > 0
 
 

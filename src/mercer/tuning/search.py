@@ -139,7 +139,9 @@ def search_grid(
     axes = dict(sorted(axes.items()))
     windows = [axis.start or range(len(axis.values)) for axis in axes.values()]
     stages = []
-    for size in subset_sizes(len(y)) if options.subsets else [len(y)]:
+    sizes = subset_sizes(len(y)) if options.subsets else [len(y)]
+    # The smaller subsets serve only to narrow a choice.
+    for size in sizes if any(len(axis.values) > 1 for axis in axes.values()) else sizes[-1:]:
         rows = subset(y, size, stratify=is_classifier(estimator), seed=options.seed)
         with naming_rows(rows):
             stage, best = _climb(estimator, axes, windows, X, y, rows, options)

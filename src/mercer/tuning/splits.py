@@ -17,7 +17,7 @@ _GROWTH = 3
 _KEPT_PER_CLASS = 10
 
 
-def take(X: Any, rows: np.ndarray) -> Any:
+def take(X: Any, rows: np.ndarray | slice) -> Any:
     """These rows of an array, sparse matrix or DataFrame."""
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
