@@ -10,6 +10,7 @@ from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import Source
 
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pbm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _SHORTEST_SIDE = 8
 _MOST_PIXELS = 1 << 18
 _SAMPLED_VALUES = 200_000

@@ -14,6 +14,7 @@ from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError
 from mercer.io.finishing import finish
 from mercer.io.options import ReadOptions
+from mercer.io.pixels import IMAGE_SUFFIXES
 from mercer.io.source import Source
 
 CHUNK_BYTES = 16 << 20
@@ -21,7 +22,7 @@ _SUFFIXES = {
     "arff": ".arff",
     "hdf5": ".h5 .hdf5",
     "idx": ".idx",
-    "images": ".tar .tgz .zip .png .jpg .jpeg .pgm .ppm .pbm .pnm .bmp .gif .tif .tiff .webp",
+    "images": " ".join([".tar .tgz .zip", *IMAGE_SUFFIXES]),
     "libsvm": ".libsvm .svm .svmlight",
     "mat": ".mat",
     "npy": ".npy",

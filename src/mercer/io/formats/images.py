@@ -16,24 +16,10 @@ from PIL import Image, ImageOps
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError, listing
 from mercer.io.limits import check_declared, check_memory
-from mercer.io.pixels import spelled
+from mercer.io.pixels import IMAGE_SUFFIXES, spelled
 from mercer.io.source import Source
 from mercer.threads import parallel_map
 
-_SUFFIXES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".pgm",
-    ".ppm",
-    ".pbm",
-    ".pnm",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-)
 _DECODERS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP"]
 _MAX_PIXELS = 80_000_000
 _DEEP_MODES = ("I", "I;16", "I;16B", "I;16L", "F")
@@ -69,7 +55,7 @@ def _natural_order(name: PurePosixPath) -> list[list[Any]]:
 
 def _is_image(name: PurePosixPath) -> bool:
     is_hidden = any(part.startswith(".") or part == "__MACOSX" for part in name.parts)
-    return name.suffix.lower() in _SUFFIXES and not is_hidden
+    return name.suffix.lower() in IMAGE_SUFFIXES and not is_hidden
 
 
 def _files(source: Source) -> Iterator[tuple[PurePosixPath, Path | bytes]]:
@@ -83,7 +69,7 @@ def _files(source: Source) -> Iterator[tuple[PurePosixPath, Path | bytes]]:
             for file in (Path(folder, name) for name in names):
                 if _is_image(name := PurePosixPath(file.relative_to(path).as_posix())):
                     yield name, file
-    elif path.suffix.lower() in _SUFFIXES:
+    elif path.suffix.lower() in IMAGE_SUFFIXES:
         yield PurePosixPath(path.name), path
     elif path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
