@@ -100,3 +100,13 @@ def test_many_rows_are_decided_like_few(n_classes):
     log_joint = np.random.default_rng(0).choice([-np.inf, -1, 0], (n_classes, 2000)).T
     expected = np.where(np.isinf(log_joint).all(axis=1), NO_CLASS, log_joint.argmax(axis=1))
     assert (decide(log_joint, None) == expected).all()
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray])
+def test_a_large_batch_gets_the_densities_posteriors(form):
+    y = np.arange(900) % 3
+    X = np.random.default_rng(0).normal(size=(900, 101)) * (1 + y[:, None] / 10) + 1e3
+    model = GaussianBayes().fit(X, y)
+    logs = np.array([density.logpdf(X) for density in model.densities()]).T
+    expected = logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
+    np.testing.assert_allclose(model.predict_log_proba(form(X)), expected, atol=1e-9)

@@ -1,14 +1,17 @@
 """A shrunk covariance matrix, held by its principal axes so that its size follows the data's."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mercer.linalg import centred, factorise, leading_eigenpairs
+from mercer.linalg.lapack import blas
 from mercer.linalg.spectrum import GRAM_RESOLUTION
 
 # The variance, in units of the pooled ones, that an unshrunk covariance has where the data have none.
 _LEAST_VARIANCE = 1e-14
+TRIANGULAR_FROM = 100  # features; with fewer, a triangular product is no quicker than a full one
 
 
 class Covariance(NamedTuple):
@@ -46,6 +49,20 @@ class Covariance(NamedTuple):
             return np.square(parts, out=parts) @ (1 / self.variances - 1 / self.rest) + squares / self.rest
         outside = rows - parts @ self.axes.T  # the difference of squares above would cancel
         return parts**2 @ (1 / self.variances) + np.einsum("ij,ij->i", outside, outside) / self.rest
+
+    def measure_for(self, n_rows: int) -> Callable[[np.ndarray], np.ndarray]:
+        """`distances`, for so many rows in all, which it may overwrite. A triangular factor halves the work."""
+        size = len(self.axes)
+        if not self._is_full() or size < TRIANGULAR_FROM or n_rows < 8 * size:
+            return self.distances
+        factor = np.asfortranarray(np.linalg.qr((self.axes / np.sqrt(self.variances)).T, "r"))
+
+        def distances(rows: np.ndarray) -> np.ndarray:
+            rows = np.ascontiguousarray(rows, np.float64)
+            blas("dtrmm", "L", "U", "N", "N", size, len(rows), 1.0, factor, size, rows, size)
+            return np.einsum("ij,ij->i", rows, rows)
+
+        return distances
 
     def _is_full(self) -> bool:
         return len(self.variances) == len(self.axes)

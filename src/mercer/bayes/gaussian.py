@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
 from mercer.arguments import validate_arguments
-from mercer.bayes.covariance import Covariance, from_residuals, from_scatter
+from mercer.bayes.covariance import TRIANGULAR_FROM, Covariance, from_residuals, from_scatter
 from mercer.bayes.decisions import check_costs, check_priors, decide, log_posteriors
 from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
 from mercer.linalg import Gaussian, centred
@@ -138,7 +138,6 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
         """``finish`` of log πₖpₖ(x), less a term that all classes share, a block of rows at a time."""
         require_fitted(self, "means_")
         data = checked_rows(self, X, reset=False, dtype=[np.float64, np.float32], ensure_all_finite=False)
-        log_densities = self._linear_terms() if len(self.covariances_) == 1 else self._quadratic_terms()
         # A linear rule reads each value once, so only its scores need to stay in the cache.
         width = data.shape[1] if len(self.covariances_) > 1 else max(data.shape[1] // 4, len(self.classes_))
         length = max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // width)
@@ -155,6 +154,7 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
             return finish(logs.T)
 
         with _threads(self.n_jobs, data.size):
+            log_densities = self._linear_terms() if len(self.covariances_) == 1 else self._quadratic_terms(len(data))
             return np.concatenate(parallel_map(work, range(0, len(data), length)))
 
     def _linear_terms(self) -> Callable[[np.ndarray], np.ndarray]:
@@ -162,18 +162,19 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
         constants = np.einsum("kd,kd->k", self.coef_, self.means_ - centre)[:, None] / 2
         return lambda rows: np.subtract(projected(rows, self.coef_.T, centre).T, constants, order="C")
 
-    def _quadratic_terms(self) -> Callable[[np.ndarray], np.ndarray]:
+    def _quadratic_terms(self, n_rows: int) -> Callable[[np.ndarray], np.ndarray]:
         used, centre = np.flatnonzero(self.scale_), self.means_.mean(axis=0)
         means = (self.means_ - centre)[:, used] / self.scale_[used]
         constants = [[covariance.log_determinant()] for covariance in self.covariances_]
+        measures = [covariance.measure_for(n_rows) for covariance in self.covariances_]
 
         def log_densities(rows: np.ndarray) -> np.ndarray:
-            rows = rows - centre
+            rows = np.subtract(rows, centre, order="C" if len(centre) >= TRIANGULAR_FROM else "K")
             if len(used) < len(centre):
                 assert_all_finite(rows, input_name="X")
                 rows = rows.take(used, axis=1)
             rows /= self.scale_[used]
-            distances = [one.distances(rows - mean) for one, mean in zip(self.covariances_, means, strict=True)]
+            distances = [measure(rows - mean) for measure, mean in zip(measures, means, strict=True)]
             return np.add(distances, constants) / -2
 
         return log_densities

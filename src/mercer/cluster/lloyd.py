@@ -104,7 +104,7 @@ def nearest(X: Any, points: np.ndarray) -> np.ndarray:
         return Columns(X).nearest(points, np.empty(X.shape[0], np.int32))
     rows = as_rows(X)
     centres = as_centres(rows, points)
-    if len(centres.points) <= 12 or rows.n_rows <= 32:  # too little work to repay a screen
+    if len(points) <= 4 or rows.n_rows <= 32:  # too little work to repay a screen
         return all_distances(rows, centres).argmin(axis=1).astype(np.int32)
     assignment = Assignment(rows, make_screen(rows), centres, once=True)
     assignment.update()
