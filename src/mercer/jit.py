@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -48,8 +49,10 @@ def _callee_digest(module_name: str) -> str:
     Numba's cache misses a change in them, but it names its files after the function, so the name holds this.
     """
     digest = hashlib.sha256(Path(__file__).with_name("simd.py").read_bytes())
-    callees = (v for v in vars(sys.modules[module_name]).values() if isinstance(v, numba.core.dispatcher.Dispatcher))
-    for name in sorted({callee.py_func.__module__ for callee in callees} - {module_name}):
+    imported, package = vars(sys.modules[module_name]).values(), module_name.rpartition(".")[0]
+    names = {value.py_func.__module__ for value in imported if isinstance(value, numba.core.dispatcher.Dispatcher)}
+    names |= {value.__name__ for value in imported if inspect.ismodule(value) and value.__package__ == package}
+    for name in sorted(names - {module_name}):
         digest.update(Path(str(sys.modules[name].__file__)).read_bytes() + _callee_digest(name).encode())
     return digest.hexdigest()[:8]
 

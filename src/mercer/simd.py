@@ -49,6 +49,14 @@ def aligned_scratch(size: int, like: np.ndarray) -> np.ndarray:
     return raw[(64 - raw.ctypes.data % 64) % 64 // raw.itemsize :]
 
 
+@inlined
+def aligned_zeros(n_lines: int, span: int, like: np.ndarray) -> np.ndarray:
+    flat = aligned_scratch(n_lines * span, like)[: n_lines * span]
+    for at in range(len(flat)):
+        flat[at] = 0
+    return flat.reshape((n_lines, span))
+
+
 class Vector(types.Type):
     """Numba's type for ``lanes`` numbers in registers."""
 

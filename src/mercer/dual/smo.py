@@ -7,41 +7,64 @@ from mercer.dual.optimality import LEVEL, can_fall, can_rise, group_of
 from mercer.jit import inlined
 
 _BARRED = -1e30  # added to a score in place of a branch; finite, so that it can carry a tag
-GRADIENT, DIAGONAL, RISE, FALL, N_LINES = 0, 1, 2, 4, 6  # lines of the scratch array; two each for the groups
+# The working lines, in the tile's precision; RISE and FALL have one for each group.
+GRADIENT, DIAGONAL, RISE, FALL, EARLIER_GRADIENT, MOVE, N_LINES = 0, 1, 2, 4, 6, 7, 8
+BETA, BOUND, EARLIER_BETA, N_VARIABLE_LINES = 0, 1, 2, 3  # the lines that are always float64
 
 
 @inlined
-def _set_bars(lines: np.ndarray, k: int, beta: float, bound: float, per_sign: bool) -> None:
-    group = group_of(bound, per_sign)
-    lines[RISE + group, k] = 0.0 if can_rise(beta, bound) else _BARRED
-    lines[FALL + group, k] = 0.0 if can_fall(beta, bound) else _BARRED
+def working_lines(tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two arrays of lines for a tile, padded to whole vectors with variables that cannot move."""
+    span = (len(tile) + simd.lanes(tile) - 1) // simd.lanes(tile) * simd.lanes(tile)
+    lines, variables = simd.aligned_zeros(N_LINES, span, tile), simd.aligned_zeros(N_VARIABLE_LINES, span, np.empty(0))
+    for line in range(RISE, FALL + 2):
+        for k in range(span):
+            lines[line, k] = _BARRED
+    for k in range(len(tile)):
+        lines[DIAGONAL, k] = tile[k, k]
+    return lines, variables
+
+
+@inlined
+def set_bars(lines: np.ndarray, k: int, beta: float, bound: float, per_sign: bool) -> None:
+    group, place = group_of(bound, per_sign), np.uintp(k)
+    lines[np.uintp(RISE + group), place] = 0.0 if can_rise(beta, bound) else _BARRED
+    lines[np.uintp(FALL + group), place] = 0.0 if can_fall(beta, bound) else _BARRED
+
+
+@inlined
+def load_gradient(
+    lines: np.ndarray, residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray
+) -> None:
+    """Measured from the level, the residuals that matter are small and keep their digits."""
+    for k in range(len(beta)):
+        gradient = residual[k] - (marks[1, LEVEL] if group_of(bound[k], per_sign) else marks[0, LEVEL])
+        lines[EARLIER_GRADIENT, k] += gradient - lines[GRADIENT, k]
+        lines[GRADIENT, k] = gradient
+        set_bars(lines, k, beta[k], bound[k], per_sign)
+
+
+@inlined
+def store_gradient(
+    lines: np.ndarray, residual: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray
+) -> None:
+    for k in range(len(residual)):
+        residual[k] = lines[GRADIENT, k] + (marks[1, LEVEL] if group_of(bound[k], per_sign) else marks[0, LEVEL])
 
 
 @inlined
 def smo_steps(
     tile: np.ndarray,
-    residual: np.ndarray,
+    lines: np.ndarray,
     beta: np.ndarray,
     bound: np.ndarray,
     per_sign: bool,
-    marks: np.ndarray,
     tol: float,
     limit: int,
     least_curvature: float,
-    lines: np.ndarray,
 ) -> int:
     """Move up to ``limit`` pairs, or until the gap is below ``tol``. Return the number moved."""
     size, stride, span, lanes = len(beta), tile.shape[1], lines.shape[1], simd.lanes(tile)
-    for k in range(span):
-        lines[GRADIENT, k] = lines[DIAGONAL, k] = 0
-        for line in range(RISE, N_LINES):
-            lines[line, k] = _BARRED
-    for k in range(size):
-        # Measured from the level, the residuals that matter are small and keep their digits.
-        lines[GRADIENT, k] = residual[k] - marks[group_of(bound[k], per_sign), LEVEL]
-        lines[DIAGONAL, k] = tile[k, k]
-        _set_bars(lines, k, beta[k], bound[k], per_sign)
-
     steps = idle = group = i = j = 0
     step = 0.0
     while True:
@@ -79,10 +102,7 @@ def smo_steps(
         reach = step * (1 + 1e-14)
         beta[i] = ceiling if reach >= ceiling - beta[i] else beta[i] + step
         beta[j] = floor if reach >= beta[j] - floor else beta[j] - step
-        _set_bars(lines, i, beta[i], bound[i], per_sign)
-        _set_bars(lines, j, beta[j], bound[j], per_sign)
+        set_bars(lines, i, beta[i], bound[i], per_sign)
+        set_bars(lines, j, beta[j], bound[j], per_sign)
         steps, idle = steps + 1, 0
-
-    for k in range(size):
-        residual[k] = lines[GRADIENT, k] + marks[group_of(bound[k], per_sign), LEVEL]
     return steps
