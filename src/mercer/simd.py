@@ -201,6 +201,65 @@ def item(typing: Any, array: Any, offset: Any) -> Any:
     return array.dtype(array, offset), lower
 
 
+def _load_some(builder: Any, address: Any, count: Any) -> Any:
+    kind = address.type.pointee
+    limit = builder.select(builder.icmp_signed("<", count, count.type(kind.count)), count, count.type(kind.count))
+    numbers = ir.Constant(ir.VectorType(cgutils.int32_t, kind.count), list(range(kind.count)))
+    mask = builder.icmp_signed("<", numbers, _repeat(builder, builder.trunc(limit, cgutils.int32_t), kind.count))
+    arguments = [address, cgutils.int32_t(1), mask, ir.Constant(kind, None)]
+    declaration = ir.FunctionType(kind, [argument.type for argument in arguments])
+    name = f"llvm.masked.load.v{kind.count}{kind.element.intrinsic_name}.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, declaration, name), arguments)
+
+
+@intrinsic
+def load_some(typing: Any, array: Any, offset: Any, count: Any) -> Any:
+    """A vector of at most ``count`` elements, and zeros. The memory past them is not touched."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _load_some(builder, _address(context, builder, signature, values, signature.return_type), values[2])
+
+    return _vector_of(array, VECTOR_BYTES)(array, types.intp, types.intp), lower
+
+
+@intrinsic
+def transpose(typing: Any, source: Any, start: Any, step: Any, target: Any, to: Any, stride: Any, count: Any) -> Any:
+    """Turn a square of as many vectors as there are lanes, and write at most ``count`` of its columns as rows.
+
+    The vectors lie at ``start`` plus multiples of ``step``, or plus its entries if that is an array.
+    """
+    vector = _vector_of(source, VECTOR_BYTES)
+    half = vector.lanes // 2
+    zipped = [[lane + side for lane in range(low, low + half) for side in (0, vector.lanes)] for low in (0, half)]
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def data(position: int) -> Any:
+            return context.make_array(signature.args[position])(context, builder, values[position]).data
+
+        def address(position: int, offset: Any) -> Any:
+            pointer = builder.gep(data(position), [builder.add(values[position + 1], offset)])
+            return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
+
+        numbers = [cgutils.intp_t(lane) for lane in range(vector.lanes)]
+        if isinstance(step, types.Array):
+            offsets = [builder.load(builder.gep(data(2), [number])) for number in numbers]
+        else:
+            offsets = [builder.mul(values[2], number) for number in numbers]
+        lines = [_load_some(builder, address(0, offset), values[6]) for offset in offsets]
+        orders = [ir.Constant(ir.VectorType(cgutils.int32_t, vector.lanes), order) for order in zipped]
+        for _ in range(half.bit_length()):  # log₂(lanes) perfect shuffles swap the row and column numbers
+            lines = [builder.shuffle_vector(lines[k], lines[k + half], order) for k in range(half) for order in orders]
+        for number, line in zip(numbers, lines, strict=True):
+            with builder.if_then(builder.icmp_signed("<", number, values[6]), likely=True):
+                builder.store(line, address(3, builder.mul(values[5], number)), align=1)
+        return context.get_dummy_value()
+
+    index = types.intp
+    return types.none(
+        source, index, step if isinstance(step, types.Array) else index, target, index, index, index
+    ), lower
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start loading a cache line."""

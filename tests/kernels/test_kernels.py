@@ -24,7 +24,8 @@ from mercer.kernels import (
     exp,
 )
 from mercer.kernels.gram import Mixture
-from mercer.kernels.stored import MatrixGram, RowCache, Shelf, StoredGram
+from mercer.kernels.matrix import MatrixGram
+from mercer.kernels.stored import RowCache, Shelf, StoredGram
 
 
 def squared(A, B):

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_classification
 
-from mercer.kernels.gram import FormulaGram
+from mercer.kernels.formula import FormulaGram
 from mercer.model_selection import GridSearchCV
 from mercer.svm import SVC, SVR, certify
 from mercer.threads import thread_count

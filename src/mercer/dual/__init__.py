@@ -7,6 +7,6 @@ y·c and the bound y·C; the decision function is then ``K @ solution.beta + sol
 
 from mercer.dual.problem import Problem, Settings, Solution
 from mercer.dual.solver import PrecisionError, solve, solve_path
-from mercer.kernels.stored import MatrixGram
+from mercer.kernels.matrix import MatrixGram
 
 __all__ = ["MatrixGram", "PrecisionError", "Problem", "Settings", "Solution", "solve", "solve_path"]

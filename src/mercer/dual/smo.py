@@ -66,43 +66,52 @@ def smo_steps(
     """Move up to ``limit`` pairs, or until the gap is below ``tol``. Return the number moved."""
     size, stride, span, lanes = len(beta), tile.shape[1], lines.shape[1], simd.lanes(tile)
     steps = idle = group = i = j = 0
-    step = 0.0
+    step, lead = 0.0, -1
     while True:
-        # Apply the last step, and find the most eager riser of the next group.
+        # One pass applies the last step, finds the leading riser's partner, and picks the next leader. That is
+        # a step out of date when its turn comes, which costs less than a second pass would.
+        at, mine = max(lead, 0), group
         group ^= per_sign
-        best = simd.spread(tile, -np.inf)
+        top = simd.item(lines, at) + (
+            simd.item(tile, j * stride + at) - simd.item(tile, i * stride + at)
+        ) * lines.dtype.type(step)
+        rise_bar = simd.item(lines, (RISE + mine) * span + at)
+        top = top + rise_bar if lead >= 0 else lines.dtype.type(_BARRED)
+        own = simd.item(lines, DIAGONAL * span + at)
+        if lead >= 0 and not idle:
+            lines[np.uintp(RISE + mine), np.uintp(at)] = _BARRED
+        leader, partner, widest = simd.spread(tile, -np.inf), simd.spread(tile, 0), simd.spread(tile, 0)
         for k in range(0, span, lanes):
             change = simd.load(tile, j * stride + k) - simd.load(tile, i * stride + k)
             gradient = simd.fma(change, step, simd.load(lines, k))
             simd.store(lines, k, gradient)
-            best = simd.maximum(simd.tagged(gradient + simd.load(lines, (RISE + group) * span + k), k), best)
-        if steps == limit or idle > per_sign:
-            break
-        i = min(simd.tag_of(simd.largest(best)), size - 1)
-
-        # Its partner is the faller that promises the largest fall of the objective.
-        top = simd.item(lines, i) + simd.item(lines, (RISE + group) * span + i)
-        own = simd.item(lines, DIAGONAL * span + i)
-        best, widest = simd.spread(tile, 0), simd.spread(tile, 0)
-        for k in range(0, span, lanes):
-            slope = simd.maximum(simd.load(lines, (FALL + group) * span + k) + (top - simd.load(lines, k)), 0)
+            leader = simd.maximum(simd.tagged(gradient + simd.load(lines, (RISE + group) * span + k), k), leader)
+            slope = simd.maximum(simd.load(lines, (FALL + mine) * span + k) + (top - gradient), 0)
             widest = simd.maximum(slope, widest)
-            curvature = simd.fma(simd.load(tile, i * stride + k), -2, simd.load(lines, DIAGONAL * span + k) + own)
-            best = simd.maximum(simd.tagged(slope * slope / simd.maximum(curvature, least_curvature), k), best)
-        j = min(simd.tag_of(simd.largest(best)), size - 1)
-        rate = top - simd.item(lines, j) + simd.item(lines, (FALL + group) * span + j)
-        if simd.largest(widest) < tol or not rate > 0:
+            curvature = simd.fma(simd.load(tile, at * stride + k), -2, simd.load(lines, DIAGONAL * span + k) + own)
+            partner = simd.maximum(simd.tagged(slope * slope / simd.maximum(curvature, least_curvature), k), partner)
+        lines[np.uintp(RISE + mine), np.uintp(at)] = rise_bar
+        if steps == limit:
+            break
+        i, j = at, min(simd.tag_of(simd.largest(partner)), size - 1)
+        lead = min(simd.tag_of(simd.largest(leader)), size - 1)
+        rate = top - simd.item(lines, j) + simd.item(lines, (FALL + mine) * span + j)
+        if simd.largest(widest) < tol or not rate > 0 or i == j:
             idle, step = idle + 1, 0.0
+            if idle > 2 + per_sign:
+                break
             continue
 
-        ceiling, floor = max(bound[i], 0.0), min(bound[j], 0.0)
+        ceiling, floor = max(simd.item(bound, i), 0.0), min(simd.item(bound, j), 0.0)
+        rising, falling = simd.item(beta, i), simd.item(beta, j)
         bend = np.float64(own) + simd.item(lines, DIAGONAL * span + j) - 2.0 * simd.item(tile, i * stride + j)
-        step = min(rate / max(bend, least_curvature), ceiling - beta[i], beta[j] - floor)
+        step = min(rate / max(bend, least_curvature), ceiling - rising, falling - floor)
         # Land on a bound exactly, or a crumb would stay behind as a support vector.
         reach = step * (1 + 1e-14)
-        beta[i] = ceiling if reach >= ceiling - beta[i] else beta[i] + step
-        beta[j] = floor if reach >= beta[j] - floor else beta[j] - step
-        set_bars(lines, i, beta[i], bound[i], per_sign)
-        set_bars(lines, j, beta[j], bound[j], per_sign)
+        rising = ceiling if reach >= ceiling - rising else rising + step
+        falling = floor if reach >= falling - floor else falling - step
+        beta[np.uintp(i)], beta[np.uintp(j)] = rising, falling
+        set_bars(lines, i, rising, simd.item(bound, i), per_sign)
+        set_bars(lines, j, falling, simd.item(bound, j), per_sign)
         steps, idle = steps + 1, 0
     return steps

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mercer import simd
 from mercer.dual import momentum, newton, smo
 from mercer.dual.cholesky import add_row
 from mercer.dual.optimality import LEVEL, survey

@@ -10,7 +10,8 @@ from sklearn.utils.validation import _num_samples
 
 from mercer.kernels import maps
 from mercer.kernels.base import FLOATS, Function, Kernel, check_number
-from mercer.kernels.gram import FormulaGram, Gram
+from mercer.kernels.formula import FormulaGram
+from mercer.kernels.gram import Gram
 from mercer.kernels.maps import Formula
 from mercer.kernels.points import Points
 

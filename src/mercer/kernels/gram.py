@@ -7,19 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer import simd
-from mercer.kernels import sweep
-from mercer.kernels.maps import DOT, MANHATTAN, POWER, SQUARED, UNMAPPED, Formula
-from mercer.kernels.points import Points
+from mercer.kernels.tiles import STORE, STORE_SYMMETRIC, WEIGH
 from mercer.threads import check_cancelled, free_threads, lazy, parallel_map
 
 # Work is counted in multiply-adds of the sweep, which does about a hundred of them in a nanosecond.
-_SHAPE_COST = 24
 _WORTH_SHARING = 2e7
 _LONGEST_TASK = 2e9
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024
 _ONE_OUTPUT = np.zeros((1, 1), np.int64)
 # Float32 also gathers error in its short sums: on real data, up to four times the machine epsilon in all.
-_EPSILON = {np.float32: 4 * 2.0**-23, np.float64: 2.0**-52}
+EPSILON = {np.float32: 4 * 2.0**-23, np.float64: 2.0**-52}
 _NO_SUMS = np.zeros((1, 1))
 
 
@@ -70,18 +67,6 @@ def empty_block(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
     return simd.aligned_empty((n_rows, padded(n_columns) + 64 // np.dtype(dtype).itemsize), dtype)
 
 
-def share_columns(task: Callable[[int, int], None], n_columns: int, work: float) -> None:
-    """Call ``task(begin, end)`` over the columns, in pieces that suit the threads and Ctrl-C."""
-    n_threads = free_threads() if work > _WORTH_SHARING else 1
-    if n_threads == 1 and work < _LONGEST_TASK:
-        task(0, n_columns)
-        return
-    n_pieces = max(work / _LONGEST_TASK, min(4 * n_threads, 2 * work / _WORTH_SHARING))
-    step = padded(int(n_columns / n_pieces) + 1)
-    # Last first: in a symmetric block those are the longest.
-    parallel_map(lambda begin: task(begin, min(begin + step, n_columns)), range(0, n_columns, step)[::-1])
-
-
 class Gram(abc.ABC):
     """The kernel's values between fixed row points and column points, both addressed by position."""
 
@@ -92,7 +77,7 @@ class Gram(abc.ABC):
 
     def rounding(self, dtype: Any) -> float:
         """A generous estimate of the error in one value."""
-        return self.magnitude * _EPSILON[dtype]
+        return self.magnitude * EPSILON[dtype]
 
     def in_precision(self, dtype: Any) -> "Gram":
         """The Gram matrix that does the work in this precision."""
@@ -162,108 +147,34 @@ class BlockwiseGram(Gram):
                 out[top : top + block.shape[0], left : left + block.shape[1]] = block
 
 
-class FormulaGram(Gram):
-    """A built-in kernel, evaluated by the compiled sweep."""
+class TiledGram(Gram):
+    """A Gram matrix whose values come from compiled code, a tile at a time."""
 
-    def __init__(self, formula: Formula, points: Points, others: Points | None = None) -> None:
-        self.points, self.others = points, others or points
-        self.formula = formula
-        self._formulas: dict[Any, Formula] = {}
-        if formula.measure != DOT and others is None:
-            self.formula = formula._replace(offset=float(formula.gain * self._typical_distance < 0.7))
-        self.offset = self.formula.offset
-        if points.layout.sparse:
-            exact = points.operand(np.float64)
-            self.cost = _SHAPE_COST + 3.5 * len(exact.values) / len(exact.norms)
-        else:
-            self.cost = _SHAPE_COST + points.X.shape[1]
+    symmetric = False
 
-    @lazy
-    def _typical_distance(self) -> float:
-        sample = self.points.sample
-        with np.errstate(over="ignore"):
-            steps = abs(sample[1:] - sample[:-1])
-            total = steps.sum() if self.formula.measure == MANHATTAN else (steps * steps).sum()
-        return float(total) / max(steps.shape[0], 1)
-
-    def _largest_norm(self, dtype: Any) -> float:
-        return self.points.operand(dtype).largest_norm
-
-    @lazy
-    def magnitude(self) -> float:
-        formula = self.formula
-        if formula.measure != DOT:
-            return min(1.0, 2 * formula.gain * self._typical_distance) or 1.0
-        largest = np.float64(formula.gain * self._largest_norm(np.float64) + abs(formula.constant))
-        with np.errstate(over="ignore"):
-            return float(largest**formula.degree if formula.shape == POWER else min(largest, np.float64(1)))
-
-    @lazy
-    def suits_float32(self) -> bool:
-        """Whether the data and the values lie well inside float32's range."""
-        with np.errstate(over="ignore"):
-            norm = self._largest_norm(np.float32)
-        return 1e-8 < self.magnitude < 1e8 and 1e-20 < norm < 1e20 and self.rounding(np.float32) < 4e-3 * self.magnitude
-
-    def _rounding_at(self, norms: Any, dtype: Any) -> Any:
-        """The error in the values between points of these norms and the longest of them."""
-        formula = self.formula_in(dtype)
-        if formula.measure == DOT:
-            with np.errstate(over="ignore", invalid="ignore"):
-                reach = formula.gain * np.sqrt(norms) * np.sqrt(np.max(norms, initial=0)) + abs(formula.constant)
-                size = formula.degree * reach**formula.degree if formula.shape == POWER else reach
-        elif formula.by_norms:  # the kernel is large only between neighbours, whose norms are alike
-            size = self.magnitude + formula.gain * norms
-        else:  # only the rounding of the centred rows themselves counts
-            size = self.magnitude + (np.zeros_like(norms) if dtype is np.float64 else np.sqrt(formula.gain * norms))
-        return size * _EPSILON[dtype]
-
-    def rounding(self, dtype: Any) -> float:
-        return float(self._rounding_at(self._largest_norm(dtype), dtype))
-
-    def row_rounding(self, rows: np.ndarray, dtype: Any) -> np.ndarray:
-        return self._rounding_at(self.points.operand(dtype).norms[rows].astype(np.float64), dtype)
-
-    def formula_in(self, dtype: Any) -> Formula:
-        """The formula with its fastest safe way to a distance in that precision."""
-        if dtype not in self._formulas:
-            by_norms = False
-            if self.formula.measure == SQUARED:
-                # Differences cost a dense sweep little, and a sparse one much.
-                tolerable = 1e3 if dtype is np.float64 or self.points.layout.sparse else 8
-                norm = self._largest_norm(dtype)
-                by_norms = norm < 1e300 and self.formula.gain * norm < tolerable * self.magnitude
-            self._formulas[dtype] = self.formula._replace(by_norms=bool(by_norms))
-        return self._formulas[dtype]
-
-    def unmapped(self, dtype: Any) -> "FormulaGram":
-        """The distances or dot products themselves, computed as this kernel would in that precision."""
-        plain = FormulaGram(UNMAPPED._replace(measure=self.formula.measure), self.points, self.others)
-        plain._formulas[dtype] = plain.formula._replace(by_norms=self.formula_in(dtype).by_norms)
-        return plain
-
-    def against(self, Z: Any) -> "FormulaGram":
-        crossed = FormulaGram(self.formula, self.points, Points(Z, self.points.layout.centred, like=self.points))
-        vars(crossed).update(_formulas=self._formulas, magnitude=self.magnitude)
-        return crossed
+    @abc.abstractmethod
+    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> Callable[..., None]:
+        """The routine that takes a range of the columns, and then the last five arguments of ``sweep``."""
 
     def _sweep(self, use: int, mixture: Mixture, columns: np.ndarray, matrix: np.ndarray, sums: np.ndarray) -> None:
-        dtype = matrix.dtype.type
-        formula, left, right = self.formula_in(dtype), self.points.operand(dtype), self.others.operand(dtype)
-        rows, columns, segments, targets = positions(mixture.rows), positions(columns), *mixture[2:4]
-
-        def task(begin: int, end: int) -> None:
-            sweep.sweep(formula, left, rows, right, columns, begin, end, use, matrix, segments, targets, sums)
-
-        work = len(rows) * len(columns) * (self.cost + targets.shape[1]) * matrix.itemsize / 4
-        share_columns(task, len(columns), work)
+        """Run the source over the columns, in pieces that suit the threads and Ctrl-C."""
+        source = self._source(matrix.dtype.type, positions(mixture.rows), positions(columns))
+        rest, n_columns = (use, matrix, mixture.segments, mixture.targets, sums), len(columns)
+        work = len(mixture.rows) * n_columns * (self.cost + mixture.targets.shape[1]) * matrix.itemsize / 4
+        n_threads = free_threads() if work > _WORTH_SHARING else 1
+        if n_threads == 1 and work < _LONGEST_TASK:
+            source(0, n_columns, *rest)
+            return
+        n_pieces = max(work / _LONGEST_TASK, min(4 * n_threads, 2 * work / _WORTH_SHARING))
+        step = padded(int(n_columns / n_pieces) + 1)
+        # Last first: in a symmetric block those are the longest.
+        parallel_map(lambda begin: source(begin, min(begin + step, n_columns), *rest), range(0, n_columns, step)[::-1])
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-        mirror = rows is columns and self.others is self.points and self.cost * out.itemsize > 320
-        whole = Mixture(rows, _NO_SUMS, np.array([0, len(rows)]), _ONE_OUTPUT, 0)
-        self._sweep(sweep.STORE_SYMMETRIC if mirror else sweep.STORE, whole, columns, out, _NO_SUMS)
+        whole = Mixture(rows, _NO_SUMS, np.array((0, len(rows))), _ONE_OUTPUT, 0)
+        self._sweep(STORE_SYMMETRIC if rows is columns and self.symmetric else STORE, whole, columns, out, _NO_SUMS)
 
     def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         sums = np.zeros((mixture.n_sums, padded(len(columns))))
-        self._sweep(sweep.WEIGH, mixture, columns, np.ascontiguousarray(mixture.weights, dtype), sums)
+        self._sweep(WEIGH, mixture, columns, np.ascontiguousarray(mixture.weights, dtype), sums)
         return sums[:, : len(columns)]

@@ -1,120 +1,93 @@
-"""Reading blocks and weighted sums of rows from a matrix in memory."""
+"""A Gram matrix in memory, and reading tiles from it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from mercer import simd
 from mercer.jit import inlined, jit
-from mercer.kernels.gram import Mixture, padded, positions, share_columns
+from mercer.kernels.gram import Gram, TiledGram
 from mercer.kernels.maps import UNMAPPED, Formula, apply_shape
-from mercer.kernels.sweep import TILE_ROWS
+from mercer.kernels.tiles import STORE_SYMMETRIC, TILE_ROWS, use_tile
+from mercer.threads import lazy
 
 READ_COST = 40.0
 
 
 @inlined
-def _runs(columns: np.ndarray, lanes: int) -> np.ndarray:
-    """Where each run of consecutive columns starts. Runs are cut to fit a vector."""
-    starts, count = np.empty(len(columns), np.int64), 0
+def _runs(columns: np.ndarray, lanes: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each run of consecutive columns starts, and each tile's first run. A run fits a vector and a tile."""
+    starts, firsts = np.empty(len(columns) + 1, np.int64), np.empty(len(columns) // width + 2, np.int64)
+    count = 0
     for at in range(len(columns)):
-        if not count or columns[at] != columns[at - 1] + 1 or at - starts[count - 1] == lanes:
+        if at % width == 0:
+            firsts[at // width] = count
+        if at % width == 0 or columns[at] != columns[at - 1] + 1 or at - starts[count - 1] == lanes:
             starts[count] = at
             count += 1
-    return starts[:count]
-
-
-@inlined
-def _read_row(
-    formula: Formula,
-    matrix: np.ndarray,
-    row: int,
-    columns: np.ndarray,
-    runs: np.ndarray,
-    line: np.ndarray,
-    span: int,
-) -> None:
-    """Each run is copied as a whole vector, and the next one overwrites what it brought too many."""
-    start, lanes = row * matrix.shape[1], simd.lanes(matrix)
-    if start + matrix.shape[1] + lanes <= matrix.size:
-        for at in runs:
-            simd.store(line, at, simd.load(matrix, start + simd.item(columns, at)))
-    else:
-        for at in range(len(columns)):
-            line[at] = matrix[row, columns[at]]
-    for at in range(len(columns), span, lanes):
-        simd.store(line, at, simd.spread(line, 0))
-    apply_shape(formula, line, span)
+    firsts[(len(columns) + width - 1) // width] = count
+    return starts, firsts
 
 
 @jit
-def _gather(
+def _read(
     formula: Formula,
-    matrix: np.ndarray,
+    values: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
     begin: int,
     end: int,
-    out: np.ndarray,
-    lines: np.ndarray,
-) -> None:
-    width, runs = simd.wide_lanes(out), _runs(columns, simd.lanes(matrix))
-    span = (len(columns) + width - 1) // width * width
-    for position in range(begin, end):
-        _read_row(formula, matrix, rows[position], columns, runs, out[lines[position]], span)
-
-
-@jit
-def _mix_rows(
-    formula: Formula,
+    use: int,
     matrix: np.ndarray,
-    mixture: Mixture,
-    columns: np.ndarray,
-    begin: int,
-    end: int,
+    segments: np.ndarray,
+    targets: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    width, wanted, n_outputs = simd.wide_lanes(matrix), columns[begin:end], len(mixture.weights)
-    span, runs = (len(wanted) + width - 1) // width * width, _runs(wanted, simd.lanes(matrix))
-    line, totals = simd.aligned_scratch(span + width, matrix), simd.aligned_scratch(n_outputs * span, matrix)
-    for segment in range(len(mixture.targets)):
-        for first in range(mixture.segments[segment], mixture.segments[segment + 1], TILE_ROWS):
-            for at in range(0, n_outputs * span, width):
-                simd.store(totals, at, simd.spread_wide(matrix, 0))
-            for row in range(first, min(first + TILE_ROWS, mixture.segments[segment + 1])):
-                _read_row(formula, matrix, mixture.rows[row], wanted, runs, line, span)
-                for output in range(n_outputs):
-                    weight, to = mixture.weights[output, row], output * span
-                    for at in range(0, span if weight else 0, width):
-                        total = simd.fma(simd.load_wide(line, at), weight, simd.load_wide(totals, to + at))
-                        simd.store(totals, to + at, total)
-            for output in range(n_outputs):
-                to = mixture.targets[segment, output] * sums.shape[1] + begin
-                for at in range(0, span, width):
-                    simd.add_into(sums, to + at, simd.load_wide(totals, output * span + at))
+    """The counterpart of ``sweep`` for stored values. It goes along the rows, as they lie in memory."""
+    width, lanes, wanted = simd.wide_lanes(matrix), simd.lanes(matrix), columns[begin:end]
+    runs, first_runs = _runs(wanted, lanes, width)
+    tile = simd.aligned_scratch(TILE_ROWS * width + lanes, matrix)
+    for segment in range(len(segments) - 1):
+        for first in range(segments[segment], segments[segment + 1], TILE_ROWS):
+            count = min(TILE_ROWS, segments[segment + 1] - first)
+            for at in range(max(first - first % width - begin, 0) if use == STORE_SYMMETRIC else 0, len(wanted), width):
+                from_run, to_run = first_runs[at // width], first_runs[at // width + 1]
+                ahead = wanted[min(at + width, len(wanted) - 1)] - wanted[at]
+                for row in range(count):
+                    start = simd.item(rows, first + row) * values.shape[1]
+                    # Each run is copied as a whole vector, and the next one overwrites what it brought too many.
+                    for run in range(from_run, to_run):
+                        place = simd.item(runs, run)
+                        source = start + simd.item(wanted, place)
+                        simd.store(tile, row * width + place - at, simd.load_some(values, source, values.size - source))
+                        simd.prefetch(values, source + ahead)
+                    for place in range(len(wanted) - at, width, lanes):
+                        simd.store(tile, row * width + place, simd.spread(tile, 0))
+                apply_shape(formula, tile, count * width)
+                use_tile(use, tile, first, count, begin + at, matrix, targets, segment, sums)
 
 
-class Matrix:
-    """Values in memory, or the distances from which a formula makes them."""
+class MatrixGram(TiledGram):
+    """A Gram matrix that is given whole, or the distances from which a formula makes it."""
 
-    def __init__(self, values: np.ndarray, formula: Formula = UNMAPPED) -> None:
-        self.values, self.formula = np.ascontiguousarray(values).view(), formula
-        self.values.flags.writeable = False
+    cost = READ_COST
 
-    def read(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, lines: np.ndarray | None = None) -> None:
-        lines = np.arange(len(rows)) if lines is None else lines
-        rows, columns = positions(rows), positions(columns)
+    def __init__(
+        self, matrix: np.ndarray, dtype: Any = np.float64, formula: Formula = UNMAPPED, symmetric: bool = False
+    ) -> None:
+        self._values, self._formula, self.symmetric = np.ascontiguousarray(matrix, dtype).view(), formula, symmetric
+        self._values.flags.writeable = False
 
-        def task(begin: int, end: int) -> None:
-            _gather(self.formula, self.values, rows, columns, begin, end, out, lines)
+    @lazy
+    def magnitude(self) -> float:
+        return float(np.abs(self._values[:: -(-len(self._values) // 32)]).max())
 
-        share_columns(task, len(rows), len(rows) * len(columns) * READ_COST)
+    def against(self, Z: Any) -> Gram:
+        """``Z`` holds the values themselves: a row for each new point, a column for each of our rows."""
+        return MatrixGram(Z.T)
 
-    def mix(self, mixture: Mixture, columns: np.ndarray) -> np.ndarray:
-        sums = np.zeros((mixture.n_sums, padded(len(columns))))
-        mixture = mixture._replace(rows=positions(mixture.rows), weights=np.ascontiguousarray(mixture.weights))
-        columns = positions(columns)
-
-        def task(begin: int, end: int) -> None:
-            _mix_rows(self.formula, self.values, mixture, columns, begin, end, sums)
-
-        share_columns(task, len(columns), len(mixture.rows) * len(columns) * (READ_COST / 2 + len(mixture.weights)))
-        return sums[:, : len(columns)]
+    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> Callable[..., None]:
+        assert dtype == self._values.dtype
+        return functools.partial(_read, self._formula, self._values, rows, columns)

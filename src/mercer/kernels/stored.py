@@ -1,4 +1,4 @@
-"""Gram matrices held in memory: the user's precomputed one, and ours where values are dear to recompute."""
+"""Keeping kernel values in memory, where they are dear to recompute."""
 
 import threading
 from collections.abc import Callable
@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mercer.kernels.gram import FormulaGram, Gram, Mixture, empty_block
-from mercer.kernels.matrix import READ_COST, Matrix
+from mercer.kernels.formula import FormulaGram
+from mercer.kernels.gram import Gram, Mixture, empty_block
+from mercer.kernels.matrix import READ_COST, MatrixGram
 from mercer.threads import check_cancelled, lazy
 
 _SMALL = 1000  # rows
@@ -16,29 +17,6 @@ _WORTH_STORING = 110.0  # the cost of a float32 value above which reading beats 
 
 def worth_storing(gram: Gram, dtype: Any = np.float32) -> bool:
     return gram.cost * np.dtype(dtype).itemsize > 4 * _WORTH_STORING
-
-
-class MatrixGram(Gram):
-    """A Gram matrix that is given whole."""
-
-    cost = READ_COST
-
-    def __init__(self, matrix: np.ndarray) -> None:
-        self._matrix = Matrix(np.asarray(matrix, np.float64))
-
-    @lazy
-    def magnitude(self) -> float:
-        return float(np.abs(self._matrix.values[:: -(-len(self._matrix.values) // 32)]).max())
-
-    def against(self, Z: Any) -> Gram:
-        """``Z`` holds the values themselves: a row for each new point, a column for each of our rows."""
-        return MatrixGram(Z.T)
-
-    def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-        self._matrix.read(rows, columns, out)
-
-    def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
-        return self._matrix.mix(mixture, columns)
 
 
 class _Wrapper(Gram):
@@ -95,14 +73,15 @@ class StoredGram(_Wrapper):
         self.suits_float32 = len(order) > _SMALL and inner.suits_float32
         self._dtype = np.float32 if self.suits_float32 else np.float64
 
-    @property
-    def _matrix(self) -> Matrix:
+    @lazy
+    def _matrix(self) -> MatrixGram:
         inner, order, dtype = self.inner, self._order, self._dtype
         if not isinstance(inner, FormulaGram):
-            return Matrix(self._shelf.get(dtype, lambda: inner.block(order, order, dtype)))
+            return MatrixGram(self._shelf.get(dtype, lambda: inner.block(order, order, dtype)), dtype)
         formula = inner.formula_in(dtype)
         key = formula.measure, formula.by_norms, dtype
-        return Matrix(self._shelf.get(key, lambda: inner.unmapped(dtype).block(order, order, dtype)), formula)
+        distances = self._shelf.get(key, lambda: inner.unmapped(dtype).block(order, order, dtype))
+        return MatrixGram(distances, dtype, formula, symmetric=True)
 
     def in_precision(self, dtype: Any) -> Gram:
         return self if dtype is self._dtype else self.inner
@@ -111,12 +90,13 @@ class StoredGram(_Wrapper):
         if out.dtype != self._dtype:
             self.inner.fill(out, rows, columns)
         else:
-            self._matrix.read(self._place[rows], self._place[columns], out)
+            places = self._place[rows]
+            self._matrix.fill(out, places, places if columns is rows else self._place[columns])
 
     def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         if dtype is not self._dtype:
             return self.inner.mix(mixture, columns, dtype)
-        return self._matrix.mix(mixture._replace(rows=self._place[mixture.rows]), self._place[columns])
+        return self._matrix.mix(mixture._replace(rows=self._place[mixture.rows]), self._place[columns], dtype)
 
 
 class RowCache(_Wrapper):
@@ -127,17 +107,17 @@ class RowCache(_Wrapper):
         self._members, self._dtype = members, dtype
         capacity = min(len(members), n_bytes // ((len(members) + 128) * np.dtype(dtype).itemsize))
         self._store = empty_block(capacity, len(members), dtype)
-        self._matrix, self._filled = Matrix(self._store), 0
+        self._matrix, self._filled = MatrixGram(self._store, dtype), 0
         self._column, self._slot = np.empty(members.max() + 1, np.int64), np.full(members.max() + 1, -1)
         self._column[members] = np.arange(len(members))
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
         slots = self._slot[rows]
-        known, unknown = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
-        if out.dtype != self._dtype or len(known) < len(unknown):
+        unknown = np.flatnonzero(slots < 0)
+        if out.dtype != self._dtype or 2 * len(unknown) > len(rows):
             self.inner.fill(out, rows, columns)
             return
-        self._matrix.read(slots[known], self._column[columns], out, known)
+        self._matrix.fill(out, np.maximum(slots, 0), self._column[columns])
         if len(unknown):
             out[unknown] = self.inner.block(rows[unknown], columns, self._dtype)
 
@@ -151,7 +131,7 @@ class RowCache(_Wrapper):
             self._slot[new] = self._filled + np.arange(len(new))
             self._filled += len(new)
         known = self._slot[rows] >= 0
-        sums = self._matrix.mix(Mixture.plain(self._slot[rows[known]], weights[:, known]), self._column[columns])
+        sums = self._matrix.mix(Mixture.plain(self._slot[rows[known]], weights[:, known]), self._column[columns], dtype)
         if not known.all():
             sums += self.inner.mix(Mixture.plain(rows[~known], weights[:, ~known]), columns, dtype)
         return sums

@@ -13,20 +13,20 @@ from mercer import simd
 from mercer.jit import inlined, jit
 from mercer.kernels.maps import DOT, MANHATTAN, SQUARED, Formula, apply_shape
 from mercer.kernels.points import Operand
+from mercer.kernels.tiles import STORE_SYMMETRIC, TILE_ROWS, use_tile
 
-TILE_ROWS = 32
 _DEPTH = 128  # features of a panel that stay in the first-level cache
-STORE, STORE_SYMMETRIC, WEIGH = 0, 1, 2
 
 
 @inlined
-def _pack_dense(points: Operand, columns: np.ndarray, panel: np.ndarray) -> None:
-    width, depth = simd.wide_lanes(panel), points.n_features
-    for first in range(0, depth, 64):
-        for lane in range(len(columns)):
-            start = columns[lane] * depth
-            for feature in range(first, min(first + 64, depth)):
-                panel[np.uintp(feature * width + lane)] = simd.item(points.values, start + feature)
+def _pack_dense(points: Operand, columns: np.ndarray, panel: np.ndarray, starts: np.ndarray) -> None:
+    """The lanes past the last column repeat it."""
+    width, lanes, depth = simd.wide_lanes(panel), simd.lanes(panel), points.n_features
+    for group in range(0, width, lanes):
+        for lane in range(lanes):
+            starts[lane] = simd.item(columns, min(group + lane, len(columns) - 1)) * depth
+        for first in range(0, depth, lanes):
+            simd.transpose(points.values, first, starts, panel, first * width + group, width, depth - first)
 
 
 @inlined
@@ -142,15 +142,6 @@ def _dots_to_distances(norms: np.ndarray, rows: np.ndarray, column_norms: np.nda
         simd.store(tile, row * width, simd.maximum(simd.minimum(distance, np.inf), 0))
 
 
-@inlined
-def _weigh(tile: np.ndarray, count: int, weights: np.ndarray, at: int, sums: np.ndarray, to: int) -> None:
-    width = simd.wide_lanes(tile)
-    total = simd.spread_wide(tile, 0)
-    for row in range(count):
-        total = simd.fma(simd.load_wide(tile, row * width), simd.item(weights, at + row), total)
-    simd.add_into(sums, to, total)
-
-
 @jit
 def sweep(
     formula: Formula,
@@ -168,16 +159,15 @@ def sweep(
 ) -> None:
     """Evaluate the kernel between ``rows`` of ``left`` and ``columns[begin:end]`` of ``right``.
 
-    STORE writes the values to ``matrix``; STORE_SYMMETRIC computes one triangle and mirrors it. WEIGH takes
-    ``matrix`` as weights and adds, for row r of segment s, ``matrix[t, r]`` times its values to
-    ``sums[targets[s, t]]``. ``begin`` and the outputs' widths are multiples of the wide lane count.
+    ``use`` and what follows it are as in ``tiles``. ``begin`` and the outputs' widths are multiples of the wide
+    lane count.
     """
     width = simd.wide_lanes(matrix)
     sparse = len(left.starts) > 0
     measure = DOT if formula.by_norms else formula.measure
     depth = min(right.n_features, right.longest_row * width) + 1 if sparse else left.n_features
     panel, tile = simd.aligned_scratch(depth * width, matrix), simd.aligned_scratch(TILE_ROWS * width, matrix)
-    column_norms = np.zeros(width, matrix.dtype)
+    column_norms = np.empty(width, matrix.dtype)
     slots, used = (
         np.zeros(max(left.n_features, right.n_features) * sparse, np.int64),
         np.empty(depth, np.int64),
@@ -190,12 +180,9 @@ def sweep(
         if sparse:
             depth = _pack_sparse(right, packed, panel, slots, used)
         else:
-            if len(packed) < width:
-                for feature in range(depth):
-                    simd.store(panel, feature * width, simd.spread_wide(panel, 0))
-            _pack_dense(right, packed, panel)
-        for lane in range(len(packed)):
-            column_norms[lane] = right.norms[packed[lane]]
+            _pack_dense(right, packed, panel, starts)
+        for lane in range(width):
+            column_norms[lane] = simd.item(right.norms, simd.item(packed, min(lane, len(packed) - 1)))
 
         for segment in range(len(segments) - 1):
             stop = min(column + width, len(rows)) if use == STORE_SYMMETRIC else segments[segment + 1]
@@ -222,19 +209,7 @@ def sweep(
                 if formula.by_norms:
                     _dots_to_distances(left.norms, chunk, column_norms, tile)
                 apply_shape(formula, tile, count * width)
-
-                stride = matrix.shape[1]
-                if use == WEIGH:
-                    for output in range(len(matrix)):
-                        to = targets[segment, output] * sums.shape[1] + column
-                        _weigh(tile, count, matrix, output * stride + first, sums, to)
-                    continue
-                for row in range(count):
-                    simd.store(matrix, (first + row) * stride + column, simd.load_wide(tile, row * width))
-                if use == STORE_SYMMETRIC and first < column:
-                    for lane in range(len(packed)):
-                        for row in range(min(count, column - first)):
-                            matrix[np.uintp(column + lane), np.uintp(first + row)] = simd.item(tile, row * width + lane)
+                use_tile(use, tile, first, count, column, matrix, targets, segment, sums)
 
         for slot in range(1, depth * sparse):
             slots[used[slot]] = 0

@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 from mercer.jit import jit
 from mercer.kernels import Kernel
 from mercer.kernels.gram import Gram, padded
-from mercer.kernels.stored import MatrixGram
+from mercer.kernels.matrix import MatrixGram
 from mercer.svm.spaces import Expansion, constant_terms, linear_decisions, precision_for
 from mercer.threads import limit_threads, parallel_map, usable_cores
 

@@ -14,7 +14,8 @@ from mercer.dual.linear import solve_linear_path
 from mercer.kernels import Kernel, Linear
 from mercer.kernels.catalogue import FormulaKernel
 from mercer.kernels.check import check_gram
-from mercer.kernels.gram import FormulaGram, Gram, Mixture, padded
+from mercer.kernels.formula import FormulaGram
+from mercer.kernels.gram import Gram, Mixture, padded
 from mercer.kernels.maps import DOT
 from mercer.kernels.points import Points
 from mercer.kernels.stored import Shelf, StoredGram, worth_storing

@@ -1,0 +1,46 @@
+"""What becomes of a tile of kernel values, computed or read, while it is in the first-level cache.
+
+A tile is ``TILE_ROWS`` rows of one wide vector each.
+"""
+
+import numpy as np
+
+from mercer import simd
+from mercer.jit import inlined
+
+TILE_ROWS = 32
+# STORE writes the values to a matrix. STORE_SYMMETRIC takes only the tiles of one triangle, and mirrors them.
+# WEIGH takes the matrix as weights and adds, for row r of segment s, ``matrix[t, r]`` times its values to
+# ``sums[targets[s, t]]``.
+STORE, STORE_SYMMETRIC, WEIGH = 0, 1, 2
+
+
+@inlined
+def use_tile(
+    use: int,
+    tile: np.ndarray,
+    first: int,
+    count: int,
+    column: int,
+    matrix: np.ndarray,
+    targets: np.ndarray,
+    segment: int,
+    sums: np.ndarray,
+) -> None:
+    """Use the ``count`` rows of a tile whose corner is at row ``first`` and ``column``."""
+    width, lanes, stride = simd.wide_lanes(tile), simd.lanes(tile), matrix.shape[1]
+    if use == WEIGH:
+        for output in range(len(matrix)):
+            total = simd.spread_wide(tile, 0)
+            for row in range(count):
+                weight = simd.item(matrix, output * stride + first + row)
+                total = simd.fma(simd.load_wide(tile, row * width), weight, total)
+            simd.add_into(sums, simd.item(targets, segment * len(matrix) + output) * sums.shape[1] + column, total)
+        return
+    for row in range(count):
+        simd.store(matrix, (first + row) * stride + column, simd.load_wide(tile, row * width))
+    if use == STORE_SYMMETRIC:
+        for lane in range(0, min(width, len(matrix) - column), lanes):
+            for row in range(0, min(count, column - first), lanes):
+                to = (column + lane) * stride + first + row
+                simd.transpose(tile, row * width + lane, width, matrix, to, stride, len(matrix) - column - lane)
