@@ -21,7 +21,7 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     if function is None:
         return functools.partial(jit, **options)
     function.__qualname__ += "_" + _callee_digest(function.__module__)
-    compiled = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    compiled = _njit(error_model="numpy", no_cfunc_wrapper=True, **{"nogil": True} | options)(function)
     # Numba tries the package's folder, then the user's. With neither writable we compile in each process.
     with contextlib.suppress(RuntimeError):
         compiled._cache = _QuickCache(function)

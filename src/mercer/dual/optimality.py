@@ -52,15 +52,20 @@ def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: 
     return gap, n_free
 
 
+@inlined
+def clearance_of(residual: float, beta: float, bound: float, per_sign: bool, marks: np.ndarray) -> float:
+    """How far a residual is from making its variable half of a violating pair; at most 0 if it is one."""
+    first_top, first_bottom, second_top, second_bottom = marks[0, TOP], marks[0, BOTTOM], marks[1, TOP], marks[1, BOTTOM]
+    top, bottom = (second_top, second_bottom) if group_of(bound, per_sign) else (first_top, first_bottom)
+    return min(bottom - residual if can_rise(beta, bound) else np.inf, residual - top if can_fall(beta, bound) else np.inf)
+
+
 @jit
-def clearance(
-    residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray
-) -> np.ndarray:
-    """How far each residual is from making its variable half of a violating pair; at most 0 if it is one."""
-    result = np.empty(len(beta))
-    for k in range(len(beta)):
-        group = group_of(bound[k], per_sign)
-        as_riser = marks[group, BOTTOM] - residual[k] if can_rise(beta[k], bound[k]) else np.inf
-        as_faller = residual[k] - marks[group, TOP] if can_fall(beta[k], bound[k]) else np.inf
-        result[k] = min(as_riser, as_faller)
+def clearance(whole: np.ndarray, per_sign: bool, marks: np.ndarray) -> np.ndarray:
+    """The least clearance of each row's variables, from their residuals, β and bounds."""
+    result = np.empty(whole.shape[2])
+    for copy in range(whole.shape[1]):
+        for k in range(len(result)):
+            own = clearance_of(whole[0, copy, k], whole[1, copy, k], whole[2, copy, k], per_sign, marks)
+            result[k] = min(result[k], own) if copy else own
     return result

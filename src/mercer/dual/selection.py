@@ -4,7 +4,7 @@ import numpy as np
 
 from mercer import simd
 from mercer.dual.optimality import BOTTOM, LEVEL, TOP, can_fall, can_rise, group_of
-from mercer.jit import inlined, jit
+from mercer.jit import inlined
 
 _BISECTIONS = 24
 
@@ -39,7 +39,7 @@ def _take_best(scores: np.ndarray, wanted: int, taken: np.ndarray) -> None:
                 taken[k], room = True, room - 1
 
 
-@jit
+@inlined
 def choose(
     residual: np.ndarray,
     beta: np.ndarray,

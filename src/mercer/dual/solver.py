@@ -44,7 +44,7 @@ def solve_path(gram: Gram, problem: Problem, scales: Sequence[float], settings: 
             dtype = np.float32 if single else np.float64
             descent = Descent(gram, problem._replace(bound=bound, start=start), settings, dtype)
         _descend(descent, settings.tol)
-        gap, beta = descent.gap(), descent.beta.reshape(bound.shape).copy()
+        gap, beta = descent.gap, descent.beta.reshape(bound.shape).copy()
         levels = descent.marks[:, LEVEL] - gram.offset * beta.sum()
         cut_short = descent.n_iter == settings.max_iter and gap >= settings.tol
         solutions.append(Solution(beta, levels, gap, descent.n_iter, cut_short))
@@ -74,7 +74,7 @@ def _descend_in_float32(descent: Descent, tol: float) -> bool:
         descent.run(tol, noise_share=2e-4)
         if descent.n_iter == descent.settings.max_iter:
             return True
-        if not descent.gap() < tol:
+        if not descent.gap < tol:
             return False
         if descent.noise() < tol / 2:
             return True
@@ -101,7 +101,7 @@ def _measure_error(descent: Descent, clearance: np.ndarray) -> float:
 
 
 def _check_reached(descent: Descent, tol: float) -> None:
-    reached = max(descent.gap(), descent.noise() / 4)
+    reached = max(descent.gap, descent.noise() / 4)
     if reached < tol:
         return
     if not descent.settings.settle or not reached < 1e-3 * (

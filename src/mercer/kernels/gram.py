@@ -117,7 +117,7 @@ class Gram(abc.ABC):
         return sums
 
     def combine(self, rows: np.ndarray, weights: np.ndarray, columns: np.ndarray, dtype: Any) -> np.ndarray:
-        """One weighted sum of rows."""
+        """One weighted sum of rows, as a contiguous array."""
         return self.mix(Mixture.plain(rows, weights[None]), columns, dtype)[0]
 
 
