@@ -3,12 +3,15 @@
 Whatever is not plainly good goes to scikit-learn, so conversions and messages are always its own.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_COLUMN_TYPES = frozenset([*_FLOATS, np.dtype(np.int64)])
 _SMALL = 1 << 16  # entries; beside a pass over more, the overhead is nothing
 
 
@@ -20,33 +23,61 @@ def require_fitted(model: Any, attribute: str) -> None:
 
 def checked_rows(model: Any, X: Any, *, reset: bool = True, **options: Any) -> Any:
     """``validate_data(model, X, reset=reset, **options)``, for options that let float32 and float64 pass."""
-    if not _is_plain(model, X, reset, options):
-        return validate_data(model, X, reset=reset, **options)
-    if reset:
-        model.n_features_in_ = X.shape[1]
-    return X
+    rows = _plain_rows(model, X, reset, options)
+    return validate_data(model, X, reset=reset, **options) if rows is None else rows
 
 
 def checked_rows_and_targets(model: Any, X: Any, y: Any, **options: Any) -> tuple[Any, Any]:
     """``validate_data(model, X, y, **options)``, likewise."""
-    if not (_is_plain_target(y) and _is_plain(model, X, True, options) and len(y) == len(X)):
+    targets = plain_target(y)
+    rows = None if targets is None else _plain_rows(model, X, True, options)
+    if targets is None or rows is None or rows.shape[0] != len(targets):
         return validate_data(model, X, y, **options)
-    model.n_features_in_ = X.shape[1]
-    return X, y
+    return rows, targets
 
 
-def _is_plain(model: Any, X: Any, reset: bool, options: dict[str, Any]) -> bool:
-    if type(X) is not np.ndarray or X.ndim != 2 or not X.size or X.dtype not in _FLOATS:
+def plain_target(y: Any) -> np.ndarray | None:
+    """A vector or Series of finite numbers or of fixed-width text, as an array; otherwise None."""
+    if _is_pandas(y, "Series") and isinstance(y.dtype, np.dtype):
+        y = y.to_numpy()
+    if type(y) is not np.ndarray or y.ndim != 1 or not len(y):
+        return None
+    return y if y.dtype.kind in "biuU" or (y.dtype.kind == "f" and np.isfinite(y).all()) else None
+
+
+def _is_pandas(value: Any, kind: str) -> bool:
+    return type(value) is getattr(sys.modules.get("pandas"), kind, None)
+
+
+def _plain_rows(model: Any, X: Any, reset: bool, options: dict[str, Any]) -> Any:
+    """X as scikit-learn would give it back, and noted on the model if ``reset``; or None if there is any doubt."""
+    names = None
+    if _is_pandas(X, "DataFrame"):
+        labels = X.columns.to_numpy(object)
+        kinds = set(map(type, labels))
+        if kinds not in ({str}, {int}) or not X.columns.is_unique or not _COLUMN_TYPES.issuperset(X.dtypes.to_numpy()):
+            return None
+        X, names = X.to_numpy(), labels.copy() if kinds == {str} else None
+    if not _is_plain_matrix(X, options):
+        return None
+    known = getattr(model, "feature_names_in_", None)
+    names_agree = (reset or names is None) if known is None else names is not None and np.array_equal(known, names)
+    if not names_agree or not (reset or getattr(model, "n_features_in_", None) == X.shape[1]):
+        return None
+    if reset:
+        model.n_features_in_ = X.shape[1]
+        if names is not None:
+            model.feature_names_in_ = names
+    return X
+
+
+def _is_plain_matrix(X: Any, options: dict[str, Any]) -> bool:
+    if type(X) is np.ndarray:
+        values, accepted = X, "order" not in options or X.flags[options["order"]]
+    elif sp.issparse(X) and X.format == "csr":
+        values, accepted = X.data, "csr" in (options.get("accept_sparse") or ())
+    else:
         return False
-    return (
-        not hasattr(model, "feature_names_in_")
-        and (reset or getattr(model, "n_features_in_", None) == X.shape[1])
-        and ("order" not in options or X.flags[options["order"]])
-        and (options.get("ensure_all_finite") is False or (X.size <= _SMALL and bool(np.isfinite(X).all())))
-    )
-
-
-def _is_plain_target(y: Any) -> bool:
-    if type(y) is not np.ndarray or y.ndim != 1:
+    if not accepted or X.ndim != 2 or not X.size or X.dtype not in _FLOATS:
         return False
-    return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+    return options.get("ensure_all_finite") is False or (X.size <= _SMALL and bool(np.isfinite(values).all()))

@@ -42,6 +42,11 @@ def inlined(function: Callable[..., Any]) -> Any:
     return _njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
+def pasted(function: Callable[..., Any]) -> Any:
+    """Like ``inlined``, but folded in before it is compiled: quicker for a long helper that has one caller."""
+    return _njit(inline="always", error_model="numpy")(function)
+
+
 @functools.cache
 def _callee_digest(module_name: str) -> str:
     """Fingerprint the other files whose compiled code a module imports.

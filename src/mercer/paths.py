@@ -26,6 +26,7 @@ class Folds(NamedTuple):
     y: Any
     sample_weight: np.ndarray | None
     splits: Sequence[tuple[np.ndarray, np.ndarray]]
+    wants_decisions: bool = True  # or predictions alone
 
 
 class Outcome(NamedTuple):

@@ -7,11 +7,10 @@ use: the active rows' first variables, then their second ones if rows of K serve
 import numpy as np
 
 from mercer import simd
-from mercer.dual.optimality import clearance_of, survey
+from mercer.dual.optimality import BETA, BOUND, RESIDUAL, clearance_of, survey
 from mercer.dual.selection import choose
 from mercer.jit import inlined, jit
 
-RESIDUAL, BETA, BOUND = 0, 1, 2
 FEWEST_NEW, _USUAL_TILE = 256, 2048  # variables
 _HARD = 30  # steps for each variable, after which it pays to have every free one in the tile
 _WORTH_SHRINKING = 0.75  # the share of the rows that would stay
@@ -38,7 +37,12 @@ def _shrink(
             k, position = np.uintp(copy * count + row), np.uintp(positions[row])
             residual, beta = state[RESIDUAL, k], state[BETA, k]
             whole[RESIDUAL, copy, position], whole[BETA, copy, position] = residual, beta
-            state[RESIDUAL, to], state[BETA, to], state[BOUND, to], recent[to] = residual, beta, state[BOUND, k], recent[k]
+            state[RESIDUAL, to], state[BETA, to], state[BOUND, to], recent[to] = (
+                residual,
+                beta,
+                state[BOUND, k],
+                recent[k],
+            )
             staying[to - np.uintp(copy * n_near)] = position
             to += np.uintp(near[row])
     return staying[:n_near]
@@ -57,7 +61,7 @@ def next_tile(
     n_iter: int,
     largest_tile: int,
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Take the last round's change, ``fitted``, off the residual. Unless that meets ``goal``, shrink and choose.
+    """Take ``fitted``, the last change, off the residual. Unless that meets ``goal`` or overflows, shrink and choose.
 
     Return the gap, the active positions, and the tile's variables with their positions and their columns of ``state``.
     """
@@ -67,7 +71,7 @@ def next_tile(
             state[RESIDUAL, np.uintp(copy * count + row)] -= fitted[row]
     size = count * copies
     gap, n_free = survey(state[RESIDUAL, :size], state[BETA, :size], state[BOUND, :size], per_sign, marks)
-    if not gap >= goal:
+    if not goal <= gap < np.inf:
         return gap, positions, positions[:0], positions[:0], np.empty((3, 0))
     if len(fitted) and count > 2 * FEWEST_NEW:
         positions = _shrink(whole, state, recent, positions, per_sign, marks)
@@ -102,9 +106,9 @@ def take_moves(
     moved, changes = np.empty(len(chosen), np.int64), np.empty(len(chosen))
     count, variance, fall, length = 0, 0.0, 0.0, 0.0
     for at, k in enumerate(chosen):
-        state[BETA, np.uintp(k)], change = solved[0, 0, at], solved[0, 0, at] - part[BETA, at]
+        state[BETA, np.uintp(k)], change = solved[BETA, 0, at], solved[BETA, 0, at] - part[BETA, at]
         moved[np.uintp(count)], changes[np.uintp(count)] = rows[at], change
         count += change != 0
         variance, length = variance + (change * rounding[at]) ** 2, length + change * change
-        fall += change * (part[RESIDUAL, at] + solved[1, 0, at]) / 2
+        fall += change * (part[RESIDUAL, at] + solved[RESIDUAL, 0, at]) / 2
     return moved[:count], changes[:count], variance, fall / np.sqrt(length)

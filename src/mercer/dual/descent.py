@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mercer.dual.active import BETA, FEWEST_NEW, RESIDUAL, next_tile, take_moves
-from mercer.dual.optimality import clearance, survey
+from mercer.dual.active import FEWEST_NEW, next_tile, take_moves
+from mercer.dual.optimality import BETA, RESIDUAL, clearance, survey
 from mercer.dual.problem import Problem, Settings
-from mercer.dual.tile import STEPS, solve_tile, warm_factor
+from mercer.dual.tile import N_REPORTED, NO_MEMBERS, STEPS, solve_tiles, warm_factor
 from mercer.kernels.gram import Gram
 from mercer.kernels.stored import RowCache, worth_storing
 from mercer.threads import check_cancelled
@@ -70,7 +70,9 @@ class Descent:
         """Descend until the gap is below ``tol`` or ``noise_share`` of the noise, or progress stops."""
         while True:
             converged = self._run_shrinking(tol, noise_share)
-            self.gap = survey(self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks)[0]
+            self.gap = survey(self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks)[
+                0
+            ]
             if not converged or not self.gap >= max(tol, noise_share * self.noise()):
                 return
 
@@ -89,17 +91,18 @@ class Descent:
             if len(staying) < len(positions):
                 stages.append((positions, staying, state[BETA, : len(staying) * copies].reshape(copies, -1).copy()))
                 positions, rows = staying, self.rows[staying]
-            if not gap >= goal or not patience or self.n_iter == max_iter:
+            if not len(chosen) or not patience or self.n_iter == max_iter:
                 break
-            tile_rows, solved, report = self.rows[places], np.empty((2, 1, len(chosen))), np.empty((1, 4))
+            tile_rows, solved, report = self.rows[places], np.empty((2, 1, len(chosen))), np.empty((1, 1, N_REPORTED))
             tile_tol = goal if len(chosen) == len(rows) * copies else max(0.8 * goal, _TILE_GAP * gap)
             steps = max_iter - self.n_iter if max_iter >= 0 else -1
             tile = self.gram.block(tile_rows, tile_rows, self.dtype)
-            solve_tile(tile, *part, self.per_sign, _UNSCALED, True, tile_tol, steps, solved, report)
+            edges = np.array((0, len(chosen)))
+            solve_tiles(tile, NO_MEMBERS, edges, part, self.per_sign, _UNSCALED, True, tile_tol, steps, solved, report)
             del tile  # so that the next one can have its memory
             moved, changes, variance, slope = take_moves(state, chosen, tile_rows, self.rounding[places], part, solved)
             fitted = self.gram.combine(moved, changes, rows, self.dtype)
-            self.n_iter, self.variance = self.n_iter + int(report[0, STEPS]), self.variance + variance
+            self.n_iter, self.variance = self.n_iter + int(report[0, 0, STEPS]), self.variance + variance
             # Progress is a smaller gap, or a fall of the objective that rounding cannot explain.
             patience = _PATIENCE if slope > self.noise() or gap < 0.9 * least_gap else patience - 1
             least_gap = min(gap, least_gap)

@@ -8,8 +8,8 @@ import numpy as np
 
 from mercer import simd
 from mercer.dual.cholesky import add_row
-from mercer.dual.optimality import can_fall, can_rise, group_of
-from mercer.dual.smo import BETA, BOUND, EARLIER_BETA, EARLIER_GRADIENT, GRADIENT, MOVE, set_bars
+from mercer.dual.optimality import BETA, BOUND, can_fall, can_rise, group_of
+from mercer.dual.smo import EARLIER_BETA, EARLIER_GRADIENT, GRADIENT, MOVE, set_bars
 from mercer.jit import inlined
 
 

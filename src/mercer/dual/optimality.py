@@ -5,7 +5,9 @@ import numpy as np
 
 from mercer.jit import inlined, jit
 
-TOP, BOTTOM, LEVEL = 0, 1, 2
+RESIDUAL, BETA, BOUND = 0, 1, 2  # the lines of an array of variables
+TOP, BOTTOM, LEVEL = 0, 1, 2  # the marks of a group
+_EXPONENT = 0x7FF << 52
 
 
 @inlined
@@ -29,6 +31,7 @@ def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: 
 
     TOP is the largest residual that can rise, BOTTOM the smallest that can fall, and LEVEL the intercept:
     the mean over the free variables, or with none the middle of the allowed interval.
+    The gap is infinite if a residual is not finite.
     """
     gap, n_free = 0.0, 0
     for group in range(1 + per_sign):
@@ -49,15 +52,26 @@ def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: 
             level = top if top > -np.inf else bottom if bottom < np.inf else 0.0
         marks[group, TOP], marks[group, BOTTOM], marks[group, LEVEL] = top, bottom, level
         gap, n_free = max(gap, top - bottom), n_free + count
-    return gap, n_free
+    # This function is compiled to assume no NaN, so it looks for that, and for infinity, in the bits.
+    bits, overflowed = residual.view(np.int64), False
+    for k in range(len(bits)):
+        overflowed |= bits[k] & _EXPONENT == _EXPONENT
+    return np.inf if overflowed else gap, n_free
 
 
 @inlined
 def clearance_of(residual: float, beta: float, bound: float, per_sign: bool, marks: np.ndarray) -> float:
     """How far a residual is from making its variable half of a violating pair; at most 0 if it is one."""
-    first_top, first_bottom, second_top, second_bottom = marks[0, TOP], marks[0, BOTTOM], marks[1, TOP], marks[1, BOTTOM]
+    first_top, first_bottom, second_top, second_bottom = (
+        marks[0, TOP],
+        marks[0, BOTTOM],
+        marks[1, TOP],
+        marks[1, BOTTOM],
+    )
     top, bottom = (second_top, second_bottom) if group_of(bound, per_sign) else (first_top, first_bottom)
-    return min(bottom - residual if can_rise(beta, bound) else np.inf, residual - top if can_fall(beta, bound) else np.inf)
+    return min(
+        bottom - residual if can_rise(beta, bound) else np.inf, residual - top if can_fall(beta, bound) else np.inf
+    )
 
 
 @jit
@@ -66,6 +80,6 @@ def clearance(whole: np.ndarray, per_sign: bool, marks: np.ndarray) -> np.ndarra
     result = np.empty(whole.shape[2])
     for copy in range(whole.shape[1]):
         for k in range(len(result)):
-            own = clearance_of(whole[0, copy, k], whole[1, copy, k], whole[2, copy, k], per_sign, marks)
+            own = clearance_of(whole[RESIDUAL, copy, k], whole[BETA, copy, k], whole[BOUND, copy, k], per_sign, marks)
             result[k] = min(result[k], own) if copy else own
     return result

@@ -54,6 +54,7 @@ def nearest_start(problem: Problem, guess: np.ndarray) -> np.ndarray:
     bound = problem.bound.ravel()
     low, high = np.minimum(bound, 0), np.maximum(bound, 0)
     beta = np.clip(guess.ravel(), low, high)
+    beta = np.where(np.abs(beta) > (1 - 1e-12) * np.abs(bound), bound, beta)  # a rescaled guess may just miss them
     wanted = np.zeros(len(beta)) if problem.start is None else problem.start.ravel()
     # Free variables first, so that those on a bound stay there if they can.
     order = np.argsort(np.where(beta == 0, 2, beta == bound), kind="stable")

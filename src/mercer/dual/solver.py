@@ -1,16 +1,20 @@
 """The solver's entry points, and its choice of precision."""
 
+import math
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer.dual.descent import Descent
-from mercer.dual.one_tile import ONE_TILE, solve_in_one_tile
-from mercer.dual.optimality import LEVEL
+from mercer.dual.one_tile import ONE_TILE, Attempt, accept, attempt_tiles
+from mercer.dual.optimality import BETA, LEVEL
 from mercer.dual.problem import Problem, Settings, Solution
+from mercer.dual.tile import LEVELS, STEPS
 from mercer.kernels.gram import Gram
+from mercer.threads import parallel_map
 
 _PROBES = 32
 _DEFAULTS = Settings()
@@ -27,27 +31,85 @@ def solve(gram: Gram, problem: Problem, settings: Settings = _DEFAULTS) -> Solut
 
 def solve_path(gram: Gram, problem: Problem, scales: Sequence[float], settings: Settings = _DEFAULTS) -> list[Solution]:
     """Solve with the bounds and the start times each of the rising ``scales``, each from the one before."""
-    if not np.isfinite(gram.magnitude) and not np.isfinite(gram.row_rounding(problem.rows, np.float64)).all():
+    _check_finite(gram, problem)
+    stages = np.asarray(scales, float)
+    if problem.bound.size > ONE_TILE:
+        return _finish_path(gram, problem, stages, settings, None)
+    attempt = attempt_tiles(gram, problem, np.array((0, problem.bound.size)), [0, 1], stages, settings)
+    return _finish_path(gram, problem, stages, settings, attempt)
+
+
+class Paths(NamedTuple):
+    """The solutions of problems laid end to end. Each array has a line for each scale."""
+
+    beta: np.ndarray
+    level: np.ndarray
+    n_iter: np.ndarray
+    cut_short: bool
+
+
+def solve_many(
+    gram: Gram, problem: Problem, edges: np.ndarray, blocks: list[int], scales: Sequence[float], settings: Settings
+) -> Paths:
+    """``solve_path`` for many problems that start from zero and fit a tile each, at little cost for each.
+
+    They lie end to end in ``problem``, between the ``edges``. Those between two of the ``blocks`` have
+    few rows in all, whose kernel values they share.
+    """
+    _check_finite(gram, problem)
+    stages = np.asarray(scales, float)
+    attempt = attempt_tiles(gram, problem, edges, blocks, stages, settings)
+    betas, levels, steps = attempt.results[BETA], attempt.reports[..., LEVELS].T, attempt.reports[..., STEPS].T
+
+    def finish(number: int) -> bool:
+        own = slice(edges[number], edges[number + 1])
+        one = Problem(problem.rows[own], problem.target[own], problem.bound[own])
+        solutions = _finish_path(gram, one, stages, settings, attempt.only(number, own))
+        for stage, solution in enumerate(solutions):
+            betas[stage, own], levels[stage, number], steps[stage, number] = (
+                solution.beta,
+                solution.levels[0],
+                solution.n_iter,
+            )
+        return any(solution.cut_short for solution in solutions)
+
+    unsettled = np.flatnonzero(~attempt.trusted(settings.tol).all(axis=1)).tolist()
+    return Paths(betas, levels, steps, bool(unsettled) and any(parallel_map(finish, unsettled)))
+
+
+def _check_finite(gram: Gram, problem: Problem) -> None:
+    if not math.isfinite(gram.magnitude) and not np.isfinite(gram.row_rounding(problem.rows, np.float64)).all():
         raise PrecisionError("The kernel's values overflow. Scale the data, or lower gamma or the degree.")
-    must_scale = problem.start is not None
-    start = np.zeros(problem.bound.shape) if problem.start is None else problem.start * scales[0]
+
+
+def _finish_path(
+    gram: Gram, problem: Problem, scales: np.ndarray, settings: Settings, attempt: Attempt | None
+) -> list[Solution]:
+    """Keep what is sound of an attempt in one tile, and solve the other stages by descent."""
     solutions: list[Solution] = []
-    if problem.bound.size <= ONE_TILE:
-        solutions, start = solve_in_one_tile(gram, problem, start, np.asarray(scales, float), settings)
-    descent = None
-    for stage in range(len(solutions), len(scales)):
-        bound = problem.bound * scales[stage]
-        if descent:
-            descent.widen(bound, scales[stage] / scales[stage - 1], must_scale)
-        else:
-            single = problem.bound.size > ONE_TILE and gram.suits_float32
-            dtype = np.float32 if single else np.float64
-            descent = Descent(gram, problem._replace(bound=bound, start=start), settings, dtype)
+    start = None if problem.start is None else problem.start * scales[0]
+    if attempt:
+        solutions, start = accept(gram, problem, scales, settings, attempt)
+    if len(solutions) < len(scales):
+        with np.errstate(over="ignore", invalid="ignore"):  # an unbounded problem overflows, and is then refused
+            solutions += _descend_path(gram, problem, start, scales[len(solutions) :], settings)
+    return solutions
+
+
+def _descend_path(
+    gram: Gram, problem: Problem, start: np.ndarray | None, scales: np.ndarray, settings: Settings
+) -> list[Solution]:
+    dtype = np.float32 if problem.bound.size > ONE_TILE and gram.suits_float32 else np.float64
+    descent = Descent(gram, problem._replace(bound=problem.bound * scales[0], start=start), settings, dtype)
+    solutions = []
+    for stage, scale in enumerate(scales):
+        if stage:
+            descent.widen(problem.bound * scale, scale / scales[stage - 1], must_scale=problem.start is not None)
         _descend(descent, settings.tol)
-        gap, beta = descent.gap, descent.beta.reshape(bound.shape).copy()
+        beta = descent.beta.reshape(problem.bound.shape).copy()
         levels = descent.marks[:, LEVEL] - gram.offset * beta.sum()
-        cut_short = descent.n_iter == settings.max_iter and gap >= settings.tol
-        solutions.append(Solution(beta, levels, gap, descent.n_iter, cut_short))
+        cut_short = descent.n_iter == settings.max_iter and descent.gap >= settings.tol
+        solutions.append(Solution(beta, levels, descent.gap, descent.n_iter, cut_short))
     return solutions
 
 
@@ -59,7 +121,7 @@ def _descend(descent: Descent, tol: float) -> None:
         if descent.noise() > tol:  # earlier moves may have been much larger than the answer
             descent.restart(np.float64)
             descent.run(tol, noise_share=0.5)
-        if descent.n_iter != descent.settings.max_iter:
+        if descent.n_iter != descent.settings.max_iter or descent.gap == np.inf:
             _check_reached(descent, tol)
 
 
@@ -72,7 +134,7 @@ def _descend_in_float32(descent: Descent, tol: float) -> bool:
     rate = None  # the measured error, as a share of the estimated
     while True:
         descent.run(tol, noise_share=2e-4)
-        if descent.n_iter == descent.settings.max_iter:
+        if descent.n_iter == descent.settings.max_iter and descent.gap < np.inf:
             return True
         if not descent.gap < tol:
             return False

@@ -2,15 +2,18 @@
 
 import numpy as np
 
+from mercer import simd
 from mercer.dual import momentum, newton, smo
 from mercer.dual.cholesky import add_row
-from mercer.dual.optimality import LEVEL, survey
-from mercer.jit import inlined, jit
+from mercer.dual.optimality import BETA, BOUND, LEVEL, RESIDUAL, survey
+from mercer.jit import inlined, jit, pasted
 
 # Modelled nanoseconds after which the compiled code returns, so that Ctrl-C gets its turn.
 _LONGEST_CALL = 1.5e8
-_MOST_GROWTH = 20
-GAP, STEPS, LEVELS = 0, 1, 2  # columns of a report
+_MOST_GROWTH = 20  # of the errors in a residual
+_TINY = 32  # variables, for which two more digits cost nothing and make the answer the same on every CPU
+NO_MEMBERS = np.empty(0, np.int64)
+SOLVED, GAP, STEPS, LEVELS, N_REPORTED = 0, 1, 2, 3, 5  # columns of a report; there are two levels
 
 
 @inlined
@@ -37,38 +40,62 @@ def warm_factor(beta: np.ndarray, bound: np.ndarray, ratio: float, must_scale: b
     return ratio if must_scale or ratio < 1 or at_bound > 0.2 * nonzero else 1.0
 
 
-@jit
-def solve_tile(
+@pasted
+def _smo_chunk(
     tile: np.ndarray,
-    target: np.ndarray,
-    start: np.ndarray,
-    bound: np.ndarray,
+    lines: np.ndarray,
+    variables: np.ndarray,
+    per_sign: bool,
+    tol: float,
+    allowed: int,
+    least_curvature: float,
+    n_free: int,
+    streak: int,
+) -> tuple[int, int]:
+    """Batches of SMO with momentum between them, for about a step for each pair of variables.
+
+    ``streak`` counts the batches since the momentum was last dropped. Return it after the number of steps.
+    """
+    taken = 0
+    while taken < 64 + len(tile) // 2:
+        batch = 16 + n_free // 7 if allowed < 0 else min(16 + n_free // 7, allowed - taken)
+        moved = smo.smo_steps(tile, lines, variables, per_sign, tol, batch, least_curvature)
+        taken += moved
+        if moved < batch or taken == allowed:
+            break
+        n_free, n_landed, downhill = momentum.review_batch(lines, variables)
+        streak = streak + 1 if downhill and n_landed < 0.3 * batch else 0
+        momentum.coast(tile, lines, variables, per_sign, np.float32(streak / (streak + 4)))
+    return taken, streak
+
+
+@pasted
+def _solve_stages(
+    tile: np.ndarray,
+    given: np.ndarray,
+    at: int,
     per_sign: bool,
     scales: np.ndarray,
     start_counted: bool,
     tol: float,
     max_steps: int,
+    elapsed: float,
     results: np.ndarray,
     report: np.ndarray,
-) -> int:
-    """Solve for the bounds times each of ``scales`` in turn, each from the one before.
-
-    ``start`` is feasible for the first. With ``start_counted``, ``target`` is already the residual there.
-    ``results[:, s]`` gets a solution and its residual, and ``report[s]`` its gap, steps and two levels. Return the
-    number solved to ``tol``; if the time or ``max_steps`` ran out, the next row holds the point reached.
-    """
-    size = len(bound)
+) -> float:
+    """Solve the problem whose variables start at ``at``. Return the modelled time that the call has now taken."""
+    size = len(tile)
+    target, start, bound = given[RESIDUAL, at : at + size], given[BETA, at : at + size], given[BOUND, at : at + size]
     lines, variables = smo.working_lines(tile)
-    beta, bounds = variables[smo.BETA, :size], variables[smo.BOUND, :size]
-    residual, before, marks = np.empty(size), np.zeros(size), np.zeros((2, 3))
+    beta, bounds = variables[BETA, :size], variables[BOUND, :size]
+    residual, before, marks = np.empty(size), np.empty(size), np.zeros((2, 3))
     largest, must_scale = 0.0, False
     for k in range(size):
         largest = max(largest, abs(tile[0, k]), abs(tile[k, k]))
         must_scale |= start[k] != 0
     least_curvature = 1e-12 * min(largest, 1.0) if largest else 1e-12
     step_nanoseconds = 45 + 0.04 * size * tile.itemsize
-    ridge = 4e-7 if tile.itemsize == 4 else 2e-15
-    elapsed, growth = 0.0, np.inf
+    ridge, growth = 4e-7 if tile.itemsize == 4 else 2e-15, np.inf
 
     for stage in range(len(scales)):
         factor = warm_factor(beta, bounds, scales[stage] / scales[stage - 1], must_scale) if stage else 1.0
@@ -86,45 +113,73 @@ def solve_tile(
         while True:
             _subtract_rows(tile, beta, before, residual)
             gap, n_free = survey(residual, beta, bounds, per_sign, marks)
-            if gap < tol or steps == max_steps or elapsed > _LONGEST_CALL or stuck:
+            if not tol <= gap < np.inf or steps == max_steps or elapsed > _LONGEST_CALL or stuck:
                 break
+            for k in range(size):
+                before[k] = beta[k]
             if n_free > 2 and credit > newton.factor_nanoseconds(n_free) * (1 if churn <= 0.05 * n_free + 2 else 20):
-                for k in range(size):
-                    before[k] = beta[k]
                 matrix, gradient, free, pivots = newton.reduce_to_free(tile, residual, beta, bounds, per_sign, ridge)
                 spent = newton.newton_steps(matrix, gradient, free, pivots, beta, bounds, per_sign, _LONGEST_CALL)
                 if spent < 0:
                     ridge *= 10
-                credit, elapsed = min(credit - abs(spent), 0.0), elapsed + abs(spent)
-                streak = -1
+                credit, elapsed, streak = min(credit - abs(spent), 0.0), elapsed + abs(spent), -1
                 continue
-            for k in range(size):
-                before[k] = beta[k]
             smo.load_gradient(lines, residual, beta, bounds, per_sign, marks)
-            taken = 0
-            while taken < 64 + size // 2:
-                batch = 16 + n_free // 7
-                batch = batch if max_steps < 0 else min(batch, max_steps - steps - taken)
-                moved = smo.smo_steps(tile, lines, beta, bounds, per_sign, 0.99 * tol, batch, least_curvature)
-                taken += moved
-                if moved < batch or steps + taken == max_steps:
-                    break
-                n_free, n_landed, downhill = momentum.review_batch(lines, variables)
-                streak = streak + 1 if downhill and n_landed < 0.3 * batch else 0
-                momentum.coast(tile, lines, variables, per_sign, np.float32(streak / (streak + 4)))
+            allowed = max_steps - steps if max_steps >= 0 else -1
+            taken, streak = _smo_chunk(
+                tile, lines, variables, per_sign, 0.99 * tol, allowed, least_curvature, n_free, streak
+            )
             smo.store_gradient(lines, residual, bounds, per_sign, marks)
             churn = 0
             for k in range(size):
                 churn += ((before[k] == 0) | (before[k] == bounds[k])) != ((beta[k] == 0) | (beta[k] == bounds[k]))
                 before[k] = beta[k]
-            steps, stuck = steps + taken, taken == 0
+            steps, stuck, elapsed = steps + taken, taken == 0, elapsed + taken * step_nanoseconds
             # A small free set is settled in a step or two. A large one meets many bounds on the way.
             credit += taken * step_nanoseconds * min(max((200 / (n_free + 1)) ** 2, 0.5), 15.0)
-            elapsed += taken * step_nanoseconds
         for k in range(size):
-            results[0, stage, k], results[1, stage, k] = beta[k], residual[k]
-        report[stage, GAP], report[stage, STEPS] = gap, steps
+            results[RESIDUAL, stage, np.uintp(at + k)], results[BETA, stage, np.uintp(at + k)] = residual[k], beta[k]
+        report[stage, SOLVED], report[stage, GAP], report[stage, STEPS] = gap < tol, gap, steps
         report[stage, LEVELS], report[stage, LEVELS + 1] = marks[0, LEVEL], marks[1, LEVEL]
         if not gap < tol:
-            return stage
-    return len(scales)
+            break
+    return elapsed
+
+
+@jit
+def solve_tiles(
+    block: np.ndarray,
+    members: np.ndarray,
+    edges: np.ndarray,
+    given: np.ndarray,
+    per_sign: bool,
+    scales: np.ndarray,
+    start_counted: bool,
+    tol: float,
+    max_steps: int,
+    results: np.ndarray,
+    reports: np.ndarray,
+) -> None:
+    """Solve problems for their bounds times each of ``scales`` in turn, each stage from the one before.
+
+    A problem's variables are the columns of ``given`` between two of the ``edges``. Its lines hold the target (or,
+    with ``start_counted``, the residual at the start), a start that is feasible for the first scale, and the bound.
+    ``members`` has each variable's row of ``block``, counted from the first edge; if it is empty, there is one
+    problem and the block is its tile.
+
+    ``results[:, s]`` gets the residuals and β of stage s, and ``reports[problem, s]`` the rest. If the time or
+    ``max_steps`` runs out, that stage holds the point reached and the later ones are not written.
+    """
+    elapsed = 0.0
+    for problem in range(len(edges) - 1):
+        at, size, tile = edges[problem], edges[problem + 1] - edges[problem], block
+        if len(members):
+            own, lanes = members[at - edges[0] :], simd.lanes(block)
+            tile = simd.aligned_zeros(size, (size + lanes - 1) // lanes * lanes, block)
+            for row in range(size):
+                for column in range(size):
+                    tile[row, column] = simd.item(block, own[row] * block.shape[1] + own[column])
+        aim = tol / 100 if size <= _TINY and max_steps < 0 and not start_counted else tol
+        elapsed = _solve_stages(
+            tile, given, at, per_sign, scales, start_counted, aim, max_steps, elapsed, results, reports[problem]
+        )

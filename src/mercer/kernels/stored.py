@@ -96,7 +96,11 @@ class StoredGram(_Wrapper):
     def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         if dtype is not self._dtype:
             return self.inner.mix(mixture, columns, dtype)
-        return self._matrix.mix(mixture._replace(rows=self._place[mixture.rows]), self._place[columns], dtype)
+        mixture, places = mixture._replace(rows=self._place[mixture.rows]), self._place[columns]
+        if mixture.n_sums == 1:
+            return self._matrix.mix(mixture, places, dtype)
+        order = np.argsort(places)  # held-out rows come in any order, and are read fastest in runs
+        return self._matrix.mix(mixture, places[order], dtype).take(np.argsort(order), axis=1)
 
 
 class RowCache(_Wrapper):

@@ -30,12 +30,21 @@ def use_tile(
     """Use the ``count`` rows of a tile whose corner is at row ``first`` and ``column``."""
     width, lanes, stride = simd.wide_lanes(tile), simd.lanes(tile), matrix.shape[1]
     if use == WEIGH:
-        for output in range(len(matrix)):
-            total = simd.spread_wide(tile, 0)
-            for row in range(count):
-                weight = simd.item(matrix, output * stride + first + row)
-                total = simd.fma(simd.load_wide(tile, row * width), weight, total)
-            simd.add_into(sums, simd.item(targets, segment * len(matrix) + output) * sums.shape[1] + column, total)
+        n_outputs, at = len(matrix), segment * len(matrix)
+        # Two outputs at a time, so that each load of the tile serves both.
+        for output in range(0, n_outputs, 2):
+            one = other = simd.spread_wide(tile, 0)
+            weights = output * stride + first
+            if output + 1 < n_outputs:
+                for row in range(count):
+                    values = simd.load_wide(tile, row * width)
+                    one = simd.fma(values, simd.item(matrix, weights + row), one)
+                    other = simd.fma(values, simd.item(matrix, weights + stride + row), other)
+                simd.add_into(sums, simd.item(targets, at + output + 1) * sums.shape[1] + column, other)
+            else:
+                for row in range(count):
+                    one = simd.fma(simd.load_wide(tile, row * width), simd.item(matrix, weights + row), one)
+            simd.add_into(sums, simd.item(targets, at + output) * sums.shape[1] + column, one)
         return
     for row in range(count):
         simd.store(matrix, (first + row) * stride + column, simd.load_wide(tile, row * width))

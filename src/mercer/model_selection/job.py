@@ -12,7 +12,7 @@ from sklearn.model_selection._validation import _fit_and_score
 from sklearn.pipeline import Pipeline
 
 from mercer.model_selection.planning import plan_search
-from mercer.model_selection.scoring import PartScorer, can_score_outcomes
+from mercer.model_selection.scoring import PartScorer, can_score_outcomes, wants_decisions
 from mercer.paths import Cell, Folds, Outcome, Step
 
 Records = dict[Cell, dict[str, Any]]  # in the form that scikit-learn's searches use
@@ -42,7 +42,9 @@ class Job:
         splits = [
             (train, np.concatenate([test, train]) if self.scores_training else test) for train, test in self.splits
         ]
-        return Folds(self.X, self.y, None if weights is None else np.asarray(weights), splits)
+        return Folds(
+            self.X, self.y, None if weights is None else np.asarray(weights), splits, wants_decisions(self.scorer)
+        )
 
     def plan(self) -> Step | None:
         """The cells that can share work. Each leaf gives its outcomes and the time that they took."""

@@ -73,7 +73,8 @@ def _transform_fold(transformers: list[Any], config: dict[str, Any], split: int,
             new = transformer.transform(new)
     X = sp.vstack([known, new], format="csr") if sp.issparse(known) else np.concatenate([known, new])
     weights = None if folds.sample_weight is None else folds.sample_weight[rows]
-    return Folds(X, y, weights, [(np.arange(len(train)), np.arange(len(train), len(rows)))])
+    splits = [(np.arange(len(train)), np.arange(len(train), len(rows)))]
+    return Folds(X, y, weights, splits, folds.wants_decisions)
 
 
 def _renumbered(step: Step, members: list[int], split: int) -> Step:

@@ -35,6 +35,10 @@ def can_score_outcomes(scorer: Any, model: Any) -> bool:
     return all(map(suits, _named(scorer).values()))
 
 
+def wants_decisions(scorer: Any) -> bool:
+    return any(getattr(one, "_response_method", "predict") != "predict" for one in _named(scorer).values())
+
+
 class _Replay(BaseEstimator):
     """Stands in for the fitted model, and gives back what it said."""
 

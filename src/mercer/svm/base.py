@@ -28,10 +28,11 @@ from mercer.kernels.points import map_row_chunks
 from mercer.memory import memory_budget
 from mercer.paths import Step
 from mercer.svm import formulations
+from mercer.svm.expansion import Expansion
 from mercer.svm.formulations import Machine
 from mercer.svm.path import plan_svm_path
 from mercer.svm.prediction import Evaluator
-from mercer.svm.spaces import Expansion, Space
+from mercer.svm.spaces import Space
 from mercer.svm.training import Sample, Trained, pair_targets, train_machines
 from mercer.svm.validation import Data, check_data, check_rows, scale_gamma, take_sample
 from mercer.threads import limit_threads
@@ -86,12 +87,22 @@ class BaseSVM(BaseEstimator, abc.ABC):
     ) -> list[Machine]:
         return formulations.train(space, problem, costs, settings, guess)
 
+    def _soft_margins(self, costs: Sequence[float]) -> bool:
+        return False
+
     def _sample(self, data: Data, rows: np.ndarray) -> Sample:
         return take_sample(data, rows)
 
-    def _outputs(self, decisions: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
-        """What ``predict`` and ``decision_function`` would make of the machines' values."""
-        return decisions[0], None
+    def _predictions(self, decisions: np.ndarray, classes: Any) -> np.ndarray:
+        """What ``predict`` makes of the machines' values."""
+        return decisions[0]
+
+    def _predicts_by_signs(self) -> bool:
+        return False
+
+    def _scores(self, decisions: np.ndarray, classes: Any) -> np.ndarray:
+        """What ``decision_function`` makes of them."""
+        return decisions[0]
 
     @property
     def _gamma_depends_on_rows(self) -> bool:
@@ -120,7 +131,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
             return self._train_one(space, costs, self._problem(rows, y, weights), *rest)
 
         settings = Settings(float(self.tol), int(self.max_iter), memory)
-        trained = train_machines(space, sample, trainer, len(costs), settings, guess)
+        trained = train_machines(space, sample, trainer, costs, settings, guess, self._soft_margins(costs))
         if trained.cut_short:
             warnings.warn(
                 f"Solver terminated early (max_iter={self.max_iter}).  Consider pre-processing your data with "
@@ -213,7 +224,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
             normals = dense(normals)
         return Expansion(mixture, self._sign * self.intercept_, normals)
 
-    def _evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool = False) -> np.ndarray:
         self._check_fitted()
         X = check_rows(self, X, "precomputed" if self.kernel_ is None else self.kernel_, reset=False)
         state = self.dual_coef_, self.intercept_, self.support_vectors_
@@ -221,7 +232,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
         if evaluator is None or any(old is not new for old, new in zip(known, state, strict=True)):
             evaluator = Evaluator(self.kernel_, self.support_vectors_, self.support_, self._expansion(), self.tol)
             _evaluators[self] = state, evaluator
-        return evaluator.map(X, finish, self.n_jobs, memory_budget(self.cache_size))
+        return evaluator.map(X, finish, signs_only, self.n_jobs, memory_budget(self.cache_size))
 
     def _check_fitted(self) -> None:
         require_fitted(self, "support_")

@@ -79,30 +79,28 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _for_fold(self, part: Sample) -> "BaseSVC":
         return self
 
-    def _scores(self, decisions: np.ndarray, n_classes: int) -> np.ndarray:
-        if n_classes == 2:
+    def _scores(self, decisions: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        if len(classes) == 2:
             return -decisions[0]
-        return one_vs_rest(decisions, n_classes) if self.decision_function_shape == "ovr" else decisions.T
-
-    def _winners(self, decisions: np.ndarray, n_classes: int) -> np.ndarray:
-        if self.break_ties and n_classes > 2:
-            return one_vs_rest(decisions, n_classes).argmax(axis=1)
-        return vote(decisions, n_classes)
+        return one_vs_rest(decisions, len(classes)) if self.decision_function_shape == "ovr" else decisions.T
 
     def _check_tie_rule(self) -> None:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
 
-    def _outputs(self, decisions: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
-        assert sample.classes is not None
+    def _predictions(self, decisions: np.ndarray, classes: np.ndarray) -> np.ndarray:
         self._check_tie_rule()
-        n_classes = len(sample.classes)
-        return sample.classes[self._winners(decisions, n_classes)], self._scores(decisions, n_classes)
+        if self.break_ties and len(classes) > 2:
+            return classes[one_vs_rest(decisions, len(classes)).argmax(axis=1)]
+        return classes[vote(decisions, len(classes))]
+
+    def _predicts_by_signs(self) -> bool:
+        return not self.break_ties
 
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes, a value that is positive for ``classes_[1]``. For more, a score for each class,
         or with ``decision_function_shape="ovo"`` for each pair, positive for its first class."""
-        return self._evaluate(X, lambda decisions: self._scores(decisions, len(self.classes_)))
+        return self._evaluate(X, lambda decisions: self._scores(decisions, self.classes_))
 
     def predict(self, X: Any) -> np.ndarray:
         """The class that wins the pairs' vote, or with ``probability=True`` the most probable one."""
@@ -110,7 +108,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._check_tie_rule()
         if self._calibrates() and len(self.probA_):
             return self.classes_[self._evaluate(X, lambda decisions: self._probabilities(decisions).argmax(axis=1))]
-        return self.classes_[self._evaluate(X, lambda decisions: self._winners(decisions, len(self.classes_)))]
+        return self._evaluate(
+            X, lambda decisions: self._predictions(decisions, self.classes_), self._predicts_by_signs()
+        )
 
     def _probabilities(self, decisions: np.ndarray) -> np.ndarray:
         return probabilities(decisions, self.probA_, self.probB_, len(self.classes_))
@@ -198,6 +198,9 @@ class SVC(BaseSVC):
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         return formulations.c_svc(rows, y, weights)
+
+    def _soft_margins(self, costs: Sequence[float]) -> bool:
+        return costs[-1] < np.inf
 
     def _train_one(
         self,

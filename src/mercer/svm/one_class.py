@@ -12,7 +12,6 @@ from mercer.svm import formulations
 from mercer.svm.base import NU, BaseSVM
 from mercer.svm.formulations import Machine
 from mercer.svm.spaces import Space
-from mercer.svm.training import Sample
 
 
 def _labels(decisions: np.ndarray) -> np.ndarray:
@@ -54,8 +53,8 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         slack = 0.0 if machine.cut_short else machine.gap + 1e-13 * max(abs(machine.intercept), 1e-200)
         return [machine._replace(intercept=machine.intercept + slack)]
 
-    def _outputs(self, decisions: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
-        return _labels(decisions), decisions[0]
+    def _predictions(self, decisions: np.ndarray, classes: Any) -> np.ndarray:
+        return _labels(decisions)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of ``X``; ``y`` is ignored."""

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -25,6 +26,7 @@ _KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "cache_size")
 class _Shared(NamedTuple):
     data: Data
     splits: Sequence[tuple[np.ndarray, np.ndarray]]
+    wants_decisions: bool
     spaces: Spaces
     space: Space | None = None
     memory: int = 0
@@ -74,7 +76,7 @@ def _branch(chains: list[tuple["BaseSVM", list[int], list[float]]], splits: Sequ
 
 def _check(model: "BaseSVM", folds: Folds) -> _Shared:
     data = check_data(copy.copy(model), folds.X, folds.y, folds.sample_weight, model._task)
-    return _Shared(data, folds.splits, data.spaces())
+    return _Shared(data, folds.splits, folds.wants_decisions, data.spaces())
 
 
 def _open_space(models: list["BaseSVM"], split: int, n_problems: int, shared: _Shared) -> _Shared:
@@ -102,18 +104,19 @@ def _run_chain(
         return [Outcome((position, split), classes.repeat(len(held_out)), None, classes) for position in positions]
     distinct = sorted(set(costs))
     expansion = model._train(shared.space, sample, distinct, shared.memory).expansion
-    batches = [
-        [model._outputs(part, sample) for part in np.split(decisions, len(distinct))]
-        for decisions in decision_batches(shared.space, expansion, held_out, model.tol)
-    ]
-    answers = {
-        cost: list(map(_joined, zip(*parts, strict=True))) for cost, *parts in zip(distinct, *batches, strict=True)
-    }
+    signs_only = model._predicts_by_signs() and not shared.wants_decisions
+    predictions, scores = [], []
+    for batch in decision_batches(shared.space, expansion, held_out, model.tol, signs_only):
+        # Every cost's values at once, as if they were those of more rows.
+        shape = len(distinct), batch.shape[1]
+        decisions = batch.reshape(len(batch) // len(distinct), math.prod(shape))
+        predictions.append(model._predictions(decisions, classes).reshape(shape))
+        if shared.wants_decisions:
+            values = model._scores(decisions, classes)
+            scores.append(values.reshape(shape + values.shape[1:]))
+    predicted = np.concatenate(predictions, axis=1)
+    scored = np.concatenate(scores, axis=1) if scores else [None] * len(distinct)
     return [
-        Outcome((position, split), answers[cost][0], answers[cost][1], classes)
-        for position, cost in zip(positions, costs, strict=True)
+        Outcome((position, split), predicted[stage], scored[stage], classes)
+        for position, stage in zip(positions, map(distinct.index, costs), strict=True)
     ]
-
-
-def _joined(parts: tuple[Any, ...]) -> Any:
-    return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)

@@ -11,7 +11,7 @@ from mercer.jit import jit
 from mercer.kernels import Kernel
 from mercer.kernels.gram import Gram, padded
 from mercer.kernels.matrix import MatrixGram
-from mercer.svm.spaces import Expansion, constant_terms, linear_decisions, precision_for
+from mercer.svm.expansion import Expansion, KernelSums, linear_decisions
 from mercer.threads import limit_threads, parallel_map, usable_cores
 
 _BATCH_BYTES = 1 << 22
@@ -22,48 +22,50 @@ def _count(X: Any) -> int:
 
 
 class Evaluator:
-    """Decision functions over support vectors. The precision is fixed here, so batching changes no value."""
+    """Decision functions over support vectors."""
 
     def __init__(
         self, kernel: Kernel | None, vectors: Any, support: np.ndarray, expansion: Expansion, tol: float
     ) -> None:
-        self.support, self.expansion, self.constants = support, expansion, expansion.intercepts
+        self.support, self.expansion = support, expansion
         self.gram: Gram | None = None
-        self.dtype: type = np.float64
-        if kernel is not None and expansion.normals is None and len(support):
-            self.gram = kernel.gram(vectors)
-            self.constants = constant_terms(self.gram, expansion)
-            self.dtype = precision_for(self.gram, expansion.mixture, tol)
+        if expansion.normals is None and len(support):
+            self.gram = None if kernel is None else kernel.gram(vectors)
+            self.sums = KernelSums(self.gram or MatrixGram(np.empty((0, 0))), expansion, tol)
 
-    def _decisions(self, X: Any) -> np.ndarray:
+    def _decisions(self, X: Any, signs_only: bool) -> np.ndarray:
         if self.expansion.normals is not None:
             return linear_decisions(self.expansion, X)
         columns = np.arange(_count(X))
         if not len(self.support):
-            return np.repeat(self.constants[:, None], len(columns), axis=1)
+            return np.repeat(self.expansion.intercepts[:, None], len(columns), axis=1)
         gram = MatrixGram(X[:, self.support].T) if self.gram is None else self.gram.against(X)
-        values = gram.mix(self.expansion.mixture, columns, self.dtype) + self.constants[:, None]
+        values = self.sums.at(gram, columns, signs_only)
         if not np.isfinite(values).all():
-            values = gram.mix(self.expansion.mixture, columns, np.float64) + self.constants[:, None]
+            values = self.sums.in_precision(gram, columns, np.float64)
             if not np.isfinite(values).all():
                 raise ValueError(
                     "The kernel's values overflow on these rows. Are they scaled as the training rows were?"
                 )
         return values
 
-    def map(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None, memory: int) -> np.ndarray:
+    def map(
+        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool, n_jobs: int | None, memory: int
+    ) -> np.ndarray:
         """``finish(decisions)`` for each batch of rows, joined. ``decisions`` has a line for each machine."""
         n_samples = _count(X)
         row_length = (
             X.nnz / n_samples if sp.issparse(X) else X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 1
         )
         room = min(_BATCH_BYTES, memory / (8 * usable_cores()))
-        step = padded(int(room / (8 * (len(self.constants) + row_length))) + 1)
+        step = padded(int(room / (8 * (len(self.expansion.intercepts) + row_length))) + 1)
         with limit_threads(n_jobs):
             if n_samples <= step:
-                return finish(self._decisions(X))
+                return finish(self._decisions(X, signs_only))
             batches = [slice(first, first + step) for first in range(0, n_samples, step)]
-            return np.concatenate(parallel_map(lambda rows: finish(self._decisions(_safe_indexing(X, rows))), batches))
+            return np.concatenate(
+                parallel_map(lambda rows: finish(self._decisions(_safe_indexing(X, rows), signs_only)), batches)
+            )
 
 
 @jit

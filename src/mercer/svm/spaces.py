@@ -1,8 +1,9 @@
 """A feature space over fixed rows: it solves dual problems there, and evaluates what they give."""
 
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,10 +16,11 @@ from mercer.kernels import Kernel, Linear
 from mercer.kernels.catalogue import FormulaKernel
 from mercer.kernels.check import check_gram
 from mercer.kernels.formula import FormulaGram
-from mercer.kernels.gram import Gram, Mixture, padded
+from mercer.kernels.gram import Gram, padded
 from mercer.kernels.maps import DOT
 from mercer.kernels.points import Points
 from mercer.kernels.stored import Shelf, StoredGram, worth_storing
+from mercer.svm.expansion import Expansion, KernelSums, linear_decisions
 
 _BATCH_VALUES = 1 << 18
 _CHECKED_ROWS = 96
@@ -27,14 +29,6 @@ _STORED_ROWS = 3000  # for a single problem; the limit grows with the number tha
 
 class IndefiniteKernelWarning(UserWarning):
     """The kernel is not positive semidefinite on this data, so a fit is only a local optimum."""
-
-
-class Expansion(NamedTuple):
-    """Decision functions over the same rows: ``mixture``'s sums, or ``normals`` · x, plus the intercepts."""
-
-    mixture: Mixture
-    intercepts: np.ndarray
-    normals: Any = None
 
 
 class KernelSpace:
@@ -50,13 +44,9 @@ class KernelSpace:
         typical = float(np.median(np.abs(self.gram.values(sample, sample).diagonal())))
         return min(self.gram.magnitude, typical or np.inf) or 1.0
 
-    def decider(self, expansion: Expansion, tol: float) -> Callable[[np.ndarray], np.ndarray]:
+    def decider(self, expansion: Expansion, tol: float, signs_only: bool) -> Callable[[np.ndarray], np.ndarray]:
         """A function that gives each decision value at some of the space's own rows."""
-        dtype, constants = (
-            precision_for(self.gram, expansion.mixture, tol),
-            constant_terms(self.gram, expansion),
-        )
-        return lambda rows: self.gram.mix(expansion.mixture, rows, dtype) + constants[:, None]
+        return functools.partial(KernelSums(self.gram, expansion, tol).at, self.gram, signs_only=signs_only)
 
 
 class LinearSpace:
@@ -80,36 +70,19 @@ class LinearSpace:
         ranges = self._ranges(rows)
         return LinearSpace(self.X @ sp.diags_array(1 / np.where(ranges > 0, ranges, np.inf), format="csr"))
 
-    def decider(self, expansion: Expansion, tol: float) -> Callable[[np.ndarray], np.ndarray]:
+    def decider(self, expansion: Expansion, tol: float, signs_only: bool) -> Callable[[np.ndarray], np.ndarray]:
         return lambda rows: linear_decisions(expansion, self.X[rows])
 
 
 Space = KernelSpace | LinearSpace
 
 
-def decision_batches(space: Space, expansion: Expansion, rows: np.ndarray, tol: float) -> Iterator[np.ndarray]:
+def decision_batches(
+    space: Space, expansion: Expansion, rows: np.ndarray, tol: float, signs_only: bool = False
+) -> Iterator[np.ndarray]:
     """The decision values at ``rows``, a few at a time: with many classes, all of them would fill the memory."""
-    decide, step = space.decider(expansion, tol), padded(_BATCH_VALUES // len(expansion.intercepts) + 1)
+    decide, step = space.decider(expansion, tol, signs_only), padded(_BATCH_VALUES // len(expansion.intercepts) + 1)
     return (decide(rows[first : first + step]) for first in range(0, max(len(rows), 1), step))
-
-
-def linear_decisions(expansion: Expansion, X: Any) -> np.ndarray:
-    return dense(X @ expansion.normals.T).T + expansion.intercepts[:, None]
-
-
-def constant_terms(gram: Gram, expansion: Expansion) -> np.ndarray:
-    """The intercepts, plus what the Gram matrix's offset leaves out of each sum."""
-    if not gram.offset:
-        return expansion.intercepts
-    return expansion.intercepts + gram.offset * expansion.mixture.totals(expansion.mixture.weights)
-
-
-def precision_for(gram: Gram, mixture: Mixture, tol: float) -> type:
-    """Float32 for a large model whose decision values it is estimated to move by under half of ``tol``."""
-    if len(mixture.rows) * gram.cost < 2e4 or not gram.suits_float32:
-        return np.float64
-    variances = mixture.totals(np.square(mixture.weights * gram.row_rounding(mixture.rows, np.float32)))
-    return np.float32 if variances.max() ** 0.5 < tol / 2 else np.float64
 
 
 class Spaces:

@@ -10,8 +10,10 @@ import scipy.sparse as sp
 from mercer.dual import Settings
 from mercer.kernels.gram import Mixture
 from mercer.memory import require_memory
+from mercer.svm.expansion import Expansion
 from mercer.svm.formulations import Machine
-from mercer.svm.spaces import Expansion, LinearSpace, Space
+from mercer.svm.small_pairs import train_small_pairs
+from mercer.svm.spaces import KernelSpace, LinearSpace, Space
 from mercer.threads import parallel_map, usable_cores
 
 _WORTH_THREADS = 200  # rows in a pair
@@ -43,7 +45,7 @@ class Sample(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """Machines for several costs. The sums of ``expansion`` run over the pairs, for each cost in turn."""
+    """Machines for several costs. The sums of ``expansion`` run over the costs, for each pair in turn."""
 
     expansion: Expansion
     n_iter: np.ndarray
@@ -82,12 +84,16 @@ def train_machines(
     space: Space,
     sample: Sample,
     trainer: Trainer,
-    n_costs: int,
+    costs: Sequence[float],
     settings: Settings,
-    guess: np.ndarray | None = None,
+    guess: np.ndarray | None,
+    soft_margins: bool,
 ) -> Trained:
-    """Train every machine for every cost. ``guess`` is a coefficient table over the sample's rows."""
-    n_classes, n_rows = len(sample.segments) - 1, len(sample.rows)
+    """Train every machine for every cost. ``guess`` is a coefficient table over the sample's rows.
+
+    ``soft_margins`` says that the machines are C-SVCs of finite cost, whose small pairs can be trained at once.
+    """
+    n_classes, n_rows, n_costs = len(sample.segments) - 1, len(sample.rows), len(costs)
     n_lines, n_pairs = max(n_classes - 1, 1), max(n_classes * (n_classes - 1) // 2, 1)
     require_memory(16 * n_costs * n_lines * n_rows + 500 * n_pairs, f"A model of {n_classes:,} classes")
     table = np.empty((n_costs, n_lines, n_rows))
@@ -107,15 +113,25 @@ def train_machines(
                 table[cost, line, span] = machine.coef[at : at + span.stop - span.start]
                 at = span.stop - span.start
             intercepts[cost, pair], n_iter[cost, pair] = machine.intercept, min(machine.n_iter, 2**31 - 1)
-            normals[cost * n_pairs + pair] = sp.csr_array(machine.normal[None]) if sparse else machine.normal
+            normals[pair * n_costs + cost] = sp.csr_array(machine.normal[None]) if sparse else machine.normal
         return any(machine.cut_short for machine in machines)
 
-    run = parallel_map if 2 * n_rows > _WORTH_THREADS * n_classes else map
-    cut_short = any(list(run(train_pair, enumerate(class_pairs(sample.segments)))))
+    left, cut_short = np.ones(n_pairs, bool), False
+    if soft_margins and n_pairs > 1 and guess is None and isinstance(space, KernelSpace):
+        for pairs, cells, paths in train_small_pairs(
+            space.gram, sample.rows, sample.weights, sample.segments, costs, settings
+        ):
+            for flat, beta in zip(table.reshape(n_costs, -1), paths.beta, strict=True):
+                flat[cells] = beta
+            intercepts[:, pairs], n_iter[:, pairs], left[pairs] = paths.level, paths.n_iter, False
+            cut_short |= paths.cut_short
+    if left.any():
+        run = parallel_map if n_pairs > 1 and 2 * n_rows > _WORTH_THREADS * n_classes else map
+        cut_short |= any(list(run(train_pair, itertools.compress(enumerate(class_pairs(sample.segments)), left))))
     lines = table.reshape(-1, n_rows)
     used = np.asarray(lines.any(axis=0))
     support = sample.subset(used)
-    targets = pair_targets(n_classes)[:, None] + n_pairs * np.arange(n_costs)[:, None]
+    targets = pair_targets(n_classes)[:, None] * n_costs + np.arange(n_costs)[:, None]
     mixture = Mixture(
         support.rows,
         lines.compress(used, axis=1),
@@ -123,7 +139,7 @@ def train_machines(
         targets.reshape(n_classes, -1),
         intercepts.size,
     )
-    return Trained(Expansion(mixture, intercepts.ravel(), _stack(normals)), n_iter, cut_short)
+    return Trained(Expansion(mixture, intercepts.T.ravel(), _stack(normals)), n_iter, cut_short)
 
 
 def _stack(normals: Sequence[Any]) -> Any:

@@ -8,7 +8,7 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _num_samples
 
-from mercer.checking import checked_rows
+from mercer.checking import checked_rows, plain_target
 from mercer.jit import jit
 from mercer.kernels.base import FLOATS, Kernel, is_numeric_matrix
 from mercer.kernels.points import canonical, frozen, map_row_chunks
@@ -37,9 +37,8 @@ def check_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
     X = np.asarray(X) if isinstance(X, np.memmap) else X
     X = canonical(checked_rows(model, X, reset=reset, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False))
     # A function may have its own meaning for NaN.
-    if not takes_objects and (
-        sp.issparse(X) or not all(map_row_chunks(lambda rows: np.isfinite(X[rows]).all(), X.shape))
-    ):
+    values = X.data[:, None] if sp.issparse(X) else X
+    if not takes_objects and not all(map_row_chunks(lambda rows: np.isfinite(values[rows]).all(), values.shape)):
         assert_all_finite(X, input_name="X")
     return X.astype(np.float64, copy=False) if takes_objects else X
 
@@ -59,19 +58,26 @@ def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Dat
     elif task == "classes":
         classes, y = _encode_labels(y)
     else:
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
+        y = _check_values(y)
     if len(y) != n_samples:
         raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_samples}, but y has {len(y)}.")
     return Data(X, y, _check_weights(sample_weight, n_samples), classes)
 
 
 def _encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuUf"
-    if not plain or (y.dtype.kind == "f" and not (np.isfinite(y).all() and (y == np.rint(y)).all())):
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
-        check_classification_targets(y)
-    classes = np.unique(y)
-    return classes, np.searchsorted(classes, y)
+    labels = plain_target(y)
+    if labels is None or (labels.dtype.kind == "f" and (labels != np.rint(labels)).any()):
+        labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        check_classification_targets(labels)
+    classes = np.unique(labels)
+    return classes, np.searchsorted(classes, labels)
+
+
+def _check_values(y: Any) -> np.ndarray:
+    values = plain_target(y)
+    if values is None or values.dtype.kind == "U":
+        return column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
+    return values.astype(np.float64, copy=False)
 
 
 def _check_weights(sample_weight: Any, n_samples: int) -> np.ndarray:
