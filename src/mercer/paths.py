@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from mercer.threads import check_cancelled, parallel_map, thread_count
+from mercer.threads import check_cancelled, holding, parallel_map, thread_count
 
 Cell = tuple[int, int]  # the positions of a candidate and of a split
 
@@ -96,7 +96,7 @@ class _Node:
         self.unfinished = len(self.children)
 
     def value(self, folds: Folds) -> Any:
-        with self.lock:
+        with holding(self.lock):
             check_cancelled()
             if self.result is None:
                 self.result = run_step(self.step.run, self.parent.value(folds) if self.parent else folds)

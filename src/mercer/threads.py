@@ -80,6 +80,23 @@ def check_cancelled() -> None:
         raise Cancelled
 
 
+@contextlib.contextmanager
+def holding(lock: threading.Lock) -> Iterator[None]:
+    """``with lock``, for a task that may wait long: meanwhile it heeds Ctrl-C, and lends its core to the holder."""
+    if not lock.acquire(blocking=False):
+        pool = _pool()
+        pool.add_idle(1)
+        try:
+            while not lock.acquire(timeout=0.1):
+                check_cancelled()
+        finally:
+            pool.add_idle(-1)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """``[function(item) for item in items]``, with the items handed in order to the threads as they fall free.
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from mercer import simd
 from mercer.kernels.tiles import STORE, STORE_SYMMETRIC, WEIGH
-from mercer.threads import check_cancelled, free_threads, lazy, parallel_map
+from mercer.threads import check_cancelled, free_threads, lazy, parallel_map, thread_count
 
 # Work is counted in multiply-adds of the sweep, which does about a hundred of them in a nanosecond.
 _WORTH_SHARING = 2e7
+_WORTH_WAITING = 4e8  # split even when no core is idle, since one may soon be
 _LONGEST_TASK = 2e9
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024
 _ONE_OUTPUT = np.zeros((1, 1), np.int64)
@@ -161,7 +162,7 @@ class TiledGram(Gram):
         source = self._source(matrix.dtype.type, positions(mixture.rows), positions(columns))
         rest, n_columns = (use, matrix, mixture.segments, mixture.targets, sums), len(columns)
         work = len(mixture.rows) * n_columns * (self.cost + mixture.targets.shape[1]) * matrix.itemsize / 4
-        n_threads = free_threads() if work > _WORTH_SHARING else 1
+        n_threads = thread_count() if work > _WORTH_WAITING else free_threads() if work > _WORTH_SHARING else 1
         if n_threads == 1 and work < _LONGEST_TASK:
             source(0, n_columns, *rest)
             return

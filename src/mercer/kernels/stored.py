@@ -9,7 +9,7 @@ import numpy as np
 from mercer.kernels.formula import FormulaGram
 from mercer.kernels.gram import Gram, Mixture, empty_block
 from mercer.kernels.matrix import READ_COST, MatrixGram
-from mercer.threads import check_cancelled, lazy
+from mercer.threads import holding, lazy
 
 _SMALL = 1000  # rows
 _WORTH_STORING = 110.0  # the cost of a float32 value above which reading beats recomputing
@@ -47,14 +47,10 @@ class Shelf:
         self._matrices: dict[Any, np.ndarray] = {}
 
     def get(self, key: Any, make: Callable[[], np.ndarray]) -> np.ndarray:
-        while not self._lock.acquire(timeout=0.1):
-            check_cancelled()
-        try:
+        with holding(self._lock):
             if key not in self._matrices:
                 self._matrices[key] = make()
             return self._matrices[key]
-        finally:
-            self._lock.release()
 
 
 class StoredGram(_Wrapper):

@@ -37,9 +37,9 @@ def plan_svm_path(model: "BaseSVM", candidates: Sequence[dict[str, Any]], n_spli
     if not all(isinstance(cost, Real) and float(cost) > 0 for cost in costs):
         return None
     branches, models = [], []
-    for members in group_candidates(
-        candidates, range(len(candidates)), lambda name: name.startswith(_KERNEL_PARAMETERS)
-    ):
+    groups = group_candidates(candidates, range(len(candidates)), lambda name: name.startswith(_KERNEL_PARAMETERS))
+    # Narrow kernels take the longest. They go first, so that no thread is left with one at the end.
+    for members in sorted(groups, key=lambda group: -_narrowness(candidates[group[0]])):
         chains = []
         for chain in group_candidates(candidates, members, lambda name: name != "C"):
             chain.sort(key=costs.__getitem__)
@@ -54,6 +54,10 @@ def plan_svm_path(model: "BaseSVM", candidates: Sequence[dict[str, Any]], n_spli
     if len({_input_kind(variant) for variant in models}) > 1:
         return None
     return Step(functools.partial(_check, models[0]), branches)
+
+
+def _narrowness(candidate: dict[str, Any]) -> float:
+    return sum(float(value) for name, value in candidate.items() if name.endswith("gamma") and isinstance(value, Real))
 
 
 def _input_kind(model: "BaseSVM") -> tuple[bool, bool]:
