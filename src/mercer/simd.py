@@ -6,6 +6,7 @@ scalars. Offsets count elements from the start of an array's buffer and are not 
 These functions exist in compiled code only.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -38,8 +39,8 @@ VECTOR_BYTES, WIDE_BYTES = _register_bytes()
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An uninitialised array that starts on a cache line, so that no vector load straddles two."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+    raw: Any = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64)
 
 
 @inlined

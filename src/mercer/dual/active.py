@@ -9,6 +9,7 @@ import numpy as np
 from mercer import simd
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL, clearance_of, survey
 from mercer.dual.selection import choose
+from mercer.dual.tile import subtract_rows
 from mercer.jit import inlined, jit
 
 FEWEST_NEW, _USUAL_TILE = 256, 2048  # variables
@@ -54,26 +55,28 @@ def next_tile(
     state: np.ndarray,
     recent: np.ndarray,
     positions: np.ndarray,
+    outside: np.ndarray,
     fitted: np.ndarray,
+    may_shrink: bool,
     per_sign: bool,
     marks: np.ndarray,
     goal: float,
     n_iter: int,
     largest_tile: int,
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Take ``fitted``, the last change, off the residual. Unless that meets ``goal`` or overflows, shrink and choose.
+    """Take ``fitted`` off the residuals ``outside`` the last tile. Then, short of ``goal``, shrink and choose.
 
     Return the gap, the active positions, and the tile's variables with their positions and their columns of ``state``.
     """
     count, copies = len(positions), whole.shape[1]
     for copy in range(copies):
-        for row in range(len(fitted)):
-            state[RESIDUAL, np.uintp(copy * count + row)] -= fitted[row]
+        for at, row in enumerate(outside):
+            state[RESIDUAL, np.uintp(copy * count + row)] -= fitted[at]
     size = count * copies
     gap, n_free = survey(state[RESIDUAL, :size], state[BETA, :size], state[BOUND, :size], per_sign, marks)
     if not goal <= gap < np.inf:
         return gap, positions, positions[:0], positions[:0], np.empty((3, 0))
-    if len(fitted) and count > 2 * FEWEST_NEW:
+    if may_shrink and count > 2 * FEWEST_NEW:
         positions = _shrink(whole, state, recent, positions, per_sign, marks)
         count, size = len(positions), len(positions) * copies
     # Each round pays for the free variables' rows, so it should bring in a fair number of others.
@@ -92,23 +95,42 @@ def next_tile(
     return gap, positions, chosen, places, part
 
 
-@jit(nogil=False)  # too short to be worth handing the GIL over
+@jit
 def take_moves(
     state: np.ndarray,
-    chosen: np.ndarray,
     rows: np.ndarray,
+    chosen: np.ndarray,
+    tile: np.ndarray,
     rounding: np.ndarray,
     part: np.ndarray,
     solved: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, float, float]:
-    """Enter a tile's solution. Return the rows that moved, their changes, the variance that rounding will add,
-    and the fall of the objective for each unit of distance."""
+    copies: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
+    """Enter a tile's solution, and bring its own rows' residuals up to date from its values.
+
+    Return the rows that moved with their changes, the places in ``rows`` of those outside the tile, the variance
+    that rounding adds, and the fall of the objective for each unit of distance.
+    """
+    count, before, after, residual = len(rows), part[BETA], solved[BETA, 0], part[RESIDUAL]
     moved, changes = np.empty(len(chosen), np.int64), np.empty(len(chosen))
-    count, variance, fall, length = 0, 0.0, 0.0, 0.0
+    n_moved, variance, fall, length = np.uintp(0), 0.0, 0.0, 0.0
     for at, k in enumerate(chosen):
-        state[BETA, np.uintp(k)], change = solved[BETA, 0, at], solved[BETA, 0, at] - part[BETA, at]
-        moved[np.uintp(count)], changes[np.uintp(count)] = rows[at], change
-        count += change != 0
+        state[BETA, np.uintp(k)], change = after[at], after[at] - before[at]
+        moved[n_moved], changes[n_moved] = simd.item(rows, k if k < count else k - count), change
+        n_moved += np.uintp(change != 0)
         variance, length = variance + (change * rounding[at]) ** 2, length + change * change
-        fall += change * (part[RESIDUAL, at] + solved[RESIDUAL, 0, at]) / 2
-    return moved[:count], changes[:count], variance, fall / np.sqrt(length)
+        fall += change * (residual[at] + solved[RESIDUAL, 0, at]) / 2
+    # The tile's own residuals have drifted over its many steps.
+    shift = np.zeros(len(chosen))
+    subtract_rows(tile, after, before, shift)
+    inside = np.zeros(count, np.bool_)
+    for at, k in enumerate(chosen):
+        row = k if k < count else k - count
+        for copy in range(0 if inside[row] else copies):
+            state[RESIDUAL, copy * count + row] += shift[at]
+        inside[row] = True
+    outside, n_outside = np.empty(count + 1, np.int64), np.uintp(0)
+    for row in range(count):
+        outside[n_outside] = row
+        n_outside += np.uintp(not inside[row])
+    return moved[:n_moved], changes[:n_moved], outside[:n_outside], variance, fall / np.sqrt(length)

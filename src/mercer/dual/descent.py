@@ -21,7 +21,11 @@ class Descent:
 
     def __init__(self, gram: Gram, problem: Problem, settings: Settings, dtype: type) -> None:
         self.source, self.settings = gram, settings
-        self.rows, self.per_sign, self.target = problem.rows, problem.per_sign, np.atleast_2d(problem.target)
+        self.rows, self.per_sign, self.target = (
+            np.ascontiguousarray(problem.rows, np.int64),
+            problem.per_sign,
+            np.atleast_2d(problem.target),
+        )
         self.whole = np.empty((3, *self.target.shape))
         self.residual, self.beta, self.bound = self.whole
         self.beta[:], self.bound[:] = 0 if problem.start is None else problem.start, problem.bound
@@ -80,14 +84,16 @@ class Descent:
         """One pass that sets aside rows as they settle. Return whether the rest converged."""
         copies, max_iter = len(self.beta), self.settings.max_iter
         state, recent = self.whole.reshape(3, -1).copy(), np.zeros(self.beta.size, bool)
-        positions, rows, fitted = np.arange(len(self.rows)), self.rows, _NO_CHANGE
+        positions, rows, outside, fitted = np.arange(len(self.rows)), self.rows, NO_MEMBERS, _NO_CHANGE
         stages: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # positions before and after, and the latter's β
         least_gap, patience = np.inf, _PATIENCE
         while True:
             check_cancelled()
             goal = max(tol, noise_share * self.noise())
-            sizing = self.per_sign, self.marks, goal, self.n_iter, self.largest_tile
-            gap, staying, chosen, places, part = next_tile(self.whole, state, recent, positions, fitted, *sizing)
+            sizing = least_gap < np.inf, self.per_sign, self.marks, goal, self.n_iter, self.largest_tile
+            gap, staying, chosen, places, part = next_tile(
+                self.whole, state, recent, positions, outside, fitted, *sizing
+            )
             if len(staying) < len(positions):
                 stages.append((positions, staying, state[BETA, : len(staying) * copies].reshape(copies, -1).copy()))
                 positions, rows = staying, self.rows[staying]
@@ -99,9 +105,11 @@ class Descent:
             tile = self.gram.block(tile_rows, tile_rows, self.dtype)
             edges = np.array((0, len(chosen)))
             solve_tiles(tile, NO_MEMBERS, edges, part, self.per_sign, _UNSCALED, True, tile_tol, steps, solved, report)
+            moved, changes, outside, variance, slope = take_moves(
+                state, rows, chosen, tile, self.rounding[places], part, solved, copies
+            )
             del tile  # so that the next one can have its memory
-            moved, changes, variance, slope = take_moves(state, chosen, tile_rows, self.rounding[places], part, solved)
-            fitted = self.gram.combine(moved, changes, rows, self.dtype)
+            fitted = self.gram.combine(moved, changes, rows[outside], self.dtype) if len(outside) else _NO_CHANGE
             self.n_iter, self.variance = self.n_iter + int(report[0, 0, STEPS]), self.variance + variance
             # Progress is a smaller gap, or a fall of the objective that rounding cannot explain.
             patience = _PATIENCE if slope > self.noise() or gap < 0.9 * least_gap else patience - 1

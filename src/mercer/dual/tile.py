@@ -4,7 +4,6 @@ import numpy as np
 
 from mercer import simd
 from mercer.dual import momentum, newton, smo
-from mercer.dual.cholesky import add_row
 from mercer.dual.optimality import BETA, BOUND, LEVEL, RESIDUAL, survey
 from mercer.jit import inlined, jit, pasted
 
@@ -17,13 +16,24 @@ SOLVED, GAP, STEPS, LEVELS, N_REPORTED = 0, 1, 2, 3, 5  # columns of a report; t
 
 
 @inlined
-def _subtract_rows(tile: np.ndarray, beta: np.ndarray, before: np.ndarray, residual: np.ndarray) -> None:
+def subtract_rows(tile: np.ndarray, beta: np.ndarray, before: np.ndarray, residual: np.ndarray) -> None:
     """Bring the residual up to date with the move from ``before`` to ``beta``."""
-    change = np.zeros(tile.shape[1])
-    for k in range(len(beta)):
-        if beta[k] != before[k]:
-            add_row(change, 0, tile, k * tile.shape[1], beta[k] - before[k], 0, len(beta))
-    for k in range(len(beta)):
+    size, stride = len(beta), tile.shape[1]
+    starts, moves, count = np.zeros(size + 4, np.int64), np.zeros(size + 4), np.uintp(0)
+    for k in range(size):
+        starts[count], moves[count] = k * stride, beta[k] - before[k]
+        count += np.uintp(beta[k] != before[k])
+    change = np.zeros(stride)
+    # Four rows are summed in the tile's precision for each, slower, addition in float64.
+    for at in range(0, np.intp(count), 4):
+        a, b, c, d = starts[at], starts[at + 1], starts[at + 2], starts[at + 3]
+        of_a, of_b, of_c, of_d = moves[at], moves[at + 1], moves[at + 2], moves[at + 3]
+        for k in range(0, size, simd.lanes(tile)):
+            total = simd.fma(simd.load(tile, a + k), of_a, simd.load(tile, b + k) * of_b)
+            simd.add_into(
+                change, k, simd.fma(simd.load(tile, c + k), of_c, simd.fma(simd.load(tile, d + k), of_d, total))
+            )
+    for k in range(size):
         residual[k] -= change[k]
 
 
@@ -105,13 +115,14 @@ def _solve_stages(
         for k in range(size):
             previous, wider = beta[k] if stage else start[k], bound[k] * scales[stage]
             beta[k] = wider if factor != 1 and previous == bounds[k] else previous * factor
-            bounds[k], before[k] = wider, 0.0 if afresh and not start_counted else beta[k]
+            bounds[k], before[k] = wider, 0.0
             residual[k] = target[k] if afresh else target[k] - factor * (target[k] - residual[k])
         # Newton is tried once few variables change sides and SMO has used as much time as Newton would,
         # so neither can waste much.
-        steps, credit, stuck, churn, streak = 0, 0.0, False, 0, -1
+        steps, credit, stuck, churn, streak, counted = 0, 0.0, False, 0, -1, start_counted or not afresh
         while True:
-            _subtract_rows(tile, beta, before, residual)
+            if not counted:
+                subtract_rows(tile, beta, before, residual)
             gap, n_free = survey(residual, beta, bounds, per_sign, marks)
             if not tol <= gap < np.inf or steps == max_steps or elapsed > _LONGEST_CALL or stuck:
                 break
@@ -122,7 +133,7 @@ def _solve_stages(
                 spent = newton.newton_steps(matrix, gradient, free, pivots, beta, bounds, per_sign, _LONGEST_CALL)
                 if spent < 0:
                     ridge *= 10
-                credit, elapsed, streak = min(credit - abs(spent), 0.0), elapsed + abs(spent), -1
+                credit, elapsed, streak, counted = min(credit - abs(spent), 0.0), elapsed + abs(spent), -1, False
                 continue
             smo.load_gradient(lines, residual, beta, bounds, per_sign, marks)
             allowed = max_steps - steps if max_steps >= 0 else -1
@@ -133,7 +144,7 @@ def _solve_stages(
             churn = 0
             for k in range(size):
                 churn += ((before[k] == 0) | (before[k] == bounds[k])) != ((beta[k] == 0) | (beta[k] == bounds[k]))
-                before[k] = beta[k]
+            counted = True
             steps, stuck, elapsed = steps + taken, taken == 0, elapsed + taken * step_nanoseconds
             # A small free set is settled in a step or two. A large one meets many bounds on the way.
             credit += taken * step_nanoseconds * min(max((200 / (n_free + 1)) ** 2, 0.5), 15.0)
