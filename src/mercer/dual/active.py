@@ -1,20 +1,81 @@
-"""The variables that are still in play, and a round's work on them. It is compiled, so threads rarely meet at the GIL.
+"""The variables that are still in play during one pass, and the bookkeeping of a round.
 
-``state`` has a line each for the residual, β and the bound. Its first ``len(positions) * copies`` columns are in
-use: the active rows' first variables, then their second ones if rows of K serve twice.
+That is compiled, so that threads rarely meet at the GIL. Compiled code sees the active variables as ``state``, whose
+first columns are in use: the active rows' first variables, then their second ones if rows of K serve twice.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from mercer import simd
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL, clearance_of, survey
-from mercer.dual.selection import choose
+from mercer.dual.selection import FEWEST_NEW, choose
 from mercer.dual.tile import subtract_rows
 from mercer.jit import inlined, jit
 
-FEWEST_NEW, _USUAL_TILE = 256, 2048  # variables
-_HARD = 30  # steps for each variable, after which it pays to have every free one in the tile
 _WORTH_SHRINKING = 0.75  # the share of the rows that would stay
+_WORTH_REUSING = 0.1  # the tile's share of the active rows
+
+
+class Choice(NamedTuple):
+    """The variables of the next tile; none if the active ones meet the goal, or have overflowed."""
+
+    gap: float
+    variables: np.ndarray
+    positions: np.ndarray  # of their rows in the problem
+    given: np.ndarray  # their residuals, β and bounds
+
+
+class Moves(NamedTuple):
+    """What a tile changed, and where Kβ must still be brought up to date."""
+
+    rows: np.ndarray
+    changes: np.ndarray
+    columns: np.ndarray
+    variance: float  # that rounding adds to the residual
+    slope: float  # the fall of the objective for each unit of distance
+
+
+class ActiveSet:
+    """Compact copies of the variables in ``whole``, which gets them back as they are set aside."""
+
+    def __init__(self, whole: np.ndarray, rows: np.ndarray, per_sign: bool) -> None:
+        self.whole, self.all_rows, self.per_sign, self.copies = whole, rows, per_sign, whole.shape[1]
+        self.state, self.recent = whole.reshape(3, -1).copy(), np.zeros(whole[0].size, bool)
+        self.positions, self.rows = np.arange(len(rows)), rows
+        self.outside = self.positions[:0]  # the places of the last ``Moves.columns``, unless those are all
+        self.shrinkings: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # positions before and after, and β
+
+    def _line(self, line: int) -> np.ndarray:
+        return self.state[line, : len(self.rows) * self.copies].reshape(self.copies, -1)
+
+    def next_tile(self, fitted: np.ndarray, may_shrink: bool, goal: float, n_iter: int, largest: int) -> Choice:
+        """Take the last moves' ``fitted`` values off the residual, set settled rows aside, and choose."""
+        arrays = self.whole, self.state, self.recent, self.positions, self.outside, fitted
+        staying, *choice = _next_tile(*arrays, self.per_sign, may_shrink, goal, n_iter, largest)
+        if len(staying) < len(self.positions):
+            before, self.positions, self.rows = self.positions, staying, self.all_rows[staying]
+            self.shrinkings.append((before, staying, self._line(BETA).copy()))
+        return Choice(*choice)
+
+    def take(self, choice: Choice, tile: np.ndarray, solved: np.ndarray, rounding: np.ndarray) -> Moves:
+        """Enter a tile's solution. ``rounding`` is the error in each of the problem's rows of K."""
+        arrays = self.state, self.rows, choice.variables, choice.given, tile, solved, rounding[choice.positions]
+        self.outside, *moves = _take_moves(*arrays, self.copies)
+        return Moves(*moves)
+
+    def close(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Hand everything back. For each group that was set aside, return its positions, and the positions and
+        changes of the variables that may have moved since."""
+        for line in (RESIDUAL, BETA):
+            for target, values in zip(self.whole[line], self._line(line), strict=True):
+                target[self.positions] = values
+        stayed, groups = np.zeros(len(self.all_rows), bool), []
+        for before, after, beta in reversed(self.shrinkings):
+            stayed[after] = True
+            groups.append((before[~stayed[before]], after, self.whole[BETA].take(after, axis=1) - beta))
+        return groups
 
 
 @inlined
@@ -36,82 +97,62 @@ def _shrink(
     for copy in range(copies):
         for row in range(count):
             k, position = np.uintp(copy * count + row), np.uintp(positions[row])
-            residual, beta = state[RESIDUAL, k], state[BETA, k]
-            whole[RESIDUAL, copy, position], whole[BETA, copy, position] = residual, beta
-            state[RESIDUAL, to], state[BETA, to], state[BOUND, to], recent[to] = (
-                residual,
-                beta,
-                state[BOUND, k],
-                recent[k],
-            )
+            whole[RESIDUAL, copy, position] = state[RESIDUAL, to] = state[RESIDUAL, k]
+            whole[BETA, copy, position] = state[BETA, to] = state[BETA, k]
+            state[BOUND, to], recent[to] = state[BOUND, k], recent[k]
             staying[to - np.uintp(copy * n_near)] = position
             to += np.uintp(near[row])
     return staying[:n_near]
 
 
 @jit
-def next_tile(
+def _next_tile(
     whole: np.ndarray,
     state: np.ndarray,
     recent: np.ndarray,
     positions: np.ndarray,
     outside: np.ndarray,
     fitted: np.ndarray,
-    may_shrink: bool,
     per_sign: bool,
-    marks: np.ndarray,
+    may_shrink: bool,
     goal: float,
     n_iter: int,
-    largest_tile: int,
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Take ``fitted`` off the residuals ``outside`` the last tile. Then, short of ``goal``, shrink and choose.
-
-    Return the gap, the active positions, and the tile's variables with their positions and their columns of ``state``.
-    """
-    count, copies = len(positions), whole.shape[1]
+    largest: int,
+) -> tuple:
+    count, copies, marks = len(positions), whole.shape[1], np.zeros((2, 3))
     for copy in range(copies):
+        for row in range(0 if len(outside) else len(fitted)):
+            state[RESIDUAL, np.uintp(copy * count + row)] -= fitted[row]
         for at, row in enumerate(outside):
             state[RESIDUAL, np.uintp(copy * count + row)] -= fitted[at]
     size = count * copies
     gap, n_free = survey(state[RESIDUAL, :size], state[BETA, :size], state[BOUND, :size], per_sign, marks)
     if not goal <= gap < np.inf:
-        return gap, positions, positions[:0], positions[:0], np.empty((3, 0))
+        return positions, gap, positions[:0], positions[:0], np.empty((3, 0))
     if may_shrink and count > 2 * FEWEST_NEW:
         positions = _shrink(whole, state, recent, positions, per_sign, marks)
         count, size = len(positions), len(positions) * copies
-    # Each round pays for the free variables' rows, so it should bring in a fair number of others.
-    n_new, usual = max(FEWEST_NEW, n_free // 2, int(5 * np.sqrt(count))), min(largest_tile, _USUAL_TILE)
-    if n_iter > _HARD * size and n_free + FEWEST_NEW <= largest_tile:
-        all_free, n_new = True, min(n_new, largest_tile - n_free)
-    else:
-        all_free = n_free + n_new <= usual
-        n_new = n_new if all_free else usual // 2
     residual, beta, bound = state[RESIDUAL, :size], state[BETA, :size], state[BOUND, :size]
-    chosen = choose(residual, beta, bound, per_sign, marks, recent, all_free, n_new, n_iter)
-    places, part = np.empty(len(chosen), np.int64), np.empty((3, len(chosen)))
+    chosen = choose(residual, beta, bound, per_sign, marks, recent, count, n_free, n_iter, largest)
+    places, given = np.empty(len(chosen), np.int64), np.empty((3, len(chosen)))
     for at, k in enumerate(chosen):
         places[at] = simd.item(positions, k if k < count else k - count)
-        part[RESIDUAL, at], part[BETA, at], part[BOUND, at] = residual[k], beta[k], bound[k]
-    return gap, positions, chosen, places, part
+        given[RESIDUAL, at], given[BETA, at], given[BOUND, at] = residual[k], beta[k], bound[k]
+    return positions, gap, chosen, places, given
 
 
 @jit
-def take_moves(
+def _take_moves(
     state: np.ndarray,
     rows: np.ndarray,
     chosen: np.ndarray,
+    given: np.ndarray,
     tile: np.ndarray,
-    rounding: np.ndarray,
-    part: np.ndarray,
     solved: np.ndarray,
+    rounding: np.ndarray,
     copies: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
-    """Enter a tile's solution, and bring its own rows' residuals up to date from its values.
-
-    Return the rows that moved with their changes, the places in ``rows`` of those outside the tile, the variance
-    that rounding adds, and the fall of the objective for each unit of distance.
-    """
-    count, before, after, residual = len(rows), part[BETA], solved[BETA, 0], part[RESIDUAL]
+) -> tuple:
+    count, before, after = len(rows), given[BETA], solved[BETA, 0]
     moved, changes = np.empty(len(chosen), np.int64), np.empty(len(chosen))
     n_moved, variance, fall, length = np.uintp(0), 0.0, 0.0, 0.0
     for at, k in enumerate(chosen):
@@ -119,18 +160,20 @@ def take_moves(
         moved[n_moved], changes[n_moved] = simd.item(rows, k if k < count else k - count), change
         n_moved += np.uintp(change != 0)
         variance, length = variance + (change * rounding[at]) ** 2, length + change * change
-        fall += change * (residual[at] + solved[RESIDUAL, 0, at]) / 2
-    # The tile's own residuals have drifted over its many steps.
-    shift = np.zeros(len(chosen))
-    subtract_rows(tile, after, before, shift)
-    inside = np.zeros(count, np.bool_)
-    for at, k in enumerate(chosen):
-        row = k if k < count else k - count
-        for copy in range(0 if inside[row] else copies):
-            state[RESIDUAL, copy * count + row] += shift[at]
-        inside[row] = True
-    outside, n_outside = np.empty(count + 1, np.int64), np.uintp(0)
-    for row in range(count):
-        outside[n_outside] = row
-        n_outside += np.uintp(not inside[row])
-    return moved[:n_moved], changes[:n_moved], outside[:n_outside], variance, fall / np.sqrt(length)
+        fall += change * (given[RESIDUAL, at] + solved[RESIDUAL, 0, at]) / 2
+    outside, columns = chosen[:0], rows
+    if len(chosen) > _WORTH_REUSING * count:
+        # The tile holds the values for its own rows. Its residuals are not used, as they drift over many steps.
+        shift, inside = np.zeros(len(chosen)), np.zeros(count, np.bool_)
+        subtract_rows(tile, after, before, shift)
+        for at, k in enumerate(chosen):
+            row = k if k < count else k - count
+            for copy in range(0 if inside[row] else copies):
+                state[RESIDUAL, copy * count + row] += shift[at]
+            inside[row] = True
+        outside, columns, n_outside = np.empty(count, np.int64), np.empty(count, np.int64), np.uintp(0)
+        for row in range(count):
+            outside[n_outside], columns[n_outside] = row, rows[row]
+            n_outside += np.uintp(not inside[row])
+        outside, columns = outside[:n_outside], columns[:n_outside]
+    return outside, moved[:n_moved], changes[:n_moved], columns, variance, fall / np.sqrt(length)

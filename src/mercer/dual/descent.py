@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from mercer.dual.active import FEWEST_NEW, next_tile, take_moves
-from mercer.dual.optimality import BETA, RESIDUAL, clearance, survey
+from mercer.dual.active import ActiveSet, Choice, Moves
+from mercer.dual.optimality import clearance, survey
 from mercer.dual.problem import Problem, Settings
+from mercer.dual.selection import FEWEST_NEW
 from mercer.dual.tile import N_REPORTED, NO_MEMBERS, STEPS, solve_tiles, warm_factor
 from mercer.kernels.gram import Gram
 from mercer.kernels.stored import RowCache, worth_storing
@@ -74,58 +75,40 @@ class Descent:
         """Descend until the gap is below ``tol`` or ``noise_share`` of the noise, or progress stops."""
         while True:
             converged = self._run_shrinking(tol, noise_share)
-            self.gap = survey(self.residual.ravel(), self.beta.ravel(), self.bound.ravel(), self.per_sign, self.marks)[
-                0
-            ]
+            self.gap, _ = survey(*self.whole.reshape(3, -1), self.per_sign, self.marks)
             if not converged or not self.gap >= max(tol, noise_share * self.noise()):
                 return
 
     def _run_shrinking(self, tol: float, noise_share: float) -> bool:
         """One pass that sets aside rows as they settle. Return whether the rest converged."""
-        copies, max_iter = len(self.beta), self.settings.max_iter
-        state, recent = self.whole.reshape(3, -1).copy(), np.zeros(self.beta.size, bool)
-        positions, rows, outside, fitted = np.arange(len(self.rows)), self.rows, NO_MEMBERS, _NO_CHANGE
-        stages: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # positions before and after, and the latter's β
+        active, fitted = ActiveSet(self.whole, self.rows, self.per_sign), _NO_CHANGE
         least_gap, patience = np.inf, _PATIENCE
         while True:
             check_cancelled()
             goal = max(tol, noise_share * self.noise())
-            sizing = least_gap < np.inf, self.per_sign, self.marks, goal, self.n_iter, self.largest_tile
-            gap, staying, chosen, places, part = next_tile(
-                self.whole, state, recent, positions, outside, fitted, *sizing
-            )
-            if len(staying) < len(positions):
-                stages.append((positions, staying, state[BETA, : len(staying) * copies].reshape(copies, -1).copy()))
-                positions, rows = staying, self.rows[staying]
-            if not len(chosen) or not patience or self.n_iter == max_iter:
+            choice = active.next_tile(fitted, least_gap < np.inf, goal, self.n_iter, self.largest_tile)
+            if not len(choice.variables) or not patience or self.n_iter == self.settings.max_iter:
                 break
-            tile_rows, solved, report = self.rows[places], np.empty((2, 1, len(chosen))), np.empty((1, 1, N_REPORTED))
-            tile_tol = goal if len(chosen) == len(rows) * copies else max(0.8 * goal, _TILE_GAP * gap)
-            steps = max_iter - self.n_iter if max_iter >= 0 else -1
-            tile = self.gram.block(tile_rows, tile_rows, self.dtype)
-            edges = np.array((0, len(chosen)))
-            solve_tiles(tile, NO_MEMBERS, edges, part, self.per_sign, _UNSCALED, True, tile_tol, steps, solved, report)
-            moved, changes, outside, variance, slope = take_moves(
-                state, rows, chosen, tile, self.rounding[places], part, solved, copies
-            )
-            del tile  # so that the next one can have its memory
-            fitted = self.gram.combine(moved, changes, rows[outside], self.dtype) if len(outside) else _NO_CHANGE
-            self.n_iter, self.variance = self.n_iter + int(report[0, 0, STEPS]), self.variance + variance
+            moves = self._solve_tile(active, choice, goal)
+            fitted = _NO_CHANGE
+            if len(moves.columns):
+                fitted = self.gram.combine(moves.rows, moves.changes, moves.columns, self.dtype)
+            self.variance += moves.variance
             # Progress is a smaller gap, or a fall of the objective that rounding cannot explain.
-            patience = _PATIENCE if slope > self.noise() or gap < 0.9 * least_gap else patience - 1
-            least_gap = min(gap, least_gap)
-        for line in (RESIDUAL, BETA):
-            for copy, values in enumerate(state[line, : len(rows) * copies].reshape(copies, -1)):
-                self.whole[line, copy][positions] = values
-        self._catch_up(stages)
-        return gap < goal
-
-    def _catch_up(self, stages: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> None:
-        """Bring the residuals of the rows that were set aside up to date."""
-        stayed = np.zeros(len(self.rows), bool)
-        for before, after, beta in reversed(stages):
-            stayed[after] = True
-            left = before[~stayed[before]]
-            fitted = self._combine(self.rows[after], self.beta.take(after, axis=1) - beta, self.rows[left], self.dtype)
+            patience = _PATIENCE if moves.slope > self.noise() or choice.gap < 0.9 * least_gap else patience - 1
+            least_gap = min(choice.gap, least_gap)
+        for positions, movers, changes in active.close():
+            fitted = self._combine(self.rows[movers], changes, self.rows[positions], self.dtype)
             for residual in self.residual:
-                residual[left] -= fitted
+                residual[positions] -= fitted
+        return choice.gap < goal
+
+    def _solve_tile(self, active: ActiveSet, choice: Choice, goal: float) -> Moves:
+        rows, size = self.rows[choice.positions], len(choice.variables)
+        tol = goal if size == len(active.rows) * active.copies else max(0.8 * goal, _TILE_GAP * choice.gap)
+        steps = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else -1
+        tile, edges = self.gram.block(rows, rows, self.dtype), np.array((0, size))
+        solved, report = np.empty((2, 1, size)), np.empty((1, 1, N_REPORTED))
+        solve_tiles(tile, NO_MEMBERS, edges, choice.given, self.per_sign, _UNSCALED, True, tol, steps, solved, report)
+        self.n_iter += int(report[0, 0, STEPS])
+        return active.take(choice, tile, solved, self.rounding)

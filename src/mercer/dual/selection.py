@@ -4,8 +4,10 @@ import numpy as np
 
 from mercer import simd
 from mercer.dual.optimality import BOTTOM, LEVEL, TOP, can_fall, can_rise, group_of
-from mercer.jit import inlined
+from mercer.jit import inlined, pasted
 
+FEWEST_NEW, _USUAL_TILE = 256, 2048  # variables
+_HARD = 30  # steps for each variable, after which it pays to have every free one in the tile
 _BISECTIONS = 24
 
 
@@ -40,6 +42,16 @@ def _take_best(scores: np.ndarray, wanted: int, taken: np.ndarray) -> None:
 
 
 @inlined
+def _newcomers(size: int, n_rows: int, n_free: int, n_iter: int, largest: int) -> tuple[int, bool]:
+    """How many variables to bring in, and whether there is room for every free one beside them."""
+    # Each round pays for the free variables' rows, so it should bring in a fair number of others.
+    n_new, usual = max(FEWEST_NEW, n_free // 2, int(5 * np.sqrt(n_rows))), min(largest, _USUAL_TILE)
+    if n_iter > _HARD * size and n_free + FEWEST_NEW <= largest:
+        return min(n_new, largest - n_free), True
+    return (n_new, True) if n_free + n_new <= usual else (usual // 2, False)
+
+
+@pasted
 def choose(
     residual: np.ndarray,
     beta: np.ndarray,
@@ -47,15 +59,17 @@ def choose(
     per_sign: bool,
     marks: np.ndarray,
     recent: np.ndarray,
-    all_free: bool,
-    n_new: int,
-    seed: int,
+    n_rows: int,
+    n_free: int,
+    n_iter: int,
+    largest: int,
 ) -> np.ndarray:
-    """The positions of the free variables, and of about ``n_new`` others from both ends of each group.
+    """The positions of the free variables, and of some others from both ends of each group.
 
-    Unless ``all_free``, only ``n_new`` free ones that are ``recent`` stay. That is left marking the newcomers.
+    If the free ones are too many, only some that are ``recent`` stay. That is left marking the newcomers.
     """
     size = len(beta)
+    n_new, all_free = _newcomers(size, n_rows, n_free, n_iter, largest)
     scores = np.empty((size + 15) // 16 * 16, np.float32)
     for k in range(size, len(scores)):
         scores[k] = -np.inf
@@ -77,7 +91,7 @@ def choose(
                 movable = can_rise(beta[k], bound[k]) if end == TOP else can_fall(beta[k], bound[k])
                 score = max((residual[k] - level) * unit, -1e4)
                 # The worst violators tend to be neighbours, of which one step mends many. Chance spreads the choice.
-                luck = np.int32((np.uint32(k + seed) * np.uint32(2654435761)) & np.uint32(0xFFFFFF)) / 0x1000000
+                luck = np.int32((np.uint32(k + n_iter) * np.uint32(2654435761)) & np.uint32(0xFFFFFF)) / 0x1000000
                 score = score * luck * luck if (score > 0) & (residual[k] != extreme) else score
                 scores[k] = score if movable & ~recent[k] & (group_of(bound[k], per_sign) == group) else -np.inf
             _take_best(scores, max(n_new // (2 + 2 * per_sign), 1), taken)

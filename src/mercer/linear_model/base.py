@@ -188,7 +188,7 @@ def _share(model: Regularised, folds: Folds) -> Shared:
 
 
 def _answer(settings: dict[int, dict[str, Any]], split: int, given: Shared) -> list[Outcome]:
-    model, (X, y, weights, splits), shared = given
+    model, (X, y, weights, splits, _), shared = given
     train, test = splits[split]
     with single_threaded_blas() if len(splits) > 1 else contextlib.nullcontext():
         if isinstance(model, Classification) and _encodes_differently(model, shared.Y[train]):

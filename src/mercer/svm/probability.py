@@ -9,6 +9,7 @@ from mercer.svm.training import Sample, class_pairs, pair_of, pair_targets
 from mercer.threads import parallel_map
 
 _SMALL = 200  # rows, below which five folds are worth their cost
+_WORTH_THREADS = 500  # rows
 _LEAST_SLOPE = 1e-3
 _PRIOR = 0.02  # the weight of the belief that probability rises with the decision value
 _CERTAINTY = 1e-7  # as in LIBSVM, no pair is surer than this
@@ -37,9 +38,9 @@ def calibrate(
         _, signs, copies = pair_of(sample._replace(weights=sample.copies), parts)
         return fit_sigmoid(np.concatenate([table[part] for part in parts]), signs > 0, copies)
 
-    parallel_map(hold_out, range(fold.max() + 1))
-    fitted = parallel_map(fit_pair, class_pairs(sample.segments))
-    slopes, shifts = np.array(fitted).T
+    run = parallel_map if len(sample.rows) > _WORTH_THREADS else map
+    list(run(hold_out, range(fold.max() + 1)))
+    slopes, shifts = np.array(list(run(fit_pair, class_pairs(sample.segments)))).T
     return -slopes, -shifts
 
 
