@@ -1,6 +1,7 @@
 """Threads, the memory budget and the running of plans."""
 
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -9,7 +10,7 @@ from threadpoolctl import threadpool_info
 
 from mercer.memory import _cgroup_limits, memory_budget, usable_memory
 from mercer.paths import Step, run_plan
-from mercer.threads import _pool, limit_threads, parallel_map, single_threaded_blas, usable_cores
+from mercer.threads import _pool, free_threads, holding, limit_threads, parallel_map, single_threaded_blas, usable_cores
 
 
 def test_nested_maps_keep_their_order_and_give_back_their_cores():
@@ -69,3 +70,20 @@ def test_a_plan_computes_each_matrix_once_and_holds_one_for_each_thread():
     assert sorted(cell for cell, _ in delivered) == [(a, b) for a in range(8) for b in range(3)]
     assert len(made) == 8
     assert max(count for _, count in delivered) <= usable_cores()
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="needs a second core")
+def test_a_task_that_waits_for_a_lock_lends_its_core():
+    lock, together, seen = threading.Lock(), threading.Barrier(usable_cores()), []
+
+    def task(_):
+        together.wait(10)
+        with holding(lock):
+            deadline = time.monotonic() + 10
+            while not seen and free_threads() == 1 and time.monotonic() < deadline:
+                time.sleep(0.001)
+            seen.append(free_threads())
+
+    parallel_map(task, range(usable_cores()))
+    assert seen[0] > 1
+    assert free_threads() == usable_cores()

@@ -4,9 +4,11 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
+from sklearn.svm import SVC
 
 from mercer.dual import MatrixGram, Settings, solve, solve_path
 from mercer.dual.coordinate import descend_coordinates
+from mercer.dual.optimality import survey
 from mercer.dual.primal import solve_primal
 from mercer.dual.problem import nearest_start
 from mercer.kernels import RBF
@@ -108,3 +110,22 @@ def test_any_guess_is_mended_to_a_feasible_start(form, seed):
     X, problem = make(form, seed, 20, 2)
     start = nearest_start(problem, np.random.default_rng(seed).normal(size=problem.bound.shape))
     assert np.isfinite(violation(X @ X.T, problem, start))
+
+
+def test_an_ill_conditioned_problem_takes_a_fraction_of_libsvms_steps():
+    X, problem = make("c_svc", 0, 2500, 8)
+    noisy = np.where(np.arange(2500) % 4, problem.target, -problem.target)
+    solution = solve(RBF(0.1).gram(X), formulations.c_svc(problem.rows, noisy, np.full(2500, 100.0)))
+    assert solution.n_iter < SVC(C=100, gamma=0.1).fit(X, noisy).n_iter_[0] / 2
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_a_residual_that_overflowed_is_never_taken_for_converged(bad):
+    residual = np.zeros(40)
+    residual[17] = bad
+    assert survey(residual, np.zeros(40), np.ones(40), False, np.zeros((2, 3)))[0] == np.inf
+
+
+def test_a_guess_that_just_misses_its_bounds_is_put_on_them():
+    problem = formulations.c_svc(np.arange(4), np.array([1.0, 1, -1, -1]), np.ones(4))
+    assert nearest_start(problem, problem.bound * (1 - 1e-15)).tolist() == [1, 1, -1, -1]

@@ -167,3 +167,12 @@ def test_integers_do_not_overflow():
 def test_errors_name_the_cause(use, message):
     with pytest.raises(ValueError, match=message):
         use()
+
+
+@given(n=st.integers(1, 200), d=st.integers(1, 40), dtype=st.sampled_from([np.float32, np.float64]))
+def test_a_mirrored_block_of_any_shape_is_whole(n, d, dtype):
+    X, rows = np.random.default_rng(n).normal(size=(n, d)), np.arange(n)[::-1]
+    gram, K = RBF(1 / d).gram(X), np.exp(-squared(X, X) / d)[::-1, ::-1]
+    for source in (gram, StoredGram(gram, np.arange(n), Shelf())):
+        block = source.block(rows, rows, dtype)
+        assert_allclose(block[:, :n] + source.offset, K, atol=1e-5)
