@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_CHUNK = 1 << 18  # entries
 _limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("thread_limit", default=None)
 # The failure lists of the enclosing parallel maps. An entry in any of them tells a task to give up.
 _failures: contextvars.ContextVar[tuple[list[BaseException], ...]] = contextvars.ContextVar("failures", default=())
@@ -145,6 +146,14 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     if failures:
         raise failures[0]
     return results
+
+
+def map_row_chunks(function: Callable[[slice], Result], shape: tuple[int, ...]) -> list[Result]:
+    """Call a function on cache-sized runs of a matrix's rows, on every core."""
+    step = max(1, _CHUNK // max(shape[1], 1))
+    if shape[0] <= step:
+        return [function(slice(None))]
+    return parallel_map(function, [slice(first, first + step) for first in range(0, shape[0], step)])
 
 
 class _Pool(ThreadPoolExecutor):

@@ -129,3 +129,23 @@ def test_a_residual_that_overflowed_is_never_taken_for_converged(bad):
 def test_a_guess_that_just_misses_its_bounds_is_put_on_them():
     problem = formulations.c_svc(np.arange(4), np.array([1.0, 1, -1, -1]), np.ones(4))
     assert nearest_start(problem, problem.bound * (1 - 1e-15)).tolist() == [1, 1, -1, -1]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("distinct", "layout"), [(40, np.asarray), (1500, np.asarray), (1500, sp.csr_array)])
+def test_repeated_rows_are_solved_as_one_and_shared_out_again(form, distinct, layout):
+    X, problem = make(form, 0, 2500, 3)
+    X = X[np.random.default_rng(0).integers(distinct, size=2500)]
+    problem = problem._replace(target=np.round(problem.target, 1), bound=problem.bound / 3)
+    problem = problem._replace(start=None if problem.start is None else problem.start / 3)
+    gram, K, costs = RBF(0.5).gram(layout(X)), np.exp(-0.5 * cdist(X, X, "sqeuclidean")), [0.1, 7]
+    assert len(np.unique(gram.twins)) == len(np.unique(X, axis=0))
+    for cost, solution in zip(costs, solve_path(gram, problem, costs), strict=True):
+        assert violation(K, problem.scaled(cost), solution.beta) <= 2e-3
+
+
+def test_rows_that_differ_by_a_hair_are_not_twins():
+    X = np.repeat([[1e20, 0.0], [1e20, 1.0]], 1500, axis=0)
+    twins = RBF().gram(X).twins
+    np.testing.assert_array_equal(X[twins], X)
+    assert RBF().gram(np.random.default_rng(0).normal(size=(3000, 2))).twins is None

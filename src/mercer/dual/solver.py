@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer.dual.descent import Descent
+from mercer.dual.merging import Merger
 from mercer.dual.one_tile import ONE_TILE, Attempt, accept, attempt_tiles
 from mercer.dual.optimality import BETA, LEVEL
 from mercer.dual.problem import Problem, Settings, Solution
@@ -33,6 +34,14 @@ def solve_path(gram: Gram, problem: Problem, scales: Sequence[float], settings: 
     """Solve with the bounds and the start times each of the rising ``scales``, each from the one before."""
     _check_finite(gram, problem)
     stages = np.asarray(scales, float)
+    if problem.bound.size <= ONE_TILE or gram.twins is None:
+        return _solve_distinct(gram, problem, stages, settings)
+    merger = Merger(problem, gram.twins)
+    solutions = _solve_distinct(gram, merger.merged, stages, settings)
+    return [one._replace(beta=merger.spread(one.beta, scale)) for one, scale in zip(solutions, stages, strict=True)]
+
+
+def _solve_distinct(gram: Gram, problem: Problem, stages: np.ndarray, settings: Settings) -> list[Solution]:
     if problem.bound.size > ONE_TILE:
         return _finish_path(gram, problem, stages, settings, None)
     attempt = attempt_tiles(gram, problem, np.array((0, problem.bound.size)), [0, 1], stages, settings)

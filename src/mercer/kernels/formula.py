@@ -32,6 +32,10 @@ class FormulaGram(TiledGram):
         else:
             self.cost = _SHAPE_COST + points.X.shape[1]
 
+    @property
+    def twins(self) -> np.ndarray | None:
+        return self.points.twins
+
     @lazy
     def _typical_distance(self) -> float:
         sample = self.points.sample

@@ -74,6 +74,7 @@ class Gram(abc.ABC):
     offset = 0.0  # a constant that blocks and sums leave out of every value
     cost = 1000.0  # the work of one value
     suits_float32: Any = False
+    twins: Any = None  # for each row point, an equal one that stands for them all, if many repeat
     magnitude: Any  # the size of the larger values, less the offset
 
     def rounding(self, dtype: Any) -> float:

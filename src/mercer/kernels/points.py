@@ -1,6 +1,5 @@
 """Rows of data, laid out for the kernel sweep in either precision."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +7,12 @@ import scipy.sparse as sp
 
 from mercer.arrays import dense
 from mercer.jit import jit
-from mercer.threads import lazy, parallel_map
+from mercer.kernels.twins import first_twins
+from mercer.threads import lazy, map_row_chunks
 
 _SAMPLE_ROWS = 63
 _SMALL = 20_000  # entries, below which preparing costs more than it saves
 _SPARSE_BELOW = 0.25  # the density at which skipping zeros starts to pay
-_CHUNK = 1 << 18  # entries
 
 
 class Operand(NamedTuple):
@@ -44,14 +43,6 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 _NO_FEATURES, _NO_STARTS = frozen(np.empty(0, np.int32)), frozen(np.empty(0, np.int64))
-
-
-def map_row_chunks(function: Callable[[slice], Any], shape: tuple[int, ...]) -> list[Any]:
-    """Call a function on cache-sized runs of a matrix's rows, on every core."""
-    step = max(1, _CHUNK // max(shape[1], 1))
-    if shape[0] <= step:
-        return [function(slice(None))]
-    return parallel_map(function, [slice(first, first + step) for first in range(0, shape[0], step)])
 
 
 def canonical(X: Any) -> Any:
@@ -114,6 +105,10 @@ class Points:
             often_zero = (zeros > np.count_nonzero(rows == medians, axis=0)) & (zeros > len(rows) // 8)
             origin[busy] = np.where(often_zero, 0, medians)
         return origin
+
+    @lazy
+    def twins(self) -> np.ndarray | None:
+        return first_twins(self.X)
 
     def operand(self, dtype: Any) -> Operand:
         if dtype not in self._operands:

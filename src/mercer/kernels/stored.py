@@ -29,6 +29,10 @@ class _Wrapper(Gram):
     def magnitude(self) -> float:
         return self.inner.magnitude
 
+    @property
+    def twins(self) -> np.ndarray | None:
+        return self.inner.twins
+
     def rounding(self, dtype: Any) -> float:
         return self.inner.rounding(dtype)
 

@@ -24,7 +24,6 @@ from mercer.dual import Problem, Settings
 from mercer.kernels import Kernel, as_kernel
 from mercer.kernels.catalogue import NAMES
 from mercer.kernels.gram import Mixture
-from mercer.kernels.points import map_row_chunks
 from mercer.memory import memory_budget
 from mercer.paths import Step
 from mercer.svm import formulations
@@ -35,7 +34,7 @@ from mercer.svm.prediction import Evaluator
 from mercer.svm.spaces import Space
 from mercer.svm.training import Sample, Trained, pair_targets, train_machines
 from mercer.svm.validation import Data, check_data, check_rows, scale_gamma, take_sample
-from mercer.threads import limit_threads
+from mercer.threads import limit_threads, map_row_chunks
 
 COST = [Interval(Real, 0, None, closed="right")]
 NU = [Interval(Real, 0, 1, closed="right")]

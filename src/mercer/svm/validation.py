@@ -11,9 +11,10 @@ from sklearn.utils.validation import _num_samples
 from mercer.checking import checked_rows, plain_target
 from mercer.jit import jit
 from mercer.kernels.base import FLOATS, Kernel, is_numeric_matrix
-from mercer.kernels.points import canonical, frozen, map_row_chunks
+from mercer.kernels.points import canonical, frozen
 from mercer.svm.spaces import Spaces
 from mercer.svm.training import Sample
+from mercer.threads import map_row_chunks
 
 
 class Data(NamedTuple):
