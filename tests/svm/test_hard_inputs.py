@@ -1,5 +1,6 @@
 """Inputs on which SVM solvers are known to hang or to be silently wrong."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -12,6 +13,8 @@ from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, make_classification, make_moons
 from sklearn.exceptions import ConvergenceWarning
 
+from mercer.dual import solve_path
+from mercer.dual.descent import Descent
 from mercer.svm import (
     SVC,
     SVR,
@@ -299,3 +302,52 @@ def test_a_function_may_take_images_with_gaps():
     for X in (images, images.reshape(40, 4)):
         model = SVC(kernel=lambda A, B: np.nan_to_num(A).reshape(-1, 4) @ np.nan_to_num(B).reshape(-1, 4).T)
         assert_allclose(values(model.fit(X, y), X), values(SVC(kernel="linear").fit(flat, y), flat), atol=5e-3)
+
+
+@pytest.mark.parametrize(("seed", "tol"), [(81, 1e-3), *((seed, 1e-5) for seed in range(12))])
+def test_refining_a_nu_margin_always_ends(seed, tol, monkeypatch):
+    rng, calls = np.random.default_rng(seed), itertools.count()
+    X = rng.normal(size=(600, 5))
+    y = X[:, 0] + rng.normal(size=600) > 0
+
+    def counted(*arguments):
+        assert next(calls) < 20
+        return solve_path(*arguments)
+
+    monkeypatch.setattr("mercer.svm.spaces.solve_path", counted)
+    assert certify(NuSVC(nu=0.3, tol=tol).fit(X, y), X, y).kkt_violation <= 2 * tol
+
+
+@pytest.mark.parametrize("tol", [1e-6, 1e-8])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_cost_does_not_hide_float32s_drift(seed, tol):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(700, 3)), rng.integers(2, size=700)
+    assert certify(SVC(C=1e-3, gamma=0.01, tol=tol).fit(X, y), X, y).kkt_violation <= 2 * tol
+
+
+@pytest.mark.parametrize("seed", [247, 473, 604, 769, 804, 1032, 2128, 2583, 2917])
+def test_float32s_rare_large_errors_under_a_narrow_kernel_are_found(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.choice([500, 800, 1500])
+    X = rng.normal(size=(n, rng.choice([1, 2, 3, 6]))) * rng.choice([0.01, 1])
+    X *= rng.random(X.shape) < rng.choice([0.4, 1])
+    y = X[:, 0] / X[:, 0].std() + rng.choice([0.3, 2]) * rng.normal(size=n)
+    weights = 10 ** rng.uniform(-6, 3, n) if rng.random() < 0.6 else None
+    for model in (SVR(kernel="laplacian", C=300), NuSVR(kernel="laplacian", C=300), NuSVR(kernel="laplacian", C=3000)):
+        assert certify(model.fit(X, y, weights), X, y, weights).kkt_violation <= 2e-3
+
+
+def test_rechecks_that_keep_finding_errors_give_way_to_float64(monkeypatch):
+    rng, runs, run = np.random.default_rng(0), itertools.count(), Descent.run
+    X, y = rng.normal(size=(1500, 2)), rng.normal(size=1500)
+
+    def spoilt(descent, *arguments, **options):
+        assert next(runs) < 20
+        run(descent, *arguments, **options)
+        if descent.dtype is np.float32:
+            descent.residual += rng.normal(size=1500) * 3e-3
+            descent.variance += 1e-3
+
+    monkeypatch.setattr(Descent, "run", spoilt)
+    assert certify(NuSVR(C=3000, nu=0.05).fit(X, y), X, y).kkt_violation <= 2e-3

@@ -14,6 +14,7 @@ from mercer.threads import check_cancelled
 _LARGEST_TILE = 4096  # variables
 _TILE_GAP = 0.15  # the share of the gap that a tile leaves
 _PATIENCE = 30  # rounds without progress
+_SETBACKS = 5  # passes that fail to halve the gap
 _UNSCALED, _NO_CHANGE = np.ones(1), np.empty(0)
 
 
@@ -73,20 +74,23 @@ class Descent:
 
     def run(self, tol: float, noise_share: float) -> None:
         """Descend until the gap is below ``tol`` or ``noise_share`` of the noise, or progress stops."""
+        least_gap, setbacks = np.inf, 0
         while True:
-            converged = self._run_shrinking(tol, noise_share)
+            # Where rows that were set aside keep undoing the work, passes can go round for ever. The last keeps all.
+            converged = self._run_pass(tol, noise_share, shrinks=setbacks < _SETBACKS)
             self.gap, _ = survey(*self.whole.reshape(3, -1), self.per_sign, self.marks)
             if not converged or not self.gap >= max(tol, noise_share * self.noise()):
                 return
+            least_gap, setbacks = min(self.gap, least_gap), setbacks + (self.gap > 0.5 * least_gap)
 
-    def _run_shrinking(self, tol: float, noise_share: float) -> bool:
-        """One pass that sets aside rows as they settle. Return whether the rest converged."""
+    def _run_pass(self, tol: float, noise_share: float, shrinks: bool) -> bool:
+        """One pass, which may set rows aside as they settle. Return whether the rest converged."""
         active, fitted = ActiveSet(self.whole, self.rows, self.per_sign), _NO_CHANGE
         least_gap, patience = np.inf, _PATIENCE
         while True:
             check_cancelled()
             goal = max(tol, noise_share * self.noise())
-            choice = active.next_tile(fitted, least_gap < np.inf, goal, self.n_iter, self.largest_tile)
+            choice = active.next_tile(fitted, shrinks and least_gap < np.inf, goal, self.n_iter, self.largest_tile)
             if not len(choice.variables) or not patience or self.n_iter == self.settings.max_iter:
                 break
             moves = self._solve_tile(active, choice, goal)

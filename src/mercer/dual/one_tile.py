@@ -7,13 +7,14 @@ import numpy as np
 
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL, survey
 from mercer.dual.problem import Problem, Settings, Solution
-from mercer.dual.tile import GAP, LEVELS, N_REPORTED, NO_MEMBERS, SOLVED, solve_tiles
+from mercer.dual.tile import GAP, LEVELS, N_REPORTED, NO_MEMBERS, SOLVED, STEPS, solve_tiles
 from mercer.kernels.gram import Gram, Mixture
 from mercer.threads import parallel_map
 
 ONE_TILE = 768  # variables
 _WORTH_FLOAT32 = 300  # variables
 _FLOAT32_ERROR = 3e-7  # in a residual, for each unit of cost and of kernel value
+_DRIFT = 80  # of a residual over many steps, in roundings of its starting size
 _WORTH_THREADS = 1500  # variables times stages
 
 
@@ -47,7 +48,8 @@ def attempt_tiles(
     given[BETA] = 0 if problem.start is None else problem.start.ravel() * scales[0]
     single = len(rows) > _WORTH_FLOAT32 * (len(edges) - 1) or gram.in_precision(np.float64) is not gram
     single = single and gram.suits_float32
-    single = single and gram.magnitude * scales[-1] * abs(problem.bound).max() * _FLOAT32_ERROR < tol
+    reach = float(abs(problem.target).max())
+    single = single and max(gram.magnitude * scales[-1] * abs(problem.bound).max(), reach) * _FLOAT32_ERROR < tol
     dtype = np.float32 if single else np.float64
     results, reports = np.zeros((2, len(scales), len(rows))), np.zeros((len(edges) - 1, len(scales), N_REPORTED))
     manner = problem.per_sign, scales, False, tol, settings.max_iter
@@ -63,7 +65,13 @@ def attempt_tiles(
     run = parallel_map if len(blocks) > 2 and len(rows) * len(scales) > _WORTH_THREADS else map
     list(run(solve_block, itertools.pairwise(blocks)))
     errors = results[BETA] * gram.row_rounding(rows, dtype)
-    return Attempt(results, reports, np.sqrt(np.add.reduceat(errors * errors, edges[:-1], axis=1)).T, single)
+    if problem.start is not None:  # with no target, it is Kβ that is large
+        reach = max(reach, np.ptp(results[RESIDUAL]))
+    noise = np.sqrt(np.add.reduceat(errors * errors, edges[:-1], axis=1)).T + _DRIFT * np.finfo(dtype).eps * reach
+    if not single:  # nothing finer will check it, so the estimate must cover every step's rounding
+        noise *= np.sqrt(1 + reports[..., STEPS] / _DRIFT)
+        np.maximum(reports[..., GAP], noise / 4, out=reports[..., GAP])
+    return Attempt(results, reports, noise, single)
 
 
 def accept(

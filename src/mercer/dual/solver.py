@@ -17,7 +17,7 @@ from mercer.dual.tile import LEVELS, STEPS
 from mercer.kernels.gram import Gram
 from mercer.threads import parallel_map
 
-_PROBES = 32
+_PROBES, _RECHECKS = 16, 6
 _DEFAULTS = Settings()
 
 
@@ -141,7 +141,8 @@ def _descend_in_float32(descent: Descent, tol: float) -> bool:
     """
     exact_at = np.zeros(len(descent.rows))  # the variance when each residual was last exact
     rate = None  # the measured error, as a share of the estimated
-    while True:
+    # Along flat directions, mending the errors can take moves so long that they bring as many new ones.
+    for _ in range(_RECHECKS):
         descent.run(tol, noise_share=2e-4)
         if descent.n_iter == descent.settings.max_iter and descent.gap < np.inf:
             return True
@@ -158,17 +159,24 @@ def _descend_in_float32(descent: Descent, tol: float) -> bool:
         if doubt.max() > 0.2 * np.abs(descent.target).max():
             return False
         suspects = np.flatnonzero((doubt > tol / 4) & (clearance < 2 * doubt))
-        descent.residual[:, suspects] = descent.target[:, suspects] - descent.fitted(suspects, np.float64)
-        exact_at[suspects] = descent.variance
+        exact = descent.target[:, suspects] - descent.fitted(suspects, np.float64)
+        # The sample may have missed the worst, which these then show.
+        rate *= max(1.0, 2 * float((np.abs(exact[0] - descent.residual[0, suspects]) / doubt[suspects]).max()))
+        descent.residual[:, suspects], exact_at[suspects] = exact, descent.variance
+    return False
 
 
 def _measure_error(descent: Descent, clearance: np.ndarray) -> float:
     """A bound on the residuals' error, from exact values at a sample of the rows near the margin."""
     near = np.flatnonzero(clearance < descent.noise())
-    probes = np.argsort(descent.rounding[near])[-_PROBES // 2 :]
-    probes = near[np.union1d(probes, np.arange(0, len(near), -(-2 * len(near) // _PROBES) or 1))]
+    # Errors are largest at rows far from the origin and, under a narrow kernel, at the weightiest ones.
+    rounding, weights = descent.rounding[near], np.abs(descent.beta[:, near]).sum(axis=0)
+    likely = [np.argsort(size)[-_PROBES:] for size in (rounding, rounding * weights)]
+    probes = near[np.unique(np.concatenate([*likely, np.arange(0, len(near), -(-len(near) // _PROBES) or 1)]))]
     exact = descent.target[0, probes] - descent.fitted(probes, np.float64)
-    return 4 * float(np.abs(exact - descent.residual[0, probes]).max(initial=0))
+    # No sample is sure to hold the close neighbour of one weighty row.
+    weightiest = float(np.abs(descent.beta.sum(axis=0) * descent.rounding).max())
+    return max(4 * float(np.abs(exact - descent.residual[0, probes]).max(initial=0)), weightiest / 4)
 
 
 def _check_reached(descent: Descent, tol: float) -> None:

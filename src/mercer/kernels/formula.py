@@ -72,8 +72,9 @@ class FormulaGram(TiledGram):
                 size = formula.degree * reach**formula.degree if formula.shape == POWER else reach
         elif formula.by_norms:  # the kernel is large only between neighbours, whose norms are alike
             size = self.magnitude + formula.gain * norms
-        else:  # only the rounding of the centred rows themselves counts
-            size = self.magnitude + (np.zeros_like(norms) if dtype is np.float64 else np.sqrt(formula.gain * norms))
+        else:  # only the rounding of the centred rows themselves counts, times the kernel's steepest slope
+            slope = formula.gain if formula.measure == MANHATTAN else formula.gain**0.5
+            size = self.magnitude + (np.zeros_like(norms) if dtype is np.float64 else slope * np.sqrt(norms))
         return size * EPSILON[dtype]
 
     def rounding(self, dtype: Any) -> float:

@@ -133,7 +133,8 @@ def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: fl
             return solution, True
         if goal <= 0.1 * _TOUCHING * size:
             break
-        goal = max(0.8 * tol * margin if margin > goal else 0.01 * goal, 0.1 * _TOUCHING * size)
+        # A solution's gap may be up to twice its goal. The goal at least halves, so the loop ends.
+        goal = max(min(0.5 * tol * margin, 0.5 * goal) if margin > goal else 0.01 * goal, 0.1 * _TOUCHING * size)
         finer = settings._replace(tol=goal, max_iter=max(limit - solution.n_iter, 0), settle=False)
         try:
             refined = space.solve(problem._replace(start=solution.beta), [1.0], finer)[0]
