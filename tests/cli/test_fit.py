@@ -266,3 +266,10 @@ def test_predictions_are_written_exactly_with_a_column_for_each_target(run, monk
     labels = np.array(['a "b"', "c,d", "e\nf"] * 10)
     mercer.io.save(model := SVC(C=1e4).fit(X, labels), "words.mercer")
     assert table(run("predict words.mercer rows.npy")).prediction.tolist() == model.predict(X).tolist()
+
+
+def test_long_labels_and_float_labels_are_written_as_they_are(run):
+    np.save("rows.npy", np.tile([[-1.0], [1.0]], (20_000, 1)))
+    for labels in (["a" * 500, "b" * 500], [1.0, 12345678901.0], np.array([1, 2], ">i4")):
+        mercer.io.save(SVC().fit([[-1], [1]], labels), "two.mercer")
+        assert run("predict two.mercer rows.npy").out.splitlines()[1:] == list(map(str, labels)) * 20_000

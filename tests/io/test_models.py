@@ -289,8 +289,8 @@ def edits(model):
             yield from ((name, value.take(np.arange(length + change) % length, axis)) for change in (-1, 1))
 
 
-# With a centre more or less, a KMeans is another sound model.
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "mercer.cluster.KMeans"])
+# With a centre or a component more or less, a KMeans or a PCA is another sound model.
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if not name.endswith((".KMeans", ".PCA"))])
 def test_a_file_with_an_array_of_the_wrong_length_is_refused_or_answers_as_before(path, name):
     model, rows = example(name)
     said = {method: answer for method, answer in answers(model, rows).items() if not method.endswith("_")}
@@ -341,3 +341,13 @@ def test_counts_of_support_vectors_must_add_up(round_trip):
 )
 def test_unusual_shapes_of_sound_models_load(round_trip, model, rows, y):
     assert_same(round_trip(model.fit(rows, y)), model)
+
+
+def test_stale_and_trimmed_arrays_do_not_make_a_file_damaged(round_trip):
+    trimmed = decomposition.PCA(3).fit(X)
+    trimmed.components_ = trimmed.components_[:2]
+    refitted = decomposition.KernelPCA(3, kernel="rbf").fit(X)
+    refitted.X_transformed_fit_, refitted.dual_coef_ = np.ones((5, 2)), np.ones((5, 7))
+    for model in (trimmed, refitted):
+        assert_same(round_trip(model).transform(X), model.transform(X))
+    assert not hasattr(refitted.fit(X), "dual_coef_")

@@ -133,7 +133,7 @@ def test_streaming_holds_one_piece_at_a_time(write):
     assert peak < path.stat().st_size / 4
 
 
-def test_serial_dates_are_dates_by_their_name_or_beside_dates(tmp_path):
+def test_serial_dates_are_dates_beside_dates_and_noted_under_a_dates_name(tmp_path):
     days = np.array(["2024-01-31T00", "1999-12-31T18"], "datetime64[us]")
     (path := tmp_path / "sales.csv").write_text(
         "Order date,ShipDate,seen,sales to date,update,birth_date,due date\n"
@@ -142,9 +142,8 @@ def test_serial_dates_are_dates_by_their_name_or_beside_dates(tmp_path):
         ",,2024-02-01,20000,36000,45322,40000\n"
     )
     data = read(path)
-    assert list(data.layout["columns"].values()) == ["date"] * 3 + ["number"] * 4
-    for name in ("Order date", "ShipDate", "seen"):
-        np.testing.assert_array_equal(data.features[name][:2], days)
+    assert list(data.layout["columns"].values()) == ["number"] * 2 + ["date"] + ["number"] * 4
+    np.testing.assert_array_equal(data.features["seen"][:2], days)
     assert sum("serial dates" in note for note in data.notes) == 3
 
     path.write_text("joined,label\n2024-03-01,a\n2024-03-02,b\n")

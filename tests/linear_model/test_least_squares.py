@@ -196,3 +196,13 @@ def test_expressions_by_least_squares(data, reference):
     faces = scipy.io.loadmat(data / "classic/face_emotion_data.mat")
     model = TSVDClassifier(fit_intercept=False).fit(faces["X"], faces["y"].ravel())
     assert_allclose(model.coef_, reference["face_emotion"]["least_squares_w_all_data"])
+
+
+def test_an_empty_fold_and_coefficients_of_another_length_are_named():
+    X, rows = np.random.default_rng(0).normal(size=(20, 4)), np.arange(20)
+    with pytest.raises(ValueError, match="no rows to test on"):
+        RidgeCV(cv=[(rows, rows[:0])]).fit(X, X[:, 0])
+    model = Ridge().fit(X, X[:, 0])
+    model.coef_ = np.ones(8)
+    with pytest.raises(ValueError, match="4 columns"):
+        model.predict(X)

@@ -105,3 +105,11 @@ def test_targets():
         as_target(["1", "tall"], "regression")
     with pytest.raises(ValueError, match="limit is 1,000 classes"):
         as_target([f"n{i}" for i in range(2000)], "classification")
+
+
+def test_a_code_matches_its_own_spelling_or_else_the_only_one_it_could_be():
+    encoder = TableEncoder({"g": "code"}).fit(pd.DataFrame({"g": ["01", "1", "02", "Red"]}))
+    new = pd.DataFrame({"g": ["01", "1", "2", "red", "001"]})
+    assert encoder.categories_["g"] == ["01", "02", "1", "Red"]
+    assert encoder.transform(new).tolist() == [[1, 0, 0, 0], [0, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 1], [0, 0, 0, 0]]
+    assert encoder.unseen(new) == {"g": ["001"]}

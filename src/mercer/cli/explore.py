@@ -22,7 +22,7 @@ class _Samples:
 
         self.data = io.read(path, labelled=False, **reading.given)
         console.say(*self.data.notes)
-        self.transformer = transformer_for(self.data.features, *column_settings(self.data, scale, keep))
+        self.transformer = transformer_for(self.data.features, *column_settings(self.data, scale, keep, reading.given))
         self.X = self.transformer.fit_transform(self.data.features)
 
     @property

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 import os
 import re
@@ -60,6 +61,7 @@ def named_after(data: Path, ending: str) -> Path:
 
 def write_csv(path: Path | None, pieces: Iterable[dict[str, Any]]) -> None:
     """Write runs of rows, each given as named columns, to the file, whole or not at all, or to standard output."""
+    import pyarrow as pa
     import pyarrow.compute as pc
 
     from mercer.io import atomic_write
@@ -73,19 +75,22 @@ def write_csv(path: Path | None, pieces: Iterable[dict[str, Any]]) -> None:
             step = _CELLS_AT_ONCE // len(columns) + 1
             for start in range(0, max(map(len, columns.values())), step):
                 fields = parallel_map(_fields, (values[start : start + step] for values in columns.values()))
-                stream.write("\n".join(pc.binary_join_element_wise(*fields, ",").to_pylist()) + "\n")
+                lines = pc.binary_join_element_wise(*fields, pa.scalar(",", pa.large_string()))
+                stream.write("\n".join(lines.to_pylist()) + "\n")
         stream.flush()
 
 
 def _fields(values: Any) -> Any:
     """A column as Arrow strings. Arrow spells numbers far faster than Python, but its writer would quote all text."""
+    import numpy as np
     import pyarrow as pa
 
-    column = pa.array(values)
-    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-        return column.cast(pa.string())
-    coded = column.dictionary_encode()
-    return pa.array(map(_field, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+    column = np.asarray(values)
+    # Whole floats may be class labels, which keep the spelling that the header gives them.
+    if column.dtype.kind in "iu" or (column.dtype.kind == "f" and (column != np.rint(column)).any()):
+        native = np.promote_types(column.dtype, np.float32 if column.dtype.kind == "f" else np.uint8)
+        return pa.array(column.astype(native, copy=False)).cast(pa.large_string())
+    return pa.array(map(functools.cache(_field), column.tolist()), pa.large_string())
 
 
 def _field(value: Any) -> str:

@@ -131,7 +131,7 @@ def fit(
     recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size)
     training = io.read(data, labelled=True, **reading.given)
     console.say(*training.notes)
-    recipe.scaling, recipe.kinds = studies.column_settings(training, scale, keep)
+    recipe.scaling, recipe.kinds = studies.column_settings(training, scale, keep, reading.given)
     testing = training.test if test_size is None else None
     if test:
         testing = studies.read_test(test, training.layout, reading.without("labels", "target", "drop"), test_labels)

@@ -15,7 +15,9 @@ from mercer.report.study import Study, column_treatments, treatment_groups
 _MOST_TABLE_CLASSES = 20
 
 
-def column_settings(data: io.Dataset, scaling: str, keep: list[str] | None) -> tuple[str, dict[str, str] | None]:
+def column_settings(
+    data: io.Dataset, scaling: str, keep: list[str] | None, reading: dict[str, Any]
+) -> tuple[str, dict[str, str] | None]:
     """The scaling and the columns' kinds. Those of no use are marked as optional in other files."""
     scaling = "shared" if scaling == "auto" and data.image_shape else scaling
     if not isinstance(data.features, pd.DataFrame):
@@ -23,7 +25,8 @@ def column_settings(data: io.Dataset, scaling: str, keep: list[str] | None) -> t
     every = data.features.columns if data.image_shape else ()
     kinds = column_kinds(data.features, keep=[*every, *(keep or ())])
     # Spellings that the reader kept apart, as --case keep and --text ask, must not be merged by the encoder.
-    for name, levels in data.layout.get("levels", {}).items():
+    asked = reading.get("case") == "keep" or reading.get("text")
+    for name, levels in data.layout.get("levels", {}).items() if asked else ():
         if kinds.get(name) == "category" and len(set(map(canonical, levels))) < len(levels):
             kinds[name] = "code"
     data.layout["unused"] = [name for name, kind in kinds.items() if kind not in FEATURE_KINDS]

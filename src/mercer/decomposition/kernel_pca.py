@@ -168,6 +168,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             values[:count],
             with_fixed_signs(vectors[:, :count].T.copy()).T,
         )
+        for stale in ("X_transformed_fit_", "dual_coef_"):
+            self.__dict__.pop(stale, None)
         if self.fit_inverse_transform:
             scores = self.X_transformed_fit_ = self.eigenvectors_ * np.sqrt(self.eigenvalues_)
             gram = self._gram(scores, scores)

@@ -7,13 +7,14 @@ import numpy as np
 
 # The axes of the attributes that each package's estimators answer with. A letter is one length throughout a model:
 # d counts features, k classes, s support vectors, p pairs of classes, c components or centres, t targets, n rows.
+# Arrays that a sound model may hold stale, from an earlier fit, are left out; NumPy checks those as it reads them.
 _AXES = {
     "bayes": {"classes_": "k", "priors_": "k", "means_": "kd", "scale_": "d", "coef_": "kd"},
     "cluster": {"cluster_centers_": "cd", "classes_": "k", "class_counts_": "ck", "cluster_labels_": "c"},
     "decomposition": {
-        **{"components_": "cd", "mean_": "d", "explained_variance_": "c", "singular_values_": "c"},
+        **{"components_": "cd", "mean_": "d", "singular_values_": "c"},
         **{"classes_": "k", "class_count_": "k", "means_": "kd", "null_coef_": "d", "eigenvalues_": "c"},
-        **{"X_fit_": "nd", "gram_means_": "n", "eigenvectors_": "nc", "X_transformed_fit_": "nc", "dual_coef_": "nd"},
+        **{"X_fit_": "nd", "gram_means_": "n", "eigenvectors_": "nc"},
     },
     "filters": {"classes_": "k", "estimators_": "k"},
     "linear_model": {"coef_": "td", "intercept_": "t", "classes_": "k"},
@@ -33,6 +34,8 @@ def check_shapes(model: Any, name: str) -> None:
         value = getattr(model, "__dict__", {}).get(attribute)
         shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
         if not shape or (attribute == "support_vectors_" and model.kernel_ is None):
+            continue
+        if attribute == "singular_values_" and name.endswith(".PCA"):  # users trim its components by hand
             continue
         if package == "decomposition" and axes.endswith("d"):  # A sample may keep the shape of an image.
             shape = (*shape[: len(axes) - 1], math.prod(shape[len(axes) - 1 :]))

@@ -60,6 +60,8 @@ def centred(
 
 def projected(X: Any, V: np.ndarray, origin: np.ndarray | None = None, dtype: Any = np.float64) -> np.ndarray:
     """(X − origin)·V, computed in float64, for new rows, dense or sparse. Rows that are not finite are refused."""
+    if X.shape[1] != len(V):
+        raise ValueError(f"X has {X.shape[1]} columns, but the model's arrays are for {len(V)}.")
     with np.errstate(invalid="ignore"):
         if sp.issparse(X):
             product = _sparse_projected(X, V, origin)

@@ -14,7 +14,7 @@ from mercer.threads import lazy, single_threaded_blas
 
 
 class SparseCentred(Centred):
-    """The same for a sparse X, held as A = S − abᵀ with S sparse.
+    """A ``Centred`` sparse X, held as A = S − abᵀ with S sparse.
 
     Only a column that is mostly filled can have a mean beyond its spread, so those are centred within S.
     """

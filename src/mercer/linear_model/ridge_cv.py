@@ -140,6 +140,8 @@ class RidgeCV(Regression, LinearModel):
         """Choose the penalty, and give the problem on all the rows, whose Gram matrix is then known."""
         if not (splits := as_positions(splits, len(y))):
             raise ValueError("cv gave no splits.")
+        if not all(len(test) for _, test in splits):
+            raise ValueError("cv gave a split with no rows to test on.")
         Y, one_row = y.reshape(len(y), -1), min(len(test) for _, test in splits) < 2
         shared = SharedProblem(X, Y, all_weights, self.fit_intercept, [train for train, _ in splits])
 

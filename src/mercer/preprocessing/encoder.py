@@ -75,12 +75,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         matrix[:, :start] = numbers
         for name, (codes, values) in categories.items():
             place = {value: position for position, value in enumerate(self.categories_[name], start)}
-            places = np.array([place.get(value, -1) for value in values])[codes]
+            places = np.array([place.get(value, -1) for value in self._as_trained(name, values)])[codes]
             rows = np.flatnonzero(places >= 0)
             matrix[rows, places[rows]] = 1
             start += len(place)
         matrix[:, start:] = times
         return matrix
+
+    def _as_trained(self, name: str, values: list[str]) -> list[str]:
+        """A code that training did not spell so stands for the only one, if any, that it could be."""
+        if self.kinds_[name] != "code":
+            return values
+        known = set(self.categories_[name])
+        counts = Counter(map(canonical, known))
+        only = {canonical(value): value for value in known if counts[canonical(value)] == 1}
+        return [value if value in known else only.get(canonical(value), value) for value in values]
 
     def _times(self, days: dict[str, np.ndarray]) -> np.ndarray:
         assert self.times_
@@ -110,6 +119,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         found = {}
         for name, position in zip(self.categories_, match_names(self.categories_, X.columns.tolist()), strict=True):
             codes, values = _coded(X.iloc[:, position], self.kinds_[name])
+            values = self._as_trained(name, values)
             new = {values[code] for code in np.flatnonzero(np.bincount(codes))} - set(self.categories_[name])
             if new and len(self.categories_[name]) < MAX_CATEGORIES:
                 found[name] = sorted(new)

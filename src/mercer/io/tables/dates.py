@@ -23,12 +23,9 @@ _SERIAL_ZERO, _SERIALS = np.datetime64("1899-12-30", "us"), (10_000, 73_051)
 _DATE_NAME = re.compile(r"(?i)(?<!to[\W_])(?<![^\W_])(date|datetime|datum|dob)(?![^\W_])|(?-i:(?<!To)(?<=[a-z])Date)$")
 
 
-def serial_dates(name: str, numbers: np.ndarray) -> np.ndarray | None:
-    """The dates that a column of numbers stands for, if its name and all its values say that it does."""
-    if not _DATE_NAME.search(name):
-        return None
-    dates = _from_serials(numbers)
-    return dates if np.array_equal(np.isnat(dates), np.isnan(numbers)) else None
+def may_be_serials(name: str, numbers: np.ndarray) -> bool:
+    """Whether a column's name and all its numbers suggest serial dates. They could still be a mileage at some date."""
+    return bool(_DATE_NAME.search(name)) and np.array_equal(np.isnat(_from_serials(numbers)), np.isnan(numbers))
 
 
 def _from_serials(days: np.ndarray) -> np.ndarray:
@@ -61,16 +58,12 @@ def read_dates(cells: Cells, source: Source, shown: dict[str, str]) -> np.ndarra
     if (serial := matching(cells.values, r"^\d{5}([.,]\d+)?$") & present).any():
         days = pc.replace_substring(cells.values.filter(serial), ",", ".").cast(pa.float64())
         dates[serial] = _from_serials(as_numpy(days))
-        source.note(serials_note(cells.name))
+        source.note(f"Read the numbers in column {cells.name!r} as a spreadsheet's serial dates.")
     if (stray := present & np.isnat(dates)).any():
         fixes = [Fix("missing", cells.first(stray), "if it means no value")]
         fixes += [] if source.like else [Fix("text", cells.name, "if the column holds categories")]
         raise ReadError(f"Column {cells.name!r} holds dates, but {cells.place(stray)}.", *fixes)
     return dates[cells.codes]
-
-
-def serials_note(name: str) -> str:
-    return f"Read the numbers in column {name!r} as a spreadsheet's serial dates."
 
 
 def _order(cells: Cells, readings: dict[str, np.ndarray], shown: dict[str, str], source: Source) -> str:

@@ -14,7 +14,7 @@ from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import ReadError, choose, listing
 from mercer.io.source import Source
 from mercer.io.tables.columns import Column, ColumnReader, column_groups
-from mercer.io.tables.dates import serial_dates, serials_note
+from mercer.io.tables.dates import may_be_serials
 from mercer.io.tables.matching import (
     column_called,
     distinct_names,
@@ -115,10 +115,11 @@ class _Piece:
         if target and columns[target].kind == "date":
             raise choose(f"The target {target!r} holds dates, which cannot be predicted.", "target", kept)
         for name in [] if source.like or source.whole_table else kept:
-            may_be_serials = columns[name].kind == "number" and name != target and name not in kinds
-            if may_be_serials and (dates := serial_dates(name, columns[name].values)) is not None:
-                columns[name] = Column("date", dates)
-                source.note(serials_note(name))
+            if columns[name].kind == "number" and name != target and may_be_serials(name, columns[name].values):
+                source.note(
+                    f"Read column {name!r} as numbers. If they are a spreadsheet's serial dates, format them as dates "
+                    "to use the time of the week and year too."
+                )
         if source.like and (words := [name for name in kept if columns[name].kind != "number" and name != target]):
             raise choose("The training data was all numbers, and some of these columns are not.", "drop", words)
         layout = Layout(
