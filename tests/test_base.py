@@ -1,5 +1,6 @@
 """Threads, the memory budget and the running of plans."""
 
+import signal
 import threading
 import time
 import weakref
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
+from mercer.kernels.points import _compress, frozen
 from mercer.memory import _cgroup_limits, memory_budget, usable_memory
 from mercer.paths import Step, run_plan
 from mercer.threads import _pool, free_threads, holding, limit_threads, parallel_map, single_threaded_blas, usable_cores
@@ -87,3 +89,18 @@ def test_a_task_that_waits_for_a_lock_lends_its_core():
     parallel_map(task, range(usable_cores()))
     assert seen[0] > 1
     assert free_threads() == usable_cores()
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGVTALRM"), reason="needs a timer of CPU time")
+def test_ctrl_c_during_compiled_code_that_returns_arrays_is_still_ctrl_c():
+    values, origin = frozen(np.ones(1 << 21)), np.zeros(64)
+    _compress(values, origin)
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(5):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.002)
+                while True:
+                    _compress(values, origin)
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)

@@ -28,6 +28,26 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     return compiled
 
 
+def array_jit(function: Callable[..., Any]) -> Any:
+    """``jit`` for a function that returns arrays to Python.
+
+    Numba runs Python code to hand them over. A Ctrl-C that was waiting is raised there, and comes out as a
+    ``SystemError``, which a search would take for one failed fit.
+    """
+    compiled = jit(function)
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except SystemError as error:
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+    return call
+
+
 class _QuickCache(caching.FunctionCache):
     """Loads machine code without first importing Numba's whole compiler, which takes a third of a second."""
 

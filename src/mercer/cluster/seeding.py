@@ -16,7 +16,7 @@ from mercer.cluster.screen import (
     load_centre,
     make_panel,
 )
-from mercer.jit import jit
+from mercer.jit import array_jit, jit
 
 
 class _Round(NamedTuple):
@@ -52,7 +52,7 @@ def plus_plus(
     return np.array(chosen)
 
 
-@jit
+@array_jit
 def _draw(uniforms: np.ndarray, odds: np.ndarray, closest: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each share of the total odds, the first row at which their running sum reaches it."""
     total, drawn = 0.0, np.zeros(len(uniforms), np.int64)

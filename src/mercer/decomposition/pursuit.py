@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.jit import jit
+from mercer.jit import array_jit, inlined, jit
 from mercer.linalg import Centred, centred, factorise
 from mercer.linalg.eigen import Tridiagonal
 from mercer.linalg.spectrum import EPSILON
@@ -32,7 +32,7 @@ class Split(NamedTuple):
 # where cap = λ/μ, gives Y/μ, and what is clipped off is S. ``carry`` is the old μ over the new.
 
 
-@jit
+@inlined
 def _next_target(M: np.ndarray, T: np.ndarray, cap: float, carry: float) -> np.ndarray:
     """M − S + Y/μ, whose singular values are lowered to give L."""
     target = np.empty_like(M)
@@ -40,6 +40,11 @@ def _next_target(M: np.ndarray, T: np.ndarray, cap: float, carry: float) -> np.n
         clipped = min(max(T[i], -cap), cap)
         target[i] = M[i] - (T[i] - clipped) + carry * clipped
     return target
+
+
+@array_jit
+def _block_target(M: np.ndarray, T: np.ndarray, cap: float, carry: float) -> np.ndarray:
+    return _next_target(M, T, cap, carry)
 
 
 @jit(fastmath={"reassoc", "nsz", "nnan"})
@@ -72,7 +77,7 @@ class _Target(Centred):
         return 1 << 16
 
     def block(self, span: slice) -> np.ndarray:
-        target = _next_target(self.X[span].ravel(), self.state[span].ravel(), self.cap, self.carry)
+        target = _block_target(self.X[span].ravel(), self.state[span].ravel(), self.cap, self.carry)
         return target.reshape(-1, self.short)
 
     def above(self, threshold: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
@@ -206,7 +211,7 @@ def robust_scores(X: np.ndarray, components: np.ndarray, singular_values: np.nda
         return np.concatenate(parallel_map(solve, [X[i : i + length] for i in range(0, len(X), length)]))
 
 
-@jit
+@array_jit
 def _row_targets(M: np.ndarray, T: np.ndarray, caps: np.ndarray, carries: np.ndarray, rows: np.ndarray) -> np.ndarray:
     targets = np.empty((len(rows), M.shape[1]))
     for i, row in enumerate(rows):
@@ -216,7 +221,7 @@ def _row_targets(M: np.ndarray, T: np.ndarray, caps: np.ndarray, carries: np.nda
     return targets
 
 
-@jit
+@array_jit
 def _advance_rows(
     M: np.ndarray, T: np.ndarray, L: np.ndarray, caps: np.ndarray, carries: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:

@@ -12,7 +12,7 @@ from mercer import simd
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL, clearance_of, survey
 from mercer.dual.selection import FEWEST_NEW, choose
 from mercer.dual.tile import subtract_rows
-from mercer.jit import inlined, jit
+from mercer.jit import array_jit, inlined
 
 _WORTH_SHRINKING = 0.75  # the share of the rows that would stay
 _WORTH_REUSING = 0.1  # the tile's share of the active rows
@@ -105,7 +105,7 @@ def _shrink(
     return staying[:n_near]
 
 
-@jit
+@array_jit
 def _next_tile(
     whole: np.ndarray,
     state: np.ndarray,
@@ -141,7 +141,7 @@ def _next_tile(
     return positions, gap, chosen, places, given
 
 
-@jit
+@array_jit
 def _take_moves(
     state: np.ndarray,
     rows: np.ndarray,

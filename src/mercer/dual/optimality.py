@@ -3,7 +3,7 @@ variables of a problem with a constraint per sign; all others are in group 0."""
 
 import numpy as np
 
-from mercer.jit import inlined, jit
+from mercer.jit import array_jit, inlined, jit
 
 RESIDUAL, BETA, BOUND = 0, 1, 2  # the lines of an array of variables
 TOP, BOTTOM, LEVEL = 0, 1, 2  # the marks of a group
@@ -74,7 +74,7 @@ def clearance_of(residual: float, beta: float, bound: float, per_sign: bool, mar
     )
 
 
-@jit
+@array_jit
 def clearance(whole: np.ndarray, per_sign: bool, marks: np.ndarray) -> np.ndarray:
     """The least clearance of each row's variables, from their residuals, β and bounds."""
     result = np.empty(whole.shape[2])

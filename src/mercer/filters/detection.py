@@ -9,7 +9,7 @@ from scipy import ndimage
 from mercer.filters.correlation import map_batches, plane_grid, planes_from
 from mercer.filters.images import Shape, as_stack, fast_grid, to_spectra
 from mercer.filters.scores import FLAT, sidelobe_offsets, sidelobe_ratio
-from mercer.jit import jit
+from mercer.jit import array_jit
 
 _IMAGE_WINDOW = 41
 _NEIGHBOURHOOD = 5  # the side of the square that a proposed place tops
@@ -80,7 +80,7 @@ def _local_maxima(
     return places, _ratios(plane, np.ascontiguousarray(places + border), offsets, floor)
 
 
-@jit
+@array_jit
 def _ratios(plane: np.ndarray, places: np.ndarray, offsets: np.ndarray, floor: float) -> np.ndarray:
     ratios = np.empty(len(places))
     for k in range(len(places)):

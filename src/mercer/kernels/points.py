@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer.arrays import dense
-from mercer.jit import jit
+from mercer.jit import array_jit
 from mercer.kernels.twins import first_twins
 from mercer.threads import lazy, map_row_chunks
 
@@ -179,7 +179,7 @@ class Points:
         return tuple(np.concatenate(parts) for parts in zip(*chunks, strict=True))
 
 
-@jit
+@array_jit
 def _compress(flat: np.ndarray, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The non-zero entries of dense rows less ``origin``: values, features and each row's count."""
     depth = len(origin)
@@ -201,7 +201,7 @@ def _compress(flat: np.ndarray, origin: np.ndarray) -> tuple[np.ndarray, np.ndar
     return values[:size], features[:size], lengths
 
 
-@jit
+@array_jit
 def _squared_norms(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     norms = np.empty(len(starts) - 1)
     for row in range(len(norms)):

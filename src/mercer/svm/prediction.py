@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing
 
-from mercer.jit import jit
+from mercer.jit import array_jit
 from mercer.kernels import Kernel
 from mercer.kernels.gram import Gram, padded
 from mercer.kernels.matrix import MatrixGram
@@ -68,7 +68,7 @@ class Evaluator:
             )
 
 
-@jit
+@array_jit
 def _tally(decisions: np.ndarray, n_classes: int, first_wins_zero: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each class's votes, and the sum of the decision values in its favour."""
     votes, support = np.zeros((n_classes, decisions.shape[1])), np.zeros((n_classes, decisions.shape[1]))
