@@ -23,11 +23,8 @@ class Descent:
 
     def __init__(self, gram: Gram, problem: Problem, settings: Settings, dtype: type) -> None:
         self.source, self.settings = gram, settings
-        self.rows, self.per_sign, self.target = (
-            np.ascontiguousarray(problem.rows, np.int64),
-            problem.per_sign,
-            np.atleast_2d(problem.target),
-        )
+        self.rows = np.ascontiguousarray(problem.rows, np.int64)
+        self.per_sign, self.target = problem.per_sign, np.atleast_2d(problem.target)
         self.whole = np.empty((3, *self.target.shape))
         self.residual, self.beta, self.bound = self.whole
         self.beta[:], self.bound[:] = 0 if problem.start is None else problem.start, problem.bound

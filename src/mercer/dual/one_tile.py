@@ -86,10 +86,8 @@ def accept(
         trusted[doubted] = report[doubted, GAP] < 1.9 * tol
     solutions = []
     for stage, (solved, gap, steps, *_) in enumerate(report.tolist()):
-        beta, cut_short = (
-            attempt.results[BETA, stage].reshape(problem.bound.shape),
-            not solved and steps == settings.max_iter and gap < np.inf,
-        )
+        beta = attempt.results[BETA, stage].reshape(problem.bound.shape)
+        cut_short = not solved and steps == settings.max_iter and gap < np.inf
         if not (cut_short or trusted[stage]):
             break
         levels = report[stage, LEVELS:] - (0.0 if problem.start is None else gram.offset * beta.sum())

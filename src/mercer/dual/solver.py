@@ -43,7 +43,8 @@ def solve_path(gram: Gram, problem: Problem, scales: Sequence[float], settings: 
 
 def _solve_distinct(gram: Gram, problem: Problem, stages: np.ndarray, settings: Settings) -> list[Solution]:
     if problem.bound.size > ONE_TILE:
-        return _finish_path(gram, problem, stages, settings, None)
+        start = None if problem.start is None else problem.start * stages[0]
+        return _descend_path(gram, problem, start, stages, settings)
     attempt = attempt_tiles(gram, problem, np.array((0, problem.bound.size)), [0, 1], stages, settings)
     return _finish_path(gram, problem, stages, settings, attempt)
 
@@ -75,11 +76,8 @@ def solve_many(
         one = Problem(problem.rows[own], problem.target[own], problem.bound[own])
         solutions = _finish_path(gram, one, stages, settings, attempt.only(number, own))
         for stage, solution in enumerate(solutions):
-            betas[stage, own], levels[stage, number], steps[stage, number] = (
-                solution.beta,
-                solution.levels[0],
-                solution.n_iter,
-            )
+            betas[stage, own] = solution.beta
+            levels[stage, number], steps[stage, number] = solution.levels[0], solution.n_iter
         return any(solution.cut_short for solution in solutions)
 
     unsettled = np.flatnonzero(~attempt.trusted(settings.tol).all(axis=1)).tolist()
@@ -92,19 +90,16 @@ def _check_finite(gram: Gram, problem: Problem) -> None:
 
 
 def _finish_path(
-    gram: Gram, problem: Problem, scales: np.ndarray, settings: Settings, attempt: Attempt | None
+    gram: Gram, problem: Problem, scales: np.ndarray, settings: Settings, attempt: Attempt
 ) -> list[Solution]:
     """Keep what is sound of an attempt in one tile, and solve the other stages by descent."""
-    solutions: list[Solution] = []
-    start = None if problem.start is None else problem.start * scales[0]
-    if attempt:
-        solutions, start = accept(gram, problem, scales, settings, attempt)
+    solutions, start = accept(gram, problem, scales, settings, attempt)
     if len(solutions) < len(scales):
-        with np.errstate(over="ignore", invalid="ignore"):  # an unbounded problem overflows, and is then refused
-            solutions += _descend_path(gram, problem, start, scales[len(solutions) :], settings)
+        solutions += _descend_path(gram, problem, start, scales[len(solutions) :], settings)
     return solutions
 
 
+@np.errstate(over="ignore", invalid="ignore")  # an unbounded problem overflows, and is then refused
 def _descend_path(
     gram: Gram, problem: Problem, start: np.ndarray | None, scales: np.ndarray, settings: Settings
 ) -> list[Solution]:

@@ -26,7 +26,7 @@ def linear_decisions(expansion: Expansion, X: Any) -> np.ndarray:
 class KernelSums:
     """An expansion over the rows of a Gram matrix. The precision is fixed here, so batching changes no value.
 
-    It is float32 for a large model whose decision values that is estimated to move by under half of ``tol``.
+    A large model is summed in float32 if that is estimated to move its values by under half of ``tol``.
     """
 
     def __init__(self, gram: Gram, expansion: Expansion, tol: float) -> None:
