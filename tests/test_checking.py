@@ -10,7 +10,7 @@ from mercer.checking import checked_rows, checked_rows_and_targets
 GOOD = np.arange(6.0).reshape(3, 2)
 NAMED = pd.DataFrame(GOOD, columns=["a", "b"])
 ROWS = [
-    *(GOOD.astype(dtype) for dtype in ("f8", "f4", "f2", ">f8", int, complex, object)),
+    *(GOOD.astype(dtype) for dtype in ("f8", "f4", "f2", int, complex, object)),
     *(GOOD[0], GOOD[:0], GOOD[:, :1], GOOD[None], np.asfortranarray(GOOD), GOOD.tolist()),
     *(GOOD * np.nan, GOOD + np.inf, np.ma.masked_less(GOOD, 1)),
     *(sp.csr_array(GOOD), sp.csr_matrix(GOOD, dtype="f4"), sp.csc_array(GOOD), sp.csr_array(GOOD * np.nan)),

@@ -1,6 +1,7 @@
 """scikit-learn's checks of data, which cost as much as a small fit, skipped where the input is plainly good.
 
-Whatever is not plainly good goes to scikit-learn, so conversions and messages are always its own.
+Whatever is not plainly good goes to scikit-learn, so conversions and messages are always its own. All of it
+passes ``mercer.gate`` first.
 """
 
 import sys
@@ -8,7 +9,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from mercer.gate import check_attributes, plain
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _COLUMN_TYPES = frozenset([*_FLOATS, np.dtype(np.int64)])
@@ -21,19 +24,44 @@ def require_fitted(model: Any, attribute: str) -> None:
         check_is_fitted(model, attribute)
 
 
+def checked_array(X: Any, **options: Any) -> Any:
+    """``check_array(X, **options)``, through the gate."""
+    X = plain(X, options.get("input_name") or "X")
+    return _converted(X, check_array(X, **options))
+
+
 def checked_rows(model: Any, X: Any, *, reset: bool = True, **options: Any) -> Any:
-    """``validate_data(model, X, reset=reset, **options)``, for options that let float32 and float64 pass."""
+    """``validate_data(model, X, reset=reset, **options)``, for options that let float32 and float64 pass.
+
+    X goes through the gate, and without ``reset`` so do the model's attributes.
+    """
+    n_features = None if reset else check_attributes(model)
+    X = plain(X)
     rows = _plain_rows(model, X, reset, options)
-    return validate_data(model, X, reset=reset, **options) if rows is None else rows
+    if rows is None:
+        rows = _converted(X, validate_data(model, X, reset=reset, **options))
+        if n_features not in (
+            None,
+            rows.shape[1],
+        ):  # a model without n_features_in_, of which scikit-learn asks nothing
+            raise ValueError(f"X has {rows.shape[1]} features, but {type(model).__name__} is expecting {n_features}.")
+    return rows
 
 
 def checked_rows_and_targets(model: Any, X: Any, y: Any, **options: Any) -> tuple[Any, Any]:
     """``validate_data(model, X, y, **options)``, likewise."""
+    X, y = plain(X), plain(y, "y")
     targets = plain_target(y)
     rows = None if targets is None else _plain_rows(model, X, True, options)
     if targets is None or rows is None or rows.shape[0] != len(targets):
-        return validate_data(model, X, y, **options)
+        rows, targets = validate_data(model, X, y, **options)
+        return _converted(X, rows), _converted(y, targets)
     return rows, targets
+
+
+def _converted(given: Any, result: Any) -> Any:
+    """A conversion may uncover an array that the gate has not seen, such as the one inside a DataFrame."""
+    return result if result is given else plain(result)
 
 
 def plain_target(y: Any) -> np.ndarray | None:
@@ -42,7 +70,7 @@ def plain_target(y: Any) -> np.ndarray | None:
         y = y.to_numpy()
     if type(y) is not np.ndarray or y.ndim != 1 or not len(y):
         return None
-    return y if y.dtype.kind in "biuU" or (y.dtype.kind == "f" and np.isfinite(y).all()) else None
+    return plain(y) if y.dtype.kind in "biuU" or (y.dtype.kind == "f" and np.isfinite(y).all()) else None
 
 
 def _is_pandas(value: Any, kind: str) -> bool:
@@ -52,12 +80,12 @@ def _is_pandas(value: Any, kind: str) -> bool:
 def _plain_rows(model: Any, X: Any, reset: bool, options: dict[str, Any]) -> Any:
     """X as scikit-learn would give it back, and noted on the model if ``reset``; or None if there is any doubt."""
     names = None
-    if _is_pandas(X, "DataFrame"):
+    if type(X) is not np.ndarray and _is_pandas(X, "DataFrame"):
         labels = X.columns.to_numpy(object)
         kinds = set(map(type, labels))
         if kinds not in ({str}, {int}) or not X.columns.is_unique or not _COLUMN_TYPES.issuperset(X.dtypes.to_numpy()):
             return None
-        X, names = X.to_numpy(), labels.copy() if kinds == {str} else None
+        X, names = plain(X.to_numpy()), labels.copy() if kinds == {str} else None
     if not _is_plain_matrix(X, options):
         return None
     known = getattr(model, "feature_names_in_", None)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from mercer.gate import check_attributes
 from mercer.io import registry
 from mercer.io.errors import ModelFileError
-from mercer.io.shapes import check_shapes
 
 Node = dict[str, Any]
 _COLLECTIONS: dict[str, Callable[[list[Any]], Any]] = {
@@ -84,7 +84,7 @@ class Decoder:
             if name.startswith("__") or callable(getattr(kind, name, None)):
                 raise ModelFileError(f"The file would replace the method {name!r} of {node['class']}.")
             object.__setattr__(value, name, self.decode(attribute))
-        check_shapes(value, node["class"])
+        check_attributes(value)
         return value.set_output(transform=node["output"]) if "output" in node else value
 
     def _bits(self, node: Node) -> tuple[Any, Node]:

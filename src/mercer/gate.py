@@ -1,0 +1,324 @@
+"""The gate before compiled code, which trusts every index, length and address that it is given.
+
+SciPy's compiled conversions trust them too, so a matrix passes here before it is converted. ``plain`` is for what a
+user passes, and ``check_attributes`` for what a model holds, which may have been edited or read from a file.
+"""
+
+import copy
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+_INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
+
+
+def plain(X: Any, name: str = "X") -> Any:
+    """The same values in a form that is safe to read, or a ``ValueError``. ``X`` itself is never changed.
+
+    An array comes back aligned and in this machine's byte order, but may still have any strides. A sparse matrix comes
+    back with contiguous parts and indices in range; if it is compressed, they are sorted and distinct too. LIL, DOK
+    and DIA become CSR. What is plain already, or is no matrix, comes back as it is.
+    """
+    if isinstance(X, np.ndarray):
+        return X if X.dtype.isnative and X.flags.aligned else X.astype(X.dtype.newbyteorder("="))
+    if not sp.issparse(X):
+        return X
+    try:
+        return _FORMATS[X.format](X)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"{name} is not a valid {X.format.upper()} matrix: {error}.") from None
+
+
+def _part(values: Any, name: str, ndim: int = 1, kinds: str = "biufc") -> np.ndarray:
+    """One of a sparse matrix's arrays, contiguous."""
+    if not isinstance(values, np.ndarray) or values.ndim != ndim or values.dtype.kind not in kinds:
+        raise ValueError(f"its {name} must be a {ndim}-D array of {'integers' if kinds == 'iu' else 'numbers'}")
+    return np.ascontiguousarray(plain(values))
+
+
+def _within(indices: np.ndarray, length: int) -> bool:
+    return not len(indices) or (indices.min() >= 0 and indices.max() < length)
+
+
+def _check_range(indices: np.ndarray, length: int, axis: str) -> None:
+    if not _within(indices, length):
+        low, high = indices.min(), indices.max()
+        found = f"the negative {axis} index {low}" if low < 0 else f"the {axis} index {high}"
+        hint = ", as if the indices counted from 1" if low > 0 and high == length else ""
+        raise ValueError(f"it holds {found}, outside the range 0 to {length - 1}{hint}")
+
+
+def _one_index_type(shape: tuple[int, ...], *parts: np.ndarray) -> tuple[np.ndarray, ...]:
+    dtype = parts[0].dtype
+    is_usual = dtype in _INDEX_TYPES and all(part.dtype == dtype for part in parts)
+    if is_usual and (dtype.itemsize == 8 or max(shape) < 1 << 31):
+        return parts
+    return tuple(part.astype(np.int64) for part in parts)
+
+
+def _with_parts(X: Any, **parts: Any) -> Any:
+    """A twin that has these parts, and has forgotten what SciPy noted about their order."""
+    twin = copy.copy(X)
+    vars(twin).update(parts)
+    vars(twin).pop("_has_canonical_format", None)
+    vars(twin).pop("_has_sorted_indices", None)
+    return twin
+
+
+def _compressed(X: Any) -> Any:
+    data = _part(X.data, "data", 3 if X.format == "bsr" else 1)
+    indices, indptr = _part(X.indices, "indices", kinds="iu"), _part(X.indptr, "indptr", kinds="iu")
+    n_lines, length = (1, *X.shape)[-2:]
+    axis = "column"
+    if X.format == "csc":
+        n_lines, length, axis = length, n_lines, "row"
+    elif X.format == "bsr":
+        height, width = data.shape[1:]
+        if not height * width or n_lines % height or length % width:
+            raise ValueError(f"blocks of {height} x {width} do not fill the shape {X.shape}")
+        n_lines, length, axis = n_lines // height, length // width, "block column"
+    if len(indptr) != n_lines + 1:
+        raise ValueError(f"indptr has {len(indptr)} entries, where the shape {X.shape} needs {n_lines + 1}")
+    if len(indices) != len(data):
+        raise ValueError(f"it has {len(indices)} indices for {len(data)} entries of data")
+    count = int(indptr[-1])
+    if indptr[0] or not 0 <= count <= len(data):
+        raise ValueError(f"indptr must run from 0 to the {len(data)} entries of data, not from {indptr[0]} to {count}")
+    if n_lines > 1 and (indptr[1:] < indptr[:-1]).any():
+        raise ValueError("indptr must never decrease")
+    if count < len(data):  # SciPy allows room to spare, which holds no values
+        data, indices = data[:count], indices[:count]
+    _check_range(indices, length, axis)
+    indices, indptr = _one_index_type(X.shape, indices, indptr)
+    twin = _with_parts(X, data=data, indices=indices, indptr=indptr)
+    if not twin.has_canonical_format:
+        twin = twin.copy()
+        twin.sum_duplicates()
+    return X if twin.data is X.data and twin.indices is X.indices and twin.indptr is X.indptr else twin
+
+
+def _coordinates(X: Any) -> Any:
+    data, coords = _part(X.data, "data"), [_part(part, "coordinates", kinds="iu") for part in X.coords]
+    if len(coords) != X.ndim or any(len(part) != len(data) for part in coords):
+        raise ValueError(f"it needs {X.ndim} indices for each of its {len(data)} entries of data")
+    for axis, (part, length) in enumerate(zip(coords, X.shape, strict=True)):
+        _check_range(part, length, ("row", "column")[axis] if X.ndim == 2 else f"axis {axis}")
+    return _with_parts(X, data=data, coords=_one_index_type(X.shape, *coords), has_canonical_format=False)
+
+
+def _diagonals(X: Any) -> Any:
+    data, offsets = _part(X.data, "data", 2), _part(X.offsets, "offsets", kinds="iu")
+    if len(offsets) != len(data) or len(np.unique(offsets)) < len(offsets):
+        raise ValueError(f"it needs one distinct offset for each of its {len(data)} diagonals")
+    inside = (offsets > -X.shape[0]) & (offsets < X.shape[1])  # the others are empty, but could wrap round in 32 bits
+    if not inside.all():
+        data, offsets = data[inside], offsets[inside]
+    return _compressed(_with_parts(X, data=data, offsets=offsets.astype(np.int64)).tocsr())
+
+
+def _lists(X: Any) -> Any:
+    if not len(X.rows) == len(X.data) == X.shape[0] or list(map(len, X.rows)) != list(map(len, X.data)):
+        raise ValueError(f"each of its {X.shape[0]} rows needs a list of indices and a list of data of one length")
+    return _compressed(X.tocsr())
+
+
+_FORMATS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("csr", "csc", "bsr"), _compressed),
+    "coo": _coordinates,
+    "dia": _diagonals,
+    "lil": _lists,
+    "dok": lambda X: _compressed(_coordinates(X.tocoo()).tocsr()),
+}
+
+
+class _Rule(NamedTuple):
+    """What an attribute must be.
+
+    ``axes`` has a letter for each axis, and a letter is one length throughout a model: d counts features, k classes,
+    s support vectors, p pairs of classes, c components or centres, t targets and n rows. A last axis ``D`` stands for
+    a sample of d values in any shape, ``*`` for any further axes, and a first ``?`` lets the next one be left out.
+    """
+
+    axes: str
+    dtypes: tuple[type, ...] = ()  # other real numbers become the first of these; with none, any entries will do
+    optional: bool = False  # it may be None or one number
+
+
+_FLOATS, _DOUBLES, _INDICES = (np.float64, np.float32), (np.float64,), (np.int64, np.int32)
+_CLASSES = {"classes_": _Rule("k")}
+
+
+def _rules(dtypes: tuple[type, ...], **axes: str) -> dict[str, _Rule]:
+    return {name: _Rule(letters, dtypes) for name, letters in axes.items()}
+
+
+# The attributes that each package's estimators answer with. Those that a sound model may hold stale, from an earlier
+# fit, are left out; NumPy checks them as it reads them.
+_RULES = {
+    "bayes": _CLASSES | _rules(_DOUBLES, priors_="k", means_="kd", scale_="d", coef_="kd"),
+    "cluster": _CLASSES | _rules(_FLOATS, cluster_centers_="cd", class_counts_="ck") | _rules((), cluster_labels_="c"),
+    "decomposition": _CLASSES
+    | _rules(_FLOATS, components_="cD", mean_="D", singular_values_="c", X_fit_="nd")
+    | _rules(_DOUBLES, means_="kD", null_coef_="d", eigenvalues_="c", gram_means_="n", eigenvectors_="nc")
+    | _rules((), class_count_="k"),
+    "filters": _CLASSES | _rules((), estimators_="k") | _rules(_DOUBLES, filter_="D"),
+    "linear_model": _CLASSES | {"coef_": _Rule("?td", _FLOATS), "intercept_": _Rule("t", _FLOATS, optional=True)},
+    "preprocessing": dict.fromkeys(
+        ("means_", "offset_", "spread_", "mean_", "center_", "min_", "scale_"), _Rule("d", optional=True)
+    ),
+    "svm": _CLASSES
+    | _rules(_INDICES, support_="s", n_support_="k")
+    | _rules(_DOUBLES, dual_coef_="rs", intercept_="p", probA_="q", probB_="q")
+    | {"normals_": _Rule("pd", _DOUBLES, optional=True)},
+}
+_RULES["svm on numbers"] = _RULES["svm"] | _rules(_FLOATS, support_vectors_="sd")
+_RULES["svm on objects"] = _RULES["svm"] | _rules((), support_vectors_="s*")
+# Users trim a PCA's components by hand, and it does not answer with its singular values.
+_RULES["pca"] = {name: rule for name, rule in _RULES["decomposition"].items() if name != "singular_values_"}
+
+_ABSENT = object()
+_passed: dict[tuple[Any, ...], dict[str, int]] = {}  # the lengths of the axes, for each outline that has passed
+_MOST_REMEMBERED = 1024
+
+
+@functools.lru_cache(_MOST_REMEMBERED)
+def _family(kind: type) -> str:
+    """The rules for a class, which a user's subclass inherits. Model files also hold scikit-learn's scalers."""
+    for base in kind.__mro__:
+        library, package, *_ = *base.__module__.split("."), ""
+        if (library == "mercer" and package in _RULES) or (library, package) == ("sklearn", "preprocessing"):
+            return "pca" if base.__name__ == "PCA" else package
+    return ""
+
+
+def check_attributes(model: Any) -> int | None:
+    """Raise a ``ValueError`` unless a model's fitted arrays suit each other; else give the columns that they expect.
+
+    An array that holds sound values in a form that compiled code cannot read is replaced by a plain copy.
+    """
+    package = family = _family(model.__class__)
+    held = getattr(model, "__dict__", None)
+    if not family or not held:
+        return None
+    if family == "svm" and (kernel := held.get("kernel_")) is not None:
+        family = "svm on numbers" if getattr(kernel, "needs_numbers", True) else "svm on objects"
+    # This runs at every prediction, so an outline of dense arrays that has passed is not examined again.
+    outline = [family, held.get("n_features_in_")]
+    for name in _RULES[family]:
+        value = held.get(name, _ABSENT)
+        if type(value) is np.ndarray:
+            outline += value.shape, value.dtype, value.flags.aligned
+        else:
+            outline.append(value if value is None or value is _ABSENT else _outline(model, name, _RULES[family][name]))
+    key = tuple(outline)
+    if (lengths := _passed.get(key)) is None:
+        before = dict(held)
+        lengths = _lengths(model, _RULES[family])
+        if all(held[name] is value for name, value in before.items()):
+            if len(_passed) >= _MOST_REMEMBERED:
+                _passed.clear()
+            _passed[key] = lengths
+    if package in _AGREEMENTS and len(lengths) > 1 and (fault := _AGREEMENTS[package](model, lengths)):
+        raise ValueError(f"The arrays of this {type(model).__name__} {fault}. Was it altered after its fit?")
+    return lengths.get("d")
+
+
+def _outline(model: Any, name: str, rule: _Rule) -> tuple[Any, ...]:
+    """For what is no array. The indices of a sparse matrix can change in place, so they are checked every time."""
+    value = vars(model)[name]
+    if sp.issparse(value):
+        value = vars(model)[name] = plain(value, name)
+    return type(value), _shape(value), getattr(value, "dtype", None) if rule.dtypes else None
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    if hasattr(value, "shape"):
+        return tuple(value.shape)
+    return (len(value),) if hasattr(value, "__len__") else ()
+
+
+def _lengths(model: Any, rules: dict[str, _Rule]) -> dict[str, int]:
+    """The length of each lettered axis."""
+    held, owner = vars(model), type(model).__name__
+    lengths = {"d": held["n_features_in_"]} if "n_features_in_" in held else {}
+    for name, (axes, dtypes, optional) in rules.items():
+        value = held.get(name, _ABSENT)
+        if value is _ABSENT or (optional and (value is None or np.isscalar(value))):
+            continue
+        if dtypes and value is not None:
+            value = held[name] = _numbers(value, name, dtypes)
+        shape = found = _shape(value)
+        if axes[0] == "?":
+            axes, shape = axes[1:], (1, *shape) if len(shape) == len(axes) - 2 else shape
+        if axes[-1] == "*":
+            axes, shape = axes[:-1], shape[: len(axes) - 1]
+        elif axes[-1] == "D" and len(shape) >= len(axes):
+            axes, shape = axes[:-1] + "d", (*shape[: len(axes) - 1], math.prod(shape[len(axes) - 1 :]))
+        if optional and not shape:
+            continue
+        if len(shape) != len(axes) or any(lengths.setdefault(a, n) != n for a, n in zip(axes, shape, strict=True)):
+            raise ValueError(
+                f"The shape of {name}, {found}, does not fit the rest of this {owner}. Was it altered after its fit?"
+            )
+    return lengths
+
+
+def _numbers(value: Any, name: str, dtypes: tuple[type, ...]) -> Any:
+    if sp.issparse(value) and name in ("support_vectors_", "dual_coef_", "normals_", "X_fit_"):
+        value = value.tocsr()
+    else:
+        value = plain(np.asarray(value))
+    if value.dtype.kind not in ("iu" if dtypes is _INDICES else "biuf"):
+        raise ValueError(f"{name} must hold {'integers' if dtypes is _INDICES else 'real numbers'}, not {value.dtype}.")
+    return value if value.dtype in dtypes else value.astype(dtypes[0])
+
+
+_NOT_ITS_CLASSES = "do not fit its classes"
+
+
+def _svm_fault(model: Any, lengths: dict[str, int]) -> str | None:
+    k = lengths.get("k", 0)
+    counts, n_pairs = model.n_support_.tolist(), k * (k - 1) // 2 or 1
+    if not k or min(counts) < 0 or sum(counts) != lengths.get("s"):
+        return f"{_NOT_ITS_CLASSES}: n_support_ must count the support vectors of each"
+    if lengths.get("r") != (k - 1 or 1) or lengths.get("p") != n_pairs or lengths.get("q", 0) not in (0, n_pairs):
+        return f"{_NOT_ITS_CLASSES}: the shape of dual_coef_, intercept_ or probA_ is wrong for {k} of them"
+    if model.kernel_ is None and not _within(model.support_, lengths.get("d", 0)):
+        return "do not fit its precomputed kernel: support_ must index the matrix's columns"
+    return None
+
+
+def _linear_fault(model: Any, lengths: dict[str, int]) -> str | None:
+    k = lengths.get("k")
+    fits = k is None or lengths.get("t") == (k if k > 2 or model.multilabel_ else 1)
+    return None if fits else _NOT_ITS_CLASSES
+
+
+def _bayes_fault(model: Any, lengths: dict[str, int]) -> str | None:
+    size = np.count_nonzero(model.scale_)
+    fits = all(part.axes.shape == (size, *part.variances.shape) for part in model.covariances_)
+    return None if fits and len(model.covariances_) in (1, lengths["k"]) else f"{_NOT_ITS_CLASSES} and covariances_"
+
+
+def _bank_fault(model: Any, lengths: dict[str, int]) -> str | None:
+    sizes = {check_attributes(one) for one in model.estimators_}
+    fits = sizes == {lengths.get("d")} and len({one.filter_.shape for one in model.estimators_}) == 1
+    return None if fits else f"{_NOT_ITS_CLASSES}: each needs a filter_ of the images' shape"
+
+
+def _cluster_fault(model: Any, lengths: dict[str, int]) -> str | None:
+    return None if lengths.get("c") else "hold no centre in cluster_centers_"
+
+
+# What shapes alone do not show.
+_AGREEMENTS = {
+    "bayes": _bayes_fault,
+    "cluster": _cluster_fault,
+    "filters": _bank_fault,
+    "linear_model": _linear_fault,
+    "svm": _svm_fault,
+}
