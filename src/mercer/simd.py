@@ -2,7 +2,7 @@
 
 A vector holds one register of float32 or float64; a *wide* vector holds several, enough to keep a matrix
 product's accumulators busy. LLVM lowers both for any CPU. Vectors take ``+ - * /`` with each other and with
-scalars. Offsets count elements from the start of an array's buffer and are not checked.
+scalars. Offsets count elements from the start of an array's buffer, and are checked only as ``bounds.py`` says.
 These functions exist in compiled code only.
 """
 
@@ -18,6 +18,7 @@ from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from mercer.bounds import check_span
 from mercer.jit import inlined
 
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which a type checker cannot know
@@ -128,10 +129,19 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+def _pointer(context: Any, builder: Any, kind: Any, value: Any, offset: Any, count: Any, action: str) -> Any:
+    """The address of an element, from which ``action`` will touch ``count``. Every access to memory starts here."""
+    array = context.make_array(kind)(context, builder, value)
+    check_span(context, builder, kind, array, offset, count, action)
+    return builder.gep(array.data, [offset])
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any, action: str, count: Any = None) -> Any:
+    """That of a value of type ``kind``, a whole vector by default, for arguments that start with array and offset."""
     offset = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(vector).as_pointer())
+    count = kind.lanes if count is None else count
+    pointer = _pointer(context, builder, signature.args[0], values[0], offset, count, action)
+    return builder.bitcast(pointer, context.get_value_type(kind).as_pointer())
 
 
 def _define_width(size: int) -> tuple[Any, Any, Any]:
@@ -142,7 +152,7 @@ def _define_width(size: int) -> tuple[Any, Any, Any]:
     @intrinsic
     def load(typing: Any, array: Any, offset: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(_address(context, builder, signature, values, signature.return_type), align=1)
+            return builder.load(_address(context, builder, signature, values, signature.return_type, "load"), align=1)
 
         return _vector_of(array, size)(array, offset), lower
 
@@ -171,7 +181,7 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
         target = Vector(array.dtype, vector.lanes)
         convert = builder.fpext if array.dtype.bitwidth > vector.dtype.bitwidth else builder.fptrunc
         value = convert(values[2], context.get_value_type(target))
-        builder.store(value, _address(context, builder, signature, values, target), align=1)
+        builder.store(value, _address(context, builder, signature, values, target, "store"), align=1)
         return context.get_dummy_value()
 
     return types.none(array, offset, vector), lower
@@ -183,7 +193,7 @@ def add_into(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         target = Vector(array.dtype, vector.lanes)
-        address = _address(context, builder, signature, values, target)
+        address = _address(context, builder, signature, values, target, "add_into")
         value = builder.fpext(values[2], context.get_value_type(target))
         builder.store(builder.fadd(builder.load(address, align=1), value), address, align=1)
         return context.get_dummy_value()
@@ -196,15 +206,17 @@ def item(typing: Any, array: Any, offset: Any) -> Any:
     """One element, without the test for a negative index that ``array[offset]`` makes."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        return builder.load(builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.intp)]))
+        return builder.load(_address(context, builder, signature, values, array.dtype, "item", 1))
 
     return array.dtype(array, offset), lower
 
 
-def _load_some(builder: Any, address: Any, count: Any) -> Any:
+def _at_most(builder: Any, count: Any, most: int) -> Any:
+    return builder.select(builder.icmp_signed("<", count, count.type(most)), count, count.type(most))
+
+
+def _load_some(builder: Any, address: Any, limit: Any) -> Any:
     kind = address.type.pointee
-    limit = builder.select(builder.icmp_signed("<", count, count.type(kind.count)), count, count.type(kind.count))
     numbers = ir.Constant(ir.VectorType(cgutils.int32_t, kind.count), list(range(kind.count)))
     mask = builder.icmp_signed("<", numbers, _repeat(builder, builder.trunc(limit, cgutils.int32_t), kind.count))
     arguments = [address, cgutils.int32_t(1), mask, ir.Constant(kind, None)]
@@ -218,7 +230,9 @@ def load_some(typing: Any, array: Any, offset: Any, count: Any) -> Any:
     """A vector of at most ``count`` elements, and zeros. The memory past them is not touched."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _load_some(builder, _address(context, builder, signature, values, signature.return_type), values[2])
+        vector = signature.return_type
+        limit = _at_most(builder, values[2], vector.lanes)
+        return _load_some(builder, _address(context, builder, signature, values, vector, "load_some", limit), limit)
 
     return _vector_of(array, VECTOR_BYTES)(array, types.intp, types.intp), lower
 
@@ -234,25 +248,26 @@ def transpose(typing: Any, source: Any, start: Any, step: Any, target: Any, to: 
     zipped = [[lane + side for lane in range(low, low + half) for side in (0, vector.lanes)] for low in (0, half)]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def data(position: int) -> Any:
-            return context.make_array(signature.args[position])(context, builder, values[position]).data
+        def element(position: int, offset: Any, count: Any) -> Any:
+            return _pointer(context, builder, signature.args[position], values[position], offset, count, "transpose")
 
-        def address(position: int, offset: Any) -> Any:
-            pointer = builder.gep(data(position), [builder.add(values[position + 1], offset)])
+        def address(position: int, offset: Any, count: Any) -> Any:
+            pointer = element(position, builder.add(values[position + 1], offset), count)
             return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
 
         numbers = [cgutils.intp_t(lane) for lane in range(vector.lanes)]
         if isinstance(step, types.Array):
-            offsets = [builder.load(builder.gep(data(2), [number])) for number in numbers]
+            offsets = [builder.load(element(2, number, 1)) for number in numbers]
         else:
             offsets = [builder.mul(values[2], number) for number in numbers]
-        lines = [_load_some(builder, address(0, offset), values[6]) for offset in offsets]
+        limit = _at_most(builder, values[6], vector.lanes)
+        lines = [_load_some(builder, address(0, offset, limit), limit) for offset in offsets]
         orders = [ir.Constant(ir.VectorType(cgutils.int32_t, vector.lanes), order) for order in zipped]
         for _ in range(half.bit_length()):  # log₂(lanes) perfect shuffles swap the row and column numbers
             lines = [builder.shuffle_vector(lines[k], lines[k + half], order) for k in range(half) for order in orders]
         for number, line in zip(numbers, lines, strict=True):
             with builder.if_then(builder.icmp_signed("<", number, values[6]), likely=True):
-                builder.store(line, address(3, builder.mul(values[5], number)), align=1)
+                builder.store(line, address(3, builder.mul(values[5], number), vector.lanes), align=1)
         return context.get_dummy_value()
 
     index = types.intp
@@ -263,12 +278,10 @@ def transpose(typing: Any, source: Any, start: Any, step: Any, target: Any, to: 
 
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """Start loading a cache line."""
+    """Start loading a cache line. This touches nothing, so it may lie outside the array."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.bitcast(
-            _address(context, builder, signature, values, Vector(array.dtype, 1)), cgutils.voidptr_t
-        )
+        address = _address(context, builder, signature, values, types.uint8, "prefetch", 0)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # for reading, all levels, data
@@ -309,11 +322,7 @@ def minimum(typing: Any, a: Any, b: Any) -> Any:
 def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """``then`` in the lanes where ``a < b``, else ``otherwise``."""
     return _lanewise(
-        lambda builder, x, y, t, o: builder.select(builder.fcmp_ordered("<", x, y), t, o),
-        a,
-        b,
-        then,
-        otherwise,
+        lambda builder, x, y, t, o: builder.select(builder.fcmp_ordered("<", x, y), t, o), a, b, then, otherwise
     )
 
 
