@@ -13,7 +13,10 @@ import numba
 from numba.core import caching, event
 from numba.core.runtime import rtsys
 
+from mercer import bounds
+
 _njit: Any = numba.njit  # its type hints leave out options that save compile time
+_njit = functools.partial(_njit, boundscheck=bounds.CHECKED)
 
 
 def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -74,6 +77,8 @@ def _callee_digest(module_name: str) -> str:
     Numba's cache misses a change in them, but it names its files after the function, so the name holds this.
     """
     digest = hashlib.sha256(Path(__file__).with_name("simd.py").read_bytes())
+    if bounds.CHECKED:  # so checked and unchecked code never share an entry
+        digest.update(Path(bounds.__file__).read_bytes())
     imported, package = vars(sys.modules[module_name]).values(), module_name.rpartition(".")[0]
     names = {value.py_func.__module__ for value in imported if isinstance(value, numba.core.dispatcher.Dispatcher)}
     names |= {value.__name__ for value in imported if inspect.ismodule(value) and value.__package__ == package}
