@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event
-from numba.core.runtime import rtsys
+from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
-from mercer import bounds
+from mercer import bounds, forks  # noqa: F401  (with forks imported, a fork waits for the compiler)
+from mercer.address_space import require_address_space
+from mercer.code_cache import CodeCache
+from mercer.interrupts import check_cancelled, postponed_interrupts
 
+_LOAD_BYTES, _COMPILE_BYTES = 8 << 20, 48 << 20  # for one function, with some to spare
 _njit: Any = numba.njit  # its type hints leave out options that save compile time
 _njit = functools.partial(_njit, boundscheck=bounds.CHECKED)
 
@@ -27,7 +31,8 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     compiled = _njit(error_model="numpy", no_cfunc_wrapper=True, **{"nogil": True} | options)(function)
     # Numba tries the package's folder, then the user's. With neither writable we compile in each process.
     with contextlib.suppress(RuntimeError):
-        compiled._cache = _QuickCache(function)
+        compiled._cache = CodeCache(function)
+    compiled._compile_for_args = functools.partial(_compile_safely, compiled, compiled._compile_for_args)
     return compiled
 
 
@@ -51,13 +56,38 @@ def array_jit(function: Callable[..., Any]) -> Any:
     return call
 
 
-class _QuickCache(caching.FunctionCache):
-    """Loads machine code without first importing Numba's whole compiler, which takes a third of a second."""
+def _compile_safely(dispatcher: Any, compile_for: Callable[..., Any], *arguments: Any) -> Any:
+    """Load or compile a function for a call with new types. Ctrl-C takes effect between the compiler's passes."""
+    lock = global_compiler_lock._lock
+    with postponed_interrupts() as deliver:
+        steps = _Steps(dispatcher, deliver)
+        while not lock.acquire(timeout=0.1):
+            steps.heed()
+        try:
+            require_address_space(_LOAD_BYTES, "Loading compiled code")
+            with event.install_listener("numba:compile", steps), event.install_listener("numba:run_pass", steps):
+                return compile_for(*arguments)
+        finally:
+            lock.release()
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+
+class _Steps(event.Listener):
+    """Follows one compilation, and stops it only where Numba is ready for an exception."""
+
+    def __init__(self, dispatcher: Any, deliver: Callable[[], None]) -> None:
+        self.dispatcher, self.deliver = dispatcher, deliver
+
+    def heed(self) -> None:
+        self.deliver()
+        check_cancelled()
+
+    def on_start(self, step: event.Event) -> None:
+        self.heed()
+        if step.data.get("dispatcher") is self.dispatcher:
+            require_address_space(_COMPILE_BYTES, "Compiling")
+
+    def on_end(self, step: event.Event) -> None:
+        pass
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -5,17 +5,21 @@ from pathlib import Path
 
 import psutil
 
+from mercer.address_space import free_address_space, require_address_space, reserve_blas, room
+
 MEGABYTE = 1 << 20
 _DEFAULT_SHARE = 0.25
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
-@functools.cache
 def usable_memory() -> int:
-    """The bytes that this process may use: the machine's memory, or a container's or ulimit's cap."""
+    """The bytes that this process may use: the machine's memory, a container's cap, or what ``ulimit -v`` leaves."""
+    return int(min(_physical_memory(), free_address_space()))
+
+
+@functools.cache
+def _physical_memory() -> int:
     limits = [psutil.virtual_memory().total, *_cgroup_limits(Path("/proc/self/cgroup"), _CGROUP_ROOT)]
-    if hasattr(psutil, "RLIMIT_AS"):
-        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
     return min(limit for limit in limits if limit > 0)
 
 
@@ -32,14 +36,16 @@ def _cgroup_limits(membership: Path, root: Path) -> list[int]:
 
 def memory_budget(megabytes: float | None = None) -> int:
     """The bytes for caches and scratch: ``megabytes``, or by default a quarter of the usable memory."""
-    if megabytes is None:
-        return int(usable_memory() * _DEFAULT_SHARE)
-    return int(min(megabytes * MEGABYTE, usable_memory() / 2))
+    limited = room(review=True)
+    usable = min(_physical_memory(), limited.n_bytes) if limited else _physical_memory()
+    return int(usable * _DEFAULT_SHARE if megabytes is None else min(megabytes * MEGABYTE, usable / 2))
 
 
 def require_memory(n_bytes: float, purpose: str) -> None:
-    """Refuse, before any work, an allocation that this process can never hold."""
-    if n_bytes > usable_memory():
+    """Refuse, before any work, an allocation that this process cannot hold."""
+    if n_bytes > (most := _physical_memory()):
         raise MemoryError(
-            f"{purpose} needs {n_bytes / 2**30:,.1f} GB, and this process may use {usable_memory() / 2**30:,.1f} GB."
+            f"{purpose} needs {n_bytes / 2**30:,.1f} GB, and this process may use {most / 2**30:,.1f} GB."
         )
+    reserve_blas(if_ample=True)
+    require_address_space(n_bytes, purpose)

@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -12,13 +13,15 @@ from typing import Any, Generic, TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from mercer import forks  # noqa: F401  (from here on, a fork waits for a fit's imports)
+from mercer.address_space import free_address_space, reserve_blas, room, thread_bytes
+from mercer.interrupts import check_cancelled, enclosing_maps
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CHUNK = 1 << 18  # entries
 _limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("thread_limit", default=None)
-# The failure lists of the enclosing parallel maps. An entry in any of them tells a task to give up.
-_failures: contextvars.ContextVar[tuple[list[BaseException], ...]] = contextvars.ContextVar("failures", default=())
 
 
 class lazy(Generic[Result]):
@@ -36,10 +39,6 @@ class lazy(Generic[Result]):
         return vars(instance).setdefault(self.compute.__name__, self.compute(instance))
 
 
-class Cancelled(BaseException):
-    """Unwinds a task whose caller was interrupted, or whose sibling failed."""
-
-
 @functools.cache
 def usable_cores() -> int:
     """The cores that this process may use: affinity, container quota and ``OMP_NUM_THREADS`` all count.
@@ -52,7 +51,7 @@ def usable_cores() -> int:
 
 def thread_count(n_jobs: int | None = None) -> int:
     """Threads for ``n_jobs``: None is all that the enclosing ``limit_threads`` allows, -2 all but one."""
-    available = _limit.get() or usable_cores()
+    available = _limit.get() or min(usable_cores(), 1 + _pool().size)
     if n_jobs is None:
         return available
     if n_jobs == 0:
@@ -63,6 +62,7 @@ def thread_count(n_jobs: int | None = None) -> int:
 @contextlib.contextmanager
 def limit_threads(n_jobs: int | None) -> Iterator[None]:
     """Hold every ``parallel_map`` inside the block to ``n_jobs`` threads."""
+    room(review=True)
     token = _limit.set(thread_count(n_jobs))
     try:
         yield
@@ -73,12 +73,6 @@ def limit_threads(n_jobs: int | None) -> Iterator[None]:
 def free_threads() -> int:
     """How many threads a ``parallel_map`` would get right now."""
     return min(thread_count(), 1 + max(_pool().idle, 0))
-
-
-def check_cancelled() -> None:
-    """Call between sweeps of a long task, so that Ctrl-C stops it on any thread."""
-    if any(_failures.get()):
-        raise Cancelled
 
 
 @contextlib.contextmanager
@@ -114,7 +108,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     context, pool = contextvars.copy_context(), _pool()
 
     def drain(recruit: Callable[[], None] | None) -> None:
-        _failures.set((*_failures.get(), failures))
+        enclosing_maps.set((*enclosing_maps.get(), failures))
         _limit.set(inner_limit)
         try:
             for position in positions:
@@ -129,7 +123,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
 
     def recruit_idle_cores() -> None:
         while len(helpers) < n_threads - 1 and pool.take_core():
-            helpers.append(pool.submit(context.copy().run, drain, None))
+            helpers.append(pool.submit(context.copy().run, _configured(drain), None))
 
     context.copy().run(drain, recruit_idle_cores)
     try:
@@ -148,6 +142,12 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     return results
 
 
+def _configured(function: Callable[..., None]) -> Callable[..., None]:
+    """Carry this thread's scikit-learn settings to another. Unlike NumPy's, they are not in the context."""
+    sklearn: Any = sys.modules.get("sklearn")  # without it there are no settings, and it is slow to import
+    return sklearn.config_context(**sklearn.get_config())(function) if hasattr(sklearn, "get_config") else function
+
+
 def map_row_chunks(function: Callable[[slice], Result], shape: tuple[int, ...]) -> list[Result]:
     """Call a function on cache-sized runs of a matrix's rows, on every core."""
     step = max(1, _CHUNK // max(shape[1], 1))
@@ -159,11 +159,13 @@ def map_row_chunks(function: Callable[[slice], Result], shape: tuple[int, ...]) 
 class _Pool(ThreadPoolExecutor):
     """Threads, and a count of idle cores. There are spare threads, since a waiting one holds no core."""
 
-    def __init__(self) -> None:
-        super().__init__(4 * usable_cores(), thread_name_prefix="mercer")
-        self.idle, self.idle_lock = usable_cores() - 1, threading.Lock()
+    def __init__(self, size: int) -> None:
+        super().__init__(max(size, 1), thread_name_prefix="mercer")
+        self.size, self.idle, self.idle_lock = size, usable_cores() - 1, threading.Lock()
 
     def take_core(self) -> bool:
+        if self.idle <= 0 or not self.size or free_address_space() < thread_bytes():
+            return False
         with self.idle_lock:
             taken = self.idle > 0
             self.idle -= taken
@@ -174,7 +176,12 @@ class _Pool(ThreadPoolExecutor):
             self.idle += change
 
 
-_pool = functools.cache(_Pool)
+_pool_of = functools.lru_cache(1)(_Pool)
+
+
+def _pool() -> _Pool:
+    limited = room()
+    return _pool_of(min(4 * usable_cores(), limited.n_threads) if limited else 4 * usable_cores())
 
 
 class _BlasLimiter:
@@ -192,6 +199,7 @@ class _BlasLimiter:
         return ThreadpoolController()
 
     def __enter__(self) -> None:
+        reserve_blas()
         with self.lock:
             if not self.users:
                 self.limits = self.controller.limit(limits=1, user_api="blas")
@@ -213,7 +221,7 @@ def single_threaded_blas() -> _BlasLimiter:
 def _reset_after_fork() -> None:
     if single_threaded_blas().users:
         single_threaded_blas().limits.restore_original_limits()
-    for cached in (_pool, single_threaded_blas, usable_cores):
+    for cached in (_pool_of, single_threaded_blas, usable_cores):
         cached.cache_clear()
 
 
