@@ -1,7 +1,8 @@
 """From a model file's tree back to the model. Only what the registry lists is constructed."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -65,11 +66,10 @@ class Decoder:
 
     def _read_sparse(self, node: Node) -> Any:
         kind = _known(getattr(scipy.sparse, node["class"]) if node["class"] in _SPARSE else None, node["class"])
-        matrix = kind(
-            tuple(self._read_array(node[part]) for part in ("data", "indices", "indptr")),
-            tuple(node["shape"]),
-        )
-        matrix.check_format()
+        parts = tuple(self._read_array(node[part]) for part in ("data", "indices", "indptr"))
+        with _refusals():
+            matrix = kind(parts, tuple(node["shape"]))
+            matrix.check_format()
         return matrix
 
     def _read_object(self, node: Node) -> Any:
@@ -84,7 +84,8 @@ class Decoder:
             if name.startswith("__") or callable(getattr(kind, name, None)):
                 raise ModelFileError(f"The file would replace the method {name!r} of {node['class']}.")
             object.__setattr__(value, name, self.decode(attribute))
-        check_attributes(value)
+        with _refusals():
+            check_attributes(value)
         return value.set_output(transform=node["output"]) if "output" in node else value
 
     def _bits(self, node: Node) -> tuple[Any, Node]:
@@ -118,6 +119,15 @@ class Decoder:
         return make_scorer(
             _known(registry.metric_called(node["metric"]), node["metric"]), **self.decode(node["keywords"])
         )
+
+
+@contextlib.contextmanager
+def _refusals() -> Iterator[None]:
+    """For checks that a model fails if it was edited, before or after it was saved."""
+    try:
+        yield
+    except ValueError as error:
+        raise ModelFileError(f"The model is damaged ({error}).") from error
 
 
 def _known(found: Any, name: str) -> Any:

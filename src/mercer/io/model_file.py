@@ -1,11 +1,13 @@
 """The model file: a zip archive of one JSON document and NumPy arrays."""
 
+import contextlib
+import errno
 import json
 import math
 import os
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from mercer.io.errors import ModelFileError
 FORMAT = "mercer-model"
 VERSION = 1
 _DOCUMENT = "model.json"
+# What comes of building a model from a tree with missing or unsuitable nodes.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 def save(model: Any, path: str | os.PathLike[str], metadata: dict[str, Any] | None = None) -> None:
@@ -50,6 +54,7 @@ def save(model: Any, path: str | os.PathLike[str], metadata: dict[str, Any] | No
         for number, array in enumerate(encoder.arrays):
             with archive.open(zipfile.ZipInfo(f"arrays/{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+        archive.getinfo(_DOCUMENT).comment = _seal(archive)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -85,26 +90,42 @@ def _open(path: str | os.PathLike[str], extract: Callable[[dict[str, Any], zipfi
         try:
             if not (start.startswith(b"PK") and (start.endswith(_DOCUMENT.encode()) or len(start) < 40)):
                 raise ModelFileError("This is not a Mercer model file." if start else "The file is empty.")
-            with zipfile.ZipFile(stream) as archive:
-                # Members are stored, not compressed, so a small file cannot ask for much memory.
-                if sum(member.file_size for member in archive.infolist()) > os.fstat(stream.fileno()).st_size:
-                    raise ValueError("its parts are declared larger than the whole")
-                return extract(_checked(json.loads(archive.read(_DOCUMENT))), archive)
+            with _damage(Exception):
+                archive = zipfile.ZipFile(stream)
+                _check_sizes(archive.infolist(), os.fstat(stream.fileno()).st_size)
+                document = json.loads(archive.read(_DOCUMENT))
+            # A sealed file is as `save` wrote it. Any error but a refusal is then Mercer's own, and is shown as it is.
+            is_sealed = archive.getinfo(_DOCUMENT).comment == _seal(archive)
+            with archive, _damage(() if is_sealed else _MALFORMED):
+                return extract(_checked(document), archive)
         except ModelFileError as error:
-            raise ModelFileError(f"{os.fspath(path)}: {error}") from None
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            ArithmeticError,
-            AttributeError,
-            EOFError,
-            LookupError,
-            OSError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
-            raise ModelFileError(f"{os.fspath(path)}: The model file is truncated or damaged ({error}).") from error
+            raise ModelFileError(f"{os.fspath(path)}: {error}") from error.__cause__
+
+
+@contextlib.contextmanager
+def _damage(symptoms: Any) -> Iterator[None]:
+    """Put these exceptions down to the file. The parsers of zip, JSON and array headers raise almost any kind."""
+    try:
+        yield
+    except (ModelFileError, MemoryError):
+        raise
+    except symptoms as error:
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:  # a failing disk, and not a wild offset
+            raise
+        raise ModelFileError(f"The model file is truncated or damaged ({error}).") from error
+
+
+def _seal(archive: zipfile.ZipFile) -> bytes:
+    """A checksum of the members' checksums. A program that edits a member mends only that member's own."""
+    return b"%08x" % zlib.crc32(b"".join(b"%08x" % member.CRC for member in archive.infolist()))
+
+
+def _check_sizes(members: list[zipfile.ZipInfo], n_bytes: int) -> None:
+    """Members are stored, not compressed, so a small file cannot ask for much memory."""
+    if any(one.compress_type != zipfile.ZIP_STORED or one.compress_size != one.file_size for one in members):
+        raise ValueError("a part is declared as compressed")
+    if sum(one.file_size for one in members) > n_bytes:
+        raise ValueError("its parts are declared larger than the whole")
 
 
 def _checked(document: Any) -> dict[str, Any]:
@@ -120,11 +141,10 @@ def _checked(document: Any) -> dict[str, Any]:
 
 
 def _read_array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
-    member = archive.getinfo(f"arrays/{number}.npy")
-    with archive.open(member) as stream:
+    with _damage(Exception), archive.open(member := archive.getinfo(f"arrays/{number}.npy")) as stream:
         np.lib.format.read_magic(stream)
         shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
         if math.prod(shape) * max(dtype.itemsize, 1) != member.file_size - stream.tell():
             raise ValueError(f"array {number} does not have its declared size")
-        stream.seek(0)
+        stream.seek(0)  # reading every byte in order is what checks the member's checksum
         return np.lib.format.read_array(stream, allow_pickle=False)
