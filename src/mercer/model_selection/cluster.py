@@ -1,7 +1,9 @@
 """A search on a Dask cluster. The job goes to each worker once; a task is one leaf of the plan."""
 
 import contextlib
+import pickle
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
@@ -11,6 +13,7 @@ from mercer.paths import Cell, Step, run_step
 from mercer.threads import limit_threads
 
 try:
+    import cloudpickle
     import distributed
 except ImportError as error:
     raise ImportError('A cluster needs Dask. In a checkout of Mercer, run: pip install ".[dask]"') from error
@@ -25,17 +28,42 @@ class _Result:
         self.value: Any = None
 
 
+class _Filters:
+    """The caller's warning filters on a worker. Its threads share them, so the first sets and the last restores."""
+
+    lock, users, restorer = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __init__(self, pickled: list[bytes]) -> None:
+        self.pickled, self.filters = pickled, []
+        for one in pickled:
+            with contextlib.suppress(ImportError, AttributeError):  # a warning that this machine cannot give
+                self.filters.append(pickle.loads(one))
+
+    def __enter__(self) -> None:
+        with _Filters.lock:
+            if not _Filters.users:
+                _Filters.restorer.enter_context(warnings.catch_warnings())
+                warnings.filters[:] = self.filters  # type: ignore[index]
+            _Filters.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with _Filters.lock:
+            _Filters.users -= 1
+            if not _Filters.users:
+                _Filters.restorer.close()
+
+
 class _Shipment:
     """A job and its plan as a worker holds them, with the shared results of the leaf that it ran last."""
 
-    def __init__(self, job: Job, plan: Step | None) -> None:
-        self.job, self.plan, self.folds = job, plan, job.folds()
+    def __init__(self, job: Job, plan: Step | None, filters: list[bytes]) -> None:
+        self.job, self.plan, self.folds, self.filters = job, plan, job.folds(), _Filters(filters)
         self.lineages = list(_lineages(plan)) if plan else []
         self.lock = threading.Lock()
         self.recent: dict[Step, _Result] = {}
 
     def __reduce__(self) -> Any:
-        return _Shipment, (self.job, self.plan)
+        return _Shipment, (self.job, self.plan, self.filters.pickled)
 
     def dealt(self, n_hands: int) -> list[int]:
         """The leaves, with the kernels dealt out in turn: neighbouring kernels are alike in how long they take."""
@@ -48,7 +76,7 @@ class _Shipment:
         with self.lock:
             self.recent = results = {step: self.recent.get(step) or _Result() for step in ancestors}
         given = self.folds
-        with limit_threads(1):  # Dask runs as many tasks as the worker has threads
+        with self.job.settings(), self.filters, limit_threads(1):  # Dask runs as many tasks as the worker has threads
             for step, result in results.items():
                 with result.lock:
                     if result.value is None:
@@ -57,7 +85,7 @@ class _Shipment:
             return self.job.score(run_step(leaf.run, given))
 
     def refit(self, cell: Cell) -> Records:
-        with limit_threads(1):
+        with self.filters, limit_threads(1):
             return self.job.refit(cell)
 
 
@@ -88,7 +116,7 @@ def run_on_cluster(
     keep: Callable[[Records], None],
 ) -> None:
     with _connect(client) as connection:
-        shipment = _Shipment(job, plan)
+        shipment = _Shipment(job, plan, [cloudpickle.dumps(one) for one in warnings.filters])
         _run_tasks(connection, _Shipment.run_leaf, shipment, shipment.dealt(len(connection.nthreads()) or 1), keep)
         _run_tasks(connection, _Shipment.refit, shipment, missing(), keep)
 

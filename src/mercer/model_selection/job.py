@@ -1,18 +1,20 @@
 """One search's inputs, and the two ways to a cell's record: from a path's outcome, or by a plain refit."""
 
+import contextlib
 import functools
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.model_selection._validation import _fit_and_score
 from sklearn.pipeline import Pipeline
 
 from mercer.model_selection.planning import plan_search
-from mercer.model_selection.scoring import PartScorer, can_score_outcomes, wants_decisions
+from mercer.model_selection.scoring import PartScorer, can_score_outcomes, uses_own_score, wants_decisions
 from mercer.paths import Cell, Folds, Outcome, Step
 
 Records = dict[Cell, dict[str, Any]]  # in the form that scikit-learn's searches use
@@ -30,6 +32,15 @@ class Job:
     score_params: dict[str, Any]
     error_score: Any
     scores_training: bool
+    # The settings of the thread that made the job.
+    config: dict[str, Any] = field(default_factory=get_config)
+    float_errors: Any = field(default_factory=lambda: {**np.geterr(), "call": np.geterrcall()})
+
+    @contextlib.contextmanager
+    def settings(self) -> Iterator[None]:
+        """For work on a thread or in a process that is not Mercer's."""
+        with config_context(**self.config), np.errstate(**self.float_errors):
+            yield
 
     def cells(self) -> list[Cell]:
         return [(candidate, split) for candidate in range(len(self.candidates)) for split in range(len(self.splits))]
@@ -51,6 +62,9 @@ class Job:
         given = {name: value for name, value in self.fit_params.items() if value is not None}
         if any(name != self._weight_name() or np.ndim(value) != 1 for name, value in given.items()):
             return None
+        routes = self.config["enable_metadata_routing"] and type(self.estimator) is Pipeline
+        if routes and (given or (self.score_params and uses_own_score(self.scorer))):
+            return None  # any of its steps may have asked for them, under any name
         accepts = functools.partial(can_score_outcomes, self.scorer)
         plans = plan_search(self.estimator, self.candidates, len(self.splits), accepts)
         return _timed(Step(_unchanged, plans)) if plans else None
@@ -69,7 +83,7 @@ class Job:
             record = records[outcome.cell] = {"fit_error": None, "fit_time": seconds / len(outcomes)}
             for number, (name, rows, part) in enumerate(parts[: 1 + self.scores_training]):
                 if (split, number) not in scorers:
-                    arguments = self.scorer, self.estimator, self.y, self.score_params, self.error_score
+                    arguments = self.scorer, self.estimator, self.X, self.y, self.score_params, self.error_score
                     scorers[split, number] = PartScorer(*arguments, rows)
                 decision = None if outcome.decision is None else outcome.decision[part]
                 answer = Outcome(outcome.cell, outcome.prediction[part], decision, outcome.classes)
@@ -79,21 +93,22 @@ class Job:
 
     def refit(self, cell: Cell) -> Records:
         train, test = self.splits[cell[1]]
-        record = _fit_and_score(
-            clone(self.estimator),
-            self.X,
-            self.y,
-            scorer=self.scorer,
-            train=train,
-            test=test,
-            verbose=0,
-            parameters=self.candidates[cell[0]],
-            fit_params=self.fit_params,
-            score_params=self.score_params,
-            return_train_score=self.scores_training,
-            return_times=True,
-            error_score=self.error_score,
-        )
+        with self.settings():
+            record = _fit_and_score(
+                clone(self.estimator),
+                self.X,
+                self.y,
+                scorer=self.scorer,
+                train=train,
+                test=test,
+                verbose=0,
+                parameters=self.candidates[cell[0]],
+                fit_params=self.fit_params,
+                score_params=self.score_params,
+                return_train_score=self.scores_training,
+                return_times=True,
+                error_score=self.error_score,
+            )
         return {cell: record}
 
 

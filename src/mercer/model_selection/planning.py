@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
@@ -31,15 +30,12 @@ def plan_search(
             {name.removeprefix(prefix): value for name, value in candidates[member].items() if name not in shared}
             for member in members
         ]
-        if not _offers_path(final) or _pairwise(pipeline) or _pairwise(final):
+        if not _offers_path(final) or _pairwise(pipeline) or _pairwise(final) or pipeline.transform_input is not None:
             continue
         transformers = [step for _, step in pipeline.steps[:-1] if step is not None and step != "passthrough"]
         for inner in plan_search(final, own, 1, accepts):
             plans += [
-                Step(
-                    functools.partial(_transform_fold, transformers, get_config(), split),
-                    [_renumbered(inner, members, split)],
-                )
+                Step(functools.partial(_transform_fold, transformers, split), [_renumbered(inner, members, split)])
                 for split in range(n_splits)
             ]
     return plans
@@ -58,23 +54,34 @@ def _pairwise(estimator: Any) -> bool:
     return get_tags(estimator).input_tags.pairwise
 
 
-def _transform_fold(transformers: list[Any], config: dict[str, Any], split: int, folds: Folds) -> Folds:
+def _transform_fold(transformers: list[Any], split: int, folds: Folds) -> Folds:
     """Fit the transformers on one split's training rows alone, and pass on that split, transformed."""
     train, held_out = folds.splits[split]
     rows = np.concatenate([train, held_out])
     known, new = _safe_indexing(folds.X, train), _safe_indexing(folds.X, held_out)
     y_known, y = (None if folds.y is None else _safe_indexing(folds.y, part) for part in (train, rows))
-    with config_context(**config):  # scikit-learn keeps its settings for each thread
-        for transformer in map(clone, transformers):
-            if hasattr(transformer, "fit_transform"):
-                known = transformer.fit_transform(known, y_known)
-            else:
-                known = transformer.fit(known, y_known).transform(known)
-            new = transformer.transform(new)
-    X = sp.vstack([known, new], format="csr") if sp.issparse(known) else np.concatenate([known, new])
+    for transformer in map(clone, transformers):
+        if hasattr(transformer, "fit_transform"):
+            known = transformer.fit_transform(known, y_known)
+        else:
+            known = transformer.fit(known, y_known).transform(known)
+        new = transformer.transform(new)
     weights = None if folds.sample_weight is None else folds.sample_weight[rows]
     splits = [(np.arange(len(train)), np.arange(len(train), len(rows)))]
-    return Folds(X, y, weights, splits, folds.wants_decisions)
+    return Folds(_stacked(known, new), y, weights, splits, folds.wants_decisions)
+
+
+def _stacked(known: Any, new: Any) -> Any:
+    """Both sets of rows in the transformer's own kind of container, which a callable kernel may rely on."""
+    if sp.issparse(known):
+        return sp.vstack([known, new], format="csr")
+    if isinstance(known, np.ndarray):
+        return np.concatenate([known, new])
+    if hasattr(known, "iloc"):
+        import pandas
+
+        return pandas.concat([known, new])
+    return known.vstack(new) if hasattr(known, "vstack") else [*known, *new]  # Polars, or a list
 
 
 def _renumbered(step: Step, members: list[int], split: int) -> Step:

@@ -2,9 +2,11 @@
 
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from mercer.model_selection.checkpoint import Checkpoint
@@ -14,6 +16,7 @@ from mercer.paths import Cell, run_plan
 from mercer.threads import limit_threads, thread_count
 
 _WORTH_PROCESSES = 5.0  # seconds of work, against the time that starting them takes
+_ROUND = 8  # cells for each worker, where results come back only in whole rounds
 
 
 def run_job(job: Job, n_jobs: int | None, client: Any, folder: Any, report: Callable[[Records, int], None]) -> Records:
@@ -40,7 +43,8 @@ def run_job(job: Job, n_jobs: int | None, client: Any, folder: Any, report: Call
 
         run_on_cluster(client, job, plan, missing, keep)
         return records
-    with limit_threads(n_jobs):
+    # scikit-learn swaps the process's warning filters as it works, and several threads can leave the wrong ones.
+    with limit_threads(n_jobs), warnings.catch_warnings():
         if plan:
             run_plan(plan, job.folds(), lambda _, result: keep(job.score(result)))
         _refit(job, missing(), n_jobs, keep)
@@ -57,7 +61,11 @@ def _refit(job: Job, cells: list[Cell], n_jobs: int | None, keep: Callable[[Reco
         ):
             keep(job.refit(cells[done]))
             done += 1
-    if done < len(cells):
-        workers = Parallel(thread_count(), return_as="generator")
-        for new in workers(delayed(job.refit)(cell) for cell in cells[done:]):
-            keep(new)
+    if done == len(cells):
+        return
+    streams = getattr(get_active_backend()[0], "supports_return_generator", False)
+    size = len(cells) if streams else _ROUND * thread_count()
+    with Parallel(thread_count(), return_as="generator" if streams else "list") as workers:
+        for first in range(done, len(cells), size):
+            for new in workers(delayed(job.refit)(cell) for cell in cells[first : first + size]):
+                keep(new)

@@ -35,6 +35,10 @@ def can_score_outcomes(scorer: Any, model: Any) -> bool:
     return all(map(suits, _named(scorer).values()))
 
 
+def uses_own_score(scorer: Any) -> bool:
+    return any(isinstance(one, _PassthroughScorer) for one in _named(scorer).values())
+
+
 def wants_decisions(scorer: Any) -> bool:
     return any(getattr(one, "_response_method", "predict") != "predict" for one in _named(scorer).values())
 
@@ -86,11 +90,11 @@ class PartScorer:
     """Scores outcomes on one set of rows."""
 
     def __init__(
-        self, scorer: Any, model: Any, y: Any, params: dict[str, Any], error_score: Any, rows: np.ndarray
+        self, scorer: Any, model: Any, X: Any, y: Any, params: dict[str, Any], error_score: Any, rows: np.ndarray
     ) -> None:
         self.scorer, self.model, self.error_score = scorer, model, error_score
         self.y: Any = y[rows] if isinstance(y, np.ndarray) else None if y is None else _safe_indexing(y, rows)
-        self.params = _check_method_params(y, params, rows) if params else {}
+        self.params = _check_method_params(X, params, rows) if params else {}
 
     @lazy
     def _truth(self) -> np.ndarray:
@@ -107,7 +111,10 @@ class PartScorer:
         return None
 
     def __call__(self, outcome: Outcome) -> Scores:
-        scores: Any = {name: self._quickly(one, outcome) for name, one in _named(self.scorer).items()}
+        try:
+            scores: Any = {name: self._quickly(one, outcome) for name, one in _named(self.scorer).items()}
+        except (FloatingPointError, Warning):  # made errors by the user's settings, so ``error_score`` applies
+            scores = {"score": None}
         if None in scores.values():
             return _score(_Replay(self.model, outcome), None, self.y, self.scorer, self.params, self.error_score)
         return scores if isinstance(self.scorer, _MultimetricScorer) else scores["score"]
