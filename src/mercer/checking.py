@@ -40,10 +40,8 @@ def checked_rows(model: Any, X: Any, *, reset: bool = True, **options: Any) -> A
     rows = _plain_rows(model, X, reset, options)
     if rows is None:
         rows = _converted(X, validate_data(model, X, reset=reset, **options))
-        if n_features not in (
-            None,
-            rows.shape[1],
-        ):  # a model without n_features_in_, of which scikit-learn asks nothing
+        # scikit-learn accepts any width for a model that was put together without n_features_in_.
+        if n_features is not None and n_features != rows.shape[1]:
             raise ValueError(f"X has {rows.shape[1]} features, but {type(model).__name__} is expecting {n_features}.")
     return rows
 

@@ -7,6 +7,7 @@ user passes, and ``check_attributes`` for what a model holds, which may have bee
 import copy
 import functools
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 _INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
+_STRETCH = 1 << 20  # indices compared at a time, so that the check takes little memory
 
 
 def plain(X: Any, name: str = "X") -> Any:
@@ -41,7 +43,11 @@ def _part(values: Any, name: str, ndim: int = 1, kinds: str = "biufc") -> np.nda
 
 
 def _within(indices: np.ndarray, length: int) -> bool:
-    return not len(indices) or (indices.min() >= 0 and indices.max() < length)
+    if not len(indices):
+        return True
+    if indices.dtype in _INDEX_TYPES and length < 1 << 31:  # one pass: a negative index is a huge unsigned one
+        return np.maximum.reduce(indices.view(f"u{indices.itemsize}")) < length
+    return indices.min() >= 0 and indices.max() < length
 
 
 def _check_range(indices: np.ndarray, length: int, axis: str) -> None:
@@ -61,12 +67,21 @@ def _one_index_type(shape: tuple[int, ...], *parts: np.ndarray) -> tuple[np.ndar
 
 
 def _with_parts(X: Any, **parts: Any) -> Any:
-    """A twin that has these parts, and has forgotten what SciPy noted about their order."""
     twin = copy.copy(X)
     vars(twin).update(parts)
-    vars(twin).pop("_has_canonical_format", None)
-    vars(twin).pop("_has_sorted_indices", None)
     return twin
+
+
+def _ascends(indices: np.ndarray, indptr: np.ndarray) -> bool:
+    """Whether each line's indices rise. SciPy's own flag for this outlives an edit in place."""
+    for start in range(1, len(indices), _STRETCH):
+        stop = min(start + _STRETCH, len(indices))
+        falls = indices[start:stop] <= indices[start - 1 : stop - 1]
+        if len(indptr) > 2:
+            falls[indptr[indptr.searchsorted(start) : indptr.searchsorted(stop)] - start] = False
+        if np.count_nonzero(falls):
+            return False
+    return True
 
 
 def _compressed(X: Any) -> Any:
@@ -88,17 +103,19 @@ def _compressed(X: Any) -> Any:
     count = int(indptr[-1])
     if indptr[0] or not 0 <= count <= len(data):
         raise ValueError(f"indptr must run from 0 to the {len(data)} entries of data, not from {indptr[0]} to {count}")
-    if n_lines > 1 and (indptr[1:] < indptr[:-1]).any():
+    if n_lines > 1 and np.count_nonzero(indptr[1:] < indptr[:-1]):
         raise ValueError("indptr must never decrease")
     if count < len(data):  # SciPy allows room to spare, which holds no values
         data, indices = data[:count], indices[:count]
     _check_range(indices, length, axis)
     indices, indptr = _one_index_type(X.shape, indices, indptr)
-    twin = _with_parts(X, data=data, indices=indices, indptr=indptr)
-    if not twin.has_canonical_format:
-        twin = twin.copy()
-        twin.sum_duplicates()
-    return X if twin.data is X.data and twin.indices is X.indices and twin.indptr is X.indptr else twin
+    if data is not X.data or indices is not X.indices or indptr is not X.indptr:
+        X = _with_parts(X, data=data, indices=indices, indptr=indptr)
+    if not _ascends(indices, indptr):
+        X = X.copy()
+        X.has_canonical_format = X.has_sorted_indices = False
+        X.sum_duplicates()
+    return X
 
 
 def _coordinates(X: Any) -> Any:
@@ -175,19 +192,45 @@ _RULES = {
     | _rules(_DOUBLES, dual_coef_="rs", intercept_="p", probA_="q", probB_="q")
     | {"normals_": _Rule("pd", _DOUBLES, optional=True)},
 }
-_RULES["svm on numbers"] = _RULES["svm"] | _rules(_FLOATS, support_vectors_="sd")
-_RULES["svm on objects"] = _RULES["svm"] | _rules((), support_vectors_="s*")
+_NUMERIC_VECTORS, _ANY_VECTORS = _rules(_FLOATS, support_vectors_="sd"), _rules((), support_vectors_="s*")
 # Users trim a PCA's components by hand, and it does not answer with its singular values.
 _RULES["pca"] = {name: rule for name, rule in _RULES["decomposition"].items() if name != "singular_values_"}
 
-_ABSENT = object()
-_passed: dict[tuple[Any, ...], dict[str, int]] = {}  # the lengths of the axes, for each outline that has passed
-_MOST_REMEMBERED = 1024
+# What the rules and the agreements read besides.
+_CONTEXT = ("n_features_in_", "kernel_", "multilabel_", "covariances_")
+_MOST_WATCHED = 1 << 16  # bytes; beside the work on more, a fresh check is nothing
 
 
-@functools.lru_cache(_MOST_REMEMBERED)
-def _family(kind: type) -> str:
-    """The rules for a class, which a user's subclass inherits. Model files also hold scikit-learn's scalers."""
+class _Pass:
+    """What a model held when it passed, so that a prediction of one row need not pay for the whole check."""
+
+    def __init__(self, model: Any, names: set[str], watched: list[np.ndarray], n_features: int | None) -> None:
+        held, key, passes = vars(model), id(model), _passes
+        self.size, self.n_features = len(held), n_features
+        self.parts = [(name, held[name], getattr(held[name], "shape", None)) for name in names & held.keys()]
+        # A linear SVM predicts by its normals alone, and its support vectors may be a thousand times as large.
+        unread = () if held.get("normals_") is None else ("support_vectors_",)
+        self.sparse = [(name, value) for name, value, _ in self.parts if sp.issparse(value) and name not in unread]
+        self.contents = [(array, array.tobytes()) for array in watched]
+        self.owner = weakref.ref(model, lambda _: passes.pop(key, None))
+
+    def stands(self, held: dict[str, Any]) -> bool:
+        """An array can be replaced, reshaped or written to, and a sparse one's indices changed, without notice."""
+        for name, value, shape in self.parts:
+            if held.get(name) is not value or (shape and held[name].shape != shape):
+                return False
+        for array, contents in self.contents:
+            if array.tobytes() != contents:
+                return False
+        return len(held) == self.size and not (self.sparse and any(plain(m, name) is not m for name, m in self.sparse))
+
+
+_passes: dict[int, _Pass] = {}  # by the model's id, since a subclass need not be hashable
+
+
+@functools.lru_cache(256)
+def _package(kind: type) -> str:
+    """Whose rules a class follows, a user's subclass included. Model files also hold scikit-learn's scalers."""
     for base in kind.__mro__:
         library, package, *_ = *base.__module__.split("."), ""
         if (library == "mercer" and package in _RULES) or (library, package) == ("sklearn", "preprocessing"):
@@ -200,39 +243,31 @@ def check_attributes(model: Any) -> int | None:
 
     An array that holds sound values in a form that compiled code cannot read is replaced by a plain copy.
     """
-    package = family = _family(model.__class__)
-    held = getattr(model, "__dict__", None)
-    if not family or not held:
+    known = _passes.get(id(model))
+    if known is not None and known.stands(model.__dict__):
+        return known.n_features
+    package, held = _package(model.__class__), getattr(model, "__dict__", None)
+    if not package or not held:
         return None
-    if family == "svm" and (kernel := held.get("kernel_")) is not None:
-        family = "svm on numbers" if getattr(kernel, "needs_numbers", True) else "svm on objects"
-    # This runs at every prediction, so an outline of dense arrays that has passed is not examined again.
-    outline = [family, held.get("n_features_in_")]
-    for name in _RULES[family]:
-        value = held.get(name, _ABSENT)
-        if type(value) is np.ndarray:
-            outline += value.shape, value.dtype, value.flags.aligned
-        else:
-            outline.append(value if value is None or value is _ABSENT else _outline(model, name, _RULES[family][name]))
-    key = tuple(outline)
-    if (lengths := _passed.get(key)) is None:
-        before = dict(held)
-        lengths = _lengths(model, _RULES[family])
-        if all(held[name] is value for name, value in before.items()):
-            if len(_passed) >= _MOST_REMEMBERED:
-                _passed.clear()
-            _passed[key] = lengths
+    rules, kernel = _RULES[package], held.get("kernel_")
+    takes_objects = not getattr(kernel, "needs_numbers", True)
+    if package == "svm" and kernel is not None:
+        rules = rules | (_ANY_VECTORS if takes_objects else _NUMERIC_VECTORS)
+    lengths = _lengths(model, rules)
     if package in _AGREEMENTS and len(lengths) > 1 and (fault := _AGREEMENTS[package](model, lengths)):
         raise ValueError(f"The arrays of this {type(model).__name__} {fault}. Was it altered after its fit?")
+    watched = [held[name] for name in _watched(package, kernel) if name in held]
+    # A list of filters or of objects could change unseen.
+    if not takes_objects and "estimators_" not in held and sum(array.nbytes for array in watched) <= _MOST_WATCHED:
+        _passes[id(model)] = _Pass(model, {*rules, *_CONTEXT}, watched, lengths.get("d"))
     return lengths.get("d")
 
 
-def _outline(model: Any, name: str, rule: _Rule) -> tuple[Any, ...]:
-    """For what is no array. The indices of a sparse matrix can change in place, so they are checked every time."""
-    value = vars(model)[name]
-    if sp.issparse(value):
-        value = vars(model)[name] = plain(value, name)
-    return type(value), _shape(value), getattr(value, "dtype", None) if rule.dtypes else None
+def _watched(package: str, kernel: Any) -> tuple[str, ...]:
+    """The arrays whose values an agreement judges."""
+    if package == "svm":
+        return ("n_support_", "support_") if kernel is None else ("n_support_",)
+    return ("cluster_centers_",) if package == "cluster" else ()
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -246,11 +281,13 @@ def _lengths(model: Any, rules: dict[str, _Rule]) -> dict[str, int]:
     held, owner = vars(model), type(model).__name__
     lengths = {"d": held["n_features_in_"]} if "n_features_in_" in held else {}
     for name, (axes, dtypes, optional) in rules.items():
-        value = held.get(name, _ABSENT)
-        if value is _ABSENT or (optional and (value is None or np.isscalar(value))):
+        value = held.get(name)
+        if name not in held or (optional and (value is None or np.isscalar(value))):
             continue
         if dtypes and value is not None:
             value = held[name] = _numbers(value, name, dtypes)
+        elif sp.issparse(value):
+            plain(value, name)  # for its check alone: a callable kernel gets the user's own rows
         shape = found = _shape(value)
         if axes[0] == "?":
             axes, shape = axes[1:], (1, *shape) if len(shape) == len(axes) - 2 else shape
@@ -269,7 +306,7 @@ def _lengths(model: Any, rules: dict[str, _Rule]) -> dict[str, int]:
 
 def _numbers(value: Any, name: str, dtypes: tuple[type, ...]) -> Any:
     if sp.issparse(value) and name in ("support_vectors_", "dual_coef_", "normals_", "X_fit_"):
-        value = value.tocsr()
+        value = plain(value, name).tocsr()
     else:
         value = plain(np.asarray(value))
     if value.dtype.kind not in ("iu" if dtypes is _INDICES else "biuf"):
@@ -311,7 +348,8 @@ def _bank_fault(model: Any, lengths: dict[str, int]) -> str | None:
 
 
 def _cluster_fault(model: Any, lengths: dict[str, int]) -> str | None:
-    return None if lengths.get("c") else "hold no centre in cluster_centers_"
+    centres = model.cluster_centers_
+    return None if len(centres) and np.isfinite(centres).all() else "lack finite cluster_centers_"
 
 
 # What shapes alone do not show.

@@ -55,10 +55,12 @@ class Covariance(NamedTuple):
         size = len(self.axes)
         if not self._is_full() or size < TRIANGULAR_FROM or n_rows < 8 * size:
             return self.distances
-        factor = np.asfortranarray(np.linalg.qr((self.axes / np.sqrt(self.variances)).T, "r"))
+        factor = np.asfortranarray(np.linalg.qr((self.axes / np.sqrt(self.variances)).T, "r"), np.float64)
 
         def distances(rows: np.ndarray) -> np.ndarray:
             rows = np.ascontiguousarray(rows, np.float64)
+            if rows.shape[1:] != (size,):
+                raise ValueError(f"Rows of shape {rows.shape} do not fit a covariance of {size} features.")
             blas("dtrmm", "L", "U", "N", "N", size, len(rows), 1.0, factor, size, rows, size)
             return np.einsum("ij,ij->i", rows, rows)
 

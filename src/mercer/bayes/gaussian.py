@@ -16,6 +16,7 @@ from mercer.arguments import validate_arguments
 from mercer.bayes.covariance import TRIANGULAR_FROM, Covariance, from_residuals, from_scatter
 from mercer.bayes.decisions import check_costs, check_priors, decide, log_posteriors
 from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
+from mercer.gate import check_attributes
 from mercer.linalg import Gaussian, centred
 from mercer.linalg.data import projected
 from mercer.linalg.lapack import mirrored
@@ -127,6 +128,7 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
     def densities(self) -> list[Gaussian]:
         """Each class's Gaussian in the data's own units, for `BayesRule` or a plot."""
         require_fitted(self, "means_")
+        check_attributes(self)
         d, used = len(self.scale_), self.scale_ > 0
         require_memory(16 * d**2 * len(self.covariances_), f"A covariance matrix of {d:,} columns")
         matrices = np.tile(np.eye(d), (len(self.covariances_), 1, 1))  # any variance serves a constant column

@@ -14,14 +14,14 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight
 
 from mercer.arguments import validate_arguments
 from mercer.arrays import dense
-from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
+from mercer.checking import checked_array, checked_rows, checked_rows_and_targets, require_fitted
 from mercer.cluster.lloyd import Clustering, distances, lloyd, nearest
 from mercer.cluster.rows import Rows, as_centres, as_rows, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
@@ -120,7 +120,7 @@ class _BaseKMeans(BaseEstimator):
             drawn = random_state.choice(rows.n_rows, size, replace=False, p=weights / weights.sum())
             return take(rows, np.resize(drawn, k))
         given = self.init(X, k, random_state=random_state) if callable(self.init) else self.init
-        start = check_array(dense(given), dtype=X.dtype, input_name="init")
+        start = dense(checked_array(given, accept_sparse="csr", dtype=X.dtype, input_name="init"))
         if start.shape != (k, rows.n_features):
             which = f"clusters {k}" if len(start) != k else f"features of the data {rows.n_features}"
             raise ValueError(f"The shape of the initial centers {start.shape} does not match the number of {which}.")

@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer.jit import inlined, jit
-from mercer.kernels.points import canonical
 from mercer.simd import prefetch
 from mercer.threads import check_cancelled, parallel_map, thread_count
 
@@ -38,8 +37,9 @@ class Centres(NamedTuple):
 
 
 def as_rows(X: Any) -> Rows:
-    """View a CSR matrix or a float array, copied if not C-ordered. Read-only views keep compiled signatures few."""
-    X = X if sp.issparse(X) and X.has_canonical_format else canonical(X)
+    """View a gated CSR matrix or float array, copied if not C-ordered. Read-only views keep signatures few."""
+    if X.shape[1] >= 1 << 31:
+        raise ValueError(f"X has {X.shape[1]:,} columns, and k-means numbers them in 32 bits. Drop the empty ones.")
     values, features, starts = (X.data, X.indices, X.indptr) if sp.issparse(X) else (X.reshape(-1), [], [])
     arrays = [np.ascontiguousarray(a, t).view() for a, t in ((values, None), (features, "i4"), (starts, "i8"))]
     for array in arrays:

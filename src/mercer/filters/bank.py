@@ -9,13 +9,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
+from mercer.checking import require_fitted
 from mercer.filters.base import CorrelationFilter, fit_together
 from mercer.filters.correlation import Matcher
 from mercer.filters.estimators import MOSSE
 from mercer.filters.images import check_images, check_size
 from mercer.filters.scores import Peaks
+from mercer.gate import check_attributes
 from mercer.threads import limit_threads, parallel_map, single_threaded_blas
 
 # Transformed filters serve later calls, one image at a time, but are no part of a saved model.
@@ -123,14 +125,14 @@ class FilterBank(ClassifierMixin, BaseEstimator):
 
     def peaks(self, X: ArrayLike) -> Peaks:
         """The peak of every image with every class's filter, as arrays that start (n, n_classes)."""
-        check_is_fitted(self, "estimators_")
+        self._check_filters()
         images = self._images(X, reset=False)
         with limit_threads(self.n_jobs):
             return self._matcher().peaks(images, self.window, self.centre)
 
     def class_scores(self, X: ArrayLike) -> np.ndarray:
         """The criterion for every image and class, of shape (n, n_classes)."""
-        check_is_fitted(self, "estimators_")
+        self._check_filters()
         criterion = self.criterion or self.estimators_[0]._criterion
         intercepts = [one.intercept_ for one in self.estimators_]
         if criterion == "origin":
@@ -155,6 +157,10 @@ class FilterBank(ClassifierMixin, BaseEstimator):
             return self.classes_[best]
         best[scores.max(axis=1) < self.threshold] = len(self.classes_)
         return self._classes_and_unknown()[best]
+
+    def _check_filters(self) -> None:
+        require_fitted(self, "estimators_")
+        check_attributes(self)
 
     def _classes_and_unknown(self) -> np.ndarray:
         classes, unknown = self.classes_.tolist(), self.unknown_label

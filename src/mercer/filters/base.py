@@ -8,15 +8,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, check_scalar
+from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from mercer.checking import checked_array
 from mercer.filters.correlation import Matcher, correlate
 from mercer.filters.detection import Detections, detect
 from mercer.filters.images import as_stack, check_images, check_size
 from mercer.filters.metric import METRICS
 from mercer.filters.scores import Peaks
+from mercer.gate import check_attributes
 from mercer.threads import single_threaded_blas
 
 _MANY_IMAGES = 500  # with fewer, BLAS's waiting threads cost the transforms more than its products gain
@@ -58,7 +60,7 @@ class CorrelationFilter(BaseEstimator, ABC):
         images = check_images(images)
         peaks = np.ones(len(images))
         if y is not None:
-            peaks = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+            peaks = checked_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         if peaks.shape != (len(images),):
             raise ValueError(f"y must hold one peak for each of {len(images)} images, but has shape {peaks.shape}.")
         if not (peaks > 0).any():
@@ -119,7 +121,7 @@ class CorrelationFilter(BaseEstimator, ABC):
         Detections
             Unpacks as ``positions, scores``, best first.
         """
-        check_is_fitted(self)
+        self._check_filter()
         check_scalar(overlap, "overlap", Real, min_val=0, max_val=1)
         if max_detections is not None:
             check_scalar(max_detections, "max_detections", Integral, min_val=1)
@@ -133,8 +135,12 @@ class CorrelationFilter(BaseEstimator, ABC):
         threshold = self._threshold if threshold is None else threshold
         return detect(pixels, self.filter_, self.support, threshold, overlap, max_detections, window, centre)
 
-    def _check(self, images: Any) -> np.ndarray:
+    def _check_filter(self) -> None:
         check_is_fitted(self)
+        check_attributes(self)
+
+    def _check(self, images: Any) -> np.ndarray:
+        self._check_filter()
         if isinstance(images, np.ndarray) and images.shape == self.filter_.shape:
             raise ValueError("Expected a batch of images. Pass a single one as [image].")
         images = check_images(images)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from scipy import fft
-from sklearn.utils import check_array
 
+from mercer.checking import checked_array
 from mercer.threads import thread_count
 
 Shape = tuple[int, ...]
@@ -25,7 +25,7 @@ def check_images(images: Any) -> np.ndarray:
                     f"has shape {shape}. Crop or resize them."
                 )
         images = np.array(list(images))
-    images = check_array(images, allow_nd=True, input_name="images")
+    images = checked_array(images, allow_nd=True, input_name="images")
     if images.ndim > 4 or images.size == 0:
         raise ValueError(f"Expected signals (n, length) or images (n, height, width[, channels]), not {images.shape}.")
     return images

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 
+from mercer.checking import checked_array
 from mercer.filters.images import Shape, as_stack, shifts
 from mercer.jit import jit
 
@@ -62,7 +62,7 @@ def find_peaks(planes: ArrayLike, window: int | None = None, centre: int = 5) ->
     -------
     Peaks
     """
-    checked = check_array(planes, allow_nd=True, dtype=np.float64, order="C", input_name="planes")
+    checked = checked_array(planes, allow_nd=True, dtype=np.float64, order="C", input_name="planes")
     if checked.ndim > 3 or checked.size == 0:
         raise ValueError(f"Expected planes (n, height, width) or (n, length), got shape {checked.shape}.")
     stack = as_stack(checked)[..., 0]

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions, validate_params
-from sklearn.utils.validation import check_array, check_scalar
+from sklearn.utils.validation import check_scalar
 
+from mercer.checking import checked_array
 from mercer.inverse.blurs import Blur, blur_of
 from mercer.inverse.choice import choose_level
 
@@ -121,7 +122,7 @@ def deblur_photograph(observed: Any, psf: Any, **options: Any) -> Deblurred:
 
 def _checked(observed: Any, psf: Any) -> tuple[np.ndarray, np.ndarray]:
     observed, psf = (
-        check_array(array, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name=name)
+        checked_array(array, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name=name)
         for array, name in ((observed, "observed"), (psf, "psf"))
     )
     if observed.ndim - psf.ndim not in (0, 1) or not observed.size or not psf.any():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from mercer.gate import check_attributes
+from mercer.gate import check_attributes, plain
 from mercer.io import registry
 from mercer.io.errors import ModelFileError
 
@@ -69,7 +69,7 @@ class Decoder:
         parts = tuple(self._read_array(node[part]) for part in ("data", "indices", "indptr"))
         with _refusals():
             matrix = kind(parts, tuple(node["shape"]))
-            matrix.check_format()
+            plain(matrix, "An attribute")  # for its check alone: a sound matrix comes back as it was saved
         return matrix
 
     def _read_object(self, node: Node) -> Any:

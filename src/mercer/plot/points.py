@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_consistent_length, column_or_1d
 
+from mercer.checking import checked_array
 from mercer.decomposition import PCA
 from mercer.plot.style import (
     BLACK,
@@ -39,7 +40,7 @@ class View(NamedTuple):
 
 
 def numeric(X: Any) -> Any:
-    return check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
+    return checked_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
 
 
 def view_of(X: Any, feature_names: Sequence[str] | None, pca: Any = None) -> View:

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.arrays import dense
+from mercer.gate import plain
 from mercer.memory import require_memory
 from mercer.preprocessing.columns import FEATURE_KINDS, column_kinds, match_names
 from mercer.preprocessing.scaling import SCALINGS, Scaler, choose_scaling
@@ -130,7 +131,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _named(self, X: Any) -> pd.DataFrame:
         """Rows without names must hold every training column, in order."""
-        X = np.asarray(dense(X))
+        X = np.asarray(dense(plain(X)))
         table = pd.DataFrame(X.reshape(len(X), -1)).infer_objects()
         if table.shape[1] != len(self.kinds_):
             raise ValueError(f"The model needs {len(self.kinds_)} columns, and the data has {table.shape[1]}.")

@@ -10,6 +10,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.arrays import dense
+from mercer.gate import check_attributes, plain
 from mercer.memory import require_memory
 
 SCALINGS = {
@@ -87,6 +88,7 @@ class Scaler(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
+        check_attributes(self)
         shape = tuple(np.shape(X)[1:])
         if shape not in (self.sample_shape_, (self.n_features_in_,)):
             raise ValueError(f"The model needs samples of {_size(self.sample_shape_)}; these have {_size(shape)}.")
@@ -110,7 +112,7 @@ def _size(shape: tuple[int, ...]) -> str:
 def _as_matrix(X: Any) -> Any:
     """One row a sample, in the dtype given: bytes stay bytes until they are scaled."""
     if sp.issparse(X):
-        X = sp.csr_matrix(X, dtype=np.float64)
+        X = sp.csr_matrix(plain(X), dtype=np.float64)
         if not np.isfinite(X.data).all():
             raise ValueError("The sparse data holds NaN or infinity.")
         return X

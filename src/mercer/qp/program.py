@@ -6,6 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
+from mercer.gate import plain
+
 
 class Program(NamedTuple):
     """Minimise ½xᵀHx + fᵀx with Gx ≤ h, where the first ``n_equalities`` rows hold with equality."""
@@ -99,8 +101,8 @@ def _vector(name: str, values: Any, length: int | None = None) -> np.ndarray:
 
 
 def _matrix(name: str, values: Any, n_columns: int) -> sp.csr_array:
-    matrix = sp.csr_array(values if sp.issparse(values) else np.atleast_2d(values), dtype=float)
-    if matrix.shape[1] != n_columns:
+    matrix = sp.csr_array(plain(values if sp.issparse(values) else np.atleast_2d(values), name), dtype=float)
+    if matrix.shape[1:] != (n_columns,):
         raise ValueError(f"{name} has shape {matrix.shape}, but f has {n_columns} entries.")
     if not np.isfinite(matrix.data).all():
         raise ValueError(f"{name} contains NaN or infinity.")

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, check_X_y
+from sklearn.utils import check_X_y
 
+from mercer.checking import checked_array
+from mercer.gate import plain
 from mercer.memory import require_memory
 from mercer.qp.solve import InfeasibleError, UnboundedError, solve_qp
 
@@ -50,7 +52,7 @@ class Machine:
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """g(x) for each row."""
-        rows = check_array(X, dtype=float)
+        rows = checked_array(X, dtype=float)
         if rows.shape[1] != (n_features := self.support_vectors_.shape[1]):
             raise ValueError(f"X has {rows.shape[1]} features, but the machine was trained on {n_features}.")
         if self.kernel is None:
@@ -66,7 +68,7 @@ class _SVMProgram:
     kernel: Kernel | None = None
 
     def __init__(self, X: ArrayLike, y: ArrayLike, C: float) -> None:
-        self.X, labels = check_X_y(X, y, dtype=float, copy=True)
+        self.X, labels = check_X_y(plain(X), y, dtype=float, copy=True)
         self.classes, codes = np.unique(labels, return_inverse=True)
         if len(self.classes) != 2:
             raise ValueError(f"y must hold exactly two classes, but holds {len(self.classes)}.")

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
+from mercer.gate import plain
+
 Split = tuple[np.ndarray, np.ndarray]
 
 _SEARCHED_WHOLE = 4000
@@ -19,7 +21,7 @@ _KEPT_PER_CLASS = 10
 
 def take(X: Any, rows: np.ndarray | slice) -> Any:
     """These rows of an array, sparse matrix or DataFrame."""
-    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+    return X.iloc[rows] if hasattr(X, "iloc") else plain(X)[rows]
 
 
 @contextlib.contextmanager

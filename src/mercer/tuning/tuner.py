@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from mercer.gate import plain
 from mercer.preprocessing import as_target, choose_task
 from mercer.tuning.assessment import Assessment, assess, assess_parts
 from mercer.tuning.metrics import metric_name
@@ -93,7 +94,7 @@ def tune(
     """
     if estimate not in ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}; got {estimate!r}.")
-    X = X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "iloc") else np.asarray(X)
+    X = plain(X).tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "iloc") else np.asarray(X)
     task = task or choose_task(y)
     y = as_target(y, task)
     if len(y) != X.shape[0]:

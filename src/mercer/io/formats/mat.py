@@ -11,6 +11,7 @@ import numpy as np
 import scipy.io.matlab
 import scipy.sparse
 
+from mercer.gate import plain
 from mercer.io.errors import listing
 from mercer.io.limits import check_declared
 from mercer.io.source import Source
@@ -87,9 +88,7 @@ def _leaves(name: str, value: Any, source: Source) -> Iterator[tuple[str, Variab
         yield name, None
     elif scipy.sparse.issparse(value):
         check_declared([max(value.shape)], f"A side of {name!r}", source.size)
-        if hasattr(value, "check_format"):
-            value.check_format()
-        yield name, held(value)
+        yield name, held(plain(value, repr(name)))
     elif isinstance(value, str) or not value.size:
         return
     elif value.dtype == object:

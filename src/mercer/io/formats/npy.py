@@ -8,6 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from mercer.gate import plain
 from mercer.io.errors import ReadError
 from mercer.io.limits import check_declared
 from mercer.io.source import Source
@@ -76,7 +77,4 @@ def _sparse(source: Source, parts: dict[str, Variable]) -> Variable:
 
     for length in parts["shape"].load():
         check_declared([length], "A side of the matrix", source.size)
-    matrix = scipy.sparse.load_npz(source.path)
-    if hasattr(matrix, "check_format"):
-        matrix.check_format()
-    return held(scipy.sparse.csr_array(matrix))
+    return held(scipy.sparse.csr_array(plain(scipy.sparse.load_npz(source.path), "The data")))
