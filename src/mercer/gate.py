@@ -8,7 +8,7 @@ import copy
 import functools
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, MutableSequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -173,59 +173,68 @@ def _rules(dtypes: tuple[type, ...], **axes: str) -> dict[str, _Rule]:
     return {name: _Rule(letters, dtypes) for name, letters in axes.items()}
 
 
-# The attributes that each package's estimators answer with. Those that a sound model may hold stale, from an earlier
-# fit, are left out; NumPy checks them as it reads them.
+# The attributes that a class, or a package's estimators, answer with. Those that a sound model may hold stale, from
+# an earlier fit, are left out; NumPy checks them as it reads them.
 _RULES = {
     "bayes": _CLASSES | _rules(_DOUBLES, priors_="k", means_="kd", scale_="d", coef_="kd"),
     "cluster": _CLASSES | _rules(_FLOATS, cluster_centers_="cd", class_counts_="ck") | _rules((), cluster_labels_="c"),
-    "decomposition": _CLASSES
-    | _rules(_FLOATS, components_="cD", mean_="D", singular_values_="c", X_fit_="nd")
-    | _rules(_DOUBLES, means_="kD", null_coef_="d", eigenvalues_="c", gram_means_="n", eigenvectors_="nc")
-    | _rules((), class_count_="k"),
+    "decomposition": _rules(_FLOATS, components_="cD"),
+    # Users trim a PCA's components by hand, and it does not answer with its singular values.
+    "PCA": _rules(_FLOATS, components_="cD", mean_="D"),
+    "RobustPCA": _rules(_FLOATS, components_="cD", singular_values_="c"),
+    "KernelPCA": _rules(_FLOATS, X_fit_="nd") | _rules(_DOUBLES, eigenvalues_="c", gram_means_="n", eigenvectors_="nc"),
+    "FukunagaKoontz": _rules((), classes_="k", class_count_="k")
+    | _rules(_FLOATS, components_="cD", mean_="D")
+    | _rules(_DOUBLES, means_="kD", null_coef_="d", eigenvalues_="c"),
     "filters": _CLASSES | _rules((), estimators_="k") | _rules(_DOUBLES, filter_="D"),
     "linear_model": _CLASSES | {"coef_": _Rule("?td", _FLOATS), "intercept_": _Rule("t", _FLOATS, optional=True)},
     "preprocessing": dict.fromkeys(
         ("means_", "offset_", "spread_", "mean_", "center_", "min_", "scale_"), _Rule("d", optional=True)
     ),
-    "svm": _CLASSES
-    | _rules(_INDICES, support_="s", n_support_="k")
+    "svm": _rules(_INDICES, support_="s", n_support_="k")
     | _rules(_DOUBLES, dual_coef_="rs", intercept_="p", probA_="q", probB_="q")
     | {"normals_": _Rule("pd", _DOUBLES, optional=True)},
 }
 _NUMERIC_VECTORS, _ANY_VECTORS = _rules(_FLOATS, support_vectors_="sd"), _rules((), support_vectors_="s*")
-# Users trim a PCA's components by hand, and it does not answer with its singular values.
-_RULES["pca"] = {name: rule for name, rule in _RULES["decomposition"].items() if name != "singular_values_"}
 
 # What the rules and the agreements read besides.
 _CONTEXT = ("n_features_in_", "kernel_", "multilabel_", "covariances_")
-_MOST_WATCHED = 1 << 16  # bytes; beside the work on more, a fresh check is nothing
+_ALTERED = "Was it altered after its fit?"
+_MOST_WATCHED = 1 << 20  # bytes; beside the work on more, a fresh check is nothing
 
 
 class _Pass:
-    """What a model held when it passed, so that a prediction of one row need not pay for the whole check."""
+    """What an object held when it passed, so that a prediction of one row need not pay for the whole check."""
 
-    def __init__(self, model: Any, names: set[str], watched: list[np.ndarray], n_features: int | None) -> None:
-        held, key, passes = vars(model), id(model), _passes
-        self.size, self.n_features = len(held), n_features
+    def __init__(self, held: dict[str, Any], names: set[str], watched: list[np.ndarray]) -> None:
+        self.size = len(held)
         self.parts = [(name, held[name], getattr(held[name], "shape", None)) for name in names & held.keys()]
+        self.contents = [(array, array.tobytes()) for array in watched]
         # A linear SVM predicts by its normals alone, and its support vectors may be a thousand times as large.
         unread = () if held.get("normals_") is None else ("support_vectors_",)
-        self.sparse = [(name, value) for name, value, _ in self.parts if sp.issparse(value) and name not in unread]
-        self.contents = [(array, array.tobytes()) for array in watched]
-        self.owner = weakref.ref(model, lambda _: passes.pop(key, None))
+        self.tests = [_watch(value, name) for name, value, _ in self.parts if sp.issparse(value) and name not in unread]
 
     def stands(self, held: dict[str, Any]) -> bool:
-        """An array can be replaced, reshaped or written to, and a sparse one's indices changed, without notice."""
+        """An array can be replaced, reshaped or written to without notice."""
         for name, value, shape in self.parts:
-            if held.get(name) is not value or (shape and held[name].shape != shape):
+            if held.get(name) is not value or (shape is not None and held[name].shape != shape):
                 return False
         for array, contents in self.contents:
             if array.tobytes() != contents:
                 return False
-        return len(held) == self.size and not (self.sparse and any(plain(m, name) is not m for name, m in self.sparse))
+        return len(held) == self.size and (not self.tests or all(test() for test in self.tests))
 
 
-_passes: dict[int, _Pass] = {}  # by the model's id, since a subclass need not be hashable
+def _watch(matrix: Any, name: str) -> Callable[[], bool]:
+    """A test of whether a sparse matrix is still plain."""
+    if matrix.format != "csr" or matrix.indices.nbytes + matrix.indptr.nbytes > _MOST_WATCHED:
+        return lambda: plain(matrix, name) is matrix
+    passed = _Pass(vars(matrix), {"data", "indices", "indptr"}, [matrix.indices, matrix.indptr])
+    return lambda: passed.stands(vars(matrix))
+
+
+# By the model's id, since a subclass need not be hashable: its pass, its columns, and what removes the entry with it.
+_passes: dict[int, tuple[_Pass, int | None, Any]] = {}
 
 
 @functools.lru_cache(256)
@@ -234,7 +243,7 @@ def _package(kind: type) -> str:
     for base in kind.__mro__:
         library, package, *_ = *base.__module__.split("."), ""
         if (library == "mercer" and package in _RULES) or (library, package) == ("sklearn", "preprocessing"):
-            return "pca" if base.__name__ == "PCA" else package
+            return base.__name__ if base.__name__ in _RULES else package
     return ""
 
 
@@ -244,8 +253,8 @@ def check_attributes(model: Any) -> int | None:
     An array that holds sound values in a form that compiled code cannot read is replaced by a plain copy.
     """
     known = _passes.get(id(model))
-    if known is not None and known.stands(model.__dict__):
-        return known.n_features
+    if known is not None and known[0].stands(model.__dict__):
+        return known[1]
     package, held = _package(model.__class__), getattr(model, "__dict__", None)
     if not package or not held:
         return None
@@ -253,13 +262,21 @@ def check_attributes(model: Any) -> int | None:
     takes_objects = not getattr(kernel, "needs_numbers", True)
     if package == "svm" and kernel is not None:
         rules = rules | (_ANY_VECTORS if takes_objects else _NUMERIC_VECTORS)
+    if package == "svm" and hasattr(model, "decision_function_shape"):  # a regressor's subclass may have its own
+        rules = rules | _CLASSES
     lengths = _lengths(model, rules)
-    if package in _AGREEMENTS and len(lengths) > 1 and (fault := _AGREEMENTS[package](model, lengths)):
-        raise ValueError(f"The arrays of this {type(model).__name__} {fault}. Was it altered after its fit?")
+    try:
+        fault = package in _AGREEMENTS and len(lengths) > 1 and _AGREEMENTS[package](model, lengths)
+    except (AttributeError, KeyError, TypeError) as error:
+        fault = f"are incomplete ({error})"
+    if fault:
+        raise ValueError(f"The arrays of this {type(model).__name__} {fault}. {_ALTERED}")
     watched = [held[name] for name in _watched(package, kernel) if name in held]
-    # A list of filters or of objects could change unseen.
-    if not takes_objects and "estimators_" not in held and sum(array.nbytes for array in watched) <= _MOST_WATCHED:
-        _passes[id(model)] = _Pass(model, {*rules, *_CONTEXT}, watched, lengths.get("d"))
+    can_grow = takes_objects or any(isinstance(held.get(name), MutableSequence) for name in rules)
+    if not can_grow and sum(array.nbytes for array in watched) <= _MOST_WATCHED:
+        key, forget = id(model), _passes.pop
+        owner = weakref.ref(model, lambda _: forget(key, None))
+        _passes[key] = _Pass(held, {*rules, *_CONTEXT}, watched), lengths.get("d"), owner
     return lengths.get("d")
 
 
@@ -280,6 +297,7 @@ def _lengths(model: Any, rules: dict[str, _Rule]) -> dict[str, int]:
     """The length of each lettered axis."""
     held, owner = vars(model), type(model).__name__
     lengths = {"d": held["n_features_in_"]} if "n_features_in_" in held else {}
+    owner += f" of {lengths['d']} columns" if lengths else ""
     for name, (axes, dtypes, optional) in rules.items():
         value = held.get(name)
         if name not in held or (optional and (value is None or np.isscalar(value))):
@@ -298,9 +316,7 @@ def _lengths(model: Any, rules: dict[str, _Rule]) -> dict[str, int]:
         if optional and not shape:
             continue
         if len(shape) != len(axes) or any(lengths.setdefault(a, n) != n for a, n in zip(axes, shape, strict=True)):
-            raise ValueError(
-                f"The shape of {name}, {found}, does not fit the rest of this {owner}. Was it altered after its fit?"
-            )
+            raise ValueError(f"The shape of {name}, {found}, does not fit the rest of this {owner}. {_ALTERED}")
     return lengths
 
 
@@ -330,9 +346,10 @@ def _svm_fault(model: Any, lengths: dict[str, int]) -> str | None:
 
 
 def _linear_fault(model: Any, lengths: dict[str, int]) -> str | None:
-    k = lengths.get("k")
-    fits = k is None or lengths.get("t") == (k if k > 2 or model.multilabel_ else 1)
-    return None if fits else _NOT_ITS_CLASSES
+    if not hasattr(model, "multilabel_"):
+        return None
+    k = lengths["k"]
+    return None if lengths["t"] == (k if k > 2 or model.multilabel_ else 1) else _NOT_ITS_CLASSES
 
 
 def _bayes_fault(model: Any, lengths: dict[str, int]) -> str | None:

@@ -12,6 +12,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils import get_tags
 
 from mercer import bayes, cluster, decomposition, filters, kernels, svm
+from mercer.gate import check_attributes
 
 WRITER = runpy.run_path(str(Path(__file__).parents[1] / "io" / "write_model_files.py"))
 METHODS = ("predict", "decision_function", "predict_proba", "transform", "correlate")
@@ -98,6 +99,15 @@ def test_sparse_layouts_change_nothing(name, sparse_layouts):
     for case, layout in sparse_layouts.items():
         assert_close(answers(model, layout(X.toarray())), expected, case)
         assert_close(answers(fit(name, layout(X.toarray())), X), expected, case)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_sound_model_is_left_as_it_is(name):
+    for dtype in (np.float32, np.int32):
+        model = fit(name, (4 * rows_for(name)).astype(dtype))
+        before = vars(model).copy()
+        check_attributes(model)
+        assert [attribute for attribute, value in vars(model).items() if value is not before[attribute]] == []
 
 
 def arrays_of(model):

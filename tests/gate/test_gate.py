@@ -15,11 +15,13 @@ from mercer import filters, gate, plot, qp, tuning
 from mercer.bayes.covariance import TRIANGULAR_FROM, Covariance
 from mercer.checking import checked_array
 from mercer.cluster import KMeans
+from mercer.cluster.rows import as_rows
+from mercer.decomposition import PCA
 from mercer.gate import check_attributes, plain
 from mercer.io import ReadError, read
 from mercer.linear_model import Ridge
 from mercer.preprocessing import TableEncoder, choose_scaling
-from mercer.svm import SVC
+from mercer.svm import SVC, SVR
 
 X = np.random.default_rng(0).normal(size=(24, 4))
 Y = np.arange(24) % 3
@@ -111,13 +113,16 @@ def test_a_float32_covariance_reaches_blas_as_float64():
         measure(rows[:, :3])
 
 
-def test_columns_that_32_bits_cannot_number_are_refused_by_k_means():
+def test_a_model_put_together_by_hand_still_knows_its_width():
     model = KMeans(1)
     model.cluster_centers_ = np.zeros((1, 4))
     with pytest.raises(ValueError, match="is expecting 4"):
         model.predict(X[:, :3])
-    with pytest.raises((ValueError, MemoryError)):
-        KMeans(1).fit(sp.csr_array(([1.0], [1 << 31], [0, 1]), (1, 1 + (1 << 31))))
+
+
+def test_k_means_refuses_columns_that_32_bits_cannot_number():
+    with pytest.raises(ValueError, match="32 bits"):
+        as_rows(sp.csr_array(([1.0], [1 << 31], [0, 1]), (1, 1 + (1 << 31))))
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -129,7 +134,10 @@ def test_a_centre_that_is_not_finite_is_refused(value):
         model.predict(X)
 
 
-def test_edits_in_place_are_seen_after_a_pass():
+@pytest.mark.parametrize("most_watched", [12, gate._MOST_WATCHED])
+def test_edits_in_place_are_seen_after_a_pass(monkeypatch, most_watched):
+    monkeypatch.setattr(gate, "_MOST_WATCHED", most_watched)
+
     def counts(model):
         model.n_support_[0] += 1
 
@@ -148,6 +156,15 @@ def test_edits_in_place_are_seen_after_a_pass():
         edit(model)
         with pytest.raises(ValueError):
             check_attributes(model)
+
+
+def test_a_list_of_classes_that_grows_is_seen():
+    model = SVC().fit(X, Y)
+    model.classes_ = model.classes_.tolist()
+    model.decision_function(X)
+    model.classes_.append(3)
+    with pytest.raises(ValueError, match="does not fit"):
+        model.decision_function(X)
 
 
 def test_precomputed_support_must_index_the_columns():
@@ -180,6 +197,19 @@ def test_a_users_subclass_is_checked_even_if_unhashable():
     model.predict(X)
     model.coef_ = model.coef_[:3]
     with pytest.raises(ValueError, match=r"coef_, \(3,\), does not fit the rest of this Mine"):
+        model.predict(X)
+
+
+@pytest.mark.parametrize("base", [SVR, Ridge, PCA])
+def test_a_subclass_may_have_attributes_that_its_relatives_use(base):
+    model = type("Mine", (base,), {})().fit(X, Y)
+    model.classes_, model.eigenvalues_ = np.arange(5), np.arange(7)
+    assert check_attributes(model) == 4
+
+
+def test_a_missing_attribute_is_named():
+    del (model := SVC().fit(X, Y)).n_support_
+    with pytest.raises(ValueError, match="n_support_"):
         model.predict(X)
 
 
