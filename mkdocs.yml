@@ -24,6 +24,7 @@ nav:
       - plots.md
   - In depth:
       - scaling.md
+      - checks.md
       - differences.md
       - architecture.md
       - benchmarks.md
