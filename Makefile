@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-bounds lint docs bench
 
 demo: $(VENV)/installed
 	mkdir -p build
@@ -10,8 +10,15 @@ demo: $(VENV)/installed
 	$(BIN)/mercer fit build/digits.csv --image-shape 8x8 --out build/digits.mercer --report build/digits.html
 
 # Each test process gets one BLAS thread, or they would fight over the cores.
+PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+COMPILED = bayes cluster decomposition dual filters gate kernels linalg linear_model svm
+
 test: $(VENV)/installed-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
+
+# The families that have compiled code, with every access to an array checked.
+test-bounds: $(VENV)/installed-test
+	MERCER_BOUNDS_CHECKS=1 $(PYTEST) $(addprefix tests/,$(COMPILED))
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
