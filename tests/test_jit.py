@@ -18,6 +18,7 @@ import numpy as np
 import pytest
 from numba.core import codegen, event
 
+from mercer import address_space
 from mercer.threads import parallel_map, usable_cores
 
 SOURCE = """
@@ -170,6 +171,15 @@ def test_ctrl_c_while_compiling_stops_at_the_next_pass(fresh, ctrl_c, n_passes):
     assert len(seen) <= n_passes + 1
     with ThreadPoolExecutor(1) as pool:  # another thread would hang on a lock that was left held
         assert pool.submit(module.total, np.ones(3)).result(60) == 6
+
+
+@pytest.mark.parametrize("n_passes", [1, 10, 20, 30, 40])
+def test_running_out_of_room_while_compiling_can_be_survived(fresh, monkeypatch, n_passes):
+    module, room = fresh(), [0] + [2**40] * n_passes
+    with monkeypatch.context() as patch, pytest.raises(MemoryError, match="Compiling needs"):
+        patch.setattr(address_space, "free_address_space", room.pop)
+        module.total(np.ones(3, np.int16))
+    assert module.total(np.ones(3, np.int16)) == 6
 
 
 def test_ctrl_c_while_loading_is_not_lost(fresh, ctrl_c):

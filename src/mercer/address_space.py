@@ -15,6 +15,7 @@ import psutil
 from mercer.interrupts import enclosing_maps
 
 BLAS_BYTES = 66 << 20  # NumPy's OpenBLAS and SciPy's each map 32 MB for a thread that calls them
+COMPILER_BYTES = 32 << 20  # twice what one pass takes for the largest function
 _HEAP_BYTES = 64 << 20  # what glibc's malloc reserves for each thread
 _STACK_BYTES = 8 << 20
 
@@ -29,13 +30,17 @@ class Room(NamedTuple):
 _rooms: dict[int, Room] = {}
 
 
-def _limit(name: str = "RLIMIT_AS") -> int:
-    """A soft limit in bytes, or 0 if there is none. macOS and Windows enforce none on the address space."""
-    if sys.platform == "win32" or not hasattr(psutil, name):
+if sys.platform in ("win32", "darwin"):  # they enforce no such limit
+
+    def _limit(stack: bool = False) -> int:
         return 0
+
+else:
     import resource
 
-    return max(resource.getrlimit(getattr(resource, name))[0], 0)
+    def _limit(stack: bool = False) -> int:
+        """The soft limit on the address space or on a stack, in bytes, or 0 if there is none."""
+        return max(resource.getrlimit(resource.RLIMIT_STACK if stack else resource.RLIMIT_AS)[0], 0)
 
 
 def free_address_space() -> float:
@@ -51,7 +56,7 @@ def require_address_space(n_bytes: float, purpose: str) -> None:
 
 
 def thread_bytes() -> int:
-    return (_limit("RLIMIT_STACK") or _STACK_BYTES) + _HEAP_BYTES + BLAS_BYTES
+    return (_limit(stack=True) or _STACK_BYTES) + _HEAP_BYTES + BLAS_BYTES
 
 
 def room(review: bool = False) -> Room | None:
@@ -67,7 +72,8 @@ def room(review: bool = False) -> Room | None:
     if known is None or (review and not enclosing_maps.get() and free_address_space() < known.n_bytes / 3):
         free = int(free_address_space())
         n_threads = min(free // 2 // thread_bytes(), 2 * (os.cpu_count() or 1))
-        _rooms[limit] = Room(n_threads, 1 << (free - n_threads * thread_bytes()).bit_length() >> 1)
+        n_bytes = max(free - n_threads * thread_bytes() - COMPILER_BYTES, free // 4)
+        _rooms[limit] = Room(n_threads, 1 << n_bytes.bit_length() >> 1)
     return _rooms[limit]
 
 

@@ -14,11 +14,11 @@ from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
 from mercer import bounds, forks  # noqa: F401  (with forks imported, a fork waits for the compiler)
-from mercer.address_space import require_address_space
+from mercer.address_space import COMPILER_BYTES, require_address_space
 from mercer.code_cache import CodeCache
 from mercer.interrupts import check_cancelled, postponed_interrupts
 
-_LOAD_BYTES, _COMPILE_BYTES = 8 << 20, 48 << 20  # for one function, with some to spare
+_LOAD_BYTES = 8 << 20  # ample for one function
 _njit: Any = numba.njit  # its type hints leave out options that save compile time
 _njit = functools.partial(_njit, boundscheck=bounds.CHECKED)
 
@@ -32,7 +32,7 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     # Numba tries the package's folder, then the user's. With neither writable we compile in each process.
     with contextlib.suppress(RuntimeError):
         compiled._cache = CodeCache(function)
-    compiled._compile_for_args = functools.partial(_compile_safely, compiled, compiled._compile_for_args)
+    compiled._compile_for_args = functools.partial(_compile_safely, compiled._compile_for_args)
     return compiled
 
 
@@ -56,37 +56,36 @@ def array_jit(function: Callable[..., Any]) -> Any:
     return call
 
 
-def _compile_safely(dispatcher: Any, compile_for: Callable[..., Any], *arguments: Any) -> Any:
+def _compile_safely(compile_for: Callable[..., Any], *arguments: Any) -> Any:
     """Load or compile a function for a call with new types. Ctrl-C takes effect between the compiler's passes."""
     lock = global_compiler_lock._lock
     with postponed_interrupts() as deliver:
-        steps = _Steps(dispatcher, deliver)
+        passes = _Passes(deliver)
         while not lock.acquire(timeout=0.1):
-            steps.heed()
+            passes.heed()
         try:
             require_address_space(_LOAD_BYTES, "Loading compiled code")
-            with event.install_listener("numba:compile", steps), event.install_listener("numba:run_pass", steps):
+            with event.install_listener("numba:run_pass", passes):
                 return compile_for(*arguments)
         finally:
             lock.release()
 
 
-class _Steps(event.Listener):
+class _Passes(event.Listener):
     """Follows one compilation, and stops it only where Numba is ready for an exception."""
 
-    def __init__(self, dispatcher: Any, deliver: Callable[[], None]) -> None:
-        self.dispatcher, self.deliver = dispatcher, deliver
+    def __init__(self, deliver: Callable[[], None]) -> None:
+        self.deliver = deliver
 
     def heed(self) -> None:
         self.deliver()
         check_cancelled()
 
-    def on_start(self, step: event.Event) -> None:
+    def on_start(self, _: event.Event) -> None:
         self.heed()
-        if step.data.get("dispatcher") is self.dispatcher:
-            require_address_space(_COMPILE_BYTES, "Compiling")
+        require_address_space(COMPILER_BYTES, "Compiling")
 
-    def on_end(self, step: event.Event) -> None:
+    def on_end(self, _: event.Event) -> None:
         pass
 
 

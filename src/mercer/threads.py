@@ -51,7 +51,7 @@ def usable_cores() -> int:
 
 def thread_count(n_jobs: int | None = None) -> int:
     """Threads for ``n_jobs``: None is all that the enclosing ``limit_threads`` allows, -2 all but one."""
-    available = _limit.get() or min(usable_cores(), 1 + _pool().size)
+    available = _limit.get() or (min(usable_cores(), 1 + limited.n_threads) if (limited := room()) else usable_cores())
     if n_jobs is None:
         return available
     if n_jobs == 0:
@@ -97,14 +97,14 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
 
     The caller works too, and recruits only cores that are idle, so nested calls neither deadlock nor queue.
     """
-    work = list(items)
-    n_threads = min(thread_count(), len(work))
+    work, available = list(items), thread_count()
+    n_threads = min(available, len(work))
     results: list[Any] = [None] * len(work)
     positions = iter(range(len(work)))
     failures: list[BaseException] = []
     helpers: list[Future[None]] = []
     # Under a limit below the core count, nested maps must not recruit the other cores.
-    inner_limit = _limit.get() if thread_count() == usable_cores() else thread_count() // max(n_threads, 1)
+    inner_limit = _limit.get() if available == usable_cores() else available // max(n_threads, 1)
     context, pool = contextvars.copy_context(), _pool()
 
     def drain(recruit: Callable[[], None] | None) -> None:
