@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from mercer.decomposition import PCA, KernelPCA
-from mercer.kernels import Cauchy, Linear
+from mercer.kernels import Cauchy, Function, Linear
 
 X, NEW = np.split(np.random.default_rng(0).normal(size=(620, 4)) * [3, 2, 1, 0.5], [600])
 
@@ -54,3 +54,28 @@ def test_kernel_values_that_overflow_are_refused():
 def test_an_indefinite_kernel_is_refused():
     with pytest.raises(ValueError, match="not positive semidefinite"):
         KernelPCA(kernel="precomputed").fit(cdist(NEW, NEW))
+
+
+@pytest.mark.parametrize("blocks", [False, True])
+@pytest.mark.parametrize(
+    "rows",
+    [[[1, 2], [1, 3, 4], [7, 8], [7, 2, 5]], ["ab", "abc", "xy", "xa"], np.array([[1, 2], [1, 3], [7, 8], [7, 2]])],
+    ids=["ragged", "text", "integers"],
+)
+def test_a_function_gets_the_rows_as_they_were_given(rows, blocks):
+    def shared(a, b):
+        assert all(type(row) is type(rows[0]) and type(row[0]) is type(rows[0][0]) for row in (a, b))
+        return len(set(a) & set(b))
+
+    def matrix(A, B):
+        return np.array([[shared(a, b) for b in B] for a in A])
+
+    expected = sklearn.decomposition.KernelPCA(3, kernel="precomputed").fit_transform(matrix(rows, rows))
+    model = KernelPCA(3, kernel=Function(matrix) if blocks else shared).fit(rows)
+    for batch in (slice(None), slice(1), slice(1, 2)):
+        assert_allclose(abs(model.transform(rows[batch])), abs(expected[batch]), atol=1e-10)
+
+
+def test_wide_sparse_rows_equal_dense_ones():
+    S = sp.random_array((40, 900), density=0.01, rng=0, format="csr")
+    assert_allclose(KernelPCA(5).fit(S).transform(S), KernelPCA(5).fit_transform(S.toarray()), atol=1e-10)

@@ -204,5 +204,5 @@ def test_an_empty_fold_and_coefficients_of_another_length_are_named():
         RidgeCV(cv=[(rows, rows[:0])]).fit(X, X[:, 0])
     model = Ridge().fit(X, X[:, 0])
     model.coef_ = np.ones(8)
-    with pytest.raises(ValueError, match="4 columns"):
+    with pytest.raises(ValueError, match="shape of coef_"):
         model.predict(X)

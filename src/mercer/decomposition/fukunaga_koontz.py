@@ -12,28 +12,30 @@ from mercer.arguments import validate_arguments
 from mercer.checking import checked_rows_and_targets
 from mercer.decomposition.stacks import Subspace, as_rows, result_type
 from mercer.linalg import Centred, centred, factorise, leading_eigenpairs
+from mercer.linalg.centring import Derived, Differences
 from mercer.linalg.data import projected
 from mercer.linalg.eigen import with_fixed_signs
+from mercer.linalg.interruption import all_or_nothing, factored, matmul
 from mercer.linalg.lapack import blas_threads_for, mirrored
-from mercer.linalg.spectrum import GRAM_RESOLUTION
+from mercer.linalg.rounding import GRAM_RESOLUTION, precision_of
 
 
-def _whitening(parts: list[Centred], precision: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _whitening(parts: list[Centred], X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The roots of the non-zero eigenvalues of S₁ + S₂, their vectors, and PᵀS₁P."""
     if all(part.tall for part in parts):
         first, second = (mirrored(part.gram()[0]) for part in parts)
         squares, V = leading_eigenpairs(first + second, len(first))
         if squares[-1] > GRAM_RESOLUTION * squares[0]:
             with blas_threads_for(len(V)):
-                return np.sqrt(squares), V, V.T @ first @ V / np.sqrt(np.outer(squares, squares))
-    # The second class is moved on to the first, whose offset then tells how the data were rounded.
-    within = centred(np.concatenate([parts[0].X, parts[1].X - (parts[1].mean - parts[0].mean)]))
-    within.precision = precision
-    spectrum = factorise(within)
+                return np.sqrt(squares), V, matmul(matmul(V.T, first), V) / np.sqrt(np.outer(squares, squares))
+    one, other = (part.differences() for part in parts)
+    split, offset = len(one.rows), np.maximum(np.abs(one.offset), np.abs(other.offset))
+    within = Differences(np.r_[one.rows, other.rows], offset, lambda L: np.r_[one.mix(L[:split]), other.mix(L[split:])])
+    spectrum = factorise(Derived(within, precision_of(X)))
     if not (rank := spectrum.rank):
         raise ValueError("Neither class varies: the samples of each are all the same.")
-    whitened = spectrum.left_vectors(rank)[: parts[0].shape[0]]
-    return spectrum.values[:rank], spectrum.right_vectors(rank), whitened.T @ whitened
+    whitened = spectrum.left_vectors(rank)[:split]
+    return spectrum.values[:rank], spectrum.right_vectors(rank), matmul(whitened.T, whitened)
 
 
 class FukunagaKoontz(ClassifierMixin, Subspace):
@@ -78,6 +80,7 @@ class FukunagaKoontz(ClassifierMixin, Subspace):
         self.n_components = n_components
         self.shrinkage = shrinkage
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Find the shared basis of the two classes in ``y``."""
         validate_arguments(self)
@@ -90,18 +93,18 @@ class FukunagaKoontz(ClassifierMixin, Subspace):
             raise ValueError(f"Only binary classification is supported, and y has {found}.")
         parts = [centred(X[y == label]) for label in classes]
         means = np.array([part.mean for part in parts])
-        step = means[1] - means[0]
-        values, V, first_scatter = _whitening(parts, float(np.finfo(result_type(X)).eps))
+        step = (means[1] - means[0]) + (parts[1].remainder - parts[0].remainder)
+        values, V, first_scatter = _whitening(parts, X)
         rank = len(values)
         eigenvalues, rotation = leading_eigenpairs(first_scatter, rank)
         # With wide data whole blocks of eigenvalues tie at 1 and at 0. Order each by variance in the data.
         for tied, sign in ((eigenvalues > 1 - 1e-8, -1), (eigenvalues < 1e-8, 1)):
             if tied.sum() > 1:
                 scaled = rotation[:, tied] / values[:, None]
-                rotation[:, tied] = rotation[:, tied] @ np.linalg.svd(scaled, False)[2][::sign].T
+                rotation[:, tied] = matmul(rotation[:, tied], factored(np.linalg.svd, scaled, False)[2][::sign].T)
         count = min(self.n_components or rank, rank)
         ends = np.r_[: count - count // 2, rank - count // 2 : rank]
-        components = with_fixed_signs((rotation[:, ends].T / values) @ V.T)
+        components = with_fixed_signs(matmul(rotation[:, ends].T / values, V.T))
 
         shape = shape or (X.shape[1],)
         self.classes_, self.class_count_ = classes, counts

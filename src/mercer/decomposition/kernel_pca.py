@@ -1,30 +1,35 @@
 """Principal components in a kernel's feature space."""
 
+import copy
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 import sklearn.decomposition
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import pairwise_kernels
-from sklearn.preprocessing import normalize
-from sklearn.utils import gen_batches
+from sklearn.utils import _safe_indexing, gen_batches
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.extmath import row_norms
+from sklearn.utils.validation import _num_samples, check_is_fitted, validate_data
 
 from mercer.arguments import validate_arguments
 from mercer.arrays import dense
-from mercer.checking import checked_rows, require_fitted
-from mercer.decomposition.stacks import as_rows, result_type
+from mercer.checking import checked_array, checked_rows, require_fitted
+from mercer.decomposition.kernel_axes import Axes, axes_of_gram, axes_of_rows, finite
+from mercer.decomposition.stacks import as_rows, keep_if_needed, result_type
+from mercer.gate import plain
 from mercer.kernels import Kernel, Linear, as_kernel
 from mercer.kernels.catalogue import NAMES
 from mercer.kernels.gram import Mixture
-from mercer.linalg import leading_eigenpairs
-from mercer.linalg.eigen import with_fixed_signs
-from mercer.linalg.lapack import blas, blas_threads_for
-from mercer.linalg.spectrum import EPSILON
+from mercer.linalg import centred
+from mercer.linalg.data import projected
+from mercer.linalg.eigen import fix_signs
+from mercer.linalg.interruption import all_or_nothing, matmul
+from mercer.linalg.lapack import lapack
+from mercer.linalg.spectrum import completion
 from mercer.memory import require_memory
 from mercer.threads import limit_threads
 
@@ -42,7 +47,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         By default, all those with a non-zero eigenvalue.
     kernel : str, Kernel or callable
         A :mod:`mercer.kernels` object; "linear", "poly", "rbf", "sigmoid", "laplacian", "cauchy", "cosine" or
-        "precomputed"; or, as in scikit-learn, a function of two single rows.
+        "precomputed"; or, as in scikit-learn, a function of two single rows. A function gets the rows as they were
+        given, and they need not be numbers.
     gamma, degree, coef0 : float
         For a kernel given by name. ``gamma`` is 1/n_features by default.
     kernel_params : dict or None
@@ -74,6 +80,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         **sklearn.decomposition.KernelPCA._parameter_constraints,
         "kernel": [StrOptions({*NAMES, "cosine", "precomputed"}), callable],
     }
+    # The parts of `Axes` that do not follow from the eigenpairs.
+    origin_: Any = None
+    weights_: Any = None
+    origin_scores_: Any = None
 
     def __init__(
         self,
@@ -119,63 +129,90 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         name = "linear" if self.kernel == "cosine" else self.kernel
         return as_kernel(name, gamma=self.gamma_, degree=self.degree, coef0=self.coef0)
 
+    def _is_linear(self) -> bool:
+        return self.kernel in ("linear", "cosine") or type(self.kernel) is Linear
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """Numbers as a float matrix; for a Python function, the user's own rows."""
+        if not callable(self.kernel) or getattr(self.kernel, "needs_numbers", False):
+            return checked_rows(self, as_rows(X)[0], reset=reset, **_INPUT)
+        if len(getattr(X, "shape", ())) == 2:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        elif reset:
+            for stale in ("n_features_in_", "feature_names_in_"):
+                self.__dict__.pop(stale, None)
+        if not _num_samples(X):
+            raise ValueError("X has no rows.")
+        return plain(X).tocsr() if sp.issparse(X) else X
+
     def _prepared(self, X: Any) -> Any:
-        return normalize(X.astype(np.float64)) if self.kernel == "cosine" else X
+        if self.kernel != "cosine":
+            return X
+        lengths = finite(row_norms(X := X.astype(np.float64)))
+        scales = 1 / np.where(lengths > 0, lengths, 1)
+        return sp.diags_array(scales) @ X if sp.issparse(X) else X * scales[:, None]
 
-    def _gram(self, X: Any, Y: Any) -> np.ndarray:
+    def _gram(self, X: Any, Y: Any) -> tuple[np.ndarray, float]:
+        """The kernel's values less a constant, which would hide the digits of a wide kernel, and that constant."""
         if self.kernel == "precomputed":
-            return dense(X).astype(np.float64)
+            return np.array(dense(X), np.float64, order="C"), 0.0
         if (kernel := self._kernel()) is None:
-            X, Y = X.astype(np.float64), Y.astype(np.float64)
-            return pairwise_kernels(X, Y, metric=self.kernel, **(self.kernel_params or {}))
+            return _pair_by_pair(functools.partial(self.kernel, **(self.kernel_params or {})), X, Y), 0.0
+        rows = np.arange(_num_samples(Y))
         with limit_threads(self.n_jobs):
-            return kernel(self._prepared(X), None if Y is X else self._prepared(Y))
+            gram = kernel.gram(self._prepared(Y))
+            if X is Y:
+                return np.ascontiguousarray(gram.block(rows, rows)[:, : len(rows)]), gram.offset
+            columns = np.arange(_num_samples(X))
+            return gram.against(self._prepared(X)).block(rows, columns)[:, : len(columns)].T, gram.offset
 
-    def _moved(self, X: Any) -> Any:
-        """For the linear kernel, the samples less the training mean, since an offset would swamp the products."""
-        if (self.kernel == "linear" or isinstance(self.kernel, Linear)) and not sp.issparse(self.X_fit_):
-            return np.asarray(X - self.X_fit_.mean(axis=0, dtype=np.float64))
-        return X
-
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of ``X``, a table or a stack of images; ``y`` is ignored."""
         validate_arguments(self)
-        X = checked_rows(self, as_rows(X)[0], **_INPUT)
-        size = X.shape[0]
+        X = self._checked(X, reset=True)
+        size = _num_samples(X)
         if self.kernel == "precomputed" and X.shape[1] != size:
             raise ValueError(f"A precomputed kernel must be a square matrix, not {size} x {X.shape[1]}.")
         if self.fit_inverse_transform and (self.kernel == "precomputed" or sp.issparse(X)):
             raise ValueError("Cannot fit_inverse_transform with a precomputed kernel or a sparse matrix.")
-        require_memory((16 if self.n_components else 40) * size**2, f"Kernel PCA of {size:,} samples")
-        self.X_fit_ = X = X.copy() if self.copy_X else X
-        self.gamma_ = 1 / X.shape[1] if self.gamma is None else self.gamma
-        moved = self._moved(X)
-        gram = np.ascontiguousarray(self._gram(moved, moved))
-        with np.errstate(over="ignore", invalid="ignore"):
-            self.gram_means_ = means = _finite(gram.mean(axis=0))
-        noise = 4 * size * EPSILON * max(np.abs(gram.diagonal()).max(), np.abs(means).max())
-        with blas_threads_for(size):  # centre the one triangle that is read
-            blas("dsyr2", "L", size, -1.0, means - means.mean() / 2, 1, np.ones(size), 1, gram, size)
-        values, vectors = leading_eigenpairs(gram.T, min(self.n_components or size, size))
-        if values[-1] < -max(noise, (1e-5 if X.dtype == np.float64 else 5e-3) * values[0]):
-            raise ValueError(
-                f"The kernel is not positive semidefinite: it has the eigenvalue {values[-1]:.3g} on X. "
-                "Use a Mercer kernel, or fewer components."
-            )
-        values = np.where(values > noise, values, 0)
-        count = np.count_nonzero(values) if self.remove_zero_eig or self.n_components is None else len(values)
-        self.eigenvalues_, self.eigenvectors_ = (
-            values[:count],
-            with_fixed_signs(vectors[:, :count].T.copy()).T,
-        )
+        if self.fit_inverse_transform or not self._is_linear():
+            require_memory((16 if self.n_components else 40) * size**2, f"Kernel PCA of {size:,} samples")
+        self.X_fit_ = X = (X.copy() if hasattr(X, "copy") else copy.copy(X)) if self.copy_X else X
+        self.gamma_ = 1 / getattr(self, "n_features_in_", 1) if self.gamma is None else self.gamma
+        wanted = min(self.n_components or size, size)
+        if self._is_linear():
+            axes = axes_of_rows(self._prepared(X), wanted)
+        else:
+            axes = axes_of_gram(self._gram(X, X)[0], wanted)
+        count = len(axes.values) if self.remove_zero_eig or self.n_components is None else wanted
+        self._store(axes, count)
         for stale in ("X_transformed_fit_", "dual_coef_"):
             self.__dict__.pop(stale, None)
         if self.fit_inverse_transform:
-            scores = self.X_transformed_fit_ = self.eigenvectors_ * np.sqrt(self.eigenvalues_)
-            gram = self._gram(scores, scores)
-            gram.flat[:: size + 1] += self.alpha
-            self.dual_coef_ = scipy.linalg.solve(gram, X, assume_a="pos", overwrite_a=True)
+            self._fit_inverse(np.array(checked_array(as_rows(X)[0]), np.float64, order="F"))
         return self
+
+    def _store(self, axes: Axes, count: int) -> None:
+        vectors, zeros = completion(axes.vectors, count), (0, count - len(axes.values))
+        signs = np.where(fix_signs(vectors.T), -1.0, 1.0)
+        self.eigenvalues_, self.eigenvectors_ = np.pad(axes.values, zeros), vectors
+        self.gram_means_ = np.zeros(len(vectors)) if self._is_linear() else axes.origin
+        keep_if_needed(self, origin_=None, weights_=None, origin_scores_=None)
+        if axes.weights is not None and axes.origin_scores is not None:
+            self.origin_, self.weights_ = axes.origin, np.pad(axes.weights, ((0, 0), zeros)) * signs
+            self.origin_scores_ = np.pad(axes.origin_scores, zeros) * signs
+
+    def _fit_inverse(self, targets: np.ndarray) -> None:
+        """Kernel ridge regression from the scores to the ``targets``, which are overwritten."""
+        size = len(targets)
+        scores = self.X_transformed_fit_ = self.eigenvectors_ * np.sqrt(self.eigenvalues_)
+        gram, offset = self._gram(scores, scores)
+        gram += offset
+        gram.flat[:: size + 1] += self.alpha
+        if lapack("dposv", "L", size, targets.shape[1], finite(gram), size, targets, size):
+            raise np.linalg.LinAlgError("The kernel matrix of the scores, plus alpha, is singular. Raise alpha.")
+        self.dual_coef_ = targets
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, and give the scores of the training samples without computing the kernel again."""
@@ -185,29 +222,51 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def transform(self, X: Any) -> np.ndarray:
         """The scores, of shape (n_samples, n_components)."""
         require_fitted(self, "eigenvalues_")
-        X = checked_rows(self, as_rows(X)[0], reset=False, **_INPUT)
-        weights = self.eigenvectors_ / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
-        weights -= weights.mean(axis=0)  # which centres each row of kernel values, and cancels any constant in them
-        known, kernel = self._moved(self.X_fit_), self._kernel()
+        X, weights = self._checked(X, reset=False), self.weights_
+        if weights is None:
+            weights = self.eigenvectors_ / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
+            weights -= weights.mean(axis=0)  # which centres each row of kernel values, and cancels any constant
+        scores = self._linear_scores(X, weights) if self._is_linear() else self._kernel_scores(X, weights)
+        if self.origin_scores_ is not None:
+            scores += self.origin_scores_.reshape(scores.shape[1])
+        return finite(scores.astype(result_type(X), copy=False))
+
+    def _linear_scores(self, X: Any, weights: np.ndarray) -> np.ndarray:
+        X = self._prepared(X)
+        if self.weights_ is not None:
+            return projected(X, weights, self.origin_)
+        known = centred(self._prepared(self.X_fit_))
+        scores, step = np.empty((X.shape[0], weights.shape[1])), max(1, _BATCH_ENTRIES // X.shape[1])
+        for first in range(0, weights.shape[1], step):
+            axes = known.transposed_dot(weights[:, first : first + step])
+            scores[:, first : first + step] = projected(X, axes, known.mean) - known.remainder @ axes
+        return scores
+
+    def _kernel_scores(self, X: Any, weights: np.ndarray) -> np.ndarray:
+        kernel, size = self._kernel(), _num_samples(X)
+        if not len(weights) == len(self.gram_means_) == _num_samples(self.X_fit_):
+            raise ValueError("The arrays of this KernelPCA do not fit X_fit_. Was it altered after its fit?")
         if kernel is None or not kernel.needs_numbers or not 0 < weights.shape[1] <= _FEW_COMPONENTS:
-            batches = gen_batches(X.shape[0], max(512, _BATCH_ENTRIES // len(weights)))
-            scores = [(self._gram(self._moved(X[rows]), known) - self.gram_means_) @ weights for rows in batches]
-            return _finite(np.concatenate(scores, dtype=result_type(X)))
-        mixture, scores = Mixture.plain(np.arange(len(weights)), np.ascontiguousarray(weights.T)), []
+            batches = gen_batches(size, max(512, _BATCH_ENTRIES // len(weights)))
+            blocks = (self._gram(_safe_indexing(X, rows), self.X_fit_)[0] for rows in batches)
+            return np.concatenate([matmul(block - self.gram_means_, weights) for block in blocks])
+        mixture, sums = Mixture.plain(np.arange(len(weights)), np.ascontiguousarray(weights.T, np.float64)), []
         with limit_threads(self.n_jobs):
-            gram = kernel.gram(self._prepared(known))
-            for rows in gen_batches(X.shape[0], max(512, _BATCH_ENTRIES // X.shape[1])):
-                new = self._prepared(self._moved(X[rows]))
-                sums = gram.against(new).mix(mixture, np.arange(new.shape[0]))
-                scores.append(sums.T - (self.gram_means_ - gram.offset) @ weights)
-        return _finite(np.concatenate(scores, dtype=result_type(X)))
+            gram = kernel.gram(self.X_fit_)
+            for rows in gen_batches(size, max(512, _BATCH_ENTRIES // X.shape[1])):
+                sums.append(gram.against(X[rows]).mix(mixture, np.arange(rows.stop - rows.start)).T)
+        return np.concatenate(sums) - self.gram_means_ @ weights
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Approximate pre-images, as rows, of these scores."""
         if not self.fit_inverse_transform:
             raise NotFittedError("inverse_transform needs a model fitted with fit_inverse_transform=True.")
         check_is_fitted(self, "dual_coef_")
-        return self._gram(check_array(X), self.X_transformed_fit_) @ self.dual_coef_
+        X, known = (checked_array(scores, dtype=np.float64) for scores in (X, self.X_transformed_fit_))
+        if X.shape[1] != known.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} columns for {known.shape[1]} components.")
+        gram, offset = self._gram(X, known)
+        return matmul(gram + offset, self.dual_coef_)
 
     @property
     def _n_features_out(self) -> int:
@@ -221,7 +280,18 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return tags
 
 
-def _finite(sums: np.ndarray) -> np.ndarray:
-    if not np.isfinite(sums).all():
-        raise ValueError("The kernel's values overflow, or are NaN. Rescale the data, or check the kernel.")
-    return sums
+def _pair_by_pair(function: Callable[[Any, Any], Any], X: Any, Y: Any) -> np.ndarray:
+    rows = _single_rows(X)
+    columns, gram = rows if Y is X else _single_rows(Y), np.empty((len(rows), _num_samples(Y)))
+    for i, row in enumerate(rows):
+        first = i if Y is X else 0
+        gram[i, first:] = [np.asarray(dense(function(row, column))).item() for column in columns[first:]]
+        if Y is X:
+            gram[i:, i] = gram[i, i:]
+    return gram
+
+
+def _single_rows(X: Any) -> list[Any]:
+    if sp.issparse(X):
+        return [X[[i]] for i in range(X.shape[0])]
+    return list(X.to_numpy() if hasattr(X, "to_numpy") else X)

@@ -6,18 +6,22 @@ from typing import Any, Self
 import numpy as np
 import scipy.special
 import sklearn.decomposition
-from sklearn.utils.validation import check_array, check_is_fitted, check_scalar
+from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from mercer.arguments import validate_arguments
 from mercer.arrays import dense
-from mercer.checking import checked_rows
-from mercer.decomposition.stacks import Subspace, as_rows, result_type
+from mercer.checking import checked_array, checked_rows
+from mercer.decomposition.stacks import Subspace, as_rows, keep_if_needed, result_type
+from mercer.decomposition.streaming import Summary, anchor_scores, extended, summarised
+from mercer.gate import check_attributes
 from mercer.linalg import Spectrum, centred, factorise
-from mercer.linalg.data import projected
-from mercer.linalg.eigen import with_fixed_signs
+from mercer.linalg.data import centred_as_checked, projected
+from mercer.linalg.eigen import fix_signs
+from mercer.linalg.interruption import all_or_nothing, matmul
 from mercer.linalg.spectrum import count_for_share
 
 _SMALL_FACTOR = 1 << 14  # entries; a fit this small keeps all that partial_fit needs to go on
+_FAR_MEAN = 100  # times a component's spread; measured from so far, its float32 scores would keep five digits
 _TIE = 1e-8  # singular values closer than this, relatively, are equal
 
 
@@ -57,6 +61,11 @@ class PCA(Subspace):
     """
 
     _parameter_constraints = {**sklearn.decomposition.PCA._parameter_constraints, "centre": ["boolean"]}
+    # The parts of a `Summary`, and the anchor's scores if they serve `transform`.
+    mean_remainder_: Any = None
+    anchor_: Any = None
+    anchor_steps_: Any = None
+    anchor_scores_: Any = None
 
     def __init__(
         self,
@@ -83,6 +92,7 @@ class PCA(Subspace):
         self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of ``X``; ``y`` is ignored."""
         validate_arguments(self)
@@ -96,10 +106,18 @@ class PCA(Subspace):
         if not small and isinstance(self.n_components, numbers.Real):
             count = isinstance(self.n_components, numbers.Integral)
             keep = int(self.n_components) + 1 if count else float(self.n_components)
-        data = centred(X, centre=self.centre)
-        self._store(factorise(data, keep), X.shape[0], data.mean.reshape(shape or -1), result_type(X), small)
+        spectrum = factorise(centred_as_checked(X, None, self.centre), keep)
+        anchored = spectrum.n_strong < spectrum.rank
+        # The anchor's steps go with the factor, which is no larger than the components if they are all kept.
+        resumable = small or (
+            anchored and self._count(spectrum.values**2, spectrum.total, X.shape[0], min(X.shape)) >= spectrum.rank
+        )
+        self._store(
+            spectrum, summarised(spectrum, anchored, resumable), shape or X.shape[1:], result_type(X), resumable
+        )
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add a batch of any size. The result is that of ``fit`` on all the batches together.
 
@@ -109,20 +127,16 @@ class PCA(Subspace):
         validate_arguments(self)
         if hasattr(self, "components_"):
             X, shape = self._new_rows(X), self.mean_.shape
-            seen, mean, factor = self.n_samples_, self.mean_.ravel(), self._factor_so_far()
+            remainder = self.mean_remainder_
+            factor = self._factor_so_far()
+            seen = Summary(self.n_samples_, self.mean_.ravel(), remainder, factor, self.anchor_, self.anchor_steps_)
         else:
             X, image_shape = as_rows(X)
             X = checked_rows(self, X, accept_sparse="csr", ensure_all_finite=False)
-            seen, mean, factor = 0, np.zeros(X.shape[1]), np.empty((0, X.shape[1]))
-            shape = image_shape or mean.shape
+            seen = Summary(0, np.zeros(X.shape[1]), None, np.empty((0, X.shape[1])))
+            shape = image_shape or X.shape[1:]
         self._check_count(X.shape[1], f"n_features={X.shape[1]}")
-        batch, n_samples = centred(X, centre=self.centre), seen + X.shape[0]
-        rows = _factor(factorise(batch)) if batch.tall else batch.toarray()
-        # The scatter of the union is the two scatters and a term for the step between the means.
-        step = batch.mean - mean
-        rows = np.r_[factor, rows, [np.sqrt(seen * X.shape[0] / n_samples) * step]]
-        mean = mean + step * (X.shape[0] / n_samples)
-        self._store(factorise(centred(rows, centre=False)), n_samples, mean.reshape(shape), result_type(X), True)
+        self._store(*extended(seen, centred_as_checked(X, None, self.centre)), shape, result_type(X), True)
         return self
 
     def _factor_so_far(self) -> np.ndarray:
@@ -148,25 +162,58 @@ class PCA(Subspace):
             return min(most, int(self.n_components))
         return min(most, count_for_share(squares, total, float(self.n_components)))
 
-    def _store(self, spectrum: Spectrum, n_samples: int, mean: np.ndarray, dtype: type, resumable: bool) -> None:
-        values, squares, most = spectrum.values, spectrum.values**2, min(n_samples, mean.size)
+    def _store(
+        self, spectrum: Spectrum, summary: Summary, shape: tuple[int, ...], dtype: type, resumable: bool
+    ) -> None:
+        n_samples, mean = summary.n_rows, summary.mean.reshape(shape)
+        values, most = spectrum.values, min(n_samples, mean.size)
+        if len(values) == spectrum.data.short < most:  # a summary of repeated rows is shorter than they are
+            values = np.pad(values, (0, most - len(values)))
+        squares = values**2
         count = self._count(squares, spectrum.total, n_samples, most)
         divisor = max(n_samples - self.centre, 1)
         # Summing from the small end keeps the small residuals accurate.
         unseen = max(spectrum.total - squares.sum(), 0) if len(values) < spectrum.data.short else 0.0
-        residuals = np.cumsum(np.append(squares, unseen)[::-1])[::-1]
-        components = with_fixed_signs(spectrum.right_vectors(count).T)
-        last, following = np.concatenate([[0], values, [0]])[count : count + 2]
+        residuals = np.concatenate(((unseen,), squares[::-1])).cumsum()[::-1]
+        components = spectrum.right_vectors(count).T
+        flipped = fix_signs(components)
+        last, following = values[count - 1], values[count] if count < len(values) else 0
 
         self.components_ = components.astype(dtype, "C", copy=False).reshape(count, *mean.shape)
         self.mean_, self.n_components_, self.n_samples_ = mean, count, n_samples
+        if (
+            dtype is np.float32
+            and not 1e-37 * divisor < squares[max(min(count, spectrum.rank) - 1, 0)] <= squares[0] < 1e38
+        ):
+            dtype = np.float64 if spectrum.rank else dtype  # the variances lie beyond float32's range
         self.singular_values_: np.ndarray = values[:count].astype(dtype)
         self.explained_variance_: np.ndarray = (squares[:count] / divisor).astype(dtype)
         self.explained_variance_ratio_: np.ndarray = (squares[:count] / (spectrum.total or 1)).astype(dtype)
         self.residuals_ = residuals[: count + 1]
         self.noise_variance_ = float(residuals[count] / divisor / max(most - count, 1))
         self.is_unique_ = bool(count in (0, mean.size) or last - following > _TIE * last)
-        self.factor_ = _factor(spectrum) if resumable else None
+        self.factor_ = summary.factor if resumable else None
+        keep_if_needed(
+            self,
+            mean_remainder_=summary.remainder,
+            anchor_=summary.anchor,
+            anchor_steps_=summary.steps,
+            anchor_scores_=_scores_of_far_anchor(spectrum, summary, components, flipped),
+        )
+
+    def _scores(self, X: Any, scale: Any = None, dtype: type = np.float64) -> np.ndarray:
+        """Aᵀ(x − μ)/``scale``. If a huge row has dragged the mean away, they are measured from an ordinary row."""
+        basis, origin, shift = self._basis.T, self.mean_.ravel(), None
+        if self.anchor_scores_ is not None:
+            origin, shift = self.anchor_, self.anchor_scores_[: basis.shape[1]]
+        elif self.mean_remainder_ is not None:
+            shift = -(self.mean_remainder_ @ basis)
+        if scale is not None:
+            basis, shift = basis / scale, None if shift is None else shift / scale
+        scores = projected(X, basis, origin, dtype)
+        if shift is not None:
+            scores += shift.astype(dtype)
+        return scores
 
     def _scale(self) -> Any:
         return np.sqrt(self.explained_variance_, dtype=np.float64) if self.whiten else 1.0
@@ -174,10 +221,8 @@ class PCA(Subspace):
     def transform(self, X: Any) -> np.ndarray:
         """The scores Aᵀ(x − μ), of shape (n_samples, n_components_)."""
         X = self._new_rows(X)
-        basis = self._basis.T
-        if self.whiten:
-            basis = basis / np.where(self.explained_variance_ > 0, self._scale(), np.inf)
-        return projected(X, basis, self.mean_.ravel(), result_type(X))
+        scale = np.where(self.explained_variance_ > 0, self._scale(), np.inf) if self.whiten else None
+        return self._scores(X, scale, result_type(X))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The samples, or images, μ + Aθ that have these scores."""
@@ -187,8 +232,7 @@ class PCA(Subspace):
     def reconstruct(self, X: Any) -> np.ndarray:
         """Each sample's nearest point in the subspace."""
         X = self._new_rows(X)
-        scores = projected(X, self._basis.T, self.mean_.ravel())
-        return self._combine(scores, origin=self.mean_).astype(result_type(X), copy=False)
+        return self._combine(self._scores(X), origin=self.mean_).astype(result_type(X), copy=False)
 
     def _model_variances(self) -> tuple[np.ndarray, float]:
         """Probabilistic PCA's variances along the components, and across them; all are positive."""
@@ -200,7 +244,8 @@ class PCA(Subspace):
         return along, across
 
     def _spectral_matrix(self, along: np.ndarray, across: float) -> np.ndarray:
-        matrix = self._basis.T * (along - across) @ self._basis
+        check_attributes(self)
+        matrix = matmul(self._basis.T * (along - across), self._basis)
         matrix.flat[:: len(matrix) + 1] += across
         return matrix.astype(self.components_.dtype, copy=False)
 
@@ -221,8 +266,9 @@ class PCA(Subspace):
             along, across = self._model_variances()
         except ValueError:
             return np.full(X.shape[0], -np.inf)
-        scores, size = projected(X, self._basis.T, self.mean_.ravel()), self.mean_.size
-        rest = centred(X, centre=self.mean_.ravel()).toarray() - scores @ self._basis
+        scores, size = self._scores(X), self.mean_.size
+        rest = centred(X, centre=self.mean_.ravel()).toarray() - matmul(scores, self._basis)
+        rest *= len(along) < size  # with every component, it is only rounding
         distances = scores**2 @ (1 / along) + np.einsum("ij,ij->i", rest, rest) / across
         log_determinant = np.log(along).sum() + (size - len(along)) * np.log(across)
         return -(distances + log_determinant + size * np.log(2 * np.pi)) / 2
@@ -232,9 +278,16 @@ class PCA(Subspace):
         return float(self.score_samples(X).mean())
 
 
-def _factor(spectrum: Spectrum) -> np.ndarray:
-    """The fewest rows that have the data's scatter matrix."""
-    return (spectrum.right_vectors(spectrum.rank) * spectrum.values[: spectrum.rank]).T
+def _scores_of_far_anchor(spectrum: Spectrum, summary: Summary, components: np.ndarray, flipped: np.ndarray) -> Any:
+    """The anchor's scores, or None if the mean lies near enough to it to measure from."""
+    if summary.anchor is None or summary.steps is None:
+        return None
+    real = min(len(components), spectrum.rank)
+    distances = np.abs(components[:real]) @ np.abs(summary.mean - summary.anchor)
+    if (distances <= _FAR_MEAN * spectrum.values[:real] / np.sqrt(summary.n_rows)).all():
+        return None
+    scores = np.pad(anchor_scores(spectrum, summary.steps)[:real], (0, len(components) - real))
+    return np.where(flipped, -scores, scores)
 
 
 def _most_probable_rank(squares: np.ndarray, n_samples: int) -> int:
@@ -273,11 +326,11 @@ def low_rank(M: Any, rank: int) -> np.ndarray:
     """
     check_scalar(rank, "rank", numbers.Integral, min_val=0)
     M, shape = as_rows(M)
-    M = check_array(M, accept_sparse="csr", input_name="M")
+    M = checked_array(M, accept_sparse="csr", input_name="M")
     if rank >= min(M.shape):
         nearest = dense(M).copy()
     else:
         data = centred(M, centre=False)
         basis = factorise(data, max(int(rank), 1)).short_vectors[:, :rank]
-        nearest = data.times(basis) @ basis.T if data.tall else basis @ data.times(basis).T
+        nearest = matmul(data.times(basis), basis.T) if data.tall else matmul(basis, data.times(basis).T)
     return nearest.astype(result_type(M), copy=False).reshape(M.shape[0], *(shape or M.shape[1:]))

@@ -7,7 +7,8 @@ import numpy as np
 from mercer.jit import array_jit, inlined, jit
 from mercer.linalg import Centred, centred, factorise
 from mercer.linalg.eigen import Tridiagonal
-from mercer.linalg.spectrum import EPSILON
+from mercer.linalg.interruption import factored, matmul
+from mercer.linalg.rounding import EPSILON
 from mercer.threads import check_cancelled, parallel_map, single_threaded_blas
 
 _RELAXATION = 1.5
@@ -84,7 +85,7 @@ class _Target(Centred):
         """The singular values that exceed ``threshold``, and their right vectors."""
         gram = self.gram()[0]
         if threshold * tol < EPSILON * np.sqrt(gram.trace()):  # the Gram matrix's rounding would show in L
-            spectrum = factorise(self, gram=gram)
+            spectrum = factorise(centred(self.block(slice(None)), centre=False), gram=gram)
             count = int(np.count_nonzero(spectrum.values > threshold))
             return spectrum.values[:count], spectrum.right_vectors(count)
         reduced = Tridiagonal(gram)
@@ -96,12 +97,12 @@ class _Target(Centred):
         """Take L = target·V·diag(factors)·Vᵀ and update the state. Return the sums of ``_advance``."""
         right = (vectors * factors).T
         with single_threaded_blas():
-            chain = [vectors @ right] if 2 * len(factors) > self.short else [vectors, right]
+            chain = [matmul(vectors, right)] if 2 * len(factors) > self.short else [vectors, right]
 
         def step(span: slice) -> np.ndarray:
             L = self.block(span)
             for matrix in chain:
-                L = L @ matrix
+                L = matmul(L, matrix)
             return np.array(_advance(self.X[span].ravel(), self.state[span].ravel(), L.ravel(), self.cap, self.carry))
 
         sums = np.sum(self.share_out(lambda spans: sum(map(step, spans))), axis=0)
@@ -135,8 +136,8 @@ def principal_component_pursuit(M: np.ndarray, sparsity: float, tol: float, max_
     for rows in np.array_split(sparse, 1 + sparse.size // (1 << 16)):
         rows -= np.clip(rows, -target.cap, target.cap)
     low = upright - sparse
-    scores = low @ vectors
-    np.matmul(scores, vectors.T, out=low)
+    scores = matmul(low, vectors)
+    matmul(scores, vectors.T, low)
     if not tall:
         low, sparse, vectors = low.T, sparse.T, _orthonormal(scores)
     return Split(low, sparse, lowered, vectors.T, np.array(objectives), converged)
@@ -145,9 +146,10 @@ def principal_component_pursuit(M: np.ndarray, sparsity: float, tol: float, max_
 def _orthonormal(columns: np.ndarray) -> np.ndarray:
     """Unit columns that span the same nested subspaces as these, which are nearly orthogonal."""
     try:
-        return (np.linalg.inv(np.linalg.cholesky(columns.T @ columns)) @ columns.T).T
+        triangle = factored(np.linalg.cholesky, matmul(columns.T, columns))
+        return matmul(factored(np.linalg.inv, triangle), columns.T).T
     except np.linalg.LinAlgError:
-        return np.linalg.qr(columns)[0]
+        return factored(np.linalg.qr, columns)[0]
 
 
 def within_nuclear_bound(values: np.ndarray, bound: float) -> np.ndarray:
@@ -173,7 +175,7 @@ def constrained_split(M: np.ndarray, nuclear_bound: float, n_outliers: int, tol:
         lowered = within_nuclear_bound(spectrum.values, nuclear_bound)
         rank = int(np.count_nonzero(lowered))
         components = spectrum.right_vectors(rank).T
-        low = spectrum.left_vectors(rank) * lowered[:rank] @ components
+        low = matmul(spectrum.left_vectors(rank) * lowered[:rank], components)
         objectives.append(float(((spectrum.values - lowered) ** 2).sum()))
         converged = objectives[-1] <= floor or objectives[-1] >= (1 - tol) * objectives[-2]
     return Split(low, sparse, lowered[:rank], components, np.array(objectives[1:]), converged)

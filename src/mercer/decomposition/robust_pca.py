@@ -9,11 +9,13 @@ from sklearn.base import _fit_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from mercer.checking import checked_rows
 from mercer.decomposition.pursuit import constrained_split, principal_component_pursuit, robust_scores
 from mercer.decomposition.stacks import Subspace, as_rows, result_type
 from mercer.linalg.eigen import with_fixed_signs
+from mercer.linalg.interruption import all_or_nothing
 from mercer.memory import require_memory
 
 
@@ -75,13 +77,14 @@ class RobustPCA(Subspace):
         self.tol = tol
         self.max_iter = max_iter
 
+    @all_or_nothing
     @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Split ``X``; ``y`` is ignored."""
         if (self.nuclear_bound is None) != (self.n_outliers is None):
             raise ValueError("The constrained form needs both nuclear_bound and n_outliers.")
         X, shape = as_rows(X)
-        X = validate_data(self, X)
+        X = checked_rows(self, X)
         require_memory(40 * X.size, f"Robust PCA of {X.shape[0]:,} x {X.shape[1]:,} data")
         sparsity = float(self.sparsity or max(X.shape) ** -0.5)
         if self.nuclear_bound is None or self.n_outliers is None:
@@ -90,7 +93,7 @@ class RobustPCA(Subspace):
             split = constrained_split(X, self.nuclear_bound, self.n_outliers, self.tol, self.max_iter)
         if not split.converged:
             message = f"Robust PCA did not reach tol={self.tol} in {self.max_iter} iterations. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         shape, dtype = shape or X.shape[1:], result_type(X)
         self.low_rank_: np.ndarray = split.low_rank.astype(dtype, copy=False).reshape(len(X), *shape)
         self.sparse_: np.ndarray = split.sparse.astype(dtype, copy=False).reshape(len(X), *shape)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_array
 
-from mercer.checking import checked_rows, require_fitted
+from mercer.checking import checked_array, checked_rows, require_fitted
+from mercer.gate import check_attributes
+from mercer.linalg.interruption import matmul
 
 
 def as_rows(X: Any) -> tuple[Any, tuple[int, ...] | None]:
@@ -21,7 +22,16 @@ def as_rows(X: Any) -> tuple[Any, tuple[int, ...] | None]:
 
 def result_type(X: Any) -> type:
     """Results are float32 for float32 data and float64 for any other, though all arithmetic is float64."""
-    return np.float32 if X.dtype == np.float32 else np.float64
+    return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+
+
+def keep_if_needed(model: Any, **attributes: Any) -> None:
+    """Set fitted attributes that only wild data need. The others fall back on the class's None, as old files do."""
+    for name, value in attributes.items():
+        if value is None:
+            vars(model).pop(name, None)
+        else:
+            setattr(model, name, value)
 
 
 class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -48,10 +58,11 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return self.components_.reshape(shape[0], math.prod(shape[1:])).astype(np.float64, copy=False)
 
     def _combine(self, scores: Any, scale: Any = 1.0, origin: Any = 0.0) -> np.ndarray:
-        scores = check_array(scores, ensure_min_features=0, input_name="X")
+        check_attributes(self)
+        scores = checked_array(scores, ensure_min_features=0, input_name="X")
         if scores.shape[1] != self._n_features_out:
             raise ValueError(f"X has {scores.shape[1]} columns for {self._n_features_out} components.")
-        samples = ((scores * scale) @ self._basis).reshape(len(scores), *self.components_.shape[1:])
+        samples = matmul(scores * scale, self._basis).reshape(len(scores), *self.components_.shape[1:])
         samples += origin
         return samples.astype(result_type(scores), copy=False)
 

@@ -2,13 +2,16 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
+from mercer.arrays import dense as as_array
 from mercer.linalg import dense
+from mercer.linalg.interruption import matmul
 from mercer.linalg.lapack import THREADED_FROM, add_cross, add_gram, blas_threads_for
+from mercer.linalg.rounding import EPSILON, central_row, precision_of, unevenness
 from mercer.memory import require_memory
 from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 
@@ -19,6 +22,17 @@ TINY_ENTRIES = 1 << 12  # so few are not worth loading compiled code for
 _WIDEST_SWEPT = 1024  # for a larger Gram matrix BLAS is the faster
 _TASK_NANOSECONDS = 1.5e5  # less would not repay a thread
 _MOST_TASKS = 32
+
+
+class Differences(NamedTuple):
+    """A matrix as mix(diag(√w)·rows), where no one of the ``rows`` has been added to another and hidden its digits."""
+
+    rows: np.ndarray  # in float64, and the holder's to overwrite
+    offset: np.ndarray  # the size of what has been taken from each column
+    mix: Callable[[np.ndarray], np.ndarray]
+    arithmetic: float = 16 * EPSILON  # the relative error of the sums that made the rows, and of one more
+    gain: float = 1.0  # how many times ``mix`` may magnify the rounding of a row
+    ceiling: Any = np.inf  # for each column, the most that its rounding can be in an ordinary row
 
 
 class Centred:
@@ -32,13 +46,21 @@ class Centred:
     ----------
     shape : tuple of int
         The rows that count and the features.
-    mean : ndarray of shape (n_features,)
+    mean, remainder : ndarray of shape (n_features,)
+        μ is their sum. Near 10¹² a float64 holds a mean only to 10⁻⁴, and that error would be a direction of its own.
+    needs_remainder : bool
+        Whether the remainder is more than the rounding that any mean has.
+    is_centred : bool
+        Whether μ is the mean of the rows, rather than a point that was given.
     weights : ndarray of shape (n_rows,) or None
     weight : float
         The sum of the weights.
-    precision : float
-        The relative rounding of the data as they were stored.
+    feeds_others : bool
+        Whether its factors will be factorised again, with other rows, and so need digits to spare.
     """
+
+    feeds_others = False
+    gain = 1.0  # as for `Differences`
 
     def __init__(self, X: Any, weights: Any, rows: Any, mean: Any, tall: bool | None) -> None:
         self.X, self.weights, self.rows = X, weights, rows
@@ -46,27 +68,91 @@ class Centred:
         self.tall = self.shape[0] >= self.shape[1] if tall is None else tall
         self.long: int = self.shape[not self.tall]
         self.short: int = self.shape[self.tall]
+        if (weights is not None and weights.shape != self.shape[:1]) or (
+            mean is not None and mean.shape != X.shape[1:]
+        ):
+            raise ValueError(f"Data of shape {self.shape} need a weight for each row, and a centre for each column.")
         self.weight = float(self.shape[0] if weights is None else weights.sum())
-        self.precision = 2.0**-52 if X.dtype.kind != "f" or X.dtype.itemsize > 8 else float(np.finfo(X.dtype).eps)
-        self.mean = self._find_mean() if mean is None else mean
+        self.mean, self.remainder, self.is_centred, self.needs_remainder = mean, np.zeros(X.shape[1]), False, False
+        if mean is None:
+            self._find_mean()
 
     @lazy
     def root(self) -> np.ndarray:
         """√w."""
         return np.ones(self.shape[0]) if self.weights is None else np.sqrt(self.weights)
 
-    def _find_mean(self) -> np.ndarray:
+    def _find_mean(self) -> None:
         # Averaging the differences from one row leaves a constant column exactly constant.
         heaviest = 0 if self.weights is None else int(self.weights.argmax())
         self.mean = self.X[heaviest if self.rows is None else self.rows[heaviest]].astype(np.float64)
-        with np.errstate(invalid="ignore"):
-            return self.mean + self.transposed_dot(self.root[:, None])[:, 0] / self.weight
+        with np.errstate(invalid="ignore", over="ignore"):
+            self.move_to_mean(self.transposed_dot(self.root[:, None])[:, 0] / self.weight)
+
+    def move_to_mean(self, step: np.ndarray) -> None:
+        """Move μ by the step that is known to bring it to the mean of the rows."""
+        self.mean, self.remainder = exact_sum(self.mean, self.remainder + step)
+        self.is_centred = True
+        # A second subtraction needs a copy of each block. Spare it where the step's own rounding is as great.
+        sizes, steps = np.abs(self.remainder), np.abs(step)
+        matters = np.add.reduce(sizes) > 4 * EPSILON * np.add.reduce(steps) or np.count_nonzero(sizes > 1e-9 * steps)
+        self.needs_remainder = bool(matters)
+
+    def subset(self, rows: np.ndarray, tall: bool | None = None) -> "Centred":
+        """Some of the rows of a view of them all, about the same μ."""
+        part = Centred(self.X, None if self.weights is None else self.weights[rows], rows, self.mean, tall)
+        part.remainder, part.needs_remainder = self.remainder, self.needs_remainder
+        return part
 
     def _part(self, span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The X, μ and √w that make some rows of the upright matrix."""
         rows, columns = (span, slice(None)) if self.tall else (slice(None), span)
-        values = select_rows(self.X[:, columns], rows if self.rows is None else self.rows[rows])
-        return values, self.mean[columns], None if self.weights is None else self.root[rows]
+        values, mean = (
+            select_rows(self.X[:, columns], rows if self.rows is None else self.rows[rows]),
+            self.mean[columns],
+        )
+        if self.needs_remainder:
+            values, mean = np.subtract(values, mean, dtype=float), self.remainder[columns]
+        return values, mean, None if self.weights is None else self.root[rows]
+
+    def stored_rows(self) -> Any:
+        """The rows as they were given, dense or sparse."""
+        return self.X if self.rows is None else select_rows(self.X, self.rows)
+
+    @lazy
+    def precision(self) -> float:
+        """The relative rounding of the values when they were stored."""
+        return precision_of(self.stored_rows())
+
+    @property
+    def offset(self) -> np.ndarray:
+        """What has been taken from each stored value, whose rounding it shared."""
+        return self.mean
+
+    @lazy
+    def unevenness(self) -> float:
+        """How many times the greatest entry exceeds the least row or column."""
+        return unevenness(self.stored_rows(), self.root, self.is_centred or bool(self.mean.any()))
+
+    @lazy
+    def anchor(self) -> int:
+        """The position of a row from which the others can be measured without loss."""
+        return central_row(self.stored_rows(), self.root)
+
+    def row(self, position: int) -> np.ndarray:
+        """One row as it was given, in float64."""
+        return as_array(self.X[[position if self.rows is None else self.rows[position]]])[0].astype(np.float64)
+
+    def differences(self) -> Differences:
+        """The rows less the anchor, and the centring that is still to be done."""
+        origin, unit = self.row(self.anchor) if self.is_centred else self.mean, self.root / np.sqrt(self.weight)
+        rows = np.subtract(as_array(self.stored_rows()), origin, dtype=float, order="C")
+
+        def mix(L: np.ndarray) -> np.ndarray:
+            along = np.multiply.outer(unit, np.einsum("i,ij->j", unit, L) * self.is_centred)
+            return np.subtract(L, along, out=along)
+
+        return Differences(rows, origin, mix)
 
     def block(self, span: slice) -> np.ndarray:
         """Some rows of the upright matrix."""
@@ -97,7 +183,8 @@ class Centred:
         return self._map(task, n_tasks, max(_LEAST_BLOCK_LENGTH, self._piece_entries() // self.short))
 
     def _piece_entries(self) -> int:
-        return _PIECE_ENTRIES if self.rows is None and dense.is_read_in_place(self.X) else _BLOCK_ENTRIES
+        in_place = self.rows is None and not self.needs_remainder and dense.is_read_in_place(self.X)
+        return _PIECE_ENTRIES if in_place else _BLOCK_ENTRIES
 
     def _map(self, task: Callable[[list[slice]], Any], n_tasks: int, length: int) -> list[Any]:
         """Give each task equally many spans, all of about one length, which is at most ``length``."""
@@ -130,18 +217,21 @@ class Centred:
         if self.rows is not None and not self.tall:  # weighing the other rows by zero is quicker than gathering these
             spread = np.zeros((len(self.X), width))
             np.add.at(spread, self.rows, V * self.root[:, None])
-            return Centred(self.X, None, None, self.mean, False).times(spread, out)
+            whole = Centred(self.X, None, None, self.mean, False)
+            whole.remainder, whole.needs_remainder = self.remainder, self.needs_remainder
+            return whole.times(spread, out)
         product = np.empty((self.long, width)) if out is None else out
         if self._sweeps(width):
             cost = _thin_cost(self.short, width)
             self._sweep(lambda spans: [self._thin_product(s, V, False, product[s]) for s in spans], cost)
         else:
-            self.share_out(lambda spans: [np.matmul(self.block(s), V, out=product[s]) for s in spans])
+            self.share_out(lambda spans: [matmul(self.block(s), V, product[s]) for s in spans])
         return product
 
     def transposed_times(self, Y: np.ndarray) -> np.ndarray:
         """Aᵀ @ Y."""
         width = Y.shape[1]
+        dense.require_rows(Y, self.long)
         if self._sweeps(width):
             sums = self._sweep(
                 lambda spans: sum(self._thin_product(s, Y[s], True, np.empty((self.short, width))) for s in spans),
@@ -149,12 +239,14 @@ class Centred:
                 width,
             )
         else:
-            sums = self.share_out(lambda spans: sum(self.block(s).T @ Y[s] for s in spans), width)
+            sums = self.share_out(lambda spans: sum(matmul(self.block(s).T, Y[s]) for s in spans), width)
         return sum(sums[1:], sums[0])
 
     def gram(self, Y: np.ndarray | None = None) -> tuple[np.ndarray, Any]:
         """AᵀA, column-major and right in its lower triangle, and from the same pass AᵀY if ``Y`` is given."""
         require_memory(24 * self.short**2, f"Factorising {self.shape[0]:,} x {self.shape[1]:,} data")
+        if Y is not None:
+            dense.require_rows(Y, self.long)
         gram, cross = self._gram(np.empty((self.long, 0)) if Y is None else Y)
         total = gram.trace()
         # Where the squares vanish, one product tells tiny data from constant data.
@@ -214,6 +306,31 @@ class Centred:
             rmatmat=self.transposed_dot,
             dtype=np.float64,
         )
+
+
+class Derived(Centred):
+    """A matrix that was computed from data, and remembers how, so that it is judged by their rounding."""
+
+    def __init__(self, source: Differences, precision: float) -> None:
+        super().__init__(source.mix(source.rows), None, None, np.zeros(source.rows.shape[1]), None)
+        self.source, self.gain = source, source.gain
+        vars(self)["precision"] = precision
+
+    def stored_rows(self) -> np.ndarray:
+        return self.source.rows
+
+    @property
+    def offset(self) -> np.ndarray:
+        return self.source.offset
+
+    def differences(self) -> Differences:
+        return self.source._replace(rows=self.source.rows.copy())
+
+
+def exact_sum(large: np.ndarray, small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rounded sum, and what rounding left out of it wherever that exceeds the rounding of ``small``."""
+    total = large + small
+    return total, (large - total) + small
 
 
 def _thin_cost(length: int, width: int) -> float:

@@ -6,12 +6,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import assert_all_finite
 
+from mercer.gate import plain
 from mercer.linalg import sparse
 from mercer.linalg.centring import TINY_ENTRIES, Centred
+from mercer.linalg.rounding import row_chunks
 from mercer.linalg.sparse_centring import SparseCentred
 from mercer.memory import memory_budget
 
-_SAFE_OFFSET = 1e3  # subtracting an offset this many times the result loses three digits
+_SAFE_OFFSET = 1e4  # subtracting an offset this many times the result loses four digits
 _DENSE_FROM = 0.03  # the share of non-zeros above which dense products are the faster
 
 
@@ -47,6 +49,22 @@ def centred(
     tall : bool, optional
         Whether the Gram matrix is that of the features. By default it is the smaller one.
     """
+    X = plain(X)
+    if X.ndim != 2 or not min(X.shape) or X.dtype.kind not in "biuf":
+        raise ValueError(f"X must be a matrix of real numbers and not empty, but is {X.dtype} of shape {X.shape}.")
+    if rows is not None and not (len(rows) and -X.shape[0] <= rows.min() <= rows.max() < X.shape[0]):
+        raise ValueError(f"rows must be one or more positions among the {X.shape[0]} rows of X.")
+    if sample_weight is not None:
+        sample_weight = np.asarray(sample_weight, np.float64)
+        if sample_weight.shape != X.shape[:1]:
+            raise ValueError(f"sample_weight has shape {sample_weight.shape}, but X has {X.shape[0]} rows.")
+    return centred_as_checked(X, sample_weight, centre, rows, tall)
+
+
+def centred_as_checked(
+    X: Any, sample_weight: Any, centre: bool | np.ndarray, rows: np.ndarray | None = None, tall: bool | None = None
+) -> Centred:
+    """:func:`centred`, for what has passed the gate already."""
     if sample_weight is not None and rows is not None:
         sample_weight = sample_weight[rows]
     mean = centre if isinstance(centre, np.ndarray) else None if centre else np.zeros(X.shape[1])
@@ -60,7 +78,7 @@ def centred(
 
 def projected(X: Any, V: np.ndarray, origin: np.ndarray | None = None, dtype: Any = np.float64) -> np.ndarray:
     """(X − origin)·V, computed in float64, for new rows, dense or sparse. Rows that are not finite are refused."""
-    if X.shape[1] != len(V):
+    if X.shape[1] != len(V) or (origin is not None and origin.shape != X.shape[1:]):
         raise ValueError(f"X has {X.shape[1]} columns, but the model's arrays are for {len(V)}.")
     with np.errstate(invalid="ignore"):
         if sp.issparse(X):
@@ -81,6 +99,14 @@ def _sparse_projected(X: Any, V: np.ndarray, origin: np.ndarray | None) -> np.nd
     if origin is None:
         return product
     product -= np.einsum("i,ij->j", origin, V)
-    if (np.einsum("i,ij->j", abs(origin), abs(V)) <= _SAFE_OFFSET * abs(product[:64]).max(axis=0)).all():
-        return product
-    return centred(X, centre=origin).dot(V)
+    doubtful = np.flatnonzero((_SAFE_OFFSET * abs(product) < np.einsum("i,ij->j", abs(origin), abs(V))).any(axis=1))
+    if len(doubtful):
+        # Where a value all but cancels the origin, subtract first. Few columns have such values.
+        part = X.tocsr()[doubtful]
+        near = np.unique(part.indices[16 * abs(part.data - origin[part.indices]) < abs(origin[part.indices])])
+        elsewhere = V.copy()
+        elsewhere[near] = 0
+        product[doubtful] = part @ elsewhere - np.einsum("i,ij->j", origin, elsewhere)
+        for rows in row_chunks((len(doubtful), len(near))) if len(near) else ():
+            product[doubtful[rows]] += (part[rows][:, near].toarray() - origin[near]) @ V[near]
+    return product

@@ -35,6 +35,8 @@ def is_read_in_place(X: np.ndarray) -> bool:
 
 def as_piece(X: np.ndarray, mean: np.ndarray) -> Piece:
     """X − mean."""
+    if X.ndim != 2 or not X.size:
+        raise ValueError(f"The data must be a matrix that is not empty, but have shape {X.shape}.")
     if not is_read_in_place(X):
         X = X.astype(np.float64)
     by_sample = X.strides[1] == X.itemsize and (X.shape[1] > 1 or X.strides[0] != X.itemsize)
@@ -47,7 +49,9 @@ def as_piece(X: np.ndarray, mean: np.ndarray) -> Piece:
 def thin_product(piece: Piece, V: np.ndarray, transposed: bool, out: np.ndarray) -> np.ndarray:
     """(X − mean)·V or (X − mean)ᵀ·V, in ``out``. It suits a V of few columns."""
     sweep, size = (_mix_lines, piece.n_lines) if piece.by_sample == transposed else (_dot_lines, piece.length)
-    _require_rows(V, size)
+    require_rows(V, size)
+    if out.shape != (piece.n_lines + piece.length - size, V.shape[1]):
+        raise ValueError(f"An array of shape {out.shape} cannot hold this product.")
     product = out if out.flags.c_contiguous and out.dtype == np.float64 else np.empty(out.shape)
     sweep(piece, np.ascontiguousarray(V.T, np.float64), product)
     if product is not out:
@@ -64,11 +68,14 @@ def empty_sums(size: int, n_targets: int) -> np.ndarray:
 
 def add_products(sums: np.ndarray, piece: Piece, root: np.ndarray | None, tall: bool, Y: np.ndarray) -> None:
     """Add AᵀA and AᵀY, where A is diag(root)·(X − mean) if ``tall``, and otherwise its transpose."""
-    _require_rows(Y, piece.n_lines if piece.by_sample == tall else piece.length)
+    require_rows(Y, piece.n_lines if piece.by_sample == tall else piece.length)
+    if root is not None:
+        root = np.ascontiguousarray(root, np.float64)
+        require_rows(root, piece.n_lines if piece.by_sample else piece.length)
     _add_products(piece, _UNWEIGHTED if root is None else root, tall, np.ascontiguousarray(Y, np.float64), sums)
 
 
-def _require_rows(factor: np.ndarray, size: int) -> None:
+def require_rows(factor: np.ndarray, size: int) -> None:
     """Compiled code checks no bounds."""
     if len(factor) != size:
         raise ValueError(f"Cannot multiply {size} columns by a matrix of {len(factor)} rows.")

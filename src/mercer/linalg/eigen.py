@@ -12,7 +12,8 @@ from scipy.linalg.lapack import dsyevd
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from mercer.jit import jit
-from mercer.linalg.lapack import blas, blas_threads_for, lapack
+from mercer.linalg.interruption import interruptibly
+from mercer.linalg.lapack import GREATEST_INTEGER, blas, blas_threads_for, check_finished, lapack
 from mercer.threads import check_cancelled, lazy
 
 Eigenpairs = tuple[np.ndarray, np.ndarray]  # decreasing values, and the vectors as columns
@@ -24,7 +25,7 @@ class Tridiagonal:
     """A symmetric matrix reduced once to Q·T·Qᵀ, after which each eigenpair or shifted solve is cheap."""
 
     def __init__(self, matrix: np.ndarray) -> None:
-        size = self.size = len(matrix)
+        size = self.size = _order(matrix)
         self.reflectors, self.scales = np.array(matrix, np.float64, order="F"), np.empty(size)
         self.diagonal, self.beside, work = np.empty(size), np.empty(size - 1), np.empty(_PANEL * size)
         outputs = self.diagonal, self.beside, self.scales
@@ -34,6 +35,10 @@ class Tridiagonal:
     def _rotated(self, columns: np.ndarray, transpose: str = "N") -> np.ndarray:
         """Q or Qᵀ times the columns, which are overwritten if they are column-major."""
         columns, size = np.asfortranarray(columns), self.size
+        if len(columns) != size:
+            raise ValueError(f"Cannot multiply {size} columns by a matrix of {len(columns)} rows.")
+        if not columns.size:
+            return columns
         work = np.empty(_PANEL * (columns.shape[1] + _PANEL + 1))
         Q = (self.reflectors, size, self.scales)
         with blas_threads_for(size):
@@ -44,7 +49,7 @@ class Tridiagonal:
     def values(self) -> np.ndarray:
         """All the eigenvalues, decreasing."""
         values = self.diagonal.copy()
-        _check(lapack("dsterf", self.size, values, self.beside.copy()))
+        check_finished(interruptibly(200 * self.size**2, lapack, "dsterf", self.size, values, self.beside.copy()))
         return values[::-1]
 
     @lazy
@@ -63,7 +68,8 @@ class Tridiagonal:
         """The ``count`` greatest eigenvalues and their vectors."""
         with blas_threads_for(self.size):
             few = self._by_inverse_iteration(count) if 8 * count < self.size else None
-            values, vectors = few or self._by_divide_and_conquer()
+            fits = _divide_and_conquer_space(self.size) <= GREATEST_INTEGER
+            values, vectors = few or (self._by_divide_and_conquer() if fits else self._by_representations(count))
             return values[::-1][:count], self._rotated(vectors[:, ::-1][:, :count])
 
     def _by_inverse_iteration(self, count: int) -> Eigenpairs | None:
@@ -86,10 +92,21 @@ class Tridiagonal:
     def _by_divide_and_conquer(self) -> Eigenpairs:
         size, values = self.size, self.diagonal.copy()
         vectors = np.empty((size, size), order="F")
-        work, integers = np.empty(1 + 4 * size + size**2), np.empty(3 + 5 * size, np.intc)
+        work, integers = np.empty(_divide_and_conquer_space(size)), np.empty(3 + 5 * size, np.intc)
         space = (work, len(work), integers, len(integers))
-        _check(lapack("dstedc", "I", size, values, self.beside.copy(), vectors, size, *space))
+        check_finished(lapack("dstedc", "I", size, values, self.beside.copy(), vectors, size, *space))
         return values, vectors
+
+    def _by_representations(self, count: int) -> Eigenpairs:
+        """Slower, but its workspace grows only as the order, and so can be counted in 32 bits."""
+        size = self.size
+        values, vectors = np.empty(size), np.empty((size, count), order="F")
+        T, wanted = (self.diagonal.copy(), np.append(self.beside, 0)), (0.0, 0.0, size - count + 1, size)
+        found, supports, relatively = np.zeros(1, np.intc), np.empty(2 * size, np.intc), np.zeros(1, np.intc)
+        space = np.empty(18 * size), 18 * size, np.empty(10 * size, np.intc), 10 * size
+        outputs = found, values, vectors, size, count, supports, relatively
+        check_finished(lapack("dstemr", "V", "I", size, *T, *wanted, *outputs, *space))
+        return values[:count], vectors
 
     def solve_shifted(self, right_side: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """Solve (matrix + shift·I)·x = right_side, positive definite, giving (size, n_shifts, n_columns)."""
@@ -97,16 +114,17 @@ class Tridiagonal:
         solutions = np.empty((len(shifts), width, size))
         solutions[:] = self._rotated(right_side.copy("F"), "T").T
         for shift, solution in zip(shifts, solutions, strict=True):
-            _check(lapack("dptsv", size, width, self.diagonal + shift, self.beside.copy(), solution, size))
+            check_finished(lapack("dptsv", size, width, self.diagonal + shift, self.beside.copy(), solution.T, size))
         return self._rotated(solutions.reshape(-1, size).T).reshape(size, len(shifts), width)
 
     def inverse_diagonals(self, shifts: np.ndarray) -> np.ndarray:
         """The diagonal of (matrix + shift·I)⁻¹, positive definite, in a row for each shift."""
         size, Q, work = self.size, self.reflectors.copy("F"), np.empty(_PANEL * self.size)
         with blas_threads_for(size):
-            _check(lapack("dorgtr", "L", size, Q, size, self.scales, work, len(work)))
+            check_finished(lapack("dorgtr", "L", size, Q, size, self.scales, work, len(work)))
         diagonals = np.zeros((len(shifts), size))
         for shift, sums in zip(shifts, diagonals, strict=True):
+            check_cancelled()
             _add_inverse_diagonal(Q.T, self.diagonal + shift, self.beside, sums)
         return diagonals
 
@@ -125,9 +143,14 @@ def _add_inverse_diagonal(columns: np.ndarray, diagonal: np.ndarray, beside: np.
             sums[i] += z[i] * z[i] * weight
 
 
-def _check(info: int) -> None:
-    if info:
-        raise np.linalg.LinAlgError(f"LAPACK could not finish a symmetric problem (info = {info}).")
+def _divide_and_conquer_space(size: int) -> int:
+    return 1 + 4 * size + size**2
+
+
+def _order(matrix: np.ndarray) -> int:
+    if np.ndim(matrix) != 2 or not 0 < len(matrix) == np.shape(matrix)[1]:
+        raise ValueError(f"A symmetric matrix must be square and not empty, but this has shape {np.shape(matrix)}.")
+    return len(matrix)
 
 
 class _TooSlow(Exception):
@@ -141,14 +164,17 @@ def lanczos_pays(size: int, count: int) -> bool:
 
 def leading_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
     """The ``count`` greatest eigenvalues of a symmetric matrix and their vectors, to working precision."""
-    size = len(matrix)
+    size = _order(matrix)
+    if count < 1:
+        raise ValueError(f"count must be at least 1, not {count}.")
+    count = min(count, size)
     if size <= TINY:
         values, vectors, info = dsyevd(matrix, lower=True)
-        _check(info)
+        check_finished(info)
         return values[::-1][:count], np.asfortranarray(vectors[:, ::-1][:, :count])
     if not lanczos_pays(size, count):
         return Tridiagonal(matrix).leading(count)
-    matrix, products = np.asfortranarray(matrix, np.float64), itertools.count()
+    matrix, products = np.require(matrix, np.float64, ["F", "A"]), itertools.count()
 
     def multiply(vector: np.ndarray) -> np.ndarray:
         if next(products) > size // 2:  # by now, reducing the matrix would have been as quick
@@ -194,8 +220,15 @@ def lanczos(multiply: Callable[[np.ndarray], np.ndarray], size: int, count: int)
             return values[best] * unit, vectors[:, best]
 
 
-def with_fixed_signs(rows: np.ndarray) -> np.ndarray:
-    """Flip each row, in place, so that its entry of greatest magnitude is positive."""
-    for row in np.flatnonzero(rows.max(axis=1) < -rows.min(axis=1)):
+def fix_signs(rows: np.ndarray) -> np.ndarray:
+    """Flip each row, in place, so that its entry of greatest magnitude is positive. Say which were flipped."""
+    flipped = np.maximum.reduce(rows, 1) < -np.minimum.reduce(rows, 1)
+    for row in flipped.nonzero()[0]:
         rows[row] *= -1
+    return flipped
+
+
+def with_fixed_signs(rows: np.ndarray) -> np.ndarray:
+    """The rows, after `fix_signs`."""
+    fix_signs(rows)
     return rows

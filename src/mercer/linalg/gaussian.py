@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 import scipy.stats
 
 from mercer.linalg.eigen import with_fixed_signs
+from mercer.linalg.interruption import factored, matmul
+from mercer.linalg.lapack import blas
 
 
 @dataclass(eq=False)
@@ -30,7 +31,7 @@ class Gaussian:
         if mean.ndim != 1 or covariance.shape != 2 * mean.shape:
             raise ValueError(f"A mean of shape {mean.shape} does not go with a {covariance.shape} covariance.")
         slack = 1e-7 * np.abs(covariance).max()
-        if np.abs(covariance - covariance.T).max() > slack or np.linalg.eigvalsh(covariance)[0] < -slack:
+        if np.abs(covariance - covariance.T).max() > slack or factored(np.linalg.eigvalsh, covariance)[0] < -slack:
             raise ValueError("A covariance must be symmetric and positive semidefinite.")
 
     def logpdf(self, x: Any) -> np.ndarray:
@@ -41,10 +42,12 @@ class Gaussian:
         if x.shape[-1:] != (size,):
             raise ValueError(f"Points of shape {x.shape} do not have {size} coordinates.")
         try:
-            factor = np.linalg.cholesky(self.covariance)
+            factor = np.asfortranarray(factored(np.linalg.cholesky, np.asarray(self.covariance, np.float64)))
         except np.linalg.LinAlgError:
             raise ValueError("The covariance is singular, so this Gaussian has no density.") from None
-        white = scipy.linalg.solve_triangular(factor, (x - self.mean).reshape(-1, size).T, lower=True)
+        white = np.asarray_chkfinite((x - self.mean).reshape(-1, size).T, np.float64, "F")
+        if white.size:
+            blas("dtrsm", "L", "L", "N", "N", *white.shape, 1.0, factor, size, white, size)
         constant = np.log(factor.diagonal()).sum() + size / 2 * np.log(2 * np.pi)
         return -np.einsum("ij,ij->j", white, white).reshape(x.shape[:-1]) / 2 - constant
 
@@ -55,11 +58,11 @@ class Gaussian:
     def affine(self, A: Any, b: Any = 0.0) -> "Gaussian":
         """The distribution of Ax + b: mean Aμ + b and covariance AΣAᵀ."""
         A = np.atleast_2d(A)
-        return Gaussian(A @ self.mean + b, A @ self.covariance @ A.T)
+        return Gaussian(A @ self.mean + b, matmul(matmul(A, self.covariance), A.T))
 
     def axes(self) -> tuple[np.ndarray, np.ndarray]:
         """The variances along the principal axes, decreasing, and those axes as unit rows."""
-        variances, directions = np.linalg.eigh(self.covariance)
+        variances, directions = factored(np.linalg.eigh, self.covariance)
         return np.maximum(variances[::-1], 0), with_fixed_signs(directions.T[::-1].copy())
 
     def radius(self, mass: float) -> float:

@@ -8,9 +8,13 @@ from typing import Any
 import numpy as np
 from numba.extending import get_cython_function_address
 
+from mercer.linalg.interruption import interruptibly
 from mercer.threads import single_threaded_blas
 
 THREADED_FROM = 600  # the order of matrix from which BLAS's own threads pay
+GREATEST_INTEGER = 2**31 - 1  # that these routines can be given
+_TYPES = (np.dtype(np.float64), np.dtype(np.intc))
+_MATRIX_VECTOR = {"dsymv", "dsyr", "dsyr2"}
 _ABOVE = ~np.tri(64, dtype=bool)
 
 
@@ -20,24 +24,53 @@ def _routine(library: str, name: str, n_arguments: int) -> Any:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
 
 
-def _pointer(argument: Any) -> Any:
-    if isinstance(argument, np.ndarray):
-        return argument.ctypes.data
-    if isinstance(argument, str):
-        return argument.encode()
-    return ctypes.byref(ctypes.c_double(argument) if isinstance(argument, float) else ctypes.c_int(argument))
+def _call(library: str, name: str, arguments: tuple[Any, ...], slowness: float) -> None:
+    """The routines trust what they are given, so each array and integer is checked here."""
+    pointers: list[Any] = []
+    entries, side = 0, 1
+    for at, argument in enumerate(arguments):
+        if isinstance(argument, np.ndarray):
+            flags = argument.flags
+            if argument.dtype not in _TYPES or not (flags.aligned and (flags.f_contiguous or flags.c_contiguous)):
+                raise ValueError(f"Argument {at + 1} of {name} must be a contiguous array of float64.")
+            if argument.ndim == 2:  # every matrix is followed by its leading dimension
+                if arguments[at + 1] not in (
+                    argument.shape[0] * flags.f_contiguous,
+                    argument.shape[1] * flags.c_contiguous,
+                ):
+                    raise ValueError(f"Argument {at + 1} of {name} has the wrong shape, {argument.shape}.")
+                entries, side = max(entries, argument.size), max(side, min(argument.shape))
+            pointers.append(argument.ctypes.data)
+        elif isinstance(argument, str):
+            pointers.append(argument.encode())
+        elif isinstance(argument, float):
+            pointers.append(ctypes.byref(ctypes.c_double(argument)))
+        elif 0 <= argument <= GREATEST_INTEGER:
+            pointers.append(ctypes.byref(ctypes.c_int(argument)))
+        else:
+            raise ValueError(f"The problem is too large for {name}, whose 32-bit integers cannot hold {argument:,}.")
+    routine = _routine(library, name, len(arguments))
+    if not slowness:
+        return routine(*pointers)
+    # A call that is abandoned holds its arrays, so that their memory outlives it.
+    interruptibly(slowness * entries * side, lambda held: routine(*pointers), arguments)
 
 
 def blas(name: str, *arguments: Any) -> None:
     """Call a BLAS routine with its Fortran arguments. Matrices are float64 in column-major order."""
-    _routine("blas", name, len(arguments))(*map(_pointer, arguments))
+    _call("blas", name, arguments, name not in _MATRIX_VECTOR)
 
 
 def lapack(name: str, *arguments: Any) -> int:
     """Call a LAPACK routine likewise, leaving out its last argument, ``info``, which is returned."""
     info = np.zeros(1, np.intc)
-    _routine("lapack", name, len(arguments) + 1)(*map(_pointer, (*arguments, info)))
+    _call("lapack", name, (*arguments, info), 10)
     return int(info[0])
+
+
+def check_finished(info: int) -> None:
+    if info:
+        raise np.linalg.LinAlgError(f"LAPACK could not finish a factorisation (info = {info}).")
 
 
 def blas_threads_for(size: int) -> contextlib.AbstractContextManager[Any]:
@@ -61,6 +94,8 @@ def add_cross(cross: np.ndarray, block: np.ndarray, other: np.ndarray) -> None:
     """Add ``block.T @ other`` to the column-major ``cross``."""
     (length, size), width = block.shape, other.shape[1]
     left = ("T", block, length) if block.flags.f_contiguous else ("N", np.ascontiguousarray(block), size)
+    if len(other) != length or cross.shape != (size, width):
+        raise ValueError(f"Cannot multiply {length} columns by a matrix of {len(other)} rows.")
     other = np.ascontiguousarray(other, np.float64)
     blas("dgemm", left[0], "T", size, width, length, 1.0, *left[1:], other, width, 1.0, cross, size)
 

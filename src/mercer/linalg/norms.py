@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-import scipy.linalg
+
+from mercer.linalg.interruption import factored
 
 
 def _floats(values: Any) -> np.ndarray:
@@ -33,7 +34,7 @@ def mixed_norm(M: Any, r: float = 2, p: float = 1) -> float:
 
 def nuclear_norm(M: Any) -> float:
     """‖M‖_*, the sum of the singular values."""
-    return float(scipy.linalg.svdvals(_floats(M)).sum())
+    return float(factored(np.linalg.svdvals, _floats(M)).sum())
 
 
 def counting_norm(M: Any, tol: float = 0.0) -> int:

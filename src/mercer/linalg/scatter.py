@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import _check_sample_weight, check_array
+from sklearn.utils.validation import _check_sample_weight
 
+from mercer.checking import checked_array
 from mercer.linalg.data import centred
 from mercer.linalg.lapack import mirrored
 
@@ -59,7 +60,7 @@ def moments(X: Any, sample_weight: Any = None) -> Moments:
     sample_weight : array-like of shape (n_samples,), optional
         A weight of k counts as k copies of the row.
     """
-    X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+    X = checked_array(X, accept_sparse="csr", ensure_all_finite=False)
     if sample_weight is not None:
         sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
     data = centred(X, sample_weight, tall=True)

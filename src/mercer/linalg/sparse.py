@@ -55,7 +55,9 @@ class NormalProduct:
         self.parts = _parts(S, max(_PART_ENTRIES, 4 * len(b)))
 
     def __call__(self, v: np.ndarray) -> np.ndarray:
-        v = np.ascontiguousarray(v)
+        v = np.ascontiguousarray(v, np.float64)
+        if v.shape != self.b.shape:
+            raise ValueError(f"Cannot multiply {len(self.b)} columns by an array of shape {v.shape}.")
 
         def part(span: tuple[int, int]) -> np.ndarray:
             product = np.empty(len(v))

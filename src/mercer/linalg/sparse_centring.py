@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer.linalg import sparse
-from mercer.linalg.centring import Centred
+from mercer.linalg.centring import Centred, exact_sum
 from mercer.linalg.lapack import blas
 from mercer.threads import lazy, single_threaded_blas
 
@@ -29,18 +29,33 @@ class SparseCentred(Centred):
         S.sum_duplicates()
         filled = np.flatnonzero(shares @ sp.csr_array((np.ones(S.nnz), S.indices, S.indptr), S.shape) > 0.5)
         if mean is None:
-            self.mean = shares @ S
+            self.mean, self.is_centred = shares @ S, True
             if len(filled):
-                self.mean[filled] = Centred(S[:, filled].toarray(), weights, None, None, None).mean
+                columns = Centred(S[:, filled].toarray(), weights, None, None, None)
+                self.mean[filled], self.remainder[filled] = columns.mean, columns.remainder
+                self.needs_remainder = columns.needs_remainder
         offset = self.mean.copy()
         if offset[filled].any():
             row = sp.csr_array((offset[filled], filled, [0, len(filled)]), shape=(1, X.shape[1]))
             S = S - sp.csr_array(np.ones((X.shape[0], 1))) @ row
-            offset[filled] = 0
+        offset[filled] = self.remainder[filled]
         if weights is not None:
             S = sp.diags_array(self.root) @ S
         self.S, self.a, self.b = (S, self.root, offset) if self.tall else (S.T.tocsr(), offset, self.root)
         self.S.sort_indices()
+
+    def _shift(self, step: np.ndarray) -> None:
+        self.mean, self.remainder = exact_sum(self.mean, self.remainder + step)
+        self.a, self.b = (self.a, self.b + step) if self.tall else (self.a + step, self.b)
+
+    def move_to_mean(self, step: np.ndarray) -> None:
+        self._shift(step)
+        self.is_centred = True
+
+    def subset(self, rows: np.ndarray, tall: bool | None = None) -> Centred:
+        part = SparseCentred(self.X, None if self.weights is None else self.weights[rows], rows, self.mean, tall)
+        part._shift(self.remainder)
+        return part
 
     def block(self, span: slice) -> np.ndarray:
         return self.S[span].toarray() - np.outer(self.a[span], self.b)

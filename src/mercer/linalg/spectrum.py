@@ -1,25 +1,35 @@
 """The singular value decomposition that the subspace and least-squares methods share.
 
 It starts from the smaller Gram matrix, which is fast but squares the condition number. Directions too weak
-for that to resolve are measured again on the data itself, by an SVD.
+for that to resolve are measured again on the data itself, by an SVD. If some are too weak even for that, and the rows
+or columns differ so much in size that they may still be real, it starts again by the method of ``graded``.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 
 from mercer.linalg.centring import Centred
 from mercer.linalg.eigen import TINY, Tridiagonal, lanczos, lanczos_pays, leading_eigenpairs
+from mercer.linalg.graded import EVEN, Factor, arithmetic_noise, graded_svd
+from mercer.linalg.interruption import factored, interruptibly, matmul
 from mercer.linalg.lapack import blas_threads_for
+from mercer.linalg.rounding import (
+    CANCELLED,
+    EPSILON,
+    GRAM_RESOLUTION,
+    SINGLE_EPSILON,
+    is_blur,
+    squared_blur,
+    uncertainty,
+)
 from mercer.linalg.sparse_centring import SparseCentred
 from mercer.memory import require_memory
 from mercer.threads import lazy, single_threaded_blas
 
-EPSILON = float(np.finfo(np.float64).eps)
-# A Gram matrix gives about nine digits of an eigenvalue that is at least this share of the greatest.
-GRAM_RESOLUTION = 1e-7
+_SVD_RESOLUTION = 1e-7  # an SVD gives about nine digits of a singular value that is this share of the greatest
+_UNEVEN = 1e5  # and as many of each row and column, if none is this many times smaller than the greatest entry
 _LEAK_MATTERS = 1e-6  # to a singular value below this share of the greatest
 
 
@@ -43,8 +53,9 @@ class Spectrum:
     total: float
     n_strong: int  # how many of the values the Gram matrix resolved
     weak_vectors: np.ndarray  # the long vectors of the other non-zero values
+    eliminated: Factor | None = None
 
-    @property
+    @lazy
     def rank(self) -> int:
         """How many of the values are not zero."""
         return int(np.count_nonzero(self.values))
@@ -57,24 +68,18 @@ class Spectrum:
     @lazy
     def _weak(self) -> np.ndarray:
         """The weak long vectors, without the trace of the strong ones that rounding left in them."""
-        if not self.weak_vectors.size:
+        if not (self.weak_vectors.size and self.n_strong):
             return self.weak_vectors
-        overlap = self._strong_map.T @ self.data.transposed_times(self.weak_vectors)
-        return self.weak_vectors - self.data.times(self._strong_map @ overlap)
+        overlap = matmul(self._strong_map.T, self.data.transposed_times(self.weak_vectors))
+        return self.weak_vectors - self.data.times(matmul(self._strong_map, overlap))
 
     def _long_vectors(self, count: int) -> np.ndarray:
+        if not self.n_strong:
+            return completion(self.weak_vectors[:, :count], count)
         vectors = np.empty((self.data.long, count), order="F")
         strong = self.data.times(self._strong_map[:, :count], vectors[:, : self.n_strong])
-        if count <= self.n_strong:
-            return vectors
-        # Any orthonormal completion serves for the values that are zero.
-        filler = np.random.default_rng(0).standard_normal((self.data.long, max(0, count - self.rank)))
-        rest = np.c_[self.weak_vectors[:, : count - self.n_strong], filler]
-        with blas_threads_for(count):
-            for _ in range(2):
-                rest, triangle = np.linalg.qr(rest - strong @ (strong.T @ rest))
-                rest *= np.copysign(1, triangle.diagonal())
-        vectors[:, self.n_strong :] = rest
+        if count > self.n_strong:
+            vectors[:, self.n_strong :] = _orthonormal_to(strong, self.weak_vectors[:, : count - self.n_strong], count)
         return vectors
 
     def left_vectors(self, count: int) -> np.ndarray:
@@ -94,7 +99,7 @@ class Spectrum:
 
         def task(spans: list[slice]) -> None:
             for span in spans:
-                U = self.data.block(span) @ strong_map
+                U = matmul(self.data.block(span), strong_map)
                 visit(span, np.c_[U, weak[span]] if weak.size else U)
 
         self.data.share_out(task)
@@ -102,16 +107,56 @@ class Spectrum:
     def coordinates(self, Y: np.ndarray, cross: np.ndarray | None = None) -> np.ndarray:
         """UᵀY over the non-zero values. For tall data, ``cross`` is XᵀY if that is known."""
         if not self.data.tall:
-            return self.short_vectors[:, : self.rank].T @ Y
+            return matmul(self.short_vectors[:, : self.rank].T, Y)
         cross = self.data.transposed_times(Y) if cross is None else cross
-        return np.r_[self._strong_map.T @ cross, self._weak.T @ Y]
+        return np.r_[matmul(self._strong_map.T, cross), matmul(self._weak.T, Y)]
 
     def combine(self, coefficients: np.ndarray) -> np.ndarray:
         """V @ coefficients, over the non-zero values."""
         if self.data.tall:
-            return self.short_vectors[:, : self.rank] @ coefficients
+            return matmul(self.short_vectors[:, : self.rank], coefficients)
+        return self._long_times(coefficients)
+
+    def combine_left(self, coefficients: np.ndarray) -> np.ndarray:
+        """U @ coefficients, likewise."""
+        return (
+            self._long_times(coefficients)
+            if self.data.tall
+            else matmul(self.short_vectors[:, : self.rank], coefficients)
+        )
+
+    def _long_times(self, coefficients: np.ndarray) -> np.ndarray:
         strong, weak = np.split(coefficients, [self.n_strong])
-        return self.data.times(self._strong_map @ strong) + self._weak @ weak
+        return self.data.times(matmul(self._strong_map, strong)) + matmul(self._weak, weak)
+
+    def factor(self) -> np.ndarray:
+        """The fewest rows that have the data's scatter matrix."""
+        return self.eliminated.rows if self.eliminated else (self.right_vectors(self.rank) * self.values[: self.rank]).T
+
+    def left_row(self, position: int) -> np.ndarray:
+        """U[position]/√w. Times the values, it is that row's scores, with none of the rounding of a far mean."""
+        if not self.data.tall:
+            return self.short_vectors[position, : self.rank] / self.data.root[position]
+        strong = self.data.block(slice(position, position + 1))[0] @ self._strong_map
+        return np.concatenate([strong, self._weak[position]]) / self.data.root[position]
+
+
+def _orthonormal_to(basis: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:
+    """What extends an orthonormal basis to ``count`` vectors: the ``columns``, and then any that serve."""
+    filler = np.random.default_rng(0).standard_normal((len(basis), count - basis.shape[1] - columns.shape[1]))
+    rest = np.c_[columns, filler]
+    with blas_threads_for(count):
+        for _ in range(2):
+            rest, triangle = factored(np.linalg.qr, rest - matmul(basis, matmul(basis.T, rest)))
+            rest *= np.copysign(1, triangle.diagonal())
+    return rest
+
+
+def completion(basis: np.ndarray, count: int) -> np.ndarray:
+    """Orthonormal columns, followed by as many more as make ``count``."""
+    if basis.shape[1] == count:
+        return basis.copy("F")
+    return np.asfortranarray(np.c_[basis, _orthonormal_to(basis, basis[:, :0], count)])
 
 
 def count_for_share(squares: np.ndarray, total: float, share: float) -> int:
@@ -145,7 +190,7 @@ def factorise(data: Centred, keep: float | None = None, gram: np.ndarray | None 
         count = data.short
     gram = data.gram()[0] if gram is None else gram
     total = float(gram.trace())
-    live = np.flatnonzero(gram.diagonal())  # a constant feature needs no arithmetic
+    live = gram.diagonal().nonzero()[0]  # a constant feature needs no arithmetic
     if not len(live):
         return Spectrum(data, np.zeros(data.short), np.eye(data.short), 0.0, 0, np.empty((data.long, 0)))
     block = gram if len(live) == data.short else gram.T[np.ix_(live, live)].T
@@ -193,9 +238,23 @@ def _completed(data: Centred, squares: np.ndarray, vectors: np.ndarray, diagonal
     values[:n_strong] = np.sqrt(squares[:n_strong])
     long_vectors = np.empty((data.long, 0))
     if n_strong < len(squares):
-        weak_values, long_vectors = _remeasure(data, squares[:n_strong], vectors, diagonal)
+        weak_values, long_vectors = _remeasure(data, squares[:n_strong], vectors)
+        # Centring takes one direction from wide data. That needs no measuring.
+        weak_values = weak_values[: len(weak_values) - (data.is_centred and not data.tall)]
+        real = _are_real(data, weak_values, long_vectors, vectors[:, n_strong:], values[0], diagonal.sum())
+        # A huge row also widens the allowance for storage, by way of the mean.
+        blurred = (~real & (weak_values > arithmetic_noise(data.shape) * values[0])).any()
+        if blurred or (data.feeds_others and len(weak_values)):
+            if (blurred and data.gain > 1) or data.unevenness > EVEN:
+                return _graded(data)
+        elif (weak_values <= _SVD_RESOLUTION * values[0]).any() and data.unevenness > _UNEVEN:
+            return _graded(data)
+        kept = np.flatnonzero(real)
+        weak_values, long_vectors = weak_values[kept], long_vectors[:, kept]
+        order = np.r_[kept, np.setdiff1d(np.arange(len(squares) - n_strong), kept)]
+        vectors[:, n_strong:] = vectors[:, n_strong + order]
         values[n_strong : n_strong + len(weak_values)] = np.minimum(weak_values, values[n_strong - 1])
-    dead = np.flatnonzero(diagonal == 0)
+    dead = (diagonal == 0).nonzero()[0]
     if len(dead):
         axes = np.zeros((data.short, len(dead)), order="F")
         axes[dead, np.arange(len(dead))] = 1
@@ -203,33 +262,76 @@ def _completed(data: Centred, squares: np.ndarray, vectors: np.ndarray, diagonal
     return Spectrum(data, values, vectors, float(diagonal.sum()), n_strong, long_vectors)
 
 
-def _remeasure(
-    data: Centred, squares: np.ndarray, vectors: np.ndarray, diagonal: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Correct ``vectors`` in place, and give the non-zero weak values and their long vectors."""
+def _remeasure(data: Centred, squares: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Correct ``vectors`` in place, and give the weak values and, unless they are all zero, their long vectors."""
     strong, weak = np.split(vectors, [len(squares)], axis=1)
     require_memory(32 * data.long * weak.shape[1], f"Resolving {weak.shape[1]:,} nearly dependent directions")
-    arithmetic_noise = 2 * EPSILON * (data.short + np.sqrt(data.long)) * np.sqrt(squares[0])
+    noise = arithmetic_noise(data.shape) * np.sqrt(squares[0])
     image = data.times(weak)
-    if np.sqrt(np.einsum("ij,ij->", image, image)) <= arithmetic_noise:
-        return np.empty(0), image[:, :0]
+    if np.sqrt(np.einsum("ij,ij->", image, image)) <= noise:
+        return np.zeros(weak.shape[1]), image[:, :0]
     with blas_threads_for(min(image.shape) + 32):
-        left, values, right = scipy.linalg.svd(image, full_matrices=False, check_finite=False)
-    if ((values > arithmetic_noise) & (values < _LEAK_MATTERS * np.sqrt(squares[0]))).any():
+        left, values, right = factored(np.linalg.svd, image, False)
+    if ((values > noise) & (values < _LEAK_MATTERS * np.sqrt(squares[0]))).any():
         # Rounding turned each weak vector a little towards the strong ones. Turn both back.
-        angles = strong.T @ data.transposed_times(image) / squares[:, None]
-        leak = strong @ angles
-        strong += weak @ angles.T
+        angles = matmul(strong.T, data.transposed_times(image)) / squares[:, None]
+        leak = matmul(strong, angles)
+        strong += matmul(weak, angles.T)
         weak -= leak
         image -= data.times(leak)
-        left, values, right = scipy.linalg.svd(image, full_matrices=False, check_finite=False)
-    weak[:] = weak @ right.T
-    real = values > arithmetic_noise + _storage_noise(data, weak, diagonal)
-    weak[:] = weak[:, np.argsort(~real, kind="stable")]
-    return values[real], left[:, real]
+        left, values, right = factored(np.linalg.svd, image, False)
+    weak[:] = matmul(weak, right.T)
+    return values, left
 
 
-def _storage_noise(data: Centred, directions: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
-    """How large a singular value the rounding of the data to their own type could make, in each direction."""
-    offsets = data.weight * data.mean**2 if data.tall else data.root**2 * (data.mean @ data.mean)
-    return data.precision * np.sqrt((diagonal + offsets) @ directions**2)
+def _are_real(
+    data: Centred, values: np.ndarray, long: np.ndarray, short: np.ndarray, greatest: float, total: float
+) -> np.ndarray:
+    """Which weak values neither our arithmetic could have made, nor the rounding of the data when they were stored."""
+    real = values > arithmetic_noise(data.shape) * greatest
+    values = values / data.gain
+    reach = (np.sqrt(total) + np.sqrt(data.weight) * np.abs(data.offset).max()) * np.sqrt(data.shape).sum()
+    if not (real & (values < 16 * SINGLE_EPSILON * reach)).any():  # spares the pass that finds the precision
+        return real
+    if not len(doubtful := np.flatnonzero(real & (values < data.precision * reach))):
+        return real
+    long, short, root = long[:, doubtful], short[:, doubtful], data.root
+
+    def variances(span: slice) -> np.ndarray:
+        offset = np.outer(root[span], data.offset) if data.tall else np.outer(data.offset[span], root)
+        errors = uncertainty(data.block(span), offset, data.precision) / greatest
+        return interruptibly(errors.size * len(doubtful), squared_blur, errors, long[span], short)
+
+    summed = np.sum(data.share_out(lambda spans: sum(map(variances, spans))), axis=0)
+    real[doubtful] = ~is_blur(values[doubtful] / greatest, summed, data.shape)
+    return real
+
+
+def _spans_every_column(basis: np.ndarray, U: np.ndarray, values: np.ndarray, V: np.ndarray) -> bool:
+    """Whether each column of U·diag(values)·Vᵀ all but lies in the span of the basis, however small that column is."""
+    columns, outside = (V * values).T, U - matmul(basis, matmul(basis.T, U))
+    lost = np.einsum("ij,ij->j", columns, matmul(matmul(outside.T, outside), columns))
+    return bool((lost <= CANCELLED * np.einsum("ij,ij->j", columns, columns)).all())
+
+
+def _graded(data: Centred) -> Spectrum:
+    """The whole spectrum, with no Gram matrix."""
+    purpose = (
+        f"Unless they are standardised, factorising {data.shape[0]:,} x {data.shape[1]:,} data of such uneven size"
+    )
+    require_memory(80 * data.long * data.short, purpose)
+    rows, offset, mix, arithmetic, gain, ceiling = data.differences()
+    storage = uncertainty(rows, offset, data.precision)
+    (U, values, V), factor = graded_svd(rows.copy(), arithmetic * np.abs(rows), data.root, mix)
+    # That took the values as exact. The rounding of their storage may cost a direction, but changes nothing else.
+    with np.errstate(over="ignore", invalid="ignore"):
+        errors = np.minimum(storage, ceiling)
+        variances = interruptibly(rows.size * len(values), squared_blur, errors, U * data.root[:, None], V)
+    if n_doubtful := np.count_nonzero(is_blur(values / gain, variances, data.shape)):
+        blurred = graded_svd(rows, np.maximum(storage, arithmetic * np.abs(rows)), data.root, mix)
+        kept = blurred[0][0]
+        if 0 < len(values) - kept.shape[1] <= n_doubtful and _spans_every_column(kept, U, values, V):
+            (U, values, V), factor = blurred
+    long, short = (U, V) if data.tall else (V, U)
+    padded = np.r_[values, np.zeros(data.short - len(values))]
+    return Spectrum(data, padded, completion(short, data.short), float(values @ values), 0, long, factor)

@@ -18,8 +18,9 @@ from mercer.arrays import dense
 from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
 from mercer.linalg.centring import select_rows
 from mercer.linalg.data import projected
+from mercer.linalg.interruption import all_or_nothing
 from mercer.linear_model.folds import SharedProblem, as_positions
-from mercer.linear_model.problem import LeastSquares
+from mercer.linear_model.problem import LeastSquares, predictions
 from mercer.paths import Folds, Outcome, Step
 from mercer.threads import single_threaded_blas
 
@@ -46,8 +47,9 @@ class LinearModel(BaseEstimator, abc.ABC):
             sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         return X, dense(y), sample_weight
 
-    def _store(self, coefficients: np.ndarray, intercept: np.ndarray, flat_intercept: bool) -> None:
-        """Keep (n_features, n_targets) coefficients in scikit-learn's shapes."""
+    def _store(self, solution: np.ndarray, flat_intercept: bool) -> None:
+        """Keep a solution of shape (n_features + 1, n_targets) in scikit-learn's shapes."""
+        coefficients, intercept = solution[:-1], solution[-1].copy()
         self.coef_ = coefficients[:, 0].copy() if coefficients.shape[1] == 1 else coefficients.T.copy()
         self.intercept_ = (intercept[0] if flat_intercept else intercept) if self.fit_intercept else 0.0
 
@@ -129,19 +131,19 @@ class Regularised(LinearModel):
 
     @abc.abstractmethod
     def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
-        """Coefficients of shape (n_features, n_settings, n_targets) for values of the path parameters."""
+        """Solutions of shape (n_features + 1, n_settings, n_targets) for values of the path parameters."""
 
     def _setting(self, changes: dict[str, Any]) -> dict[str, Any]:
         return {name: changes.get(name, getattr(self, name)) for name in self._path_parameters}
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. ``y`` may have several columns, and a weight of k counts as k copies of a row."""
         validate_arguments(self)
         X, y, weights = self._checked(X, y, sample_weight)
         problem = LeastSquares.of(X, *self._encode(y, weights), self.fit_intercept)
-        coefficients = self._solve(problem, [self._setting({})])
         flat = y.ndim == 1 and not isinstance(self, Classification)
-        self._store(coefficients[:, 0], problem.intercepts(coefficients)[0], flat)
+        self._store(self._solve(problem, [self._setting({})])[:, 0], flat)
         return self
 
     def plan_path(self, candidates: Settings, n_splits: int) -> Step | None:
@@ -197,7 +199,7 @@ def _answer(settings: dict[int, dict[str, Any]], split: int, given: Shared) -> l
             problem = LeastSquares.of(X[train], targets, own_weights, model.fit_intercept)
         else:
             problem = shared.fold(split)
-        scores = problem.predictions(model._solve(problem, list(settings.values())), select_rows(X, test))
+        scores = predictions(model._solve(problem, list(settings.values())), select_rows(X, test))
     scores = np.ascontiguousarray(scores[:, 0] if scores.shape[1] == 1 else scores.swapaxes(1, 2))
     classes = getattr(model, "classes_", None)
     return [

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mercer.linalg import centred
+from mercer.linalg import Centred
 from mercer.linalg.centring import select_rows
-from mercer.linalg.data import in_fastest_form
+from mercer.linalg.data import centred_as_checked, in_fastest_form
 from mercer.linalg.lapack import mirrored
-from mercer.linalg.spectrum import EPSILON
+from mercer.linalg.rounding import EPSILON
 from mercer.linear_model.problem import LeastSquares
 
 _LEAST_SHARE = 1 / 16  # with less of the sum of squares than this, a fold would lose digits by subtraction
@@ -36,6 +36,7 @@ class SharedProblem:
         if whole.iterates:
             return
         n_rows, n_features = X.shape
+        self.target_sizes = np.einsum("ij,ij->j", whole.targets, whole.targets)
         self.sides = np.c_[whole.targets, whole.data.root]
         # If each row is left out once, as in K-fold, the parts to subtract add up to the whole.
         few = 1 < len(training_sets) <= n_rows // n_features
@@ -57,8 +58,7 @@ class SharedProblem:
         return omitted if 0 < len(omitted) == len(self.Y) - len(rows) else None
 
     def _sums(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        data = centred(self.X, self.weights, centre=self.whole.data.mean, rows=rows, tall=True)
-        return data.gram(select_rows(self.sides, rows))
+        return self.whole.data.subset(rows, tall=True).gram(select_rows(self.sides, rows))
 
     def fold(self, split: int) -> LeastSquares:
         """The problem on one training set."""
@@ -73,18 +73,23 @@ class SharedProblem:
             derived = self._by_subtraction(rows, *(self.parts[split] if self.parts else self._sums(omitted)))
         if derived and derived.normal[0].trace() > _LEAST_SHARE * derived.normal[2].sum():
             return derived
-        return self._problem(rows, whole.fit_intercept)
+        return self._problem(rows)
 
-    def _problem(self, rows: np.ndarray, centre: bool | np.ndarray) -> LeastSquares:
-        data = centred(self.X, self.weights, centre=centre, rows=rows)
+    def _problem(self, rows: np.ndarray, data: Centred | None = None) -> LeastSquares:
+        data = data or centred_as_checked(self.X, self.weights, self.whole.fit_intercept, rows)
         return LeastSquares(data, select_rows(self.Y, rows), self.whole.fit_intercept)
 
-    def _by_subtraction(self, rows: np.ndarray, gram: np.ndarray, cross: np.ndarray) -> LeastSquares:
+    def _by_subtraction(self, rows: np.ndarray, gram: np.ndarray, cross: np.ndarray) -> LeastSquares | None:
         whole, sizes = self.whole, self.whole.normal[2]
         gram, cross = whole.normal[0] - gram, self.cross - cross
         weight = len(rows) if self.weights is None else self.weights[rows].sum()
         step = cross[:, -1] / weight * whole.fit_intercept  # from the whole's mean to the fold's
-        problem = self._problem(rows, whole.data.mean + step)
+        data = whole.data.subset(rows)
+        if whole.fit_intercept:
+            data.move_to_mean(step)
+        problem = self._problem(rows, data)
+        if (np.einsum("ij,ij->j", problem.targets, problem.targets) < _LEAST_SHARE**4 * self.target_sizes).any():
+            return None  # a huge target among the rows left out has swamped XᵀY
         gram -= np.outer(step, weight * step).T
         # Only a feature that is constant throughout may have an exact zero on the diagonal.
         np.fill_diagonal(gram, np.maximum(gram.diagonal(), EPSILON * sizes))
@@ -93,7 +98,7 @@ class SharedProblem:
         return problem
 
     def _by_selection(self, rows: np.ndarray) -> LeastSquares:
-        problem = self._problem(rows, self.whole.fit_intercept)
+        problem = self._problem(rows)
         gram = self.whole.normal[0].T[rows].take(rows, axis=1)
         sizes = gram.diagonal().copy()
         if problem.fit_intercept:

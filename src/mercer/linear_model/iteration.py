@@ -8,8 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, check_scalar
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_scalar
 
+from mercer.checking import checked_array
+from mercer.gate import check_attributes
+from mercer.linalg.interruption import all_or_nothing
 from mercer.linear_model.base import Classification, Regression, Regularised, Settings
 from mercer.linear_model.problem import LeastSquares, centred_targets
 from mercer.threads import check_cancelled
@@ -83,7 +86,7 @@ def landweber(X: Any, y: Any, n_iter: int, step: float | None = None, start: Any
     ndarray of shape (d,) or (d, n_targets)
     """
     check_scalar(n_iter, "n_iter", numbers.Integral, min_val=0)
-    operator = aslinearoperator(X if _is_operator(X) else check_array(X, accept_sparse="csr", dtype=np.float64))
+    operator = aslinearoperator(X if _is_operator(X) else checked_array(X, accept_sparse="csr", dtype=np.float64))
     y = _checked_targets(y, operator, np.float64)
     w = np.zeros((operator.shape[1], *y.shape[1:]))
     if start is not None:
@@ -97,7 +100,7 @@ def _is_operator(X: Any) -> bool:
 
 
 def _checked_targets(y: Any, operator: LinearOperator, dtype: Any) -> np.ndarray:
-    y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+    y = checked_array(y, ensure_2d=False, dtype=dtype, input_name="y")
     if len(y) != operator.shape[0]:
         raise ValueError(f"X has {operator.shape[0]} rows but y has {len(y)}.")
     return y
@@ -115,7 +118,9 @@ class _Landweber(Regularised):
 
     def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
         if problem.iterates:
-            return self._iterate(problem.data.operator(), problem.targets, settings)
+            top = problem.leading(1).values[0] ** 2
+            coefficients = self._iterate(problem.data.operator(), problem.targets, settings, top)
+            return problem.with_intercepts(coefficients)
         spectrum = problem.spectrum
         steps = np.array([checked_step(setting["step"], spectrum.values[0] ** 2) for setting in settings])
         counts = np.array([setting["n_iter"] for setting in settings])
@@ -123,15 +128,17 @@ class _Landweber(Regularised):
         return problem.filtered(spectrum, factors[:, :, None])
 
     @staticmethod
-    def _iterate(operator: LinearOperator, targets: np.ndarray, settings: Settings) -> np.ndarray:
+    def _iterate(operator: LinearOperator, targets: np.ndarray, settings: Settings, top: Any = None) -> np.ndarray:
         found = np.zeros((operator.shape[1], len(settings), targets.shape[1]))
         for step in {setting["step"] for setting in settings}:
             counts = np.array([setting["n_iter"] if setting["step"] == step else -1 for setting in settings])
-            iterates = _iterates(operator, targets, _safe_step(operator, step), np.zeros_like(found[:, 0]))
+            safe = _safe_step(operator, step) if top is None else checked_step(step, top)
+            iterates = _iterates(operator, targets, safe, np.zeros_like(found[:, 0]))
             for count, w in zip(range(counts.max() + 1), iterates, strict=False):
                 found[:, counts == count] = w[:, None]
         return found
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. ``X`` is an array, a sparse matrix or a SciPy ``LinearOperator``."""
         if not _is_operator(X):
@@ -146,7 +153,8 @@ class _Landweber(Regularised):
         shift = aslinearoperator(np.ones((len(y), 1))) @ aslinearoperator(mean[None])
         weighted = aslinearoperator(sp.diags_array(np.sqrt(weights))) @ (operator - shift)
         coefficients = self._iterate(weighted, targets, [self._setting({})])[:, 0]
-        self._store(coefficients, target_mean - mean @ coefficients, y.ndim == 1 and isinstance(self, Regression))
+        solution = np.r_[coefficients, [target_mean - mean @ coefficients]]
+        self._store(solution, y.ndim == 1 and isinstance(self, Regression))
         self.n_features_in_ = operator.shape[1]
         if hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
@@ -156,6 +164,7 @@ class _Landweber(Regularised):
         if not _is_operator(X):
             return super()._scores(X)
         check_is_fitted(self)
+        check_attributes(self)
         return aslinearoperator(X) @ self.coef_.T + self.intercept_
 
 

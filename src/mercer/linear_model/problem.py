@@ -4,15 +4,17 @@ import warnings
 from typing import Any
 
 import numpy as np
-import scipy.optimize
+import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, cg, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
-from mercer.linalg import Centred, Spectrum, centred, factorise
+from mercer.linalg import Centred, Spectrum, factorise
+from mercer.linalg.data import centred_as_checked
 from mercer.linalg.eigen import Tridiagonal
-from mercer.linalg.lapack import blas, blas_threads_for, lapack
+from mercer.linalg.interruption import matmul
+from mercer.linalg.lapack import blas, blas_threads_for, lapack, mirrored
+from mercer.linalg.rounding import EPSILON, GRAM_RESOLUTION
 from mercer.linalg.sparse_centring import SparseCentred
-from mercer.linalg.spectrum import GRAM_RESOLUTION
 from mercer.memory import memory_budget
 from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 
@@ -24,7 +26,7 @@ _REDUCE_FROM = 5  # the number of penalties from which one tridiagonal form beat
 class LeastSquares:
     """The problem of minimising Σwᵢ‖yᵢ − xᵢᵀW − b‖², with the intercept b taken out by centring.
 
-    Its solvers give coefficients of shape (n_features, n_settings, n_targets).
+    Its solvers give *solutions* of shape (n_features + 1, n_settings, n_targets): the coefficients, and then b.
 
     Parameters
     ----------
@@ -32,16 +34,19 @@ class LeastSquares:
     Y : ndarray of shape (n_rows, n_targets)
     fit_intercept : bool
         Whether ``data`` is centred on its mean.
+    origin : ndarray of shape (n_features,), optional
+        Where x is measured from, so that b is the prediction there. Zero by default.
     """
 
-    def __init__(self, data: Centred, Y: np.ndarray, fit_intercept: bool) -> None:
-        self.data, self.fit_intercept = data, fit_intercept
+    def __init__(self, data: Centred, Y: np.ndarray, fit_intercept: bool, origin: np.ndarray | None = None) -> None:
+        self.origin = origin
+        self.data, self.Y, self.fit_intercept = data, Y, fit_intercept
         self.targets, self.target_mean = centred_targets(Y, data.weights, fit_intercept)
 
     @classmethod
     def of(cls, X: Any, Y: np.ndarray, weights: np.ndarray | None, fit_intercept: bool) -> "LeastSquares":
-        """The problem for an array or sparse matrix."""
-        return cls(centred(X, weights, centre=fit_intercept), Y, fit_intercept)
+        """The problem for a checked array or sparse matrix."""
+        return cls(centred_as_checked(X, weights, fit_intercept), Y, fit_intercept)
 
     @property
     def iterates(self) -> bool:
@@ -90,29 +95,34 @@ class LeastSquares:
         """UᵀY."""
         return spectrum.coordinates(self.targets, None if self.iterates else self.normal[1])
 
-    def intercepts(self, coefficients: np.ndarray) -> np.ndarray:
-        """The b, of shape (n_settings, n_targets), that goes with the coefficients."""
-        return self.target_mean - np.einsum("i,ijk->jk", self.data.mean, coefficients)
-
-    def predictions(self, coefficients: np.ndarray, X: Any) -> np.ndarray:
-        """The scores of these rows, of shape (n_settings, n_targets, n_rows)."""
-        scores = (coefficients.reshape(len(coefficients), -1).T @ X.T).reshape(*coefficients.shape[1:], -1)
-        scores += self.intercepts(coefficients)[:, :, None]
-        return scores
+    def with_intercepts(self, coefficients: np.ndarray) -> np.ndarray:
+        """The solutions that have these coefficients."""
+        mean = self.data.mean if self.origin is None else self.data.mean - self.origin + self.data.remainder
+        intercepts = self.target_mean - np.einsum("i,ijk->jk", mean, coefficients)
+        return np.concatenate((coefficients, intercepts[None]))
 
     def filtered(self, spectrum: Spectrum, factors: np.ndarray) -> np.ndarray:
         """Σfᵢ(uᵢᵀy/sᵢ)vᵢ, for filter factors of shape (rank, n_settings, 1 or n_targets)."""
-        terms = factors * (self.coordinates(spectrum) / spectrum.values[: spectrum.rank, None])[:, None]
-        return _along_first_axis(spectrum.combine, terms)
+        data, fitted = self.data, factors * self.coordinates(spectrum)[:, None]
+        coefficients = _along_first_axis(spectrum.combine, fitted / spectrum.values[: spectrum.rank, None, None])
+        solutions = self.with_intercepts(coefficients)
+        if self.fit_intercept and spectrum.n_strong < spectrum.rank:
+            # A huge row drags the mean so far that μᵀw cancels. Go by the fitted value of an ordinary row.
+            level = self.target_mean + np.einsum("i,ijk->jk", spectrum.left_row(data.anchor), fitted)
+            anchor = data.row(data.anchor) - (0 if self.origin is None else self.origin)
+            solutions[-1] = level - np.einsum("i,ijk->jk", anchor, coefficients)
+        return solutions
 
     def ridge(self, alphas: np.ndarray) -> np.ndarray:
         """The ridge solution for each penalty, each by the cheapest route that is accurate for it."""
-        found = np.empty((self.data.shape[1], len(alphas), self.targets.shape[1]))
+        found = np.empty((self.data.shape[1] + 1, len(alphas), self.targets.shape[1]))
         pending = np.arange(len(alphas))
         routes = [self._by_iteration] * self.iterates + [self._by_normal_equations, self._by_spectrum]
         for route in routes:
-            solved, coefficients = route(alphas[pending])
-            found[:, pending[solved]] = coefficients
+            solved, solutions = route(alphas[pending])
+            if solutions.shape == found.shape:
+                return solutions
+            found[:, pending[solved]] = solutions
             pending = pending[~solved]
             if not len(pending):
                 break
@@ -132,11 +142,12 @@ class LeastSquares:
         elif len(alphas) >= _REDUCE_FROM or "reduced" in vars(self):
             solved = self.is_resolved(alphas)
             solutions[:, solved] = self.reduced.solve_shifted(right_side, alphas[solved])
-        for i in np.flatnonzero(~solved):
-            if (solution := _solve_by_cholesky(gram, sizes, alphas[i], right_side)) is not None:
+            solutions[(gram.diagonal() == 0) & data.tall] = 0  # a constant feature gets no weight, not even rounding
+        for i in (~solved).nonzero()[0]:
+            if (solution := solve_by_cholesky(gram, sizes, alphas[i], right_side)) is not None:
                 solutions[:, i], solved[i] = solution, True
         solutions = solutions[:, solved]
-        return solved, solutions if data.tall else _along_first_axis(data.times, solutions)
+        return solved, self.with_intercepts(solutions if data.tall else _along_first_axis(data.times, solutions))
 
     def _by_iteration(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         data, size, n_targets = self.data, self.data.short, self.targets.shape[1]
@@ -148,36 +159,47 @@ class LeastSquares:
             alpha, target = task
             if alpha > GRAM_RESOLUTION * total:  # so the normal equations are accurate, and they are quicker
                 return _solve_by_gradients(data, alpha, target, limit)
-            found = lsqr(data.operator(), target, np.sqrt(alpha), 1e-13, 1e-13, conlim=0, iter_lim=limit)
+            # LSQR's tolerance is relative to the whole matrix, and must leave the least line or the penalty its digits.
+            tol = min(1e-13, 1e-8 * max(np.sqrt(alpha / total), 1 / data.unevenness)) if total else 1e-13
+            if tol < EPSILON:
+                return np.full(data.shape[1], np.nan), False
+            found = lsqr(data.operator(), target, np.sqrt(alpha), tol, tol, conlim=0, iter_lim=limit)
             return found[0], found[1] <= 5
 
         with single_threaded_blas():
             results = parallel_map(solve, [(alpha, target) for alpha in alphas for target in self.targets.T])
         solved: Any = np.array([converged for _, converged in results]).reshape(-1, n_targets).all(axis=1)
-        if not has_fallback and not solved.all():
+        solutions = np.array([solution for solution, _ in results]).T.reshape(-1, len(alphas), n_targets)
+        if not has_fallback and (unfinished := ~solved & np.isfinite(solutions).all(axis=(0, 2))).any():
             message = "Ridge did not converge on this large sparse problem. Scale the features or raise alpha."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-            solved[:] = True
-        solutions = np.array([solution for solution, _ in results]).T.reshape(-1, len(alphas), n_targets)
-        return solved, solutions[:, solved]
+            solved |= unfinished
+        return solved, self.with_intercepts(solutions[:, solved])
 
-    def nonnegative_ridge(self, alphas: np.ndarray) -> np.ndarray:
-        """The ridge solution with no negative coefficient, given a penalty for each target."""
-        spectrum, size = self.spectrum, self.data.shape[1]
-        factor = (spectrum.right_vectors(spectrum.rank) * spectrum.values[: spectrum.rank]).T
-        solutions = [
-            scipy.optimize.nnls(np.r_[factor, np.sqrt(alpha) * np.eye(size)], np.r_[target, np.zeros(size)])[0]
-            for alpha, target in zip(alphas, self.coordinates(spectrum).T, strict=True)
-        ]
-        return np.array(solutions).T[:, None]
+
+def predictions(solutions: np.ndarray, X: Any) -> np.ndarray:
+    """The scores of these rows, of shape (n_settings, n_targets, n_rows)."""
+    coefficients = solutions[:-1].reshape(len(solutions) - 1, -1).T
+    scores = coefficients @ X.T if sp.issparse(X) else matmul(coefficients, X.T)
+    scores = scores.reshape(*solutions.shape[1:], -1)
+    scores += solutions[-1][:, :, None]
+    return scores
 
 
 def centred_targets(Y: np.ndarray, weights: np.ndarray | None, centre: bool) -> tuple[np.ndarray, np.ndarray]:
     """diag(√w)·(Y − mean), and the mean, which is zero unless ``centre``."""
-    mean = np.zeros(Y.shape[1])
-    if centre:
-        mean = Y.mean(axis=0) if weights is None else np.einsum("i,ij->j", weights, Y) / weights.sum()
-    return Y - mean if weights is None else (Y - mean) * np.sqrt(weights)[:, None], mean
+
+    mean = _average(Y, weights) if centre else np.zeros(Y.shape[1])
+    targets = Y - mean
+    if centre:  # again, for what the rounding of a large mean left in them
+        rest = _average(targets, weights)
+        targets -= rest
+        mean += rest
+    return targets if weights is None else targets * np.sqrt(weights)[:, None], mean
+
+
+def _average(Y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return np.add.reduce(Y) / len(Y) if weights is None else np.einsum("i,ij->j", weights, Y) / weights.sum()
 
 
 def ridge_factors(spectrum: Spectrum, alphas: np.ndarray) -> np.ndarray:
@@ -195,10 +217,11 @@ def _solve_together(
     gram: np.ndarray, sizes: np.ndarray, alphas: np.ndarray, right_side: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Small systems for all the penalties in one call, and which of them rounding has spared."""
-    size, lower = len(gram), np.tril(gram, -1)
-    systems = lower + lower.T + np.eye(size) * (gram.diagonal() + alphas[:, None, None])
+    size, identity = len(gram), np.eye(len(gram))
+    systems = mirrored(gram.copy()) + identity * alphas[:, None, None]
     scales = 1 / np.sqrt(np.maximum(sizes + alphas[:, None], np.finfo(float).tiny))[:, :, None]
-    sides = np.concatenate([np.broadcast_to(np.eye(size), systems.shape), scales * right_side], axis=2)
+    sides = np.empty((len(alphas), size, size + right_side.shape[1]))
+    sides[:, :, :size], sides[:, :, size:] = identity, scales * right_side
     try:
         found = np.linalg.solve(systems * scales * scales.swapaxes(1, 2), sides)
     except np.linalg.LinAlgError:
@@ -222,7 +245,7 @@ def _solve_by_gradients(data: SparseCentred, alpha: float, target: np.ndarray, l
     return unit * (solution if data.tall else data.times(solution[:, None])[:, 0]), not unfinished
 
 
-def _solve_by_cholesky(gram: np.ndarray, sizes: np.ndarray, alpha: float, right_side: np.ndarray) -> Any:
+def solve_by_cholesky(gram: np.ndarray, sizes: np.ndarray, alpha: float, right_side: np.ndarray) -> Any:
     """(gram + αI)⁻¹·right_side, or None if rounding would spoil it."""
     size, factor, solution = len(gram), gram.copy("F"), right_side.copy("F")
     factor[np.diag_indices(size)] += alpha

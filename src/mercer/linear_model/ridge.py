@@ -7,6 +7,7 @@ import sklearn.linear_model
 
 from mercer.arguments import keep_arguments
 from mercer.linear_model.base import Classification, Regression, Regularised, Settings
+from mercer.linear_model.nonnegative import nonnegative_ridge
 from mercer.linear_model.problem import LeastSquares, ridge_factors
 
 
@@ -33,12 +34,12 @@ class _Ridge(Regularised):
             raise ValueError(f"alpha has {wrong.pop()} penalties for {n_targets} targets.")
         table = np.array([np.broadcast_to(alphas, n_targets) for alphas in penalties])
         if self.positive:
-            return np.concatenate([problem.nonnegative_ridge(alphas) for alphas in table], axis=1)
+            return np.concatenate([nonnegative_ridge(problem, alphas) for alphas in table], axis=1)
         spectrum = problem.spectrum
         return problem.filtered(spectrum, ridge_factors(spectrum, table))
 
-    def _store(self, coefficients: np.ndarray, intercept: np.ndarray, flat_intercept: bool) -> None:
-        super()._store(coefficients, intercept, flat_intercept)
+    def _store(self, solution: np.ndarray, flat_intercept: bool) -> None:
+        super()._store(solution, flat_intercept)
         self.n_iter_, self.solver_ = 1, "auto"
 
 

@@ -13,10 +13,11 @@ from sklearn.model_selection import LeaveOneOut, check_cv
 
 from mercer.arguments import validate_arguments
 from mercer.linalg.centring import select_rows
+from mercer.linalg.interruption import all_or_nothing
 from mercer.linear_model.base import LinearModel, Regression
 from mercer.linear_model.folds import SharedProblem, as_positions
 from mercer.linear_model.leave_one_out import leave_one_out_errors, leave_one_out_residuals
-from mercer.linear_model.problem import LeastSquares
+from mercer.linear_model.problem import LeastSquares, predictions
 from mercer.linear_model.ridge import Ridge, checked_penalties
 from mercer.threads import parallel_map, single_threaded_blas
 
@@ -72,6 +73,7 @@ class RidgeCV(Regression, LinearModel):
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the penalty and fit all the rows with it. ``groups`` goes to the splitter."""
         validate_arguments(self)
@@ -88,8 +90,7 @@ class RidgeCV(Regression, LinearModel):
             y = Y.reshape(y.shape)
             problem = self._cross_validate(X, y, weights, check_cv(self.cv).split(X, y, groups), alphas)
         chosen, own = np.unique(self.alpha_, return_inverse=True)
-        coefficients = problem.ridge(chosen)[:, own, np.arange(Y.shape[1])]
-        self._store(coefficients, problem.intercepts(coefficients[:, None])[0], y.ndim == 1)
+        self._store(problem.ridge(chosen)[:, own, np.arange(Y.shape[1])], y.ndim == 1)
         return self
 
     def _choose(self, alphas: np.ndarray, scores: np.ndarray) -> None:
@@ -116,7 +117,7 @@ class RidgeCV(Regression, LinearModel):
             results = leave_one_out_residuals(problem, alphas).T
             results = Y[:, :, None] - results / np.where(root > 0, root, 1)[:, None, None]
             if len(idle := np.flatnonzero(root == 0)):  # these rows are left out of every fit
-                results[idle] = problem.predictions(problem.ridge(alphas), X[idle]).T
+                results[idle] = predictions(problem.ridge(alphas), X[idle]).T
             columns = list(range(Y.shape[1])) if separately or flat else [slice(None)]
             scorer = self._scorer(weights)
             scores = np.array(
@@ -145,19 +146,18 @@ class RidgeCV(Regression, LinearModel):
         Y, one_row = y.reshape(len(y), -1), min(len(test) for _, test in splits) < 2
         shared = SharedProblem(X, Y, all_weights, self.fit_intercept, [train for train, _ in splits])
 
-        def predictions(split: int) -> np.ndarray:
-            problem = shared.fold(split)
-            return problem.predictions(problem.ridge(alphas), select_rows(shared.X, splits[split][1]))
+        def held_out(split: int) -> np.ndarray:
+            return predictions(shared.fold(split).ridge(alphas), select_rows(shared.X, splits[split][1]))
 
         def scores(split: int) -> Any:
             train, test = splits[split]
             weights = None if all_weights is None else all_weights[test]
             if self.scoring in (None, "r2", "neg_mean_squared_error"):
                 explained = self.scoring == "r2" or (self.scoring is None and not one_row)
-                return _squared_error_scores(predictions(split), Y[test].T, weights, explained)
+                return _squared_error_scores(held_out(split), Y[test].T, weights, explained)
             scorer = self._scorer(weights)
             if hasattr(check_scoring(scoring=self.scoring), "_score_func"):
-                return [scorer(_ECHO, own.T if len(own) > 1 else own[0], y[test]) for own in predictions(split)]
+                return [scorer(_ECHO, own.T if len(own) > 1 else own[0], y[test]) for own in held_out(split)]
             # A plain function may look inside the model, so it gets real ones.
             rows = X[train], y[train], None if all_weights is None else all_weights[train]
             fits = (Ridge(alpha, fit_intercept=self.fit_intercept).fit(*rows) for alpha in alphas)

@@ -1,0 +1,103 @@
+"""What PCA keeps of the rows that it has seen, and how two such summaries become one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.arrays import dense
+from mercer.linalg import Centred, Spectrum, factorise
+from mercer.linalg.centring import Derived, Differences, exact_sum
+from mercer.linalg.rounding import CANCELLED, a_few, typical_sizes
+
+# A factor's rows have been through a factorisation for every batch, which adds rounding and magnifies the data's own.
+_FACTOR_ERROR, _MAGNIFIED = 1e-13, 8
+
+
+class Summary(NamedTuple):
+    """The mean of ``n_rows`` rows, as ``mean + remainder``, and their scatter, as ``factor.T @ factor``.
+
+    One huge row takes the mean so far from the others that it forgets where they lie. So the mean is also held as
+    ``anchor + steps @ factor``, for an ordinary row, which puts all that is huge in one row of the factor.
+    """
+
+    n_rows: int
+    mean: np.ndarray
+    remainder: np.ndarray | None  # None if it is only the rounding that any mean has
+    factor: np.ndarray
+    anchor: np.ndarray | None = None  # None if the mean itself serves
+    steps: np.ndarray | None = None
+
+
+def summarised(spectrum: Spectrum, anchored: bool, with_factor: bool = True) -> Summary:
+    """The summary of the data that have this spectrum."""
+    data = spectrum.data
+    factor = spectrum.factor() if with_factor else np.empty((0, data.shape[1]))
+    summary = Summary(data.shape[0], data.mean, data.remainder if data.needs_remainder else None, factor)
+    if not (anchored and data.is_centred):
+        return summary
+    return summary._replace(anchor=data.row(data.anchor), steps=_as_steps(spectrum, -spectrum.left_row(data.anchor)))
+
+
+def _as_steps(spectrum: Spectrum, coordinates: np.ndarray) -> np.ndarray:
+    """From multiples of the rows of diag(s)·Vᵀ to multiples of those of the factor."""
+    return spectrum.eliminated.rotation @ coordinates if spectrum.eliminated else coordinates
+
+
+def anchor_scores(spectrum: Spectrum, steps: np.ndarray) -> np.ndarray:
+    """Vᵀ(anchor − mean), over the non-zero values."""
+    return -(steps @ spectrum.eliminated.rotation if spectrum.eliminated else steps) * spectrum.values[: spectrum.rank]
+
+
+def _factorised(data: Centred) -> Spectrum:
+    data.feeds_others = True
+    return factorise(data)
+
+
+def _excess(row: np.ndarray, other: np.ndarray) -> float:
+    """The most times that a row exceeds another, as a whole or in one column."""
+    row, other = (np.abs(np.append(values, np.abs(values).max())) for values in (row, other))
+    with np.errstate(over="ignore"):
+        return float((row[other > 0] / other[other > 0]).max(initial=0))
+
+
+def extended(old: Summary, batch: Centred) -> tuple[Spectrum, Summary]:
+    """The spectrum and the summary of the old rows and a batch together."""
+    size, n_rows = batch.shape[0], old.n_rows + batch.shape[0]
+    share = size / n_rows
+    if batch.tall:
+        new = summarised(_factorised(batch), anchored=True)
+        rows, anchor, steps, mix_batch = new.factor, new.anchor, new.steps, lambda L: L
+    else:
+        rows, anchor, mix_batch, *_ = batch.differences()
+        steps = np.full(size, 1 / size)
+    # A wild row leaves a trace in many rows of the factor, whose errors would then seem able to hide a small column.
+    ordinary = typical_sizes(np.abs(dense(batch.X[a_few(np.arange(size))]), dtype=float))
+    ceiling = CANCELLED * np.sqrt(n_rows) * ordinary
+    if not batch.is_centred:
+        stack = Differences(np.r_[old.factor, rows, [old.mean]], old.mean, lambda L: L, _FACTOR_ERROR, 1, ceiling)
+        spectrum = _factorised(Derived(stack, _MAGNIFIED * batch.precision))
+        return spectrum, old._replace(n_rows=n_rows, factor=spectrum.factor())
+
+    assert anchor is not None and steps is not None
+    old_anchor = anchor if not old.n_rows else old.mean if old.anchor is None else old.anchor
+    old_steps = np.zeros(len(old.factor)) if old.steps is None else old.steps
+    remainder = 0 if old.remainder is None else old.remainder
+    jump = anchor - old_anchor - (remainder if old.anchor is None else 0)
+    # The scatter of the union is the two scatters and a term for the step between the means.
+    between, weight, split = np.r_[-old_steps, steps, 1], np.sqrt(old.n_rows * share), len(old.factor)
+
+    def mix(L: np.ndarray) -> np.ndarray:
+        return np.r_[L[:split], mix_batch(L[split:-1]), [weight * (between @ L)]]
+
+    stack = Differences(np.r_[old.factor, rows, [jump]], anchor, mix, _FACTOR_ERROR, 1 + weight, ceiling)
+    spectrum = _factorised(Derived(stack, _MAGNIFIED * batch.precision))
+    # Of two anchors, a wild one is the larger. The new mean lies on the step from its own rows' mean to the others'.
+    if old.n_rows and old.anchor is not None and _excess(old_anchor, anchor) <= _excess(anchor, old_anchor):
+        anchor, path = old_anchor, np.r_[old_steps, np.zeros(len(rows)), share / weight]
+    else:
+        own = steps if batch.tall else steps - (np.arange(size) == batch.anchor)
+        path = np.r_[np.zeros(split), own, (share - 1) / (weight or 1)]
+    step = (batch.mean - old.mean) + (batch.remainder - remainder)
+    mean, rest = exact_sum(old.mean, remainder + share * step) if old.n_rows else (batch.mean, batch.remainder)
+    steps = _as_steps(spectrum, spectrum.coordinates(path[:, None])[:, 0])
+    return spectrum, Summary(n_rows, mean, rest, spectrum.factor(), anchor, steps)

@@ -1,0 +1,125 @@
+"""Offsets, huge rows, units and storage neither create a direction nor lose one, at sizes that take the fast routes."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+from mercer.decomposition import PCA, FukunagaKoontz, KernelPCA
+from mercer.linear_model import TSVD, Landweber, Ridge, RidgeCV
+
+SHAPES = pytest.mark.parametrize("shape", [(900, 40), (110, 300)], ids=["tall", "wide"])
+
+
+def on_a_grid(shape):
+    """Values to which an offset of 10¹² adds exactly."""
+    random = np.random.default_rng(0)
+    X = np.round(1024 * random.normal(size=shape)) / 1024
+    return X, X[:, 0] - 2 * X[:, 1] + random.normal(size=len(X)), 10.0 ** random.integers(4, 13, shape[1])
+
+
+def singular_values(X, how):
+    if how == "kernel":
+        return np.sqrt(KernelPCA().fit(X).eigenvalues_)
+    model = PCA().fit(sp.csr_array(X)) if how == "sparse" else PCA()
+    for batch in {"fit": [X], "sparse": [], "batches": np.array_split(X, 6)}[how]:
+        (model.fit if how == "fit" else model.partial_fit)(batch)
+    return model.singular_values_[model.singular_values_ > 0]
+
+
+WAYS = pytest.mark.parametrize("how", ["fit", "sparse", "batches", "kernel"])
+
+
+@pytest.fixture(autouse=True)
+def sparse_stays_sparse(monkeypatch):
+    monkeypatch.setattr("mercer.linalg.data._DENSE_FROM", 2)
+
+
+@SHAPES
+@WAYS
+def test_offsets_change_no_singular_value(shape, how):
+    X, _, offsets = on_a_grid(shape)
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[: len(X) - 1]
+    assert_allclose(singular_values(X + offsets, how), expected, rtol=1e-10)
+
+
+@SHAPES
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_offsets_change_no_score(shape, convert):
+    X, _, offsets = on_a_grid(shape)
+    plain, moved = PCA(whiten=True).fit(X[5:]), PCA(whiten=True).fit(convert(X[5:] + offsets))
+    new = np.r_[X[:5], X[:1] * 2**40]  # a huge row in the batch must not hide the others' need of care
+    assert_allclose(moved.transform(convert(new + offsets))[:5], plain.transform(X[:5]), atol=1e-8)
+
+
+@SHAPES
+@pytest.mark.parametrize("model", [Ridge(0), TSVD(7), Landweber(), RidgeCV(), RidgeCV([1e-9], cv=3)], ids=repr)
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_offsets_change_no_coefficient(shape, model, convert):
+    X, y, offsets = on_a_grid(shape)
+    weights = 1.0 + np.arange(len(X)) % 3
+    expected, score = model.fit(X, y, weights).coef_, getattr(model, "best_score_", 0)
+    assert_allclose(model.fit(convert(X + offsets), y, weights).coef_, expected, atol=1e-9)
+    assert getattr(model, "best_score_", 0) == pytest.approx(score, rel=1e-3 if getattr(model, "cv", 0) else 1e-9)
+
+
+@SHAPES
+@WAYS
+@pytest.mark.parametrize(("size", "dtype"), [(1e9, np.float32), (1e14, np.float64), (1e30, np.float32)])
+def test_a_huge_row_takes_one_direction_and_leaves_the_others(shape, how, size, dtype):
+    X = on_a_grid(shape)[0]
+    rest = X[1:] - X[1:].mean(axis=1, keepdims=True)  # in the limit, what lies along that row is projected out
+    expected = np.linalg.svd(rest - rest.mean(axis=0), compute_uv=False)[: min(len(X) - 2, shape[1] - 1)]
+    X[0] = size
+    assert_allclose(singular_values(X.astype(dtype), how)[1:], expected, rtol=1e-6)
+
+
+@SHAPES
+@pytest.mark.parametrize("size", [1e6, 1e12, 1e30])
+def test_leaving_out_a_huge_row_is_a_fit_to_the_others(shape, size):
+    X, y, _ = on_a_grid(shape)
+    A, mean = X[1:] - X[1:].mean(axis=0), X[1:].mean(axis=0)
+    w = np.linalg.solve(A.T @ A + np.eye(shape[1]), A.T @ y[1:])
+    X[0] *= size
+    errors = RidgeCV([1.0], store_cv_results=True).fit(X, y).cv_results_
+    assert errors[0, 0] == pytest.approx((y[0] - y[1:].mean() - (X[0] - mean) @ w) ** 2, rel=1e-6)
+
+
+@SHAPES
+@WAYS
+@pytest.mark.parametrize("dirt", ["float32", "offset", "units", "float32 units", "float32 row", "float32 widened"])
+def test_rounding_in_storage_is_no_direction(shape, how, dirt):
+    random = np.random.default_rng(1)
+    X = random.normal(size=(shape[0], 12)) @ random.normal(size=(12, shape[1])) + 1e10 * ("offset" in dirt)
+    X *= 10 ** random.uniform(-8, 8, shape[1]) if "units" in dirt else 1
+    X[3] *= 1e9 if "row" in dirt else 1
+    X = X.astype(np.float32) if "float32" in dirt else X
+    assert len(singular_values(X.astype(np.float64) if "widened" in dirt else X, how)) == 12
+
+
+def test_whole_numbers_are_not_taken_for_rounded_ones():
+    X = np.vander(np.arange(20), 5).astype(np.float32)
+    X[:, 4] = X[:, 0] * 8 + (np.arange(20) == 3)
+    assert len(singular_values(X, "fit")) == 5
+
+
+@SHAPES
+def test_fukunaga_koontz_does_not_mind_offsets_or_units(shape):
+    X, y, offsets = on_a_grid(shape)
+    expected = FukunagaKoontz().fit(X, y > 0).eigenvalues_
+    for dirty in (X + offsets, X * offsets**2):
+        assert_allclose(FukunagaKoontz().fit(dirty, y > 0).eigenvalues_, expected, atol=1e-9)
+
+
+def test_a_wide_kernel_keeps_its_small_eigenvalues():
+    X = on_a_grid((60, 3))[0]
+    expected = 2e-18 * np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2
+    assert_allclose(KernelPCA(kernel="rbf", gamma=1e-18).fit(X).eigenvalues_, expected, rtol=1e-9)
+
+
+def test_a_huge_row_in_a_precomputed_kernel():
+    X = on_a_grid((60, 4))[0]
+    X[0] *= 1e12
+    model, plain = KernelPCA(kernel="precomputed").fit(X @ X.T), PCA().fit(X)
+    assert_allclose(np.sqrt(model.eigenvalues_), plain.singular_values_, rtol=1e-9)
+    assert_allclose(abs(model.transform(X[1:] @ X.T)), abs(plain.transform(X[1:])), rtol=1e-7, atol=1e-7)
