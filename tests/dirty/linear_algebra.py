@@ -142,7 +142,7 @@ class Truth:
         crowded = streamed and len(s) > 1 and s[1] > 1e-3 * s[0]
         second = np.sort(abs(X - centre * np.median(X, axis=0)), axis=0)[-1 if crowded else -2]
         # There too, one row of zeros undoes the centring of the others' offset.
-        if streamed and len(s) and s[0] > 0.1 * abs(np.median(X, axis=0)).max() > 0.01 * abs(X).max():
+        if streamed and len(s) and s[0] > 0.01 * abs(np.median(X, axis=0)).max() > 1e-3 * abs(X).max():
             varying = np.maximum(varying, stored)
         self.conditions, self.blur = np.maximum(varying, second @ v) / s, noise / s / 100
         # The planted sum must be dropped, unless the offset leaves it too few digits to tell.

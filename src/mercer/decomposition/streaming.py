@@ -7,6 +7,7 @@ import numpy as np
 from mercer.arrays import dense
 from mercer.linalg import Centred, Spectrum, factorise
 from mercer.linalg.centring import Derived, Differences, exact_sum
+from mercer.linalg.graded import EVEN
 from mercer.linalg.rounding import CANCELLED, a_few, typical_sizes
 
 # A factor's rows have been through a factorisation for every batch, which adds rounding and magnifies the data's own.
@@ -53,6 +54,15 @@ def _factorised(data: Centred) -> Spectrum:
     return factorise(data)
 
 
+def _is_wilder(row: np.ndarray, other: np.ndarray, mean: np.ndarray, values: np.ndarray) -> bool:
+    """A wild row makes the first direction by itself. While the rows are too few to show that, it is the larger."""
+    if len(values) > 1 and values[0] > EVEN * values[1]:
+        own, others = (np.linalg.norm(point - mean) for point in (row, other))
+        if max(own, others) > 0.8 * values[0]:  # of two rows alone, each lies at 0.71
+            return bool(own > others)
+    return _excess(row, other) > _excess(other, row)
+
+
 def _excess(row: np.ndarray, other: np.ndarray) -> float:
     """The most times that a row exceeds another, as a whole or in one column."""
     row, other = (np.abs(np.append(values, np.abs(values).max())) for values in (row, other))
@@ -91,13 +101,13 @@ def extended(old: Summary, batch: Centred) -> tuple[Spectrum, Summary]:
 
     stack = Differences(np.r_[old.factor, rows, [jump]], anchor, mix, _FACTOR_ERROR, 1 + weight, ceiling)
     spectrum = _factorised(Derived(stack, _MAGNIFIED * batch.precision))
-    # Of two anchors, a wild one is the larger. The new mean lies on the step from its own rows' mean to the others'.
-    if old.n_rows and old.anchor is not None and _excess(old_anchor, anchor) <= _excess(anchor, old_anchor):
+    step = (batch.mean - old.mean) + (batch.remainder - remainder)
+    mean, rest = exact_sum(old.mean, remainder + share * step) if old.n_rows else (batch.mean, batch.remainder)
+    # The new mean lies on the step from the mean of the anchor's own rows to that of the others.
+    if old.anchor is not None and not _is_wilder(old.anchor, anchor, mean, spectrum.values):
         anchor, path = old_anchor, np.r_[old_steps, np.zeros(len(rows)), share / weight]
     else:
         own = steps if batch.tall else steps - (np.arange(size) == batch.anchor)
         path = np.r_[np.zeros(split), own, (share - 1) / (weight or 1)]
-    step = (batch.mean - old.mean) + (batch.remainder - remainder)
-    mean, rest = exact_sum(old.mean, remainder + share * step) if old.n_rows else (batch.mean, batch.remainder)
     steps = _as_steps(spectrum, spectrum.coordinates(path[:, None])[:, 0])
     return spectrum, Summary(n_rows, mean, rest, spectrum.factor(), anchor, steps)
