@@ -17,8 +17,7 @@ from mercer.paths import Folds, run_plan
 
 TOL, ROUNDING = 1e-6, 1e-13  # relative to an answer, and to the terms that float64 must add to give it
 exact = np.vectorize(lambda value: +decimal.Decimal(float(value)), otypes=[object])
-# Thresholds that send problems small enough for the oracle down the routes of large ones.
-LARGE_ROUTES = {
+LARGE_ROUTES = {  # thresholds that send problems small enough for the oracle down the routes of large ones
     "mercer.linalg.data._DENSE_FROM": 2,
     "mercer.linalg.centring.TINY_ENTRIES": 0,
     "mercer.linalg.spectrum.TINY": 1,
@@ -146,8 +145,9 @@ class Truth:
             varying = np.maximum(varying, stored)
         self.conditions, self.blur = np.maximum(varying, second @ v) / s, noise / s / 100
         # The planted sum must be dropped, unless the offset leaves it too few digits to tell.
+        spare = case.blurred and len(s) + centre < np.count_nonzero(self.w)  # with fewer rows, it adds no rank
         spread = np.minimum(varying, float(self.w.sum()) ** 0.5 * np.median(abs(X - np.median(X, axis=0)), axis=0) @ v)
-        self.planted = [k for k in doubtful if case.blurred and v[:3, k].min() > 0.5 and s[k] < 1e-5 * spread[k]]
+        self.planted = [k for k in doubtful if spare and v[:3, k].min() > 0.5 and s[k] < 1e-5 * spread[k]]
 
     def average(self, values):
         return self.w @ values / self.w.sum() * self.centre

@@ -68,15 +68,22 @@ def _by_features(gram: np.ndarray, count: int, rounding: float, typical: float) 
         return None
     features, pivots = found
     spectrum = factorise(centred(features), count)
-    count = min(count, int(np.count_nonzero(spectrum.values**2 > rounding * typical)))
+    vectors = spectrum.left_vectors(spectrum.rank)
+    # An eigenvalue has the rounding of the rows that take a real part in it.
+    sizes = np.abs(gram.diagonal()) @ np.maximum(np.abs(vectors) - 100 * EPSILON, 0) ** 2
+    kept = np.flatnonzero(spectrum.values[: spectrum.rank] ** 2 > rounding * np.maximum(sizes, typical))[:count]
+    count = len(kept)
     # A new row's features are L⁻¹ times its kernel values at the pivots.
-    solved, triangle = spectrum.right_vectors(count), np.asfortranarray(features[pivots])
+    solved, triangle = (
+        np.asfortranarray(spectrum.right_vectors(spectrum.rank)[:, kept]),
+        np.asfortranarray(features[pivots]),
+    )
     if count:
         blas("dtrsm", "L", "L", "T", "N", *solved.shape, 1.0, triangle, len(pivots), solved, len(pivots))
     weights = np.zeros((len(gram), count))
     weights[pivots] = solved
-    values, origin = spectrum.values[:count] ** 2, gram[spectrum.data.anchor].copy()
-    return Axes(values, spectrum.left_vectors(count), origin, weights, _anchor_scores(spectrum, count))
+    values, origin = spectrum.values[kept] ** 2, gram[spectrum.data.anchor].copy()
+    return Axes(values, vectors[:, kept], origin, weights, _anchor_scores(spectrum, spectrum.rank)[kept])
 
 
 def _pivoted_cholesky(gram: np.ndarray, rounding: float) -> tuple[np.ndarray, list[int]] | None:

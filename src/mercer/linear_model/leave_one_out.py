@@ -118,8 +118,8 @@ def _for_chunks(
     )
     if not _interpolates(problem) and (inside & (least < _TRUSTED * noise)).any():
         # Beside values so large, a part outside the span may be smaller than rounding and still be real.
-        hidden = noise * np.sqrt(alphas.min() / np.maximum(least, EPSILON**2))
-        alone |= inside & (1e3 * hidden * unevenness(data.stored_rows(), data.root, True) > values[0])
+        hidden = noise * np.sqrt(alphas.min()) / np.sqrt(np.maximum(least, np.finfo(float).tiny))
+        alone |= inside & (1e3 * hidden > values[0] / unevenness(data.stored_rows(), data.root, True))
     residuals = residuals_of(U.T, outside, np.r_[U.T**2, [np.where(alone, 1, lengths**2)]])
     for at in np.flatnonzero(alone):
         residuals[:, :, at] = _by_refitting(problem, alphas, rows[at])
