@@ -13,7 +13,7 @@ import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from mercer import bounds, forks  # noqa: F401  (with forks imported, a fork waits for the compiler)
+from mercer import bounds
 from mercer.address_space import COMPILER_BYTES, require_address_space
 from mercer.code_cache import CodeCache
 from mercer.interrupts import check_cancelled, postponed_interrupts

@@ -13,7 +13,6 @@ from typing import Any, Generic, TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from mercer import forks  # noqa: F401  (from here on, a fork waits for a fit's imports)
 from mercer.address_space import free_address_space, reserve_blas, room, thread_bytes
 from mercer.interrupts import check_cancelled, enclosing_maps
 

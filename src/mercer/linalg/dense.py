@@ -6,6 +6,7 @@ BLAS would need the centred, converted data written out first, and runs far belo
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from mercer import simd
 from mercer.jit import inlined, jit
@@ -21,7 +22,8 @@ _SUMS_IN_ANY_ORDER = {"reassoc", "contract"}
 class Piece(NamedTuple):
     """Part of the data as it lies in memory: *lines* of adjacent entries, which are samples or features."""
 
-    first: np.ndarray  # a view of the first entry, so that every layout shares one compiled signature
+    span: np.ndarray  # a flat view from the lowest entry to the highest, so that every layout shares one signature
+    start: int  # of the first line
     n_lines: int
     length: int
     step: int  # from one line to the next
@@ -40,10 +42,12 @@ def as_piece(X: np.ndarray, mean: np.ndarray) -> Piece:
     if not is_read_in_place(X):
         X = X.astype(np.float64)
     by_sample = X.strides[1] == X.itemsize and (X.shape[1] > 1 or X.strides[0] != X.itemsize)
-    (n_lines, length), first = X.shape if by_sample else X.shape[::-1], X[0, :1]
-    first.flags.writeable = False
+    lines = X if by_sample else X.T
+    (n_lines, length), step = lines.shape, lines.strides[0] // X.itemsize
+    reach = abs(step) * (n_lines - 1)
+    span = as_strided(lines[-1 if step < 0 else 0], (reach + length,), (X.itemsize,), writeable=False)
     mean = np.array(mean, np.float64).reshape(X.shape[1])
-    return Piece(first, n_lines, length, X.strides[not by_sample] // X.itemsize, by_sample, mean)
+    return Piece(span, reach if step < 0 else 0, n_lines, length, step, by_sample, mean)
 
 
 def thin_product(piece: Piece, V: np.ndarray, transposed: bool, out: np.ndarray) -> np.ndarray:
@@ -83,7 +87,7 @@ def require_rows(factor: np.ndarray, size: int) -> None:
 
 @inlined
 def _entry(piece: Piece, line: int, at: int) -> float:
-    value = simd.item(piece.first, line * piece.step + at)
+    value = simd.item(piece.span, piece.start + line * piece.step + at)
     return value - simd.item(piece.mean, at) if piece.by_sample else value - simd.item(piece.mean, line)
 
 
@@ -150,7 +154,7 @@ def _add_products(piece: Piece, root: np.ndarray, tall: bool, Y: np.ndarray, sum
         else:
             for line in range(short):
                 for row in range(0, depth, 8):  # the hardware cannot foresee these jumps
-                    simd.prefetch(piece.first, (line + 4) * piece.step + first + row)
+                    simd.prefetch(piece.span, piece.start + (line + 4) * piece.step + first + row)
                 for row in range(depth):
                     tile[np.uintp(row * width + line)] = _entry(piece, line, first + row)
         for row in range(depth if len(root) else 0):

@@ -15,6 +15,7 @@ from sklearn.model_selection._validation import _insert_error_scores, _warn_or_r
 from sklearn.utils.validation import _check_method_params, _num_samples, indexable
 
 from mercer.arguments import keep_arguments
+from mercer.gate import plain
 from mercer.model_selection.job import Job, Records
 from mercer.model_selection.running import run_job
 from mercer.threads import limit_threads
@@ -58,7 +59,7 @@ class _Search(BaseSearchCV):
             return super().fit(X, y, **params)
         self._validate_params()
         scorer, metric = self._get_scorers()
-        X, y = indexable(X, y)
+        X, y = indexable(plain(X), plain(y, "y"))
         routed = self._get_routed_params_for_fit(_check_method_params(X, params=params))
         splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         n_samples = _num_samples(X)
