@@ -170,7 +170,7 @@ def test_sparse_attributes_pass_the_gate_too(name, damages, sparse_layouts):
             assert_close(answers(twin, X), answers(model, X), f"{attribute}: {case}")
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if "SV" not in name or "TSVD" in name])
+@pytest.mark.parametrize("name", MODELS)
 def test_an_edit_in_place_leaves_no_stale_cache(name):
     model, X = fitted(name)
     twin = used(model, X)

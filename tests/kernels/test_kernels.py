@@ -86,7 +86,7 @@ def test_every_source_gives_the_same_blocks_and_sums(kernel, oracle, density, dt
         StoredGram(gram, rng.permutation(300), Shelf()),
         RowCache(gram, np.arange(300), dtype, 100_000),
     ]
-    error = 30 * gram.rounding(dtype) + 1e-13
+    error = gram.row_scales(dtype)[rows].max() * gram.column_errors(dtype).max() + 1e-13
     for source in sources + [MatrixGram(K)] * (dtype is np.float64):
         sums = source.mix(Mixture.plain(rows, weights), columns, dtype) + source.offset * weights.sum()
         assert_allclose(sums, weights @ K[np.ix_(rows, columns)], atol=10 * error)

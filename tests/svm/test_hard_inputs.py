@@ -280,7 +280,7 @@ def test_sparse_text_beside_a_large_column(extra):
 def test_a_margin_too_thin_to_find_ends_in_an_error(model):
     rng = np.random.default_rng(0)
     with pytest.raises(ValueError, match=r"finite C|Raise nu"):
-        model.fit(rng.normal(size=(3000, 5)), rng.integers(2, size=3000))
+        model.fit(rng.normal(size=(1000, 3)), rng.integers(2, size=1000))
 
 
 def test_nu_of_one_puts_the_last_row_on_the_boundary():

@@ -5,8 +5,9 @@
 y·c and the bound y·C; the decision function is then ``K @ solution.beta + solution.levels[0]``.
 """
 
+from mercer.dual.effort import PrecisionError
 from mercer.dual.problem import Problem, Settings, Solution
-from mercer.dual.solver import PrecisionError, solve, solve_path
+from mercer.dual.solver import solve, solve_path
 from mercer.kernels.matrix import MatrixGram
 
 __all__ = ["MatrixGram", "PrecisionError", "Problem", "Settings", "Solution", "solve", "solve_path"]

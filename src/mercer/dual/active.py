@@ -33,7 +33,7 @@ class Moves(NamedTuple):
     rows: np.ndarray
     changes: np.ndarray
     columns: np.ndarray
-    variance: float  # that rounding adds to the residual
+    variance: float  # the square of their exposure to rounding
     slope: float  # the fall of the objective for each unit of distance
 
 
@@ -59,9 +59,9 @@ class ActiveSet:
             self.shrinkings.append((before, staying, self._line(BETA).copy()))
         return Choice(*choice)
 
-    def take(self, choice: Choice, tile: np.ndarray, solved: np.ndarray, rounding: np.ndarray) -> Moves:
-        """Enter a tile's solution. ``rounding`` is the error in each of the problem's rows of K."""
-        arrays = self.state, self.rows, choice.variables, choice.given, tile, solved, rounding[choice.positions]
+    def take(self, choice: Choice, tile: np.ndarray, solved: np.ndarray, scales: np.ndarray) -> Moves:
+        """Enter a tile's solution. ``scales`` are the problem's rows' factors in the bound on rounding."""
+        arrays = self.state, self.rows, choice.variables, choice.given, tile, solved, scales[choice.positions]
         self.outside, *moves = _take_moves(*arrays, self.copies)
         return Moves(*moves)
 
@@ -149,7 +149,7 @@ def _take_moves(
     given: np.ndarray,
     tile: np.ndarray,
     solved: np.ndarray,
-    rounding: np.ndarray,
+    scales: np.ndarray,
     copies: int,
 ) -> tuple:
     count, before, after = len(rows), given[BETA], solved[BETA, 0]
@@ -159,7 +159,7 @@ def _take_moves(
         state[BETA, np.uintp(k)], change = after[at], after[at] - before[at]
         moved[n_moved], changes[n_moved] = simd.item(rows, k if k < count else k - count), change
         n_moved += np.uintp(change != 0)
-        variance, length = variance + (change * rounding[at]) ** 2, length + change * change
+        variance, length = variance + (change * scales[at]) ** 2, length + change * change
         fall += change * (given[RESIDUAL, at] + solved[RESIDUAL, 0, at]) / 2
     outside, columns = chosen[:0], rows
     if len(chosen) > _WORTH_REUSING * count:

@@ -1,82 +1,151 @@
 """The outer level: pick a tile, solve it, and update the residual for the variables that moved."""
 
+from typing import Any
+
 import numpy as np
 
 from mercer.dual.active import ActiveSet, Choice, Moves
-from mercer.dual.optimality import clearance, survey
+from mercer.dual.effort import REMEDY, Effort, PrecisionError, factor_nanoseconds
+from mercer.dual.interior import USUAL_ITERATIONS, interior_point
+from mercer.dual.optimality import clearance, drop_crumbs, survey
 from mercer.dual.problem import Problem, Settings
+from mercer.dual.proof import Proof, prove
 from mercer.dual.selection import FEWEST_NEW
-from mercer.dual.tile import N_REPORTED, NO_MEMBERS, STEPS, solve_tiles, warm_factor
-from mercer.kernels.gram import Gram
+from mercer.dual.tile import NO_MEMBERS, solve_tiles, warm_factor
+from mercer.kernels.gram import UNIT, Gram, median
+from mercer.kernels.precision import precise_sums
 from mercer.kernels.stored import RowCache, worth_storing
-from mercer.threads import check_cancelled
+from mercer.threads import single_threaded_blas
 
-_LARGEST_TILE = 4096  # variables
+_LARGEST_TILE, _FIRST_LEAP = 4096, 1024  # variables; rows
 _TILE_GAP = 0.15  # the share of the gap that a tile leaves
 _PATIENCE = 30  # rounds without progress
 _SETBACKS = 5  # passes that fail to halve the gap
+_CRAWLING = 2e5  # nanoseconds of tiles for each variable: some five hundred steps
+_USUAL_ROUNDINGS = {np.float32: 16, np.float64: 2}  # in a kernel value and its sum
 _UNSCALED, _NO_CHANGE = np.ones(1), np.empty(0)
 
 
 class Descent:
     """The state of one problem. Arrays of variables have shape (copies, n), as rows of K may serve twice."""
 
-    def __init__(self, gram: Gram, problem: Problem, settings: Settings, dtype: type) -> None:
-        self.source, self.settings = gram, settings
-        self.rows = np.ascontiguousarray(problem.rows, np.int64)
+    def __init__(self, gram: Gram, problem: Problem, settings: Settings, dtype: type, beta: Any, n_iter: int) -> None:
+        self.source, self.settings, self.rows = gram, settings, problem.rows
         self.per_sign, self.target = problem.per_sign, np.atleast_2d(problem.target)
-        self.whole = np.empty((3, *self.target.shape))
-        self.residual, self.beta, self.bound = self.whole
-        self.beta[:], self.bound[:] = 0 if problem.start is None else problem.start, problem.bound
-        self.gap, self.marks, self.n_iter = np.inf, np.zeros((2, 3)), 0  # as ``run`` left them
         # A third of the memory is for a tile and its factor, and the rest for cached rows.
         self.largest_tile = int(min(max((settings.memory / 3 / 16) ** 0.5, FEWEST_NEW), _LARGEST_TILE))
+        self.unit = float(np.abs(self.target).max())
+        self.whole = np.empty((3, *self.target.shape))
+        self.residual, self.beta, self.bound = self.whole
+        self._begin_stage(problem, n_iter)
+        self.beta[:] = 0 if beta is None else np.clip(beta, np.minimum(self.bound, 0), np.maximum(self.bound, 0))
+        self.gap, self.marks, self.has_stalled = np.inf, np.zeros((2, 3)), False  # as ``run`` left them
+        self.dtype: type = object
         self.restart(dtype)
 
-    def restart(self, dtype: type) -> None:
+    def _begin_stage(self, problem: Problem, n_iter: int) -> None:
+        self.problem, self.bound[:], self.may_have_crumbs = problem, problem.bound, True
+        self.n_iter, self.effort, self.leapt = n_iter, Effort(len(self.rows)), 0  # the rows of the last leap
+        self._plan_leap()
+
+    def restart(self, dtype: Any, precisely: bool = False) -> None:
         """Compute the residual afresh, and go on in this precision."""
-        self.gram, self.dtype = self.source.in_precision(dtype), dtype
-        self.rounding = self.gram.row_rounding(self.rows, dtype)
-        if worth_storing(self.gram, dtype):
-            self.gram = RowCache(self.gram, self.rows, dtype, self.settings.memory * 2 // 3)
-        self.residual[:] = self.target - self.fitted(slice(None), dtype)
-        # Each move adds its rounding errors to the residual, and they add up as independent ones do.
-        self.variance = float(np.square(self.beta.sum(axis=0) * self.rounding).sum())
+        if dtype is not self.dtype:
+            self.gram, self.dtype = self.source.in_precision(dtype), dtype
+            self.scales = self.gram.row_scales(dtype)[self.rows]
+            if not self.scales.max() ** 2 < np.inf:
+                raise PrecisionError("The kernel's values overflow. Scale the data, or lower gamma or the degree.")
+            usual_scale = median(self.scales[:: len(self.rows) // 64 + 1]) or 1.0
+            self.usual_error = _USUAL_ROUNDINGS[dtype] * UNIT[dtype] * self.gram.magnitude / usual_scale
+            if worth_storing(self.gram, dtype):
+                self.gram = RowCache(self.gram, self.rows, dtype, self.settings.memory * 2 // 3)
+        merged = self.beta.sum(axis=0)
+        if precisely:
+            used = merged.nonzero()[0]
+            self.residual[:] = self.target - precise_sums(self.gram, self.rows[used], merged[None, used], self.rows)[0]
+        else:
+            self.residual[:] = self.target - self._combine(self.rows, self.beta, self.rows)
+        # The square of the exposure (see ``precision.py``) of all the moves that the residual has summed.
+        self.variance = 0.0 if precisely else float(np.square(merged * self.scales).sum())
 
-    def fitted(self, positions: np.ndarray | slice, dtype: type) -> np.ndarray:
-        """Kβ at some of the problem's rows."""
-        return self._combine(self.rows, self.beta, self.rows[positions], dtype)
-
-    def _combine(self, rows: np.ndarray, variables: np.ndarray, columns: np.ndarray, dtype: type) -> np.ndarray:
+    def _combine(self, rows: np.ndarray, variables: np.ndarray, columns: np.ndarray) -> np.ndarray:
         weights = variables[0] if len(variables) == 1 else variables[0] + variables[1]
         used = (weights != 0).nonzero()[0]
-        return self.gram.combine(rows[used], weights[used], columns, dtype) if len(used) else np.zeros(len(columns))
-
-    def clearance(self) -> np.ndarray:
-        """For each row, how far its residual may be wrong before it could be a violator."""
-        return clearance(self.whole, self.per_sign, self.marks)
+        if not len(used):
+            return np.zeros(len(columns))
+        return self.gram.combine(rows[used], weights[used], columns, self.dtype)
 
     def noise(self) -> float:
-        """A generous estimate of the rounding error in the residual."""
-        return self.variance**0.5
+        """The usual rounding error in a residual. It tells when to stop trying, and never what is solved."""
+        return self.usual_error * self.variance**0.5
 
-    def widen(self, bound: np.ndarray, ratio: float, must_scale: bool) -> None:
-        """Move on to bounds ``ratio`` times as wide."""
-        factor = warm_factor(self.beta.ravel(), self.bound.ravel(), ratio, must_scale)
+    def prove(self, aim: float) -> Proof:
+        """Bound the violation, recomputing what stands in the way of ``aim``."""
+        if self.may_have_crumbs and self.gap < aim < np.inf:
+            before, self.may_have_crumbs = self.beta.copy(), False
+            if drop_crumbs(self.beta.reshape(-1), self.bound.reshape(-1), self.per_sign):
+                self.residual -= self._combine(self.rows, self.beta - before, self.rows)
+        results, edges = self.whole[:2].reshape(2, 1, -1), np.array((0, self.beta.size))
+        aims = np.full((1, 1), aim)
+        return prove(self.gram, self.problem, edges, _UNSCALED, results, aims, self.dtype, self.variance**0.5)
+
+    def widen(self, problem: Problem, ratio: float) -> None:
+        """Move on to a problem whose bounds are ``ratio`` times as wide."""
+        factor = warm_factor(self.beta.ravel(), self.bound.ravel(), ratio, problem.start is not None)
         if factor != 1:
-            self.beta[:] = np.where(self.beta == self.bound, bound, self.beta * factor)
+            self.beta[:] = np.where(self.beta == self.bound, problem.bound, self.beta * factor)
             self.residual[:] = self.target - factor * (self.target - self.residual)
             self.variance *= factor**2
-        self.bound[:], self.n_iter = bound, 0
+        self._begin_stage(problem, 0)
+
+    def is_cut_short(self) -> bool:
+        return self.n_iter == self.settings.max_iter and self.gap < np.inf
+
+    def is_lost(self) -> bool:
+        """Whether rounding errors rival the targets. They can bend a flat direction, and lead far astray along it."""
+        return not self.noise() < 0.5 * (self.unit or np.inf)
+
+    def rewind(self) -> None:
+        self.beta[:] = 0 if self.problem.start is None else self.problem.start
+        self.restart(np.float64)
+
+    def _plan_leap(self) -> None:
+        """Each leap takes twice the rows of the last, and comes once descent has cost half as much as it will."""
+        self.leap_rows = min(max(2 * self.leapt, _FIRST_LEAP), max(self.largest_tile, _FIRST_LEAP), len(self.rows))
+        wait = max(USUAL_ITERATIONS / 2 * factor_nanoseconds(self.leap_rows), _CRAWLING * self.beta.size)
+        self.leap_at = self.effort.spent + wait if self.may_leap() else np.inf
+
+    def may_leap(self) -> bool:
+        return self.leapt < len(self.rows)
+
+    def leap(self, tol: float) -> None:
+        """Solve for the rows that matter most by the interior-point method."""
+        free = ((self.beta != 0) & (self.beta != self.bound)).any(axis=0)
+        chosen = np.sort(np.lexsort([clearance(self.whole, self.per_sign, self.marks), ~free])[: self.leap_rows])
+        rows, (residual, beta, bound) = self.rows[chosen], self.whole[:, :, chosen]
+        K, unit = self.gram.block(rows, rows)[:, : len(rows)], self.unit
+        with single_threaded_blas():
+            part = Problem(rows, residual, bound, beta, self.per_sign)
+            self.beta[:, chosen] = interior_point(K, part, tol, unit, self.effort)
+        self.leapt, self.largest_tile = len(rows), max(self.largest_tile, _FIRST_LEAP + FEWEST_NEW)
+        self._plan_leap()
+        self.restart(np.float64)
+        # The objective has fallen by no more than targetᵀβ can be at the minimum, which bounds that β from below.
+        least = np.vdot(self.beta, self.target + self.residual) / (2 * unit * len(self.rows) ** 0.5) if unit else 0
+        if UNIT[np.float64] * self.gram.magnitude * least > max(self.settings.tol, 1e-3 * unit):
+            raise PrecisionError(
+                f"Float64 cannot resolve this problem: its dual coefficients have a norm of over {least:.1e}. {REMEDY}"
+            )
 
     def run(self, tol: float, noise_share: float) -> None:
-        """Descend until the gap is below ``tol`` or ``noise_share`` of the noise, or progress stops."""
+        """Descend until the gap is below ``tol`` or ``noise_share`` of the noise, or progress stops or crawls."""
         least_gap, setbacks = np.inf, 0
         while True:
+            self.effort.spend(self.beta.size)
             # Where rows that were set aside keep undoing the work, passes can go round for ever. The last keeps all.
-            converged = self._run_pass(tol, noise_share, shrinks=setbacks < _SETBACKS)
+            self.has_stalled = not self._run_pass(tol, noise_share, shrinks=setbacks < _SETBACKS)
             self.gap, _ = survey(*self.whole.reshape(3, -1), self.per_sign, self.marks)
-            if not converged or not self.gap >= max(tol, noise_share * self.noise()):
+            if self.has_stalled or not self.gap >= max(tol, noise_share * self.noise()):
                 return
             least_gap, setbacks = min(self.gap, least_gap), setbacks + (self.gap > 0.5 * least_gap)
 
@@ -85,10 +154,10 @@ class Descent:
         active, fitted = ActiveSet(self.whole, self.rows, self.per_sign), _NO_CHANGE
         least_gap, patience = np.inf, _PATIENCE
         while True:
-            check_cancelled()
             goal = max(tol, noise_share * self.noise())
             choice = active.next_tile(fitted, shrinks and least_gap < np.inf, goal, self.n_iter, self.largest_tile)
-            if not len(choice.variables) or not patience or self.n_iter == self.settings.max_iter:
+            is_due = self.n_iter == self.settings.max_iter or self.effort.spent > self.leap_at
+            if not len(choice.variables) or not patience or is_due:
                 break
             moves = self._solve_tile(active, choice, goal)
             fitted = _NO_CHANGE
@@ -99,7 +168,7 @@ class Descent:
             patience = _PATIENCE if moves.slope > self.noise() or choice.gap < 0.9 * least_gap else patience - 1
             least_gap = min(choice.gap, least_gap)
         for positions, movers, changes in active.close():
-            fitted = self._combine(self.rows[movers], changes, self.rows[positions], self.dtype)
+            fitted = self._combine(self.rows[movers], changes, self.rows[positions])
             for residual in self.residual:
                 residual[positions] -= fitted
         return choice.gap < goal
@@ -107,9 +176,11 @@ class Descent:
     def _solve_tile(self, active: ActiveSet, choice: Choice, goal: float) -> Moves:
         rows, size = self.rows[choice.positions], len(choice.variables)
         tol = goal if size == len(active.rows) * active.copies else max(0.8 * goal, _TILE_GAP * choice.gap)
-        steps = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else -1
+        allowed = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else -1
         tile, edges = self.gram.block(rows, rows, self.dtype), np.array((0, size))
-        solved, report = np.empty((2, 1, size)), np.empty((1, 1, N_REPORTED))
-        solve_tiles(tile, NO_MEMBERS, edges, choice.given, self.per_sign, _UNSCALED, True, tol, steps, solved, report)
-        self.n_iter += int(report[0, 0, STEPS])
-        return active.take(choice, tile, solved, self.rounding)
+        solved, steps = np.empty((2, 1, size)), np.empty((1, 1), np.int64)
+        # After a leap the free variables are known, and Newton's method need not wait its turn.
+        manner = self.per_sign, _UNSCALED, True, np.array(tol, ndmin=2), allowed, np.inf if self.leapt else 0.0
+        self.effort.spend(solve_tiles(tile, NO_MEMBERS, edges, choice.given, *manner, solved, steps) + size**2)
+        self.n_iter += int(steps[0, 0])
+        return active.take(choice, tile, solved, self.scales)

@@ -8,8 +8,7 @@ import scipy.sparse as sp
 from scipy.linalg.lapack import dposv
 
 from mercer.arrays import dense
-from mercer.dual.solver import PrecisionError
-from mercer.threads import check_cancelled
+from mercer.dual.effort import Effort, PrecisionError, factor_nanoseconds
 
 _WIDEST_FACTOR = 1000  # columns
 _CHUNK = 1 << 17  # entries
@@ -59,13 +58,14 @@ class Design:
                 gram[:, level] += part.transposed(member)
         return gram  # its upper triangle
 
-    def newton_solver(self, diagonal: np.ndarray, sigma: float) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    def newton_solver(self, diagonal: np.ndarray, sigma: float, effort: Effort) -> Callable[..., np.ndarray]:
         """A function that solves (diagonal + σ AᵀA) x = right, with A cut down to the free variables."""
         if (self.width > _WIDEST_FACTOR and sp.issparse(self.X)) or self.width > 4 * _WIDEST_FACTOR:
-            return lambda free, right: self.take(np.flatnonzero(free))._conjugate_gradients(diagonal, sigma, right)
+            return lambda free, right: self.take(np.flatnonzero(free))._iterate(diagonal, sigma, right, effort)
         was_free, gram = np.zeros(self.copies * self.X.shape[0], bool), np.zeros((self.width, self.width))
 
         def solve(free: np.ndarray, right: np.ndarray) -> np.ndarray:
+            effort.spend(factor_nanoseconds(self.width) + self.X.size)
             changed = np.flatnonzero(free != was_free)
             if 2 * len(changed) < np.count_nonzero(free):
                 gram[:] += self._gram(changed[free[changed]]) - self._gram(changed[~free[changed]])
@@ -79,14 +79,14 @@ class Design:
 
         return solve
 
-    def _conjugate_gradients(self, diagonal: np.ndarray, sigma: float, right: np.ndarray) -> np.ndarray:
-        """A rough solution, which is still a way down. Scaling the columns takes their units out of it."""
+    def _iterate(self, diagonal: np.ndarray, sigma: float, right: np.ndarray, effort: Effort) -> np.ndarray:
+        """A rough solution by conjugate gradients, which is still a way down. The columns' units are scaled out."""
         from scipy.sparse.linalg import LinearOperator, cg
 
         unit = (diagonal + 0.1 * sigma * self.column_squares()) ** -0.5
 
         def product(scaled: np.ndarray) -> np.ndarray:
-            check_cancelled()
+            effort.spend(2 * self.X.size + 5 * self.width)
             x = unit * scaled
             return unit * (diagonal * x + sigma * self.transposed(self @ x))
 

@@ -1,6 +1,7 @@
 """The linear kernel: the same problem as any other, by the route that suits the data's shape."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,19 @@ import scipy.sparse as sp
 
 from mercer.arrays import dense
 from mercer.dual.coordinate import descend_coordinates
+from mercer.dual.effort import REMEDY, PrecisionError
 from mercer.dual.one_tile import ONE_TILE
 from mercer.dual.primal import solve_primal
-from mercer.dual.problem import Problem, Settings, Solution
-from mercer.dual.solver import PrecisionError, solve_path
+from mercer.dual.problem import Problem, Settings, Solution, nearest_start
+from mercer.dual.solver import proved_by_normal, solve_path
 from mercer.kernels import Linear
+from mercer.kernels.gram import UNIT
 from mercer.kernels.points import Points, shifted
+from mercer.kernels.sums import row_sums
 from mercer.threads import single_threaded_blas
 
 _NARROW = 400  # columns up to which Newton's method on w is the fastest route
-_SMALL = 20_000  # entries
+_TINY, _SMALL = 2000, 20_000  # entries
 
 
 def solve_linear_path(X: Any, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
@@ -29,7 +33,8 @@ def solve_linear_path(X: Any, problem: Problem, scales: Sequence[float], setting
         X = X.toarray()
     problem = problem._replace(rows=np.arange(n_samples))
     total = 0.0 if problem.start is None or problem.per_sign else float(problem.start.sum())
-    with single_threaded_blas():
+    # BLAS takes no threads for a small matrix, and limiting them costs as much as its fit.
+    with single_threaded_blas() if size >= _TINY else contextlib.nullcontext():
         # With Σβ fixed, moving the origin changes only the target and the intercept.
         centre = _far_offsets(X)
         if centre.any():
@@ -41,13 +46,16 @@ def solve_linear_path(X: Any, problem: Problem, scales: Sequence[float], setting
                 problem = problem._replace(target=problem.target - total * (X @ centre))
         solutions = _route(X, problem, scales, settings)
         normals = [solution.normal + total * centre for solution in solutions]
-        return [s._replace(levels=s.levels - w @ centre, normal=w) for s, w in zip(solutions, normals, strict=True)]
+        return [
+            one._replace(levels=one.levels - w @ centre, limits=one.limits - w @ centre, normal=w)
+            for one, w in zip(solutions, normals, strict=True)
+        ]
 
 
 def _far_offsets(X: Any) -> np.ndarray:
     """The median of each column that lies far from zero for its spread, and zero for the others."""
     points = Points(X, centred=True)
-    offset = np.flatnonzero(points.origin)
+    offset = points.origin.nonzero()[0]
     spread = np.abs(dense(points.sample[:, offset]) - points.origin[offset]).mean(axis=0)
     centre = points.origin.copy()
     centre[offset[np.abs(centre[offset]) <= 10 * spread]] = 0
@@ -59,12 +67,16 @@ def _route(X: Any, problem: Problem, scales: Sequence[float], settings: Settings
     n_samples, n_features = X.shape
     large = problem.bound.size > ONE_TILE
 
-    def primal() -> list[Solution]:
-        return [solve_primal(X, problem.scaled(scale), settings) for scale in scales]
+    def stages() -> Iterable[tuple[Problem, float]]:
+        magnitude = Points(X, centred=False).typical_distance(squared=True) / 2 or 1.0
+        return zip(map(problem.scaled, scales), settings.aims(problem, magnitude, scales)[0], strict=True)
 
-    def dual() -> list[Solution]:
+    def primal(settings: Settings) -> list[Solution]:
+        return [_solve_through_w(X, stage, settings, aim) for stage, aim in stages()]
+
+    def dual(settings: Settings) -> list[Solution]:
         if large and sp.issparse(X) and settings.max_iter < 0:
-            return [_solve_sparse(X, problem.scaled(scale), settings) for scale in scales]
+            return [_solve_sparse(X, stage, settings, aim) for stage, aim in stages()]
         return _solve_by_kernel(X, problem, scales, settings)
 
     if large and n_features <= min(_NARROW, n_samples // 2):
@@ -77,18 +89,50 @@ def _route(X: Any, problem: Problem, scales: Sequence[float], settings: Settings
         primal_first = n_features <= _NARROW and not reach < 5e7
     first, second = (primal, dual) if primal_first else (dual, primal)
     try:
-        return first()
+        return first(settings._replace(settle=False))
     except PrecisionError:
-        return second()
+        pass
+    try:
+        return second(settings)
+    except PrecisionError:
+        if not settings.settle or settings.tol >= Settings().tol:
+            raise
+    return first(settings)
 
 
-def _solve_sparse(X: Any, problem: Problem, settings: Settings) -> Solution:
-    solution = descend_coordinates(X, problem, settings)
-    if solution.gap < settings.tol:
-        return solution
-    return _solve_by_kernel(X, problem._replace(start=solution.beta), [1.0], settings)[0]
+def _solve_through_w(X: Any, problem: Problem, settings: Settings, aim: float) -> Solution:
+    """The primal route proves the conditions on w's residuals. It remains to show that w is Xᵀβ."""
+    found = solve_primal(X, problem, settings, aim)
+    merged = np.atleast_2d(found.beta).sum(axis=0)
+    error = merged @ X - found.normal
+    if found.cut_short or found.gap + np.ptp(X @ error) <= max(2 * settings.tol, 1.1 * found.gap):
+        return found
+    sizes = np.abs(merged) @ abs(X)
+    if UNIT[np.float64] * (abs(X) @ sizes).max() < settings.tol / 100:  # β can hold the digits, so it must
+        return _solve_by_kernel(X, problem._replace(start=nearest_start(problem, found.beta)), [1.0], settings)[0]
+    # Otherwise w is the answer, and exact for columns that differ from these by a millionth.
+    if (np.maximum(np.abs(error) - 1e-6 * sizes, 0) @ dense(abs(X).max(axis=0)).ravel()) < settings.tol / 10:
+        return found
+    raise PrecisionError(f"Float64 cannot resolve this problem: w and its support vectors disagree. {REMEDY}")
+
+
+def _solve_sparse(X: Any, problem: Problem, settings: Settings, aim: float) -> Solution:
+    found = descend_coordinates(X, problem, settings._replace(tol=aim))
+    if found.gap < aim:
+        return proved_by_normal(X, problem, found.beta, found.normal, found.n_iter, False, settings)
+    return _solve_by_kernel(X, problem._replace(start=found.beta), [1.0], settings)[0]
 
 
 def _solve_by_kernel(X: Any, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
-    solutions = solve_path(Linear().gram(X), problem, scales, settings)
-    return [s._replace(normal=np.atleast_2d(s.beta).sum(axis=0) @ X) for s in solutions]
+    gram, solutions = Linear().gram(X), []
+    for one, scale in zip(solve_path(gram, problem, scales, settings), scales, strict=True):
+        merged = np.atleast_2d(one.beta).sum(axis=0)
+        # The proof was for β. Forming w rounds again, which matters only if the terms are huge.
+        if len(merged) * UNIT[np.float64] * (np.abs(merged) @ gram.sizes) * gram.sizes.max() < settings.tol / 200:
+            solutions.append(one._replace(normal=merged @ X))
+        else:
+            normal = merged @ X if sp.issparse(X) else row_sums(X.T * merged)
+            solutions.append(
+                proved_by_normal(X, problem.scaled(scale), one.beta, normal, one.n_iter, one.cut_short, settings)
+            )
+    return solutions

@@ -3,11 +3,11 @@ variables of a problem with a constraint per sign; all others are in group 0."""
 
 import numpy as np
 
+from mercer import simd
 from mercer.jit import array_jit, inlined, jit
 
 RESIDUAL, BETA, BOUND = 0, 1, 2  # the lines of an array of variables
 TOP, BOTTOM, LEVEL = 0, 1, 2  # the marks of a group
-_EXPONENT = 0x7FF << 52
 
 
 @inlined
@@ -25,7 +25,29 @@ def group_of(bound: float, per_sign: bool) -> int:
     return int(per_sign & (bound < 0))
 
 
-@jit(fastmath={"reassoc", "nnan", "nsz"})
+@jit(fastmath=False)  # or it would inherit that of its first caller
+def extremes(
+    highs: np.ndarray, lows: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, group: int
+) -> tuple[float, float, float, int]:
+    """In one group, the largest of the ``highs`` that can rise and the least of the ``lows`` that can fall, and the
+    sum of the highs and their count over the free variables. The sum is NaN if any high is not finite."""
+    top = minus_bottom = simd.spread(beta, -np.inf)
+    total = count = simd.spread(beta, 0)
+    positive, negative = 1.0 - group, 1.0 if group == per_sign else 0.0
+    for k in range(0, len(beta), simd.lanes(beta)):
+        left = len(beta) - k
+        high, low = simd.load_some(highs, k, left), simd.load_some(lows, k, left)
+        value, limit = simd.load_some(beta, k, left), simd.load_some(bound, k, left)
+        member = simd.where_less(limit, 0, negative, positive)
+        rises = simd.where_less(value, simd.maximum(limit, 0), member, 0)
+        falls = simd.where_less(simd.minimum(limit, 0), value, member, 0)
+        top = simd.maximum(simd.where_less(0, rises, high, -np.inf), top)
+        minus_bottom = simd.maximum(simd.where_less(0, falls, 0 - low, -np.inf), minus_bottom)
+        total, count = simd.fma(high, rises * falls, total), simd.fma(rises, falls, count)
+    return simd.largest(top), -simd.largest(minus_bottom), simd.total(total), int(simd.total(count))
+
+
+@jit
 def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray) -> tuple:
     """Return the KKT gap and the number of free variables, and fill ``marks[group]``.
 
@@ -35,15 +57,7 @@ def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: 
     """
     gap, n_free = 0.0, 0
     for group in range(1 + per_sign):
-        top, bottom, total, count = -np.inf, np.inf, 0.0, 0
-        for k in range(len(beta)):
-            member = group_of(bound[k], per_sign) == group
-            rises, falls = member & can_rise(beta[k], bound[k]), member & can_fall(beta[k], bound[k])
-            value = residual[k]
-            top = max(top, value if rises else -np.inf)
-            bottom = min(bottom, value if falls else np.inf)
-            total += value if rises & falls else 0.0
-            count += rises & falls
+        top, bottom, total, count = extremes(residual, residual, beta, bound, per_sign, group)
         if count:
             level = total / count
         elif top > -np.inf and bottom < np.inf:
@@ -51,12 +65,29 @@ def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: 
         else:
             level = top if top > -np.inf else bottom if bottom < np.inf else 0.0
         marks[group, TOP], marks[group, BOTTOM], marks[group, LEVEL] = top, bottom, level
-        gap, n_free = max(gap, top - bottom), n_free + count
-    # This function is compiled to assume no NaN, so it looks for that, and for infinity, in the bits.
-    bits, overflowed = residual.view(np.int64), False
-    for k in range(len(bits)):
-        overflowed |= bits[k] & _EXPONENT == _EXPONENT
-    return np.inf if overflowed else gap, n_free
+        gap, n_free = max(gap, top - bottom) if np.isfinite(total) else np.inf, n_free + count
+    return gap, n_free
+
+
+@jit
+def drop_crumbs(beta: np.ndarray, bound: np.ndarray, per_sign: bool) -> bool:
+    """Where a group's only free variables are a rounding away from a bound, put them on it. Say if any were.
+
+    Classes of equal weight leave such a crumb at a small cost, and it would pin the level to its own margin.
+    Callers do this once, and go on solving if the variables turn out to have mattered.
+    """
+    largest, dropped = 0.0, False
+    for k in range(len(beta)):
+        largest = max(largest, abs(beta[k]))
+    for group in range(1 + per_sign):
+        n_crumbs = n_free = 0
+        for k in range(len(beta)):
+            room = min(abs(beta[k]), abs(bound[k] - beta[k])) * (group_of(bound[k], per_sign) == group)
+            n_free, n_crumbs = n_free + (room > 0), n_crumbs + (0 < room < min(1e-10 * largest, 1e-3 * abs(bound[k])))
+        for k in range(len(beta) if 0 < n_free == n_crumbs else 0):
+            if group_of(bound[k], per_sign) == group:
+                beta[k], dropped = bound[k] if 2 * abs(beta[k]) > abs(bound[k]) else 0.0, True
+    return dropped
 
 
 @inlined

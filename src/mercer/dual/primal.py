@@ -8,13 +8,15 @@ every settled variable exactly on its bound, and |β − centre| / σ is the KKT
 from typing import Any
 
 import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
 
 from mercer.dual.design import Design
-from mercer.dual.optimality import BOTTOM, LEVEL, TOP, survey
+from mercer.dual.effort import REMEDY, Effort, PrecisionError
+from mercer.dual.optimality import BOTTOM, TOP, drop_crumbs, survey
 from mercer.dual.problem import Problem, Settings, Solution
-from mercer.dual.solver import PrecisionError
+from mercer.dual.solver import proved_by_normal
 from mercer.jit import jit
-from mercer.threads import check_cancelled
 
 _STIFFENING = 4.0
 _MAX_OUTER, _MAX_NEWTON = 60, 100
@@ -63,12 +65,13 @@ class _Subproblem:
     def __init__(self, A: Design, low: np.ndarray, high: np.ndarray, force: np.ndarray, ridge: np.ndarray) -> None:
         self.A, self.low, self.high, self.force, self.ridge = A, low, high, force, ridge
 
-    def minimise(self, theta: np.ndarray, pull: np.ndarray, sigma: float, floor: np.ndarray, slack: float) -> int:
+    def minimise(
+        self, theta: np.ndarray, pull: np.ndarray, sigma: float, floor: np.ndarray, slack: float, effort: Effort
+    ) -> int:
         """Newton's method, in place on θ and on pull = centre + σ·residual, until no step moves a residual
         by ``slack``. Return the number of steps."""
-        newton = self.A.newton_solver(self.ridge + sigma * floor, sigma)
+        newton = self.A.newton_solver(self.ridge + sigma * floor, sigma, effort)
         for steps in range(1, _MAX_NEWTON + 1):  # noqa: B007
-            check_cancelled()
             beta = np.minimum(np.maximum(pull, self.low), self.high)
             own = self.ridge * theta - self.force
             direction = newton((pull > self.low) & (pull < self.high), self.A.transposed(beta) - own)
@@ -82,21 +85,33 @@ class _Subproblem:
         return steps
 
 
-def solve_primal(X: Any, problem: Problem, settings: Settings) -> Solution:
+def solve_primal(X: Any, problem: Problem, settings: Settings, aim: float = np.inf) -> Solution:
     """Solve a problem on K = XXᵀ. ``X`` has one row for each of the problem's rows, and is best centred."""
-    descent = _Proximal(Design(X, problem.bound.ravel() < 0 if problem.per_sign else None, problem.bound.ndim), problem)
-    gap = descent.run(settings.tol, settings.max_iter)
+    points, axes = _in_their_span(X)
+    second = problem.bound.ravel() < 0 if problem.per_sign else None
+    descent = _Proximal(Design(points, second, problem.bound.ndim), problem)
+    gap = descent.run(min(aim, settings.tol), settings.max_iter)
     cut_short = 0 <= settings.max_iter <= descent.n_iter and gap >= settings.tol
-    if gap >= settings.tol and not cut_short:
+    if gap == np.inf and not cut_short:
         raise PrecisionError(
-            f"Float64 cannot resolve this problem: the KKT violation stays at {descent.violation:.1e}. "
-            "Standardise the columns, or lower C if there is one."
+            f"Float64 cannot resolve this problem: the KKT violation stays at {descent.violation:.1e}. {REMEDY}"
         )
-    # With no free variable θ's own levels are arbitrary, so they are read from w alone.
-    normal = descent.theta[: X.shape[1]]
-    survey((problem.target - X @ normal).ravel(), descent.beta, descent.bound, problem.per_sign, descent.marks)
-    levels = descent.marks[:, LEVEL]
-    return Solution(descent.beta.reshape(problem.bound.shape), levels, gap, descent.n_iter, cut_short, normal)
+    tidied = descent.beta.copy()
+    if drop_crumbs(tidied, descent.bound, problem.per_sign):
+        crumbs = (descent.beta - tidied).reshape(-1, X.shape[0]).sum(axis=0)
+        descent.beta = tidied if np.ptp(X @ (crumbs @ X)) < settings.tol / 100 else descent.beta
+    normal = descent.theta[: points.shape[1]]
+    beta, normal = descent.beta.reshape(problem.bound.shape), normal if axes is None else axes @ normal
+    return proved_by_normal(X, problem, beta, normal, descent.n_iter, cut_short, settings)
+
+
+def _in_their_span(X: Any) -> tuple[Any, np.ndarray | None]:
+    """Fewer rows than columns, in orthonormal axes of their own. Sorting and pivoting keep small columns' digits."""
+    if sp.issparse(X) or X.shape[1] <= X.shape[0]:
+        return X, None
+    order = np.argsort(-np.abs(X).max(axis=0), kind="stable")
+    axes, triangle, pivots = scipy.linalg.qr(X.T[order], overwrite_a=True, mode="economic", pivoting=True)
+    return triangle.T[np.argsort(pivots)], axes[np.argsort(order)]
 
 
 class _Proximal:
@@ -112,7 +127,7 @@ class _Proximal:
         self.sums = self._group_sums(self.beta)
         self.force = np.concatenate([np.zeros(n_features), -self.sums])  # what holds the sums where they start
         self.theta, self.residual = np.zeros(A.width), self.target.copy()
-        self.marks, self.n_iter = np.zeros((2, 3)), 0
+        self.marks, self.n_iter, self.effort = np.zeros((2, 3)), 0, Effort(A.X.shape[0], A.X.size)
         squares = A.column_squares()
         self.floor = 1e-13 * squares
         self.spread = self.violation = np.ptp(self.target) or np.ptp(A @ (self.ridge * A.transposed(self.beta))) or 1.0
@@ -140,7 +155,7 @@ class _Proximal:
         while True:
             part, active = self._subproblem(reach)
             theta, pull = self.theta.copy(), self.beta[active] + self.sigma * self.residual[active]
-            self.n_iter += part.minimise(theta, pull, self.sigma, self.floor, slack)
+            self.n_iter += part.minimise(theta, pull, self.sigma, self.floor, slack, self.effort)
             residual = self.target - self.A @ theta
             # Without the others' pull θ can run away. Then more of them must take part.
             if part.A is self.A or np.abs(residual - self.residual).max() < 10 * max(reach, 0.1 * self.spread):
@@ -165,4 +180,4 @@ class _Proximal:
                 return gap if feasible else np.inf
             if gap >= tol and self.sigma * self.spread < 1e8 * size:
                 self.sigma *= _STIFFENING
-        return np.inf
+        return gap if feasible else np.inf

@@ -4,6 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mercer.kernels.sums import writable
+
+_FINEST = 1e-11  # aim, as a share of the target
+
 
 class Problem(NamedTuple):
     """Minimise ½ βᵀKβ − targetᵀβ, with each βᵢ between 0 and ``bound[i]`` and Σβ held at its starting value.
@@ -19,6 +23,10 @@ class Problem(NamedTuple):
     start: np.ndarray | None = None  # feasible; zero by default
     per_sign: bool = False  # hold the sums of the positive and of the negative variables apart: the nu forms
 
+    def variable_rows(self) -> np.ndarray:
+        """The row of K for each variable, in the order of ``bound.ravel()``."""
+        return self.rows if self.bound.ndim == 1 else np.concatenate([self.rows, self.rows])
+
     def scaled(self, factor: float) -> "Problem":
         """The problem with its bounds and its start multiplied by ``factor``."""
         return self._replace(bound=self.bound * factor, start=None if self.start is None else self.start * factor)
@@ -26,7 +34,7 @@ class Problem(NamedTuple):
 
 class Solution(NamedTuple):
     """A minimiser. With r = target − Kβ, no βᵢ that can rise has rᵢ above the rⱼ of one that can fall by
-    more than ``gap``: LIBSVM's measure of the KKT violation."""
+    more than ``gap``, rounding errors included: a bound on LIBSVM's measure of the KKT violation."""
 
     beta: np.ndarray
     levels: np.ndarray  # r on the free variables: the intercept, or with ``per_sign`` one for each sign
@@ -34,6 +42,7 @@ class Solution(NamedTuple):
     n_iter: int
     cut_short: bool = False  # by ``max_iter``
     normal: Any = None  # w, from the linear solvers
+    limits: Any = None  # for each level, the most that r can be where β can rise, and the least where it can fall
 
 
 class Settings(NamedTuple):
@@ -41,6 +50,30 @@ class Settings(NamedTuple):
     max_iter: int = -1
     memory: int = 1 << 28  # bytes for tiles and cached rows
     settle: bool = True  # where float64 cannot reach tol but comes close: warn, rather than raise
+    relative: float = np.inf  # aim also for this share of what one variable can add to a residual
+
+    def aims(self, problem: Problem, magnitude: float, scales: Any, edges: Any = None) -> np.ndarray:
+        """The gap to aim for, with a line for each problem between the ``edges`` and a column for each scale.
+
+        At a tiny cost all of Kβ is below ``tol``, which alone would accept almost any β.
+        """
+        share, sizes = self.relative * magnitude, abs(problem.bound.ravel())
+        if not float(sizes.min()) * share * scales[0] < self.tol:
+            return np.full((1 if edges is None else len(edges) - 1, len(scales)), self.tol)
+        usual = sizes.mean() if edges is None else np.add.reduceat(sizes, edges[:-1]) / np.diff(edges)
+        finest = _FINEST * abs(problem.target).max() or _FINEST * self.tol
+        return np.fmin(np.maximum(np.outer(usual * share, scales), finest), self.tol)
+
+
+def checked_problem(problem: Problem, n_rows: int) -> Problem:
+    """The problem in the arrays that compiled code reads, or a ``ValueError``."""
+    rows = np.ascontiguousarray(problem.rows, np.int64)
+    if rows.ndim != 1 or not len(rows) or rows.view(np.uint64).max() >= n_rows:
+        raise ValueError(f"A problem's rows must be a list of positions in its Gram matrix, from 0 to {n_rows - 1}.")
+    arrays = [None if part is None else writable(part) for part in problem[1:4]]
+    if {part.shape for part in arrays if part is not None} not in ({rows.shape}, {(2, len(rows))}):
+        raise ValueError(f"target, bound and start must all have the shape ({len(rows)},), or all (2, {len(rows)}).")
+    return Problem(rows, *arrays, bool(problem.per_sign))  # type: ignore[arg-type, call-arg]
 
 
 def fill_in_order(room: np.ndarray, amount: float) -> np.ndarray:

@@ -6,10 +6,15 @@ from mercer import simd
 from mercer.dual.optimality import BETA, BOUND, LEVEL, can_fall, can_rise, group_of
 from mercer.jit import inlined
 
-_BARRED = -1e30  # added to a score in place of a branch; finite, so that it can carry a tag
 # The working lines, in the tile's precision; RISE and FALL have one for each group.
 GRADIENT, DIAGONAL, RISE, FALL, EARLIER_GRADIENT, MOVE, N_LINES = 0, 1, 2, 4, 6, 7, 8
 EARLIER_BETA = 0  # with BETA and BOUND, the lines that are always float64
+
+
+@inlined
+def _barred(lines: np.ndarray) -> float:
+    """Added to a score in place of a branch. It is finite, so that it can carry a tag, and beyond any residual."""
+    return -1e37 if simd.lanes(lines) * 4 == simd.VECTOR_BYTES else -1e307
 
 
 @inlined
@@ -19,7 +24,7 @@ def working_lines(tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     lines, variables = simd.aligned_zeros(N_LINES, span, tile), simd.aligned_zeros(3, span, np.empty(0))
     for line in range(RISE, FALL + 2):
         for k in range(span):
-            lines[line, k] = _BARRED
+            lines[line, k] = _barred(lines)
     for k in range(len(tile)):
         lines[DIAGONAL, k] = tile[k, k]
     return lines, variables
@@ -28,8 +33,8 @@ def working_lines(tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @inlined
 def set_bars(lines: np.ndarray, k: int, beta: float, bound: float, per_sign: bool) -> None:
     group, place = group_of(bound, per_sign), np.uintp(k)
-    lines[np.uintp(RISE + group), place] = 0.0 if can_rise(beta, bound) else _BARRED
-    lines[np.uintp(FALL + group), place] = 0.0 if can_fall(beta, bound) else _BARRED
+    lines[np.uintp(RISE + group), place] = 0.0 if can_rise(beta, bound) else _barred(lines)
+    lines[np.uintp(FALL + group), place] = 0.0 if can_fall(beta, bound) else _barred(lines)
 
 
 @inlined
@@ -93,9 +98,9 @@ def smo_steps(
         pending = (simd.item(tile, j * stride + lead) - simd.item(tile, i * stride + lead)) * real(step)
         top, own = simd.item(lines, lead) + pending + bar, simd.item(lines, DIAGONAL * span + lead)
         if not steps + idle:  # the first pass only finds a leader
-            top = real(_BARRED)
+            top = real(_barred(lines))
         elif not idle:  # once it has moved, this leader is a poor choice for the next
-            lines[np.uintp(RISE + own_group), np.uintp(lead)] = _BARRED
+            lines[np.uintp(RISE + own_group), np.uintp(lead)] = _barred(lines)
         leader, partner, widest = simd.spread(tile, -np.inf), simd.spread(tile, 0), simd.spread(tile, 0)
         for k in range(0, span, lanes):
             change = simd.load(tile, j * stride + k) - simd.load(tile, i * stride + k)

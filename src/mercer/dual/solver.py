@@ -1,50 +1,59 @@
-"""The solver's entry points, and its choice of precision."""
+"""The solver's entry points, and the order in which it tries its routes and precisions."""
 
-import math
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer.dual.descent import Descent
+from mercer.dual.effort import REMEDY, PrecisionError
 from mercer.dual.merging import Merger
-from mercer.dual.one_tile import ONE_TILE, Attempt, accept, attempt_tiles
-from mercer.dual.optimality import BETA, LEVEL
-from mercer.dual.problem import Problem, Settings, Solution
-from mercer.dual.tile import LEVELS, STEPS
-from mercer.kernels.gram import Gram
+from mercer.dual.one_tile import ONE_TILE, Attempt, attempt_tiles
+from mercer.dual.optimality import LEVEL
+from mercer.dual.problem import Problem, Settings, Solution, checked_problem
+from mercer.dual.proof import ALLOWED, Proof, prove_given
+from mercer.kernels.gram import UNIT, Gram
+from mercer.kernels.sums import exact_sum, segment_sums
 from mercer.threads import parallel_map
 
-_PROBES, _RECHECKS = 16, 6
+_RECHECKS = 6
 _DEFAULTS = Settings()
 
 
-class PrecisionError(ValueError):
-    """Float64 cannot resolve the problem."""
-
-
 def solve(gram: Gram, problem: Problem, settings: Settings = _DEFAULTS) -> Solution:
-    """Solve to a KKT violation that, recomputed in float64, is within twice ``settings.tol``."""
+    """Solve to a KKT violation that is proved to be within twice ``settings.tol``, or raise ``PrecisionError``."""
     return solve_path(gram, problem, [1.0], settings)[0]
 
 
 def solve_path(gram: Gram, problem: Problem, scales: Sequence[float], settings: Settings = _DEFAULTS) -> list[Solution]:
     """Solve with the bounds and the start times each of the rising ``scales``, each from the one before."""
-    _check_finite(gram, problem)
-    stages = np.asarray(scales, float)
+    problem, stages = checked_problem(problem, gram.n_rows), np.array(scales, float)
     if problem.bound.size <= ONE_TILE or gram.twins is None:
         return _solve_distinct(gram, problem, stages, settings)
     merger = Merger(problem, gram.twins)
     solutions = _solve_distinct(gram, merger.merged, stages, settings)
-    return [one._replace(beta=merger.spread(one.beta, scale)) for one, scale in zip(solutions, stages, strict=True)]
+    return [
+        rewritten(one, merger.spread(one.beta, scale), gram.offset)
+        for one, scale in zip(solutions, stages, strict=True)
+    ]
+
+
+def rewritten(solution: Solution, beta: np.ndarray, offset: float, unit: float = 1.0) -> Solution:
+    """The same solution in another ``unit``, or over other variables, where it is ``beta``.
+
+    Writing it anew rounds Σβ. A wide kernel's ``offset`` would add that to every value, so the levels take it up.
+    """
+    shift = offset * (exact_sum(beta) - exact_sum(solution.beta) / unit) if offset else 0.0
+    normal = None if solution.normal is None else solution.normal / unit
+    levels, limits = solution.levels / unit - shift, solution.limits / unit - shift
+    return solution._replace(beta=beta, levels=levels, gap=solution.gap / unit, normal=normal, limits=limits)
 
 
 def _solve_distinct(gram: Gram, problem: Problem, stages: np.ndarray, settings: Settings) -> list[Solution]:
     if problem.bound.size > ONE_TILE:
-        start = None if problem.start is None else problem.start * stages[0]
-        return _descend_path(gram, problem, start, stages, settings)
+        return _descend_path(gram, problem, problem.scaled(stages[0]).start, 0, stages, settings)
     attempt = attempt_tiles(gram, problem, np.array((0, problem.bound.size)), [0, 1], stages, settings)
     return _finish_path(gram, problem, stages, settings, attempt)
 
@@ -66,10 +75,11 @@ def solve_many(
     They lie end to end in ``problem``, between the ``edges``. Those between two of the ``blocks`` have
     few rows in all, whose kernel values they share.
     """
-    _check_finite(gram, problem)
-    stages = np.asarray(scales, float)
+    stages = np.array(scales, float)
     attempt = attempt_tiles(gram, problem, edges, blocks, stages, settings)
-    betas, levels, steps = attempt.results[BETA], attempt.reports[..., LEVELS].T, attempt.reports[..., STEPS].T
+    betas, steps = attempt.beta, attempt.steps.T
+    sums = segment_sums(betas, edges, np.arange(steps.size).reshape(steps.T.shape), steps.size).reshape(steps.T.shape)
+    levels = (attempt.proof.marks[..., 0, LEVEL] - gram.offset * sums).T
 
     def finish(number: int) -> bool:
         own = slice(edges[number], edges[number + 1])
@@ -80,115 +90,122 @@ def solve_many(
             levels[stage, number], steps[stage, number] = solution.levels[0], solution.n_iter
         return any(solution.cut_short for solution in solutions)
 
-    unsettled = np.flatnonzero(~attempt.trusted(settings.tol).all(axis=1)).tolist()
+    unsettled = np.flatnonzero(~attempt.proved.all(axis=1)).tolist()
     return Paths(betas, levels, steps, bool(unsettled) and any(parallel_map(finish, unsettled)))
 
 
-def _check_finite(gram: Gram, problem: Problem) -> None:
-    if not math.isfinite(gram.magnitude) and not np.isfinite(gram.row_rounding(problem.rows, np.float64)).all():
-        raise PrecisionError("The kernel's values overflow. Scale the data, or lower gamma or the degree.")
+def _solution(proof: Proof, stage: int, beta: np.ndarray, n_iter: int, cut_short: bool, offset: float) -> Solution:
+    """One problem's solution, whose residuals left out the kernel's ``offset``."""
+    marks = proof.marks[0, stage] - offset * exact_sum(beta) if offset else proof.marks[0, stage]
+    return Solution(beta, marks[:, LEVEL], float(proof.gap[0, stage]), n_iter, cut_short, None, marks[:, :LEVEL])
 
 
 def _finish_path(
     gram: Gram, problem: Problem, scales: np.ndarray, settings: Settings, attempt: Attempt
 ) -> list[Solution]:
-    """Keep what is sound of an attempt in one tile, and solve the other stages by descent."""
-    solutions, start = accept(gram, problem, scales, settings, attempt)
-    if len(solutions) < len(scales):
-        solutions += _descend_path(gram, problem, start, scales[len(solutions) :], settings)
+    """Keep the stages of an attempt in one tile that are proved, and solve the others by descent."""
+    solutions: list[Solution] = []
+    for stage, (proved, steps) in enumerate(zip(attempt.proved[0].tolist(), attempt.steps[0].tolist(), strict=True)):
+        beta = attempt.beta[stage].reshape(problem.bound.shape)
+        if steps < 0:
+            beta = solutions[-1].beta * (scales[stage] / scales[stage - 1])
+        if not proved and not (0 <= steps == settings.max_iter and attempt.proof.seen[0, stage] < np.inf):
+            return solutions + _descend_path(gram, problem, beta, max(steps, 0), scales[stage:], settings)
+        cut_short = not proved and not attempt.proof.gap[0, stage] < settings.tol
+        solutions.append(_solution(attempt.proof, stage, beta, steps, cut_short, gram.offset))
     return solutions
 
 
 @np.errstate(over="ignore", invalid="ignore")  # an unbounded problem overflows, and is then refused
 def _descend_path(
-    gram: Gram, problem: Problem, start: np.ndarray | None, scales: np.ndarray, settings: Settings
+    gram: Gram, problem: Problem, start: np.ndarray | None, n_iter: int, scales: np.ndarray, settings: Settings
 ) -> list[Solution]:
     dtype = np.float32 if problem.bound.size > ONE_TILE and gram.suits_float32 else np.float64
-    descent = Descent(gram, problem._replace(bound=problem.bound * scales[0], start=start), settings, dtype)
+    descent = Descent(gram, problem.scaled(scales[0]), settings, dtype, start, n_iter)
     solutions = []
-    for stage, scale in enumerate(scales):
+    for stage, (scale, aim) in enumerate(zip(scales, settings.aims(problem, gram.magnitude, scales)[0], strict=True)):
         if stage:
-            descent.widen(problem.bound * scale, scale / scales[stage - 1], must_scale=problem.start is not None)
-        _descend(descent, settings.tol)
-        beta = descent.beta.reshape(problem.bound.shape).copy()
-        levels = descent.marks[:, LEVEL] - gram.offset * beta.sum()
-        cut_short = descent.n_iter == settings.max_iter and descent.gap >= settings.tol
-        solutions.append(Solution(beta, levels, descent.gap, descent.n_iter, cut_short))
+            descent.widen(problem.scaled(scale), scale / scales[stage - 1])
+        proof = _descend(descent, aim)
+        beta, cut_short = descent.beta.reshape(problem.bound.shape).copy(), False
+        if descent.is_cut_short():
+            cut_short = not proof.gap[0, 0] < settings.tol
+        else:
+            _check_reached(proof, descent.unit, gram.magnitude, beta, settings)
+        solutions.append(_solution(proof, 0, beta, descent.n_iter, cut_short, gram.offset))
     return solutions
 
 
-def _descend(descent: Descent, tol: float) -> None:
-    if descent.dtype is np.float32 and not _descend_in_float32(descent, tol):
+def _descend(descent: Descent, aim: float) -> Proof:
+    """Descend until the aim is proved, or for as long as that can help."""
+    # Along flat directions, mending float32's errors can take moves so long that they bring as many new ones.
+    for _ in range(_RECHECKS if descent.dtype is np.float32 else 0):
+        descent.run(aim, noise_share=2e-4)
+        if descent.is_cut_short():
+            return descent.prove(np.inf)
+        if not descent.gap < aim or descent.is_lost():
+            break
+        if (proof := descent.prove(aim)).gap[0, 0] <= ALLOWED * aim:
+            return proof
+    if descent.is_lost():
+        descent.rewind()
+    elif descent.dtype is np.float32:
         descent.restart(np.float64)
-    if descent.dtype is np.float64:
-        descent.run(tol, noise_share=0.5)
-        if descent.noise() > tol:  # earlier moves may have been much larger than the answer
-            descent.restart(np.float64)
-            descent.run(tol, noise_share=0.5)
-        if descent.n_iter != descent.settings.max_iter or descent.gap == np.inf:
-            _check_reached(descent, tol)
+    goal, rechecks = aim, _RECHECKS
+    while True:
+        descent.run(goal, noise_share=0.5)
+        if descent.is_cut_short():
+            return descent.prove(np.inf)
+        if descent.is_lost() and not descent.leapt:
+            descent.rewind()
+            descent.leap(goal)
+        elif descent.gap < np.inf and descent.has_stalled and descent.may_leap():
+            descent.leap(goal)
+        else:
+            proof, rechecks = descent.prove(aim), rechecks - 1
+            gap, seen = proof.gap[0, 0], proof.seen[0, 0]
+            doubt = (gap - seen) / 2
+            if gap <= ALLOWED * aim or not rechecks or not (doubt < aim or doubt < seen):
+                return proof
+            goal = max(min(1.5 * (aim - doubt), aim), doubt / 10)
+            descent.restart(np.float64, precisely=True)
 
 
-def _descend_in_float32(descent: Descent, tol: float) -> bool:
-    """Converge on float32 kernel values, recomputing in float64 each residual whose error could matter.
-
-    Return False if float32 proves too coarse.
-    """
-    exact_at = np.zeros(len(descent.rows))  # the variance when each residual was last exact
-    rate = None  # the measured error, as a share of the estimated
-    # Along flat directions, mending the errors can take moves so long that they bring as many new ones.
-    for _ in range(_RECHECKS):
-        descent.run(tol, noise_share=2e-4)
-        if descent.n_iter == descent.settings.max_iter and descent.gap < np.inf:
-            return True
-        if not descent.gap < tol:
-            return False
-        if descent.noise() < tol / 2:
-            return True
-        clearance = descent.clearance()
-        if rate is None:
-            rate = _measure_error(descent, clearance) / descent.variance**0.5
-        doubt = rate * np.sqrt(descent.variance - exact_at)
-        if not np.any((doubt > tol / 2) & (clearance < doubt)):
-            return True
-        if doubt.max() > 0.2 * np.abs(descent.target).max():
-            return False
-        suspects = np.flatnonzero((doubt > tol / 4) & (clearance < 2 * doubt))
-        exact = descent.target[:, suspects] - descent.fitted(suspects, np.float64)
-        # The sample may have missed the worst, which these then show.
-        rate *= max(1.0, 2 * float((np.abs(exact[0] - descent.residual[0, suspects]) / doubt[suspects]).max()))
-        descent.residual[:, suspects], exact_at[suspects] = exact, descent.variance
-    return False
+@np.errstate(over="ignore", invalid="ignore")
+def proved_by_normal(
+    X: Any, problem: Problem, beta: np.ndarray, normal: np.ndarray, n_iter: int, cut_short: bool, settings: Settings
+) -> Solution:
+    """The solution of a linear route, judged by the residuals of the w that will predict."""
+    entries = X.ravel() if isinstance(X, np.ndarray) else X.data
+    squares, roundings = entries @ entries, X.shape[1] * UNIT[np.float64]
+    sizes = np.sqrt(squares * (normal @ normal))
+    if not sizes * roundings < settings.tol / 200:  # then each row's own bound is worth a pass over the data
+        sizes, roundings = abs(X) @ np.abs(normal), min(roundings, 3 * X.shape[1] ** 0.5 * UNIT[np.float64])
+    doubts = sizes * roundings + np.abs(problem.target) * UNIT[np.float64]
+    proof = prove_given(problem, problem.target - X @ normal, beta, doubts)
+    if not cut_short:
+        _check_reached(proof, np.abs(problem.target).max(), squares / X.shape[0], beta, settings)
+    return _solution(proof, 0, beta, n_iter, cut_short, 0.0)._replace(normal=normal)
 
 
-def _measure_error(descent: Descent, clearance: np.ndarray) -> float:
-    """A bound on the residuals' error, from exact values at a sample of the rows near the margin."""
-    near = np.flatnonzero(clearance < descent.noise())
-    # Errors are largest at rows far from the origin and, under a narrow kernel, at the weightiest ones.
-    rounding, weights = descent.rounding[near], np.abs(descent.beta[:, near]).sum(axis=0)
-    likely = [np.argsort(size)[-_PROBES:] for size in (rounding, rounding * weights)]
-    probes = near[np.unique(np.concatenate([*likely, np.arange(0, len(near), -(-len(near) // _PROBES) or 1)]))]
-    exact = descent.target[0, probes] - descent.fitted(probes, np.float64)
-    # No sample is sure to hold the close neighbour of one weighty row.
-    weightiest = float(np.abs(descent.beta.sum(axis=0) * descent.rounding).max())
-    return max(4 * float(np.abs(exact - descent.residual[0, probes]).max(initial=0)), weightiest / 4)
-
-
-def _check_reached(descent: Descent, tol: float) -> None:
-    reached = max(descent.gap, descent.noise() / 4)
-    if reached < tol:
+def _check_reached(proof: Proof, target: float, magnitude: float, beta: np.ndarray, settings: Settings) -> None:
+    """Raise unless ``tol`` is proved, or all that is amiss is a ``tol`` far finer than the default."""
+    reached, largest = proof.gap[0, 0] / 2, np.abs(beta).max()
+    if reached <= settings.tol:
         return
-    if not descent.settings.settle or not reached < 1e-3 * (
-        np.abs(descent.target).max() or descent.gram.magnitude * np.abs(descent.beta).max()
-    ):
+    if proof.seen[0, 0] == np.inf:
+        raise PrecisionError(f"The dual coefficients overflow, or lose all their digits. {REMEDY}")
+    size = target or magnitude * largest
+    if not settings.settle or not reached < _DEFAULTS.tol * min(size, 1):
         raise PrecisionError(
-            f"Float64 cannot resolve this problem: with kernel values up to {descent.gram.magnitude:.1e} and dual "
-            f"coefficients up to {np.abs(descent.beta).max():.1e}, rounding errors reach {reached:.1e}. "
-            "Standardise the columns, use a milder kernel, or lower C if there is one."
+            f"Float64 cannot resolve this problem: with kernel values of about {magnitude:.1e} and dual "
+            f"coefficients up to {largest:.1e}, rounding errors reach {reached:.1e}. {REMEDY}"
+            + f" A tol of {10 ** np.ceil(np.log10(2 * reached)):g} would also do."
+            * bool(reached < 1e-6 * size)
         )
-    warn_unreached(tol, reached)
+    warn_unreached(settings.tol, 2 * reached)
 
 
 def warn_unreached(tol: float, reached: float) -> None:
-    message = f"tol={tol:.1e} is finer than float64 can resolve here. The KKT violation is about {reached:.1e}."
+    message = f"tol={tol:.1e} is finer than float64 can resolve here. The KKT violation is at most {reached:.1e}."
     warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -4,15 +4,15 @@ import numpy as np
 
 from mercer import simd
 from mercer.dual import momentum, newton, smo
-from mercer.dual.optimality import BETA, BOUND, LEVEL, RESIDUAL, survey
+from mercer.dual.optimality import BETA, BOUND, RESIDUAL, drop_crumbs, survey
 from mercer.jit import inlined, jit, pasted
 
 # Modelled nanoseconds after which the compiled code returns, so that Ctrl-C gets its turn.
 _LONGEST_CALL = 1.5e8
 _MOST_GROWTH = 20  # of the errors in a residual
+_REFRESHES, _MOST_CRUMBS = 3, 16
 _TINY = 32  # variables, for which two more digits cost nothing and make the answer the same on every CPU
 NO_MEMBERS = np.empty(0, np.int64)
-SOLVED, GAP, STEPS, LEVELS, N_REPORTED = 0, 1, 2, 3, 5  # columns of a report; there are two levels
 
 
 @inlined
@@ -87,11 +87,12 @@ def _solve_stages(
     per_sign: bool,
     scales: np.ndarray,
     start_counted: bool,
-    tol: float,
+    aims: np.ndarray,
     max_steps: int,
+    head_start: float,
     elapsed: float,
     results: np.ndarray,
-    report: np.ndarray,
+    n_steps: np.ndarray,
 ) -> float:
     """Solve the problem whose variables start at ``at``. Return the modelled time that the call has now taken."""
     size = len(tile)
@@ -105,13 +106,12 @@ def _solve_stages(
         must_scale |= start[k] != 0
     least_curvature = 1e-12 * min(largest, 1.0) if largest else 1e-12
     step_nanoseconds = 45 + 0.04 * size * tile.itemsize
-    ridge, growth = 4e-7 if tile.itemsize == 4 else 2e-15, np.inf
+    ridge = 4e-7 if tile.itemsize == 4 else 2e-15
 
     for stage in range(len(scales)):
         factor = warm_factor(beta, bounds, scales[stage] / scales[stage - 1], must_scale) if stage else 1.0
-        # Scaling the residual scales its errors, so now and then it is computed afresh.
-        afresh = growth * factor > _MOST_GROWTH
-        growth = 1.0 if afresh else growth * factor
+        afresh = not stage or factor > _MOST_GROWTH  # scaling the residual scales its errors
+        tol = aims[stage] / 100 if size <= _TINY and max_steps < 0 and not start_counted else aims[stage]
         for k in range(size):
             previous, wider = beta[k] if stage else start[k], bound[k] * scales[stage]
             beta[k] = wider if factor != 1 and previous == bounds[k] else previous * factor
@@ -119,13 +119,24 @@ def _solve_stages(
             residual[k] = target[k] if afresh else target[k] - factor * (target[k] - residual[k])
         # Newton is tried once few variables change sides and SMO has used as much time as Newton would,
         # so neither can waste much.
-        steps, credit, stuck, churn, streak, counted = 0, 0.0, False, 0, -1, start_counted or not afresh
+        steps, credit, stuck, churn, streak, counted = 0, head_start, False, 0, -1, start_counted or not afresh
+        fresh, refreshes = stage > 0 and factor == 1, 0
         while True:
             if not counted:
                 subtract_rows(tile, beta, before, residual)
             gap, n_free = survey(residual, beta, bounds, per_sign, marks)
-            if not tol <= gap < np.inf or steps == max_steps or elapsed > _LONGEST_CALL or stuck:
-                break
+            spent_all = steps == max_steps or elapsed > _LONGEST_CALL or (stuck and not fresh)
+            if spent_all or not tol <= gap < np.inf or (fresh and (gap < 1.3 * tol or refreshes == _REFRESHES)):
+                if start_counted or fresh:
+                    break
+                # The residual has drifted over the steps. Summed afresh, its error has a bound.
+                if gap < tol and not refreshes and n_free < _MOST_CRUMBS:
+                    drop_crumbs(beta, bounds, per_sign)
+                for k in range(size):
+                    residual[k], before[k] = target[k], 0.0
+                counted, fresh, refreshes, streak = False, True, refreshes + 1, -1
+                continue
+            fresh = stuck = False
             for k in range(size):
                 before[k] = beta[k]
             if n_free > 2 and credit > newton.factor_nanoseconds(n_free) * (1 if churn <= 0.05 * n_free + 2 else 20):
@@ -150,9 +161,8 @@ def _solve_stages(
             credit += taken * step_nanoseconds * min(max((200 / (n_free + 1)) ** 2, 0.5), 15.0)
         for k in range(size):
             results[RESIDUAL, stage, np.uintp(at + k)], results[BETA, stage, np.uintp(at + k)] = residual[k], beta[k]
-        report[stage, SOLVED], report[stage, GAP], report[stage, STEPS] = gap < tol, gap, steps
-        report[stage, LEVELS], report[stage, LEVELS + 1] = marks[0, LEVEL], marks[1, LEVEL]
-        if not gap < tol:
+        n_steps[stage] = steps
+        if steps == max_steps or elapsed > _LONGEST_CALL or not gap < np.inf:
             break
     return elapsed
 
@@ -166,11 +176,12 @@ def solve_tiles(
     per_sign: bool,
     scales: np.ndarray,
     start_counted: bool,
-    tol: float,
+    aims: np.ndarray,
     max_steps: int,
+    head_start: float,
     results: np.ndarray,
-    reports: np.ndarray,
-) -> None:
+    n_steps: np.ndarray,
+) -> float:
     """Solve problems for their bounds times each of ``scales`` in turn, each stage from the one before.
 
     A problem's variables are the columns of ``given`` between two of the ``edges``. Its lines hold the target (or,
@@ -178,8 +189,9 @@ def solve_tiles(
     ``members`` has each variable's row of ``block``, counted from the first edge; if it is empty, there is one
     problem and the block is its tile.
 
-    ``results[:, s]`` gets the residuals and β of stage s, and ``reports[problem, s]`` the rest. If the time or
-    ``max_steps`` runs out, that stage holds the point reached and the later ones are not written.
+    Stage s heads for a gap of ``aims[problem, s]``, with ``head_start`` as Newton's first credit. ``results[:, s]``
+    gets its residuals and β, and ``n_steps[problem, s]`` its steps. If the time or ``max_steps`` runs out, that
+    stage holds the point reached and the later ones are not written. Return the modelled time.
     """
     elapsed = 0.0
     for problem in range(len(edges) - 1):
@@ -190,7 +202,19 @@ def solve_tiles(
             for row in range(size):
                 for column in range(size):
                     tile[row, column] = simd.item(block, own[row] * block.shape[1] + own[column])
-        aim = tol / 100 if size <= _TINY and max_steps < 0 and not start_counted else tol
+        own_aims, own_steps = aims[problem], n_steps[problem]
         elapsed = _solve_stages(
-            tile, given, at, per_sign, scales, start_counted, aim, max_steps, elapsed, results, reports[problem]
+            tile,
+            given,
+            at,
+            per_sign,
+            scales,
+            start_counted,
+            own_aims,
+            max_steps,
+            head_start,
+            elapsed,
+            results,
+            own_steps,
         )
+    return elapsed

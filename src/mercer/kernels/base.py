@@ -1,6 +1,7 @@
 """What every kernel can do, and the algebra that makes new kernels from old."""
 
 import abc
+import contextlib
 import functools
 import numbers
 from collections.abc import Callable
@@ -9,14 +10,18 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
 
 from mercer.arrays import dense
+from mercer.checking import checked_array
+from mercer.gate import plain
 from mercer.kernels.gram import BlockwiseGram, Gram
 from mercer.memory import require_memory
+from mercer.threads import lazy
 
 FLOATS = [np.float64, np.float32]
+_NUDGE = 2.0**-30  # small enough that an expression is linear across it
 
 
 def check_number(name: str, value: Any, lowest: float = 0, whole: bool = False) -> Any:
@@ -63,10 +68,8 @@ class Kernel(BaseEstimator, abc.ABC):
         return gram.values(rows, columns)
 
     def check_rows(self, X: Any) -> Any:
-        """Numbers as a finite float matrix, since integers would overflow; other objects as they are."""
-        if self.needs_numbers or is_numeric_matrix(X):
-            return check_array(X, accept_sparse="csr", dtype=FLOATS if self.needs_numbers else np.float64)
-        return X
+        """A finite float matrix for a formula, and the user's own rows for a Python function."""
+        return checked_array(X, accept_sparse="csr", dtype=FLOATS) if self.needs_numbers else own_rows(X)
 
     def __add__(self, other: Any) -> "Kernel":
         return Sum(self, _operand(other))
@@ -84,14 +87,43 @@ class Kernel(BaseEstimator, abc.ABC):
         return Power(self, exponent)
 
 
-def is_numeric_matrix(X: Any) -> bool:
+def own_rows(X: Any) -> Any:
+    """``X`` as it is, unless it is a sparse matrix whose rows cannot be picked, or has a broken structure."""
     if sp.issparse(X):
-        return True
+        X = plain(X)
+        return X if X.format in ("csr", "csc") else X.tocsr()
+    return X
+
+
+def _is_narrow(block: Any) -> bool:
+    dtype = getattr(block, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.kind in "biu" and dtype.itemsize < 8
+
+
+def ask(function: Callable[..., Any], *blocks: Any) -> Any:
+    """``function(*blocks)`` on the user's own rows. Matrix arithmetic such as ``A @ B.T`` fails on lists and wraps
+    round on bytes, so a function that does either is asked again, with the same numbers in a form that suits it."""
     try:
-        array = np.asarray(X)
+        answer = function(*blocks)
+    except Exception:
+        if (matrices := _as_matrices(blocks)) is None:
+            raise
+        return function(*matrices)
+    if _is_narrow(answer) and all(_is_narrow(block) and block.dtype == answer.dtype for block in blocks):
+        with contextlib.suppress(TypeError):  # such as np.unpackbits, which takes only bytes
+            return function(*(block.astype(np.int64) for block in blocks))
+    return answer
+
+
+def _as_matrices(blocks: tuple[Any, ...]) -> list[np.ndarray] | None:
+    """Lists or frames of numbers as arrays; None for anything else."""
+    if all(isinstance(block, np.ndarray) or sp.issparse(block) for block in blocks):
+        return None
+    try:
+        matrices = [np.asarray(dense(block)) for block in blocks]
     except ValueError:  # ragged rows
-        return False
-    return array.ndim == 2 and array.dtype.kind in "biuf"
+        return None
+    return matrices if all(matrix.ndim == 2 and matrix.dtype.kind in "biuf" for matrix in matrices) else None
 
 
 def _operand(other: Any) -> Kernel:
@@ -123,7 +155,7 @@ class _FunctionGram(BlockwiseGram):
 
     def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         # New points come first and training points second, as scikit-learn passes them.
-        block = self.function(_safe_indexing(self.Z, columns), _safe_indexing(self.X, rows))
+        block = ask(self.function, _safe_indexing(self.Z, columns), _safe_indexing(self.X, rows))
         block = np.asarray(dense(block), np.float64)
         if block.shape != (len(columns), len(rows)):
             raise ValueError(
@@ -145,24 +177,59 @@ class _Composite(Kernel):
 
     @property
     def needs_numbers(self) -> bool:
-        return any(part.needs_numbers for part in self._parts())
+        return all(part.needs_numbers for part in self._parts())
 
     @property
     def is_mercer(self) -> bool:
         return all(part.is_mercer for part in self._parts())
 
     def gram(self, X: Any) -> Gram:
-        return _CompositeGram(self._expression(), [part.gram(X) for part in self._parts()], _num_samples(X))
+        # Beside a Python function, which gets the user's own rows, each part takes them as it needs them.
+        checks = [(lambda rows: rows) if self.needs_numbers else part.check_rows for part in self._parts()]
+        grams = [part.gram(check(X)) for part, check in zip(self._parts(), checks, strict=True)]
+        return _CompositeGram(self._expression(), grams, checks, _num_samples(X))
 
 
 class _CompositeGram(BlockwiseGram):
-    def __init__(self, expression: Callable[..., Any], parts: list[Gram], n_rows: int) -> None:
+    def __init__(self, expression: Callable[..., Any], parts: list[Gram], checks: list[Any], n_rows: int) -> None:
         super().__init__(n_rows)
-        self.expression, self.parts = expression, parts
+        self.expression, self.parts, self.checks = expression, parts, checks
         self.cost = sum(part.cost + 100 for part in parts)
+        self.row_length = sum(part.row_length for part in parts)
 
     def against(self, Z: Any) -> Gram:
-        return _CompositeGram(self.expression, [part.against(Z) for part in self.parts], self.n_rows)
+        parts = [part.against(check(Z)) for part, check in zip(self.parts, self.checks, strict=True)]
+        return _CompositeGram(self.expression, parts, self.checks, self.n_rows)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _propagated(self, sizes: list[np.ndarray], errors: list[np.ndarray]) -> tuple[Any, Any]:
+        """The size and the roundings of the expression, from those of its parts. It rises with each of them."""
+        size = self.expression(*sizes)
+        nudged = self.expression(*(part + _NUDGE * error for part, error in zip(sizes, errors, strict=True)))
+        return size, size + (nudged - size) / _NUDGE
+
+    @lazy
+    def _diagonal(self) -> tuple[Any, Any]:
+        with np.errstate(over="ignore"):
+            squares = [part.sizes**2 for part in self.parts]
+            errors = [square * part.roundings for square, part in zip(squares, self.parts, strict=True)]
+        return self._propagated(squares, errors)
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        return np.sqrt(self._diagonal[0]) + np.zeros(self.n_rows)
+
+    @lazy
+    def roundings(self) -> float:
+        with np.errstate(invalid="ignore"):
+            return float(np.nanmax(np.divide(*self._diagonal[::-1]), initial=Gram.roundings))
+
+    def precise(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        blocks = [part.precise(rows, columns) for part in self.parts]
+        values = [block[0] + part.offset for block, part in zip(blocks, self.parts, strict=True)]
+        errors = self._propagated([np.abs(part) for part in values], [block[1] for block in blocks])[1]
+        shape = len(rows), len(columns)
+        return np.broadcast_to(self.expression(*values), shape), np.broadcast_to(errors, shape)
 
     def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):  # the caller reports values that are not finite

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 from sklearn.utils.validation import _num_samples
 
+from mercer.checking import checked_array
 from mercer.kernels import maps
-from mercer.kernels.base import FLOATS, Function, Kernel, check_number
+from mercer.kernels.base import FLOATS, Function, Kernel, ask, check_number
 from mercer.kernels.formula import FormulaGram
 from mercer.kernels.gram import Gram
 from mercer.kernels.maps import Formula
@@ -129,7 +129,7 @@ class FeatureMap(Kernel):
 
     def features(self, X: Any) -> Any:
         """φ of each row, checked."""
-        mapped = check_array(self.phi(X), accept_sparse="csr", dtype=FLOATS, input_name="phi(X)")
+        mapped = checked_array(ask(self.phi, X), accept_sparse="csr", dtype=FLOATS, input_name="phi(X)")
         if mapped.shape[0] != _num_samples(X):
             raise ValueError(f"The feature map returned {mapped.shape[0]} rows for {_num_samples(X)}.")
         return mapped
@@ -144,10 +144,7 @@ class _MappedGram(FormulaGram):
         self.features = features
 
     def against(self, Z: Any) -> FormulaGram:
-        mapped = self.features(Z)
-        if mapped.shape[1] != self.points.X.shape[1]:
-            raise ValueError(f"The feature map gave {self.points.X.shape[1]} features, and then {mapped.shape[1]}.")
-        return super().against(mapped)
+        return super().against(self.features(Z))
 
 
 def as_kernel(kernel: Any, gamma: float = 1.0, degree: int = 3, coef0: float = 0.0) -> Kernel:

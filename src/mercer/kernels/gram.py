@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer import simd
+from mercer.kernels.sums import segment_sums
 from mercer.kernels.tiles import STORE, STORE_SYMMETRIC, WEIGH
 from mercer.threads import check_cancelled, free_threads, lazy, parallel_map, thread_count
 
@@ -16,8 +17,10 @@ _WORTH_WAITING = 4e8  # split even when no core is idle, since one may soon be
 _LONGEST_TASK = 2e9
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024
 _ONE_OUTPUT = np.zeros((1, 1), np.int64)
-# Float32 also gathers error in its short sums: on real data, up to four times the machine epsilon in all.
-EPSILON = {np.float32: 4 * 2.0**-23, np.float64: 2.0**-52}
+UNIT = {np.float32: 2.0**-24, np.float64: 2.0**-53}  # the largest relative error of one rounding
+DEVIATIONS = 5  # standard deviations in a bound
+SUM_ROUNDINGS = 6.5  # of a value's own size: in the kernel's map, its weight, and a tile's sum in runs of eight
+_NO_FINGERPRINTS = np.frombuffer(b"")
 _NO_SUMS = np.zeros((1, 1))
 
 
@@ -36,12 +39,9 @@ class Mixture(NamedTuple):
         targets = _ONE_OUTPUT if len(weights) == 1 else np.arange(len(weights))[None]
         return cls(rows, weights, np.array([0, len(rows)]), targets, len(weights))
 
-    def totals(self, values: np.ndarray) -> np.ndarray:
-        """For each sum, the total of the ``values`` that stand where its weights do."""
-        totals = np.zeros(self.n_sums)
-        for part, targets in self.pieces(len(self.rows) + 1):
-            totals[targets] += values[:, part].sum(axis=1)
-        return totals
+    def totals(self) -> np.ndarray:
+        """For each sum, the total of its weights."""
+        return segment_sums(self.weights, self.segments, self.targets, self.n_sums)
 
     def pieces(self, longest: int) -> list[tuple[slice, np.ndarray]]:
         """Runs of at most ``longest`` rows within one segment, each with its targets."""
@@ -57,6 +57,13 @@ def positions(indices: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(indices, np.int64)
 
 
+def median(values: np.ndarray) -> float:
+    """The upper median, in a fraction of the time that ``np.median`` takes on a short array."""
+    values = values.copy()
+    values.partition(len(values) // 2)
+    return float(values[len(values) // 2])
+
+
 def padded(n_columns: int) -> int:
     """A row length that holds whole wide vectors of either precision."""
     lanes = simd.WIDE_BYTES // 4
@@ -68,6 +75,11 @@ def empty_block(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
     return simd.aligned_empty((n_rows, padded(n_columns) + 64 // np.dtype(dtype).itemsize), dtype)
 
 
+def sizes_of(square: np.ndarray) -> np.ndarray:
+    """``Gram.sizes`` from a square block: its diagonal's roots. The first row serves where it is not definite."""
+    return np.sqrt(np.maximum(np.abs(square.diagonal()), np.abs(square[0, : min(square.shape)])), dtype=np.float64)
+
+
 class Gram(abc.ABC):
     """The kernel's values between fixed row points and column points, both addressed by position."""
 
@@ -75,19 +87,37 @@ class Gram(abc.ABC):
     cost = 1000.0  # the work of one value
     suits_float32: Any = False
     twins: Any = None  # for each row point, an equal one that stands for them all, if many repeat
-    magnitude: Any  # the size of the larger values, less the offset
+    row_length: Any = 0  # the numbers that a new point is laid out in, if more than its own
+    repeatable: Any = True  # whether a float32 value is the same, to the last digit, in any block
+    n_rows: int
+    sizes: Any  # for each row point; the product of two bounds the value between them
+    roundings: Any = SUM_ROUNDINGS  # of that product, in a float64 value
 
-    def rounding(self, dtype: Any) -> float:
-        """A generous estimate of the error in one value."""
-        return self.magnitude * EPSILON[dtype]
+    @lazy
+    def magnitude(self) -> float:
+        """The size of the usual values, less the offset. It steers the work, and is no part of any bound."""
+        return median(self.sizes * self.sizes) or 1.0
 
     def in_precision(self, dtype: Any) -> "Gram":
         """The Gram matrix that does the work in this precision."""
         return self
 
-    def row_rounding(self, rows: np.ndarray, dtype: Any) -> np.ndarray:
-        """The same for each of these rows' values. An outlier should not cast doubt on the rest."""
-        return np.full(len(rows), self.rounding(dtype))
+    def row_scales(self, dtype: Any) -> np.ndarray:
+        """The row points' factors in the bound on a value's error. See ``precision.py``."""
+        return self.sizes
+
+    def column_errors(self, dtype: Any) -> np.ndarray:
+        """The column points' factors. In float64, the running total of as many terms as there are rows rounds too."""
+        return self.sizes * (DEVIATIONS * UNIT[dtype] * self.roundings * (1 + self.n_rows / 10))
+
+    def fingerprints(self, dtype: Any) -> np.ndarray:
+        """A number for each row point, which equal points share; or none."""
+        return _NO_FINGERPRINTS
+
+    def precise(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A block of the best float64 values, and the roundings in each. Values that are given have none."""
+        values = self.block(rows, columns)[:, : len(columns)]
+        return values, np.zeros(values.shape)
 
     @abc.abstractmethod
     def against(self, Z: Any) -> "Gram":
@@ -134,9 +164,9 @@ class BlockwiseGram(Gram):
         """A block of float64 values."""
 
     @lazy
-    def magnitude(self) -> float:
-        sample = np.arange(0, self.n_rows, -(-self.n_rows // 32))
-        return float(np.abs(self.evaluate(sample, sample)).max())
+    def sizes(self) -> np.ndarray:
+        runs = np.array_split(np.arange(self.n_rows), -(-self.n_rows // 32))
+        return np.concatenate([sizes_of(self.block(run, run)) for run in runs])
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
         out[: len(rows), len(columns) :] = 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from mercer import simd
 from mercer.jit import inlined, jit
-from mercer.kernels.gram import Gram, TiledGram
+from mercer.kernels.gram import BlockwiseGram, Gram, TiledGram, sizes_of
 from mercer.kernels.maps import UNMAPPED, Formula, apply_shape
 from mercer.kernels.tiles import STORE_SYMMETRIC, TILE_ROWS, use_tile
 from mercer.threads import lazy
@@ -79,10 +79,13 @@ class MatrixGram(TiledGram):
     ) -> None:
         self._values, self._formula, self.symmetric = np.ascontiguousarray(matrix, dtype).view(), formula, symmetric
         self._values.flags.writeable = False
+        if self._values.ndim != 2:
+            raise ValueError(f"A Gram matrix has two axes, not the shape {self._values.shape}.")
+        self.n_rows = min(self._values.shape)
 
     @lazy
-    def magnitude(self) -> float:
-        return float(np.abs(self._values[:: -(-len(self._values) // 32)]).max())
+    def sizes(self) -> np.ndarray:
+        return sizes_of(self._values)
 
     def against(self, Z: Any) -> Gram:
         """``Z`` holds the values themselves: a row for each new point, a column for each of our rows."""
@@ -91,3 +94,28 @@ class MatrixGram(TiledGram):
     def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> Callable[..., None]:
         assert dtype == self._values.dtype
         return functools.partial(_read, self._formula, self._values, rows, columns)
+
+
+class GatheredGram(BlockwiseGram):
+    """A given matrix that compiled code cannot read where it lies, and that is too large to copy."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        super().__init__(len(matrix))
+        self._values = matrix
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        return sizes_of(self._values)
+
+    def against(self, Z: Any) -> Gram:
+        return MatrixGram(Z.T)
+
+    def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self._values[np.ix_(rows, columns)]
+
+
+def given_gram(matrix: np.ndarray, memory: int) -> tuple[Gram, int]:
+    """A user's symmetric matrix, in any layout, and how much of the memory is left."""
+    matrix = matrix.T if matrix.flags.f_contiguous else matrix
+    n_bytes = 0 if matrix.flags.c_contiguous and matrix.dtype == np.float64 else 8 * matrix.size
+    return (MatrixGram(matrix), memory - n_bytes) if n_bytes < memory / 2 else (GatheredGram(matrix), memory)

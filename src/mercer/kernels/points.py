@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer.arrays import dense
-from mercer.jit import array_jit
+from mercer.jit import array_jit, inlined, jit
+from mercer.kernels.gram import median
 from mercer.kernels.twins import first_twins
 from mercer.threads import lazy, map_row_chunks
 
@@ -22,6 +23,7 @@ class Operand(NamedTuple):
     features: np.ndarray
     starts: np.ndarray
     norms: np.ndarray  # squared
+    fingerprints: np.ndarray  # equal for equal rows
     largest_norm: float
     n_features: int
     longest_row: int
@@ -36,8 +38,8 @@ class Layout(NamedTuple):
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
-    """A read-only view, so that writable and memory-mapped data share one compiled signature."""
-    view = np.asarray(array).reshape(-1)
+    """Flat, contiguous and read-only, so that writable and memory-mapped data share one compiled signature."""
+    view = np.ascontiguousarray(array).reshape(-1)
     view.flags.writeable = False
     return view
 
@@ -47,13 +49,17 @@ _NO_FEATURES, _NO_STARTS = frozen(np.empty(0, np.int32)), frozen(np.empty(0, np.
 
 def canonical(X: Any) -> Any:
     """A sparse matrix as sorted CSR without repeated entries. The caller's own is left as it is."""
-    if not sp.issparse(X):
+    if isinstance(X, np.ndarray):
         return X
     X = sp.csr_array(X)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def squared_norms(X: Any) -> np.ndarray:
+    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else (X * X).sum(axis=1)
 
 
 def shifted(X: Any, origin: np.ndarray) -> Any:
@@ -67,6 +73,7 @@ class Points:
     def __init__(self, X: Any, centred: bool, like: "Points | None" = None) -> None:
         self.X, self.like = canonical(X), like
         self._operands: dict[Any, Operand] = {}
+        self._distances: dict[bool, float] = {}
         self.layout: Layout = like.layout if like else self._choose_layout(centred)
 
     def _choose_layout(self, centred: bool) -> Layout:
@@ -106,6 +113,15 @@ class Points:
             origin[busy] = np.where(often_zero, 0, medians)
         return origin
 
+    def typical_distance(self, squared: bool) -> float:
+        """The median squared or Manhattan distance within the sample; the mean if most of its rows are equal."""
+        if squared not in self._distances:
+            with np.errstate(over="ignore"):
+                steps = self.sample[1:] - self.sample[:-1]
+                lengths = squared_norms(steps) if squared else abs(steps).sum(axis=1)
+            self._distances[squared] = (median(lengths) or float(lengths.mean())) if len(lengths) else 0.0
+        return self._distances[squared]
+
     @lazy
     def twins(self) -> np.ndarray | None:
         return first_twins(self.X)
@@ -115,18 +131,28 @@ class Points:
             self._operands[dtype] = self._sparse(dtype) if self.layout.sparse else self._dense(dtype)
         return self._operands[dtype]
 
+    @lazy
+    def _narrow_origin(self) -> np.ndarray:
+        """In float32 if that loses nothing, since the rounded differences are then the same, and quicker."""
+        with np.errstate(over="ignore"):
+            narrow = self.origin.astype(np.float32)
+        return narrow if np.array_equal(narrow, self.origin) else self.origin
+
     def _dense(self, dtype: Any) -> Operand:
         X = dense(self.X)
         # In float64 the data serves as it is, uncopied: far from the origin, the sweep takes differences.
-        origin = self.origin.astype(X.dtype) if dtype is np.float32 and self.layout.centred else None
+        origin = (self.like or self)._narrow_origin if dtype is np.float32 and self.layout.centred else None
         as_it_is = origin is None and X.dtype == dtype and X.flags.c_contiguous
-        values, norms = X if as_it_is else np.empty(X.shape, dtype), np.empty(len(X), dtype)
+        values, norms, prints = X if as_it_is else np.empty(X.shape, dtype), np.empty(len(X), dtype), np.empty(len(X))
 
         def lay_out(rows: slice) -> None:
-            with np.errstate(over="ignore"):  # an infinite norm rules float32 out
-                if not as_it_is:
-                    np.subtract(X[rows], 0 if origin is None else origin, out=values[rows], casting="same_kind")
-                np.einsum("ij,ij->i", values[rows], values[rows], out=norms[rows])
+            if not as_it_is:
+                with np.errstate(over="ignore"):  # an infinite norm rules float32 out
+                    if origin is None:
+                        np.copyto(values[rows], X[rows], casting="same_kind")
+                    else:
+                        np.subtract(X[rows], origin, out=values[rows], casting="same_kind")
+            _describe_dense(frozen(values[rows]), norms[rows], prints[rows])
 
         map_row_chunks(lay_out, X.shape)
         return Operand(
@@ -134,6 +160,7 @@ class Points:
             _NO_FEATURES,
             _NO_STARTS,
             frozen(norms),
+            frozen(prints),
             float(norms.max(initial=0)),
             X.shape[1],
             X.shape[1],
@@ -142,7 +169,9 @@ class Points:
     def _sparse(self, dtype: Any) -> Operand:
         if dtype is np.float32:
             exact = self.operand(np.float64)
-            return exact._replace(values=frozen(exact.values.astype(dtype)), norms=frozen(exact.norms.astype(dtype)))
+            with np.errstate(over="ignore"):
+                values, norms = frozen(exact.values.astype(dtype)), frozen(exact.norms.astype(dtype))
+            return exact._replace(values=values, norms=norms)
         values, features, lengths = self._shifted_entries() if sp.issparse(self.X) else self._compressed_entries()
         n_features, used, longest = self.X.shape[1], self.layout.used, int(lengths.max(initial=0))
         starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
@@ -152,14 +181,15 @@ class Points:
             spare = len(used) + np.arange(len(features)) - np.repeat(starts[:-1], lengths)
             features = np.where(np.append(used, -1)[position] == features, position, spare)
             n_features = len(used) + longest
-        values, starts = frozen(values), frozen(starts)
-        norms = frozen(_squared_norms(values, starts))
-        features = frozen(features.astype(np.int32, copy=False))
+        values, starts, features = frozen(values), frozen(starts), frozen(features.astype(np.int32, copy=False))
+        norms, prints = np.empty((2, len(lengths)))
+        _describe_sparse(values, features, starts, norms, prints)
         return Operand(
             values,
             features,
             starts,
-            norms,
+            frozen(norms),
+            frozen(prints),
             float(norms.max(initial=0)),
             n_features,
             longest,
@@ -201,12 +231,34 @@ def _compress(flat: np.ndarray, origin: np.ndarray) -> tuple[np.ndarray, np.ndar
     return values[:size], features[:size], lengths
 
 
-@array_jit
-def _squared_norms(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    norms = np.empty(len(starts) - 1)
+@inlined
+def _tint(feature: int) -> float:
+    """An arbitrary weight for each feature."""
+    return np.float64(np.int32(np.int32(feature + 1) * np.int32(feature + 40_503) * np.int32(0x2545F491)))
+
+
+@jit(fastmath={"reassoc", "contract"})
+def _describe_dense(flat: np.ndarray, norms: np.ndarray, prints: np.ndarray) -> None:
+    """Each row's squared norm and fingerprint, summed in float64."""
+    depth = len(flat) // max(len(norms), 1)
+    tints = np.empty(depth)
+    for feature in range(depth):
+        tints[feature] = _tint(feature)
     for row in range(len(norms)):
-        total = 0.0
+        norm = mixed = 0.0
+        for feature in range(depth):
+            value = np.float64(flat[np.uintp(row * depth + feature)])
+            norm, mixed = norm + value * value, mixed + value * tints[feature]
+        norms[row], prints[row] = norm, mixed
+
+
+@jit
+def _describe_sparse(
+    values: np.ndarray, features: np.ndarray, starts: np.ndarray, norms: np.ndarray, prints: np.ndarray
+) -> None:
+    for row in range(len(norms)):
+        norm = mixed = 0.0
         for at in range(starts[row], starts[row + 1]):
-            total += values[np.uintp(at)] * values[np.uintp(at)]
-        norms[row] = total
-    return norms
+            value = values[np.uintp(at)]
+            norm, mixed = norm + value * value, mixed + value * _tint(features[np.uintp(at)])
+        norms[row], prints[row] = norm, mixed

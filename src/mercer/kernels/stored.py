@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mercer.kernels.formula import FormulaGram
-from mercer.kernels.gram import Gram, Mixture, empty_block
+from mercer.kernels.gram import Gram, Mixture, empty_block, median
 from mercer.kernels.matrix import READ_COST, MatrixGram
 from mercer.threads import holding, lazy
 
@@ -23,21 +23,31 @@ class _Wrapper(Gram):
     """A faster way to the values of another Gram matrix."""
 
     def __init__(self, inner: Gram) -> None:
-        self.inner, self.offset = inner, inner.offset
+        self.inner, self.offset, self.n_rows = inner, inner.offset, inner.n_rows
 
     @property
     def magnitude(self) -> float:
         return self.inner.magnitude
 
     @property
+    def roundings(self) -> float:
+        return self.inner.roundings
+
+    @property
     def twins(self) -> np.ndarray | None:
         return self.inner.twins
 
-    def rounding(self, dtype: Any) -> float:
-        return self.inner.rounding(dtype)
+    def row_scales(self, dtype: Any) -> np.ndarray:
+        return self.inner.row_scales(dtype)
 
-    def row_rounding(self, rows: np.ndarray, dtype: Any) -> np.ndarray:
-        return self.inner.row_rounding(rows, dtype)
+    def column_errors(self, dtype: Any) -> np.ndarray:
+        return self.inner.column_errors(dtype)
+
+    def fingerprints(self, dtype: Any) -> np.ndarray:
+        return self.inner.fingerprints(dtype)
+
+    def precise(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.inner.precise(rows, columns)
 
     def against(self, Z: Any) -> Gram:
         return self.inner.against(Z)
@@ -68,7 +78,8 @@ class StoredGram(_Wrapper):
     def __init__(self, inner: Gram, order: np.ndarray, shelf: Shelf) -> None:
         super().__init__(inner)
         self._order, self._place = order, np.argsort(order)
-        self._shelf = shelf if isinstance(inner, FormulaGram) else Shelf()
+        self._is_formula = isinstance(inner, FormulaGram)
+        self._shelf = shelf if self._is_formula else Shelf()
         # A small matrix is cheap in float64, which then serves any cost or tolerance.
         self.suits_float32 = len(order) > _SMALL and inner.suits_float32
         self._dtype = np.float32 if self.suits_float32 else np.float64
@@ -82,6 +93,21 @@ class StoredGram(_Wrapper):
         key = formula.measure, formula.by_norms, dtype
         distances = self._shelf.get(key, lambda: inner.unmapped(dtype).block(order, order, dtype))
         return MatrixGram(distances, dtype, formula, symmetric=True)
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        """Read from the matrix, since a Python function would have to be asked again."""
+        return self._matrix.sizes[self._place]
+
+    @lazy
+    def magnitude(self) -> float:
+        return self.inner.magnitude if self._is_formula else median(self.sizes * self.sizes) or 1.0
+
+    def row_scales(self, dtype: Any) -> np.ndarray:
+        return self.inner.row_scales(dtype) if self._is_formula else self.sizes
+
+    def column_errors(self, dtype: Any) -> np.ndarray:
+        return self.inner.column_errors(dtype) if self._is_formula else Gram.column_errors(self, dtype)
 
     def in_precision(self, dtype: Any) -> Gram:
         return self if dtype is self._dtype else self.inner

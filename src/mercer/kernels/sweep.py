@@ -15,7 +15,7 @@ from mercer.kernels.maps import DOT, MANHATTAN, SQUARED, Formula, apply_shape
 from mercer.kernels.points import Operand
 from mercer.kernels.tiles import STORE_SYMMETRIC, TILE_ROWS, use_tile
 
-_DEPTH = 128  # features of a panel that stay in the first-level cache
+DEPTH = 128  # features of a panel that stay in the first-level cache
 
 
 @inlined
@@ -69,21 +69,21 @@ def _measure_dense(
 ) -> None:
     """Four rows at a time, so that each load of the panel feeds four accumulators."""
     width = simd.wide_lanes(panel)
-    for first in range(0, depth, _DEPTH):
+    for first in range(0, depth, DEPTH):
         for row in range(0, count, 4):
             at = row * width
             a = b = c = d = simd.spread_wide(panel, 0)
-            if first:
-                a, b = simd.load_wide(tile, at), simd.load_wide(tile, at + width)
-                c, d = simd.load_wide(tile, at + 2 * width), simd.load_wide(tile, at + 3 * width)
             start_a, start_b = simd.item(starts, row), simd.item(starts, row + 1)
             start_c, start_d = simd.item(starts, row + 2), simd.item(starts, row + 3)
-            for feature in range(first, min(first + _DEPTH, depth)):
+            for feature in range(first, min(first + DEPTH, depth)):
                 vector = simd.load_wide(panel, feature * width)
                 a = _accumulate(measure, simd.item(values, start_a + feature), vector, a)
                 b = _accumulate(measure, simd.item(values, start_b + feature), vector, b)
                 c = _accumulate(measure, simd.item(values, start_c + feature), vector, c)
                 d = _accumulate(measure, simd.item(values, start_d + feature), vector, d)
+            if first:  # added last, so that the chains of roundings stay short
+                a, b = a + simd.load_wide(tile, at), b + simd.load_wide(tile, at + width)
+                c, d = c + simd.load_wide(tile, at + 2 * width), d + simd.load_wide(tile, at + 3 * width)
             simd.store(tile, at, a)
             simd.store(tile, at + width, b)
             simd.store(tile, at + 2 * width, c)

@@ -9,6 +9,7 @@ from mercer import simd
 from mercer.jit import inlined
 
 TILE_ROWS = 32
+_RUN = 8  # rows that are summed apart, which keeps the partial sums, and so their roundings, small
 # STORE writes the values to a matrix. STORE_SYMMETRIC takes only the tiles of one triangle, and mirrors them.
 # WEIGH takes the matrix as weights and adds, for row r of segment s, ``matrix[t, r]`` times its values to
 # ``sums[targets[s, t]]``.
@@ -36,14 +37,20 @@ def use_tile(
             one = other = simd.spread_wide(tile, 0)
             weights = output * stride + first
             if output + 1 < n_outputs:
-                for row in range(count):
-                    values = simd.load_wide(tile, row * width)
-                    one = simd.fma(values, simd.item(matrix, weights + row), one)
-                    other = simd.fma(values, simd.item(matrix, weights + stride + row), other)
+                for start in range(0, count, _RUN):
+                    a = b = simd.spread_wide(tile, 0)
+                    for row in range(start, min(start + _RUN, count)):
+                        values = simd.load_wide(tile, row * width)
+                        a = simd.fma(values, simd.item(matrix, weights + row), a)
+                        b = simd.fma(values, simd.item(matrix, weights + stride + row), b)
+                    one, other = one + a, other + b
                 simd.add_into(sums, simd.item(targets, at + output + 1) * sums.shape[1] + column, other)
             else:
-                for row in range(count):
-                    one = simd.fma(simd.load_wide(tile, row * width), simd.item(matrix, weights + row), one)
+                for start in range(0, count, _RUN):
+                    a = simd.spread_wide(tile, 0)
+                    for row in range(start, min(start + _RUN, count)):
+                        a = simd.fma(simd.load_wide(tile, row * width), simd.item(matrix, weights + row), a)
+                    one = one + a
             simd.add_into(sums, simd.item(targets, at + output) * sums.shape[1] + column, one)
         return
     for row in range(count):

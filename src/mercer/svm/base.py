@@ -1,6 +1,7 @@
 """What the five estimators share: fitting, fitted attributes and prediction."""
 
 import abc
+import operator
 import sys
 import warnings
 import weakref
@@ -21,9 +22,11 @@ from mercer.arguments import validate_arguments
 from mercer.arrays import dense
 from mercer.checking import require_fitted
 from mercer.dual import Problem, Settings
+from mercer.gate import check_attributes
 from mercer.kernels import Kernel, as_kernel
 from mercer.kernels.catalogue import NAMES
 from mercer.kernels.gram import Mixture
+from mercer.kernels.sums import writable
 from mercer.memory import memory_budget
 from mercer.paths import Step
 from mercer.svm import formulations
@@ -34,11 +37,15 @@ from mercer.svm.prediction import Evaluator
 from mercer.svm.spaces import Space
 from mercer.svm.training import Sample, Trained, pair_targets, train_machines
 from mercer.svm.validation import Data, check_data, check_rows, scale_gamma, take_sample
+from mercer.svm.watching import snapshots
 from mercer.threads import limit_threads, map_row_chunks
 
 COST = [Interval(Real, 0, None, closed="right")]
 NU = [Interval(Real, 0, 1, closed="right")]
+_RELATIVE = 30  # so the default tol is also 3% of what one row can add to a decision value
 _GAMMA_KERNELS = frozenset(NAMES) - {"linear"}
+_WATCHED = operator.attrgetter("dual_coef_", "intercept_", "n_support_", "support_", "support_vectors_", "kernel_")
+_WATCHED_IF_LINEAR = operator.attrgetter("normals_", "intercept_")
 
 # Support vectors laid out for prediction, kept beside their models so that none is pickled or saved.
 _evaluators: weakref.WeakKeyDictionary[Any, tuple[Any, Evaluator]] = weakref.WeakKeyDictionary()
@@ -86,6 +93,10 @@ class BaseSVM(BaseEstimator, abc.ABC):
     ) -> list[Machine]:
         return formulations.train(space, problem, costs, settings, guess)
 
+    def _tolerance(self, sample: Sample) -> float:
+        """``tol`` in the units of the decision values."""
+        return float(self.tol)
+
     def _soft_margins(self, costs: Sequence[float]) -> bool:
         return False
 
@@ -129,7 +140,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
         def trainer(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, *rest: Any) -> list[Machine]:
             return self._train_one(space, costs, self._problem(rows, y, weights), *rest)
 
-        settings = Settings(float(self.tol), int(self.max_iter), memory)
+        settings = Settings(self._tolerance(sample), int(self.max_iter), memory, relative=_RELATIVE * float(self.tol))
         trained = train_machines(space, sample, trainer, costs, settings, guess, self._soft_margins(costs))
         if trained.cut_short:
             warnings.warn(
@@ -181,6 +192,10 @@ class BaseSVM(BaseEstimator, abc.ABC):
         """scikit-learn reports a binary classifier with the opposite sign to LIBSVM's."""
         return -1 if len(self.n_support_) == 2 else 1
 
+    def _signed(self, table: np.ndarray) -> np.ndarray:
+        """Between the two conventions. The table of many classes is large, and needs no copy."""
+        return 0.0 - table if self._sign < 0 else table
+
     def _store(self, X: Any, kernel: Kernel | None, trained: Trained) -> None:
         mixture, intercepts, normals = trained.expansion
         like_X = (lambda m: _align_api_if_sparse(sp.csr_array(m))) if sp.issparse(X) else np.asarray
@@ -189,14 +204,14 @@ class BaseSVM(BaseEstimator, abc.ABC):
         self.n_support_ = np.diff(mixture.segments).astype(np.int32)
         if kernel is None:
             self.support_vectors_: Any = np.empty((0, 0))
-        elif isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.ndim == 2:
+        elif not kernel.needs_numbers:
+            self.support_vectors_ = _safe_indexing(X, mixture.rows)
+        elif isinstance(X, np.ndarray):
             self.support_vectors_ = vectors = np.empty((len(mixture.rows), X.shape[1]))
             map_row_chunks(lambda part: np.copyto(vectors[part], X[mixture.rows[part]]), vectors.shape)
-        elif sp.issparse(X):
-            self.support_vectors_ = like_X(X[mixture.rows].astype(np.float64, copy=False))
         else:
-            self.support_vectors_ = _safe_indexing(X, mixture.rows)
-        self.dual_coef_: Any = like_X(self._sign * mixture.weights + 0.0)
+            self.support_vectors_ = like_X(X[mixture.rows].astype(np.float64, copy=False))
+        self.dual_coef_: Any = like_X(self._signed(mixture.weights))
         self.intercept_ = self._sign * intercepts + 0.0
         self.normals_: Any = None if normals is None else like_X(self._sign * normals)
         self.n_iter_: Any = trained.n_iter[0] if self._task == "classes" else int(trained.n_iter[0, 0])
@@ -213,10 +228,9 @@ class BaseSVM(BaseEstimator, abc.ABC):
 
     def _expansion(self) -> Expansion:
         """The fitted machines over the support vectors, with LIBSVM's signs."""
+        check_attributes(self)
         segments = np.concatenate([[0], np.cumsum(self.n_support_, dtype=np.int64)])
-        if not segments[-1] == len(self.support_) == self.dual_coef_.shape[1] or segments.min() < 0:
-            raise ValueError(f"The internal representation of {type(self).__name__} was altered")
-        weights, targets = self._sign * dense(self.dual_coef_), pair_targets(len(self.n_support_))
+        weights, targets = writable(self._signed(dense(self.dual_coef_))), pair_targets(len(self.n_support_))
         mixture = Mixture(np.arange(len(self.support_)), weights, segments, targets, len(self.intercept_))
         normals = None if self.normals_ is None else self._sign * self.normals_
         if normals is not None and normals.shape[0] == 1:
@@ -226,12 +240,12 @@ class BaseSVM(BaseEstimator, abc.ABC):
     def _evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool = False) -> np.ndarray:
         self._check_fitted()
         X = check_rows(self, X, "precomputed" if self.kernel_ is None else self.kernel_, reset=False)
-        state = self.dual_coef_, self.intercept_, self.support_vectors_
-        known, evaluator = _evaluators.get(self, ((None,) * 3, None))
-        if evaluator is None or any(old is not new for old, new in zip(known, state, strict=True)):
+        state = snapshots((_WATCHED if self.normals_ is None else _WATCHED_IF_LINEAR)(self))
+        known, evaluator = _evaluators.get(self, (None, None))
+        if evaluator is None or known != state:
             evaluator = Evaluator(self.kernel_, self.support_vectors_, self.support_, self._expansion(), self.tol)
             _evaluators[self] = state, evaluator
-        return evaluator.map(X, finish, signs_only, self.n_jobs, memory_budget(self.cache_size))
+        return evaluator.map(X, finish, signs_only, self.n_jobs, self.cache_size)
 
     def _check_fitted(self) -> None:
         require_fitted(self, "support_")

@@ -261,7 +261,8 @@ class NuSVC(BaseSVC):
         if any(empty) and not trained.cut_short:
             message = (
                 f"At nu={self.nu}, {sum(empty)} of the {len(empty)} pairs of classes overlap so far that their best "
-                "margin is zero. Raise nu above the share of rows that the kernel cannot separate."
+                "margin is zero, or too thin for float64. Raise nu above the share of rows that the kernel cannot "
+                "separate."
             )
             if all(empty):
                 raise ValueError(message)

@@ -1,14 +1,16 @@
-"""Decision functions as weighted sums of kernel values, and the precision in which they are summed."""
+"""Decision functions as weighted sums of kernel values, each summed in the precision that its own row needs."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mercer.arrays import dense
-from mercer.kernels.gram import Gram, Mixture
+from mercer.jit import jit
+from mercer.kernels.gram import Gram, Mixture, median
+from mercer.kernels.precision import exposures
 
 _WORTH_FLOAT32 = 2e4  # the work for one row
-_WORTH_SCREENING = 0.4  # the sum of one row's doubts, in units of the margin: about the share to compute twice
+_WORTH_SCREENING = 1.5  # the sum of one row's doubts, in units of the margin: a few times the share to compute twice
 
 
 class Expansion(NamedTuple):
@@ -24,33 +26,57 @@ def linear_decisions(expansion: Expansion, X: Any) -> np.ndarray:
 
 
 class KernelSums:
-    """An expansion over the rows of a Gram matrix. The precision is fixed here, so batching changes no value.
+    """An expansion over the rows of a Gram matrix.
 
-    A large model is summed in float32 if that is estimated to move its values by under half of ``tol``.
+    A float32 value stands if its doubt (see ``kernels/precision.py``) is below ``tol``, or where only its sign is
+    wanted, below its own size. Any other row is summed in float64. So no row's values depend on the rest of its batch.
     """
 
     def __init__(self, gram: Gram, expansion: Expansion, tol: float) -> None:
-        mixture, self.constants = expansion.mixture, expansion.intercepts[:, None]
+        self.mixture, self.constants = expansion.mixture, expansion.intercepts[:, None]
         if gram.offset:
-            self.constants = self.constants + gram.offset * mixture.totals(mixture.weights)[:, None]
-        self.mixture, self.doubts = mixture, None
-        self.dtype: type = np.float64
-        if len(mixture.rows) * gram.cost > _WORTH_FLOAT32 and gram.suits_float32:
-            doubts = np.sqrt(mixture.totals(np.square(mixture.weights * gram.row_rounding(mixture.rows, np.float32))))
-            if doubts.max() < tol / 2:
-                self.dtype = np.float32
-            elif doubts.sum() < _WORTH_SCREENING:
-                self.doubts = doubts[:, None]
+            self.constants = self.constants + gram.offset * self.mixture.totals()[:, None]
+        self.largest_error, self.screens = 0.0, False  # of a column that float32 serves in full
+        if len(self.mixture.rows) * gram.cost > _WORTH_FLOAT32 and gram.suits_float32:
+            self.exposures = exposures(gram, self.mixture, np.float32)
+            usual = median(gram.column_errors(np.float32)[:: gram.n_rows // 64 + 1])
+            self.screens = usual * self.exposures.sum() < _WORTH_SCREENING
+            is_accurate = gram.repeatable and usual * self.exposures.max() < tol
+            if self.screens or is_accurate:
+                self.single = self.mixture._replace(weights=self.mixture.weights.astype(np.float32))
+            if is_accurate:
+                # Values in tiny units need a tolerance to match. A few rows understate the range, which is safe.
+                some = self.mixture.rows[:: len(self.mixture.rows) // 16 + 1]
+                ranges = np.ptp(gram.mix(self.single, some, np.float32), axis=1)
+                allowed = tol * (np.minimum(ranges, 1) / self.exposures)[self.exposures > 1e-20].min(initial=np.inf)
+                self.largest_error = allowed if usual < allowed < np.inf else 0.0
 
     def at(self, gram: Gram, columns: np.ndarray, signs_only: bool) -> np.ndarray:
-        """A line of values for each function. With ``signs_only``, only those near zero have their full precision."""
-        if not signs_only or self.doubts is None:
-            return self.in_precision(gram, columns, self.dtype)
-        values = self.in_precision(gram, columns, np.float32)
-        close = np.flatnonzero(~(np.abs(values) > self.doubts).all(axis=0))
-        if len(close):
-            values[:, close] = self.in_precision(gram, columns[close], np.float64)
+        """A line of values for each function. With ``signs_only``, only those near zero need be within ``tol``."""
+        screens = signs_only and self.screens
+        if not (screens or self.largest_error):
+            return gram.mix(self.mixture, columns) + self.constants
+        values = gram.mix(self.single, columns, np.float32) + self.constants
+        errors, doubted = gram.column_errors(np.float32)[columns], np.empty(len(columns), np.int64)
+        doubted = doubted[: _find_doubted(values, self.exposures, errors, self.largest_error, screens, doubted)]
+        if len(doubted):
+            values[:, doubted] = gram.mix(self.mixture, columns[doubted]) + self.constants
         return values
 
-    def in_precision(self, gram: Gram, columns: np.ndarray, dtype: type) -> np.ndarray:
-        return gram.mix(self.mixture, columns, dtype) + self.constants
+
+@jit
+def _find_doubted(
+    values: np.ndarray, exposures: np.ndarray, errors: np.ndarray, largest_error: float, screens: bool, out: np.ndarray
+) -> int:
+    """List the columns whose float32 values cannot stand, and return their number."""
+    count = 0
+    for column in range(len(errors)):
+        stands = errors[column] < largest_error
+        # A lone machine's sign is cheap to make sure of, and the promise of ν rests on it.
+        if (screens and not stands) or (stands and len(values) == 1):
+            stands = True
+            for line in range(len(values)):
+                stands &= exposures[line] * errors[column] < abs(values[line, column]) < np.inf
+        out[count] = column
+        count += not stands
+    return count

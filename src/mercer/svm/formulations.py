@@ -7,12 +7,12 @@ import numpy as np
 
 from mercer.dual import PrecisionError, Problem, Settings, Solution
 from mercer.dual.problem import fill_in_order, nearest_start
-from mercer.dual.solver import warn_unreached
+from mercer.dual.solver import rewritten, warn_unreached
 from mercer.svm.spaces import LinearSpace, Space
 
 # Hulls closer than this share of the data's squared size touch, as far as float64 can tell.
 _TOUCHING = 1e-12
-_THIN_STEPS = 200  # for each row, within which a usable margin shows itself
+_TOO_THIN = "If this kernel leaves a hard margin between the classes, it is too thin for float64. Use a finite C."
 
 
 class Machine(NamedTuple):
@@ -23,7 +23,7 @@ class Machine(NamedTuple):
     n_iter: int
     cut_short: bool
     normal: Any  # w, for the linear kernel
-    gap: float
+    headroom: float  # the most by which a variable that can rise has its residual above the intercept
 
 
 class NotSeparableError(ValueError):
@@ -87,11 +87,12 @@ def nu_svr(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, nu: float) -> P
     return Problem(rows, np.array([y, y]), np.array([weights, -weights]), np.array([start, -start]), per_sign=True)
 
 
-def _machine(solution: Solution, per_sign: bool, unit: float = 1.0) -> Machine:
-    beta = solution.beta if solution.beta.ndim == 1 else solution.beta.sum(axis=0)
+def _machine(solution: Solution, per_sign: bool, offset: float) -> Machine:
+    if solution.beta.ndim == 2:
+        solution = rewritten(solution, solution.beta[0] + solution.beta[1], offset)
     level = solution.levels.mean() if per_sign else solution.levels[0]
-    normal = None if solution.normal is None else solution.normal / unit
-    return Machine(beta / unit, level / unit, solution.n_iter, solution.cut_short, normal, solution.gap / unit)
+    headroom = max(solution.limits[0, 0] - level, 0.0)
+    return Machine(solution.beta, level, solution.n_iter, solution.cut_short, solution.normal, headroom)
 
 
 def train(
@@ -109,50 +110,60 @@ def train(
             guess = np.array([guess, guess])
         start = nearest_start(problem.scaled(costs[0]), guess)
         problem, costs = problem.scaled(costs[0])._replace(start=start), [cost / costs[0] for cost in costs]
-    return [_machine(solution, problem.per_sign) for solution in space.solve(problem, costs, settings)]
+    return [_machine(solution, problem.per_sign, space.offset) for solution in space.solve(problem, costs, settings)]
 
 
 def _half_margin(solution: Solution) -> float:
     return float(solution.levels[1] - solution.levels[0]) / 2
 
 
-def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: float) -> tuple[Solution, bool]:
-    """Solve a ν-SVC problem until the gap is ``tol`` of its margin ρ. Say whether ρ stayed clear of zero.
+def _with_central_levels(solution: Solution) -> Solution:
+    """Each level within half the gap of its group's limits, so that the two groups together violate by no more."""
+    if solution.cut_short:
+        return solution
+    reach = max(solution.gap, 0) / 2
+    top, bottom = solution.limits.T
+    return solution._replace(levels=np.minimum(np.maximum(solution.levels, top - reach), bottom + reach))
 
-    LIBSVM stops at an absolute gap, which means nothing once ρ is small.
+
+def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: float) -> tuple[Solution, bool, bool]:
+    """Solve a ν-SVC problem until the gap is ``tol`` of its margin ρ.
+
+    LIBSVM stops at an absolute gap, which means nothing once ρ is small. Say whether ρ is usable, and whether it is
+    zero; it is neither if it is too thin to find.
     """
     assert problem.start is not None
     size = space.magnitude(problem.rows) * np.abs(problem.start).sum() / 2
-    goal = 0.01 * size if tol >= 0.1 else max(min(1.0, 0.01 * size) * tol, _TOUCHING * size)
-    solution = space.solve(problem, [1.0], settings._replace(tol=goal))[0]
-    patience = 10 * solution.n_iter + _THIN_STEPS * (len(problem.rows) + 5000)
-    limit = settings.max_iter if settings.max_iter >= 0 else patience
+    touching, settings = _TOUCHING * size, settings._replace(settle=False, relative=np.inf)
+    goal = 0.01 * size if tol >= 0.1 else min(1.0, 0.01 * size) * max(tol, 1e-6)
+    try:
+        solution = _with_central_levels(space.solve(problem, [1.0], settings._replace(tol=goal))[0])
+    except PrecisionError:  # the margin may be so wide that a far coarser goal will do
+        goal = 0.01 * size
+        solution = _with_central_levels(space.solve(problem, [1.0], settings._replace(tol=goal))[0])
     while not solution.cut_short:
-        margin = _half_margin(solution)
-        if margin > _TOUCHING * size and solution.gap <= tol * margin:
-            return solution, True
-        if goal <= 0.1 * _TOUCHING * size:
+        margin, gap = _half_margin(solution), solution.gap
+        if margin > touching and gap <= 2 * tol * margin:
+            return solution, True, False
+        # The goal at least halves, and has a floor, so the loop ends.
+        goal = min(0.5 * goal, 0.9 * tol * margin if margin > gap else 0.01 * gap)
+        if max(margin, gap) <= touching or not goal > 1e-6 * touching:
             break
-        # A solution's gap may be up to twice its goal. The goal at least halves, so the loop ends.
-        goal = max(min(0.5 * tol * margin, 0.5 * goal) if margin > goal else 0.01 * goal, 0.1 * _TOUCHING * size)
-        finer = settings._replace(tol=goal, max_iter=max(limit - solution.n_iter, 0), settle=False)
+        left = settings.max_iter if settings.max_iter < 0 else max(settings.max_iter - solution.n_iter, 0)
         try:
+            finer = settings._replace(tol=goal, max_iter=left)
             refined = space.solve(problem._replace(start=solution.beta), [1.0], finer)[0]
         except PrecisionError:
+            if tol < 1e-3 and gap > 2e-3 * margin:  # what is out of reach may be only the last few digits
+                solution = _solve_to_margin(space, problem._replace(start=solution.beta), settings, 1e-3)[0]
             break
-        solution = refined._replace(n_iter=solution.n_iter + refined.n_iter)
-        if solution.cut_short and settings.max_iter < 0:
-            raise PrecisionError(
-                "If this kernel leaves any margin between the classes, it is too thin to find. "
-                "Raise nu, or use a finite C."
-            )
-    margin = _half_margin(solution)
+        solution = _with_central_levels(refined._replace(n_iter=solution.n_iter + refined.n_iter))
+    margin, gap = _half_margin(solution), solution.gap
     if solution.cut_short:
-        return solution, margin > 0
-    usable = margin > _TOUCHING * size and solution.gap < max(tol, 1e-3) * margin
-    if usable:
-        warn_unreached(tol, solution.gap / margin)
-    return solution, usable
+        return solution, margin > 0, False
+    if usable := margin > touching and gap <= 2e-3 * margin:
+        warn_unreached(tol, gap / margin)
+    return solution, usable, max(margin, gap) < 100 * touching
 
 
 def train_nu_svc(space: Space, problem: Problem, settings: Settings, guess: np.ndarray | None = None) -> Machine:
@@ -161,9 +172,10 @@ def train_nu_svc(space: Space, problem: Problem, settings: Settings, guess: np.n
         problem = problem._replace(
             start=nearest_start(problem, guess * np.abs(problem.start).sum() / np.abs(guess).sum())
         )
-    solution, has_margin = _solve_to_margin(space, problem, settings, settings.tol)
+    solution, has_margin, _ = _solve_to_margin(space, problem, settings, settings.tol)
     if has_margin:
-        return _machine(solution, per_sign=True, unit=_half_margin(solution))
+        unit = _half_margin(solution)
+        return _machine(rewritten(solution, solution.beta / unit, space.offset, unit), True, space.offset)
     # The optimum is w = 0. All that such a machine can say is which class is heavier.
     normal = None if solution.normal is None else 0 * solution.normal
     return Machine(0 * solution.beta, np.sign(problem.bound.sum()), solution.n_iter, solution.cut_short, normal, 0.0)
@@ -175,7 +187,9 @@ def train_hard_margin(space: Space, rows: np.ndarray, signs: np.ndarray, setting
     start[[signs.argmax(), signs.argmin()]] = 1, -1
     hulls = Problem(rows, np.zeros(len(rows)), 2 * signs, start, per_sign=True)
     testing = space.standardised(rows) if isinstance(space, LinearSpace) else space
-    nearest, apart = _solve_to_margin(testing, hulls, settings._replace(max_iter=-1), tol=0.5)
+    nearest, apart, touch = _solve_to_margin(testing, hulls, settings._replace(max_iter=-1), tol=0.25)
+    if not apart and not touch:
+        raise PrecisionError(_TOO_THIN)
     if not apart:
         witness = np.argsort(-np.abs(nearest.beta), kind="stable")[: np.count_nonzero(np.abs(nearest.beta) > 1e-9)]
         raise NotSeparableError(rows[witness], nearest.beta[witness])
@@ -183,4 +197,4 @@ def train_hard_margin(space: Space, rows: np.ndarray, signs: np.ndarray, setting
     try:
         return train(space, c_svc(rows, signs, np.full(len(rows), np.inf)), [1.0], settings, guess)[0]
     except PrecisionError as error:
-        raise PrecisionError("The hard margin is too thin for float64 to place. Use a finite C.") from error
+        raise PrecisionError(_TOO_THIN) from error

@@ -8,9 +8,11 @@ import numpy as np
 from sklearn.base import clone
 
 from mercer.arrays import dense
-from mercer.dual import MatrixGram, Problem
+from mercer.dual import Problem
 from mercer.dual.optimality import LEVEL, survey
 from mercer.kernels.gram import Mixture
+from mercer.kernels.matrix import given_gram
+from mercer.memory import memory_budget
 from mercer.svm.base import BaseSVM
 from mercer.svm.classifiers import BaseSVC, NuSVC
 from mercer.svm.training import class_pairs, pair_of
@@ -92,14 +94,16 @@ class _Audit(NamedTuple):
 
 def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None = None) -> Iterator[_Audit]:
     model._check_fitted()
+    _, intercepts, normals = model._expansion()
     data = check_data(clone(model), X, y, sample_weight, model._task)
     n_samples = len(data.y)
     sample = model._sample(data, np.arange(n_samples))
     table = model._previous_table(sample, n_samples)
     if table is None or getattr(data.X, "shape", (n_samples,)) != tuple(model.shape_fit_):
         raise ValueError(f"This needs the data that the model was fitted on, which had shape {model.shape_fit_}.")
-    gram = MatrixGram(data.X) if model.kernel_ is None else model.kernel_.gram(data.X)
-    _, intercepts, normals = model._expansion()
+    gram = (
+        given_gram(data.X, memory_budget(model.cache_size))[0] if model.kernel_ is None else model.kernel_.gram(data.X)
+    )
     for number, parts in enumerate(class_pairs(sample.segments)):
         if only not in (None, number):
             continue

@@ -12,6 +12,7 @@ from mercer.svm import formulations
 from mercer.svm.base import NU, BaseSVM
 from mercer.svm.formulations import Machine
 from mercer.svm.spaces import Space
+from mercer.svm.training import Sample
 
 
 def _labels(decisions: np.ndarray) -> np.ndarray:
@@ -38,6 +39,13 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         return formulations.one_class(rows, weights, self.nu)
 
+    def _tolerance(self, sample: Sample) -> float:
+        """Decision values shrink with Σα = νn, and the tolerance must shrink with them."""
+        return float(self.tol * min(1.0, self.nu * sample.weights.sum()))
+
+    def _predicts_by_signs(self) -> bool:
+        return True
+
     def _train_one(
         self,
         space: Space,
@@ -46,11 +54,9 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         settings: Settings,
         guess: np.ndarray | None,
     ) -> list[Machine]:
-        # Decision values shrink with Σα = νn, and the tolerance must shrink with them.
-        settings = settings._replace(tol=settings.tol * min(1.0, self.nu * problem.bound.sum()))
         (machine,) = formulations.train(space, problem, costs, settings, guess)
         # Rows on the boundary are inside. Left to rounding, about half of them would be called outliers.
-        slack = 0.0 if machine.cut_short else machine.gap + 1e-13 * max(abs(machine.intercept), 1e-200)
+        slack = 0.0 if machine.cut_short else machine.headroom + 1e-4 * settings.tol + 1e-13 * abs(machine.intercept)
         return [machine._replace(intercept=machine.intercept + slack)]
 
     def _predictions(self, decisions: np.ndarray, classes: Any) -> np.ndarray:
@@ -75,4 +81,4 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def predict(self, X: Any) -> np.ndarray:
         """+1 for a row inside the region, and -1 for an outlier."""
-        return self._evaluate(X, _labels)
+        return self._evaluate(X, _labels, signs_only=True)

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,12 +14,14 @@ from mercer.arguments import validate_arguments
 from mercer.memory import memory_budget
 from mercer.paths import Folds, Outcome, Step, group_candidates
 from mercer.svm.spaces import Space, Spaces, decision_batches
+from mercer.svm.training import Sample
 from mercer.svm.validation import Data, check_data
 from mercer.threads import usable_cores
 
 if TYPE_CHECKING:
     from mercer.svm.base import BaseSVM
 
+_TABLE_BYTES = 32  # for each coefficient, while a table is put together and used
 _KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "cache_size")
 
 
@@ -35,6 +37,9 @@ class _Shared(NamedTuple):
 def plan_svm_path(model: "BaseSVM", candidates: Sequence[dict[str, Any]], n_splits: int) -> Step | None:
     costs = [candidate.get("C", getattr(model, "C", 1.0)) for candidate in candidates]
     if not all(isinstance(cost, Real) and float(cost) > 0 for cost in costs):
+        return None
+    # Where a fit is cut short depends on where it started, so such a fit can share nothing.
+    if any(candidate.get("max_iter", model.max_iter) != -1 for candidate in candidates):
         return None
     branches, models = [], []
     groups = group_candidates(candidates, range(len(candidates)), lambda name: name.startswith(_KERNEL_PARAMETERS))
@@ -97,7 +102,6 @@ def _open_space(models: list["BaseSVM"], split: int, n_problems: int, shared: _S
 def _run_chain(
     model: "BaseSVM", positions: list[int], costs: list[float], split: int, shared: _Shared
 ) -> list[Outcome]:
-    assert shared.space is not None
     train, held_out = shared.splits[split]
     sample = model._sample(shared.data, train)
     classes = sample.classes
@@ -107,20 +111,31 @@ def _run_chain(
         # With one class to learn from, every cost predicts it.
         return [Outcome((position, split), classes.repeat(len(held_out)), None, classes) for position in positions]
     distinct = sorted(set(costs))
-    expansion = model._train(shared.space, sample, distinct, shared.memory).expansion
+    # With many classes, the coefficients for every cost at once could pass the budget.
+    step = max(shared.memory // (_TABLE_BYTES * len(sample.rows) * max(len(sample.segments) - 2, 1)), 1)
+    answers: dict[float, tuple[np.ndarray, Any]] = {}
+    for some in (distinct[first : first + step] for first in range(0, len(distinct), step)):
+        answers.update(zip(some, _answers(model, sample, some, held_out, shared), strict=True))
+    return [
+        Outcome((position, split), *answers[cost], classes) for position, cost in zip(positions, costs, strict=True)
+    ]
+
+
+def _answers(
+    model: "BaseSVM", sample: Sample, costs: list[float], held_out: np.ndarray, shared: _Shared
+) -> Iterable[tuple[np.ndarray, Any]]:
+    """For each of the rising costs, the predictions and, if they are wanted, the decision values."""
+    assert shared.space is not None
+    expansion = model._train(shared.space, sample, costs, shared.memory).expansion
     signs_only = model._predicts_by_signs() and not shared.wants_decisions
     predictions, scores = [], []
     for batch in decision_batches(shared.space, expansion, held_out, model.tol, signs_only):
         # Every cost's values at once, as if they were those of more rows.
-        shape = len(distinct), batch.shape[1]
-        decisions = batch.reshape(len(batch) // len(distinct), math.prod(shape))
-        predictions.append(model._predictions(decisions, classes).reshape(shape))
+        shape = len(costs), batch.shape[1]
+        decisions = batch.reshape(len(batch) // len(costs), math.prod(shape))
+        predictions.append(model._predictions(decisions, sample.classes).reshape(shape))
         if shared.wants_decisions:
-            values = model._scores(decisions, classes)
+            values = model._scores(decisions, sample.classes)
             scores.append(values.reshape(shape + values.shape[1:]))
-    predicted = np.concatenate(predictions, axis=1)
-    scored = np.concatenate(scores, axis=1) if scores else [None] * len(distinct)
-    return [
-        Outcome((position, split), predicted[stage], scored[stage], classes)
-        for position, stage in zip(positions, map(distinct.index, costs), strict=True)
-    ]
+    scored = np.concatenate(scores, axis=1) if scores else [None] * len(costs)
+    return zip(np.concatenate(predictions, axis=1), scored, strict=True)

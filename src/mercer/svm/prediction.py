@@ -1,5 +1,7 @@
 """Evaluating fitted machines on new rows, a batch at a time."""
 
+import contextlib
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +13,12 @@ from mercer.jit import array_jit
 from mercer.kernels import Kernel
 from mercer.kernels.gram import Gram, padded
 from mercer.kernels.matrix import MatrixGram
+from mercer.memory import memory_budget
 from mercer.svm.expansion import Expansion, KernelSums, linear_decisions
 from mercer.threads import limit_threads, parallel_map, usable_cores
 
 _BATCH_BYTES = 1 << 22
+_ANY_THREADS = contextlib.nullcontext()
 
 
 def _count(X: Any) -> int:
@@ -29,8 +33,10 @@ class Evaluator:
     ) -> None:
         self.support, self.expansion = support, expansion
         self.gram: Gram | None = None
+        self.row_length = 0  # the numbers that a new row takes up once it is laid out
         if expansion.normals is None and len(support):
             self.gram = None if kernel is None else kernel.gram(vectors)
+            self.row_length = len(support) if self.gram is None else self.gram.row_length
             self.sums = KernelSums(self.gram or MatrixGram(np.empty((0, 0))), expansion, tol)
 
     def _decisions(self, X: Any, signs_only: bool) -> np.ndarray:
@@ -42,24 +48,19 @@ class Evaluator:
         gram = MatrixGram(X[:, self.support].T) if self.gram is None else self.gram.against(X)
         values = self.sums.at(gram, columns, signs_only)
         if not np.isfinite(values).all():
-            values = self.sums.in_precision(gram, columns, np.float64)
-            if not np.isfinite(values).all():
-                raise ValueError(
-                    "The kernel's values overflow on these rows. Are they scaled as the training rows were?"
-                )
+            raise ValueError("The kernel's values overflow on these rows. Are they scaled as the training rows were?")
         return values
 
     def map(
-        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool, n_jobs: int | None, memory: int
+        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool, n_jobs: int | None, cache_size: Any
     ) -> np.ndarray:
         """``finish(decisions)`` for each batch of rows, joined. ``decisions`` has a line for each machine."""
-        n_samples = _count(X)
-        row_length = (
-            X.nnz / n_samples if sp.issparse(X) else X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 1
-        )
-        room = min(_BATCH_BYTES, memory / (8 * usable_cores()))
-        step = padded(int(room / (8 * (len(self.expansion.intercepts) + row_length))) + 1)
-        with limit_threads(n_jobs):
+        n_samples, step = _count(X), padded(1)
+        if n_samples > step:
+            row_length = X.nnz / n_samples if sp.issparse(X) else math.prod(getattr(X, "shape", ())[1:])
+            room = min(_BATCH_BYTES, memory_budget(cache_size) / (8 * usable_cores()))
+            step = padded(int(room / (8 * (len(self.expansion.intercepts) + row_length + self.row_length))) + 1)
+        with _ANY_THREADS if n_jobs is None and n_samples <= step else limit_threads(n_jobs):
             if n_samples <= step:
                 return finish(self._decisions(X, signs_only))
             batches = [slice(first, first + step) for first in range(0, n_samples, step)]

@@ -35,8 +35,8 @@ def calibrate(
             table[:, batch] = decisions[own_pairs[sample.y[batch]].T, np.arange(len(batch))]
 
     def fit_pair(parts: list[tuple[int, slice]]) -> tuple[float, float]:
-        _, signs, copies = pair_of(sample._replace(weights=sample.copies), parts)
-        return fit_sigmoid(np.concatenate([table[part] for part in parts]), signs > 0, copies)
+        _, signs, weights = pair_of(sample, parts)
+        return fit_sigmoid(np.concatenate([table[part] for part in parts]), signs > 0, weights)
 
     run = parallel_map if len(sample.rows) > _WORTH_THREADS else map
     list(run(hold_out, range(fold.max() + 1)))

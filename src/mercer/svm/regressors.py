@@ -14,10 +14,16 @@ from mercer.svm import formulations
 from mercer.svm.base import COST, NU, BaseSVM
 from mercer.svm.formulations import Machine
 from mercer.svm.spaces import Space
+from mercer.svm.training import Sample
 
 
 class BaseSVR(RegressorMixin, BaseSVM):
     """One machine, whose value is the prediction."""
+
+    def _tolerance(self, sample: Sample) -> float:
+        """Targets in tiny units get a tolerance to match."""
+        spread = float(np.ptp(sample.y))
+        return float(self.tol * min(1.0, spread if spread > 1e-9 * abs(sample.y[0]) else 1.0))
 
     def _train_one(
         self,
@@ -27,10 +33,7 @@ class BaseSVR(RegressorMixin, BaseSVM):
         settings: Settings,
         guess: np.ndarray | None,
     ) -> list[Machine]:
-        # Centred targets keep their digits, and targets in tiny units get a tolerance to match.
-        y = problem.target.mean(axis=0)
-        centre, spread = float(y.mean()), float(np.ptp(y))
-        settings = settings._replace(tol=settings.tol * min(1.0, spread if spread > 1e-9 * abs(centre) else 1.0))
+        centre = float(problem.target.mean())  # centred targets keep their digits
         try:
             machines = formulations.train(
                 space, problem._replace(target=problem.target - centre), costs, settings, guess
@@ -38,7 +41,9 @@ class BaseSVR(RegressorMixin, BaseSVM):
         except PrecisionError as error:
             if costs[-1] < np.inf:
                 raise
-            raise PrecisionError("No curve keeps every row within epsilon, as C=inf demands. Lower C.") from error
+            raise PrecisionError(
+                "No curve that float64 can hold keeps every row within epsilon, as C=inf demands. Lower C."
+            ) from error
         return [machine._replace(intercept=machine.intercept + centre) for machine in machines]
 
     def predict(self, X: Any) -> np.ndarray:

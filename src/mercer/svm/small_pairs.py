@@ -12,7 +12,7 @@ from mercer.kernels.gram import Gram
 from mercer.svm.formulations import c_svc
 
 _TINY_CLASS, _GROUP_ROWS = 64, 256  # rows: classes this small form groups, and two groups share a block
-_BATCH_VALUES = 1 << 18  # variables times costs
+_BATCH_VALUES, _VALUE_BYTES = 1 << 18, 256  # variables times costs; the room that each takes, with some to spare
 
 
 class SolvedPairs(NamedTuple):
@@ -34,7 +34,7 @@ def train_small_pairs(
     keys = np.where(tiny[first] & tiny[second], group[first] * len(sizes) + group[second], -lengths)
     order = np.argsort(keys, kind="stable")
     order = order[lengths[order] <= ONE_TILE]
-    batch_of = np.cumsum(lengths[order]) * len(costs) // _BATCH_VALUES
+    batch_of = np.cumsum(lengths[order]) * len(costs) // min(_BATCH_VALUES, settings.memory // _VALUE_BYTES + 1)
     for numbers in np.split(order, np.flatnonzero(np.diff(batch_of)) + 1) if len(order) else ():
         sides = np.column_stack([first[numbers], second[numbers]]).ravel()
         counts = sizes[sides]

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sklearn.utils.validation import _num_samples
 
 from mercer.arrays import dense
-from mercer.dual import MatrixGram, Problem, Settings, Solution, solve_path
+from mercer.dual import Problem, Settings, Solution, solve_path
 from mercer.dual.linear import solve_linear_path
 from mercer.kernels import Kernel, Linear
 from mercer.kernels.catalogue import FormulaKernel
@@ -18,6 +18,7 @@ from mercer.kernels.check import check_gram
 from mercer.kernels.formula import FormulaGram
 from mercer.kernels.gram import Gram, padded
 from mercer.kernels.maps import DOT
+from mercer.kernels.matrix import given_gram
 from mercer.kernels.points import Points
 from mercer.kernels.stored import Shelf, StoredGram, worth_storing
 from mercer.svm.expansion import Expansion, KernelSums, linear_decisions
@@ -33,7 +34,7 @@ class IndefiniteKernelWarning(UserWarning):
 
 class KernelSpace:
     def __init__(self, gram: Gram) -> None:
-        self.gram = gram
+        self.gram, self.offset = gram, gram.offset
 
     def solve(self, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
         return solve_path(self.gram, problem, scales, settings)
@@ -50,6 +51,8 @@ class KernelSpace:
 
 
 class LinearSpace:
+    offset = 0.0
+
     def __init__(self, X: Any) -> None:
         self.X = X
 
@@ -108,8 +111,10 @@ class Spaces:
             if centred not in self._points:
                 self._points[centred] = Points(self.X, centred)
             gram = FormulaGram(formula, self._points[centred])
+        elif kernel is None:
+            gram, memory = given_gram(self.X, memory)
         else:
-            gram = MatrixGram(self.X) if kernel is None else kernel.gram(self.X)
+            gram = kernel.gram(self.X)
         if kernel is None or not kernel.is_mercer:
             _check_definite(gram, n_rows)
         # Many columns mean many support vectors, and then most of the matrix is wanted anyway.

@@ -1,5 +1,6 @@
 """From labelled rows to decision functions: one machine, or one for each pair of classes."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -34,7 +35,8 @@ class Sample(NamedTuple):
     class_weights: np.ndarray | None = None
 
     def subset(self, kept: np.ndarray) -> "Sample":
-        segments = np.concatenate([[0], np.cumsum(kept)])[self.segments]
+        kept = kept.nonzero()[0]
+        segments = kept.searchsorted(self.segments)
         return self._replace(
             rows=self.rows[kept],
             y=self.y[kept],
@@ -52,6 +54,7 @@ class Trained(NamedTuple):
     cut_short: bool
 
 
+@functools.lru_cache(maxsize=2)
 def pair_targets(n_classes: int) -> np.ndarray:
     """For each class, the numbers of its pairs with the other classes in order: LIBSVM's layout."""
     if n_classes <= 2:
@@ -96,22 +99,25 @@ def train_machines(
     n_classes, n_rows, n_costs = len(sample.segments) - 1, len(sample.rows), len(costs)
     n_lines, n_pairs = max(n_classes - 1, 1), max(n_classes * (n_classes - 1) // 2, 1)
     require_memory(16 * n_costs * n_lines * n_rows + 500 * n_pairs, f"A model of {n_classes:,} classes")
-    table = np.empty((n_costs, n_lines, n_rows))
+    entries: list[tuple[np.ndarray, np.ndarray]] = []
     intercepts, n_iter = np.empty((n_costs, n_pairs)), np.empty((n_costs, n_pairs), np.int32)
     normals: list[Any] = [None] * (n_costs * n_pairs)
     sparse = isinstance(space, LinearSpace) and sp.issparse(space.X) and n_pairs > 1
     # Shared by cores rather than by threads, so that n_jobs cannot change a result.
     settings = settings._replace(memory=settings.memory // min(n_pairs, usable_cores()))
 
+    def keep(cells: np.ndarray, coefficients: np.ndarray) -> None:
+        """A table over all the rows could be far larger than the model, so only what is not zero is kept."""
+        used = coefficients.any(axis=0)
+        entries.append((cells[used], coefficients.compress(used, axis=1)))
+
     def train_pair(numbered: tuple[int, list[tuple[int, slice]]]) -> bool:
         pair, parts = numbered
         start = None if guess is None else np.concatenate([guess[part] for part in parts])
         machines = trainer(*pair_of(sample, parts), settings, start)
+        cells = [np.arange(line * n_rows + span.start, line * n_rows + span.stop) for line, span in parts]
+        keep(np.concatenate(cells), np.array([machine.coef for machine in machines]))
         for cost, machine in enumerate(machines):
-            at = 0
-            for line, span in parts:
-                table[cost, line, span] = machine.coef[at : at + span.stop - span.start]
-                at = span.stop - span.start
             intercepts[cost, pair], n_iter[cost, pair] = machine.intercept, min(machine.n_iter, 2**31 - 1)
             normals[pair * n_costs + cost] = sp.csr_array(machine.normal[None]) if sparse else machine.normal
         return any(machine.cut_short for machine in machines)
@@ -121,25 +127,33 @@ def train_machines(
         for pairs, cells, paths in train_small_pairs(
             space.gram, sample.rows, sample.weights, sample.segments, costs, settings
         ):
-            for flat, beta in zip(table.reshape(n_costs, -1), paths.beta, strict=True):
-                flat[cells] = beta
+            keep(cells, paths.beta)
             intercepts[:, pairs], n_iter[:, pairs], left[pairs] = paths.level, paths.n_iter, False
             cut_short |= paths.cut_short
     if left.any():
         run = parallel_map if n_pairs > 1 and 2 * n_rows > _WORTH_THREADS * n_classes else map
         cut_short |= any(list(run(train_pair, itertools.compress(enumerate(class_pairs(sample.segments)), left))))
-    lines = table.reshape(-1, n_rows)
-    used = np.asarray(lines.any(axis=0))
+    used, table = _coefficient_table(entries, n_costs, n_lines, n_rows)
     support = sample.subset(used)
     targets = pair_targets(n_classes)[:, None] * n_costs + np.arange(n_costs)[:, None]
-    mixture = Mixture(
-        support.rows,
-        lines.compress(used, axis=1),
-        support.segments,
-        targets.reshape(n_classes, -1),
-        intercepts.size,
-    )
+    mixture = Mixture(support.rows, table, support.segments, targets.reshape(n_classes, -1), intercepts.size)
     return Trained(Expansion(mixture, intercepts.T.ravel(), _stack(normals)), n_iter, cut_short)
+
+
+def _coefficient_table(entries: list[Any], n_costs: int, n_lines: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are support vectors, and the table over those. ``entries`` is emptied as that fills."""
+    used = np.zeros(n_rows, bool)
+    for cells, _ in entries:
+        used[cells - cells // n_rows * n_rows] = True
+    places = used.cumsum() - 1
+    table = np.zeros((n_costs, n_lines, places[-1] + 1))
+    while entries:
+        cells, coefficients = entries.pop()
+        lines = cells // n_rows
+        cells = lines * table.shape[2] + places[cells - lines * n_rows]
+        for flat, values in zip(table.reshape(n_costs, -1), coefficients, strict=True):
+            flat[cells] = values
+    return used, table.reshape(n_costs * n_lines, -1)
 
 
 def _stack(normals: Sequence[Any]) -> Any:

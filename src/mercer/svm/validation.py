@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _num_samples
+from sklearn.utils.validation import _num_samples, validate_data
 
-from mercer.checking import checked_rows, plain_target
+from mercer.checking import checked_array, checked_rows, plain_target
+from mercer.gate import check_attributes
 from mercer.jit import jit
-from mercer.kernels.base import FLOATS, Kernel, is_numeric_matrix
+from mercer.kernels.base import FLOATS, Kernel, own_rows
 from mercer.kernels.points import canonical, frozen
 from mercer.svm.spaces import Spaces
 from mercer.svm.training import Sample
@@ -28,20 +29,31 @@ class Data(NamedTuple):
 
 
 def check_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
-    """``X`` as a finite float array or canonical CSR. For a Python kernel, other objects pass as they are."""
+    """``X`` as a finite float array or canonical CSR. A Python kernel's rows stay as they are."""
+    if callable(kernel) and not (isinstance(kernel, Kernel) and kernel.needs_numbers):
+        return _check_own_rows(model, X, reset)
     precomputed = isinstance(kernel, str) and kernel == "precomputed"
     if precomputed and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported. Pass the matrix as a dense array.")
-    takes_objects = callable(kernel) and not (isinstance(kernel, Kernel) and kernel.needs_numbers)
-    if takes_objects and not is_numeric_matrix(X):
-        return X
     X = np.asarray(X) if isinstance(X, np.memmap) else X
-    X = canonical(checked_rows(model, X, reset=reset, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False))
-    # A function may have its own meaning for NaN.
-    values = X.data[:, None] if sp.issparse(X) else X
-    if not takes_objects and not all(map_row_chunks(lambda rows: np.isfinite(values[rows]).all(), values.shape)):
+    dtype = "numeric" if precomputed else FLOATS  # a whole matrix of kernel values is too large to convert
+    X = canonical(checked_rows(model, X, reset=reset, accept_sparse="csr", dtype=dtype, ensure_all_finite=False))
+    values = X if isinstance(X, np.ndarray) else X.data[:, None]
+    if not all(map_row_chunks(lambda rows: np.isfinite(values[rows]).all(), values.shape)):
         assert_all_finite(X, input_name="X")
-    return X.astype(np.float64, copy=False) if takes_objects else X
+    return X
+
+
+def _check_own_rows(model: Any, X: Any, reset: bool) -> Any:
+    """Only a table has columns to count. What the rows hold, NaN included, is the function's affair."""
+    if not reset:
+        check_attributes(model)
+    if len(getattr(X, "shape", ())) == 2:
+        validate_data(model, X, reset=reset, skip_check_array=True)
+    elif reset:
+        for stale in ("n_features_in_", "feature_names_in_"):
+            vars(model).pop(stale, None)
+    return own_rows(X)
 
 
 def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Data:
@@ -68,7 +80,7 @@ def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Dat
 def _encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     labels = plain_target(y)
     if labels is None or (labels.dtype.kind == "f" and (labels != np.rint(labels)).any()):
-        labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        labels = column_or_1d(checked_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_classification_targets(labels)
     classes = np.unique(labels)
     return classes, np.searchsorted(classes, labels)
@@ -77,7 +89,7 @@ def _encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
 def _check_values(y: Any) -> np.ndarray:
     values = plain_target(y)
     if values is None or values.dtype.kind == "U":
-        return column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
+        return column_or_1d(checked_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
     return values.astype(np.float64, copy=False)
 
 
@@ -85,7 +97,7 @@ def _check_weights(sample_weight: Any, n_samples: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_samples)
     weights = np.full(n_samples, sample_weight) if np.isscalar(sample_weight) else sample_weight
-    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights = checked_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_samples,):
         raise ValueError(f"sample_weight and X have incompatible shapes: {weights.shape} for {n_samples} rows.")
     return weights

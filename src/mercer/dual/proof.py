@@ -1,0 +1,163 @@
+"""Proving that a point is optimal, whatever rounding has done to its residuals.
+
+Each residual is known to within its doubt, from ``kernels/precision.py``. The KKT violation is then at most the
+highest that a rising variable's residual could be, less the lowest that a falling one's could be. While that is
+over twice the aim, the residuals that stand in the way are recomputed in a finer precision.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.dual.optimality import BETA, BOTTOM, RESIDUAL, TOP, can_fall, can_rise, extremes, group_of, survey
+from mercer.dual.problem import Problem
+from mercer.jit import jit
+from mercer.kernels.gram import Gram, Mixture
+from mercer.kernels.precision import exposures, precise_sums
+from mercer.threads import parallel_map
+
+ALLOWED = 1.99  # times the aim
+_BOUNDLESS = 1e300  # stands for a doubt that is not a finite number
+_FEASIBLE = 1e-6  # the error in a held sum, as a share of its terms
+
+
+class Proof(NamedTuple):
+    """What is known of some points. The first axes of each array are the problem and the stage."""
+
+    gap: np.ndarray  # a bound on the KKT violation
+    seen: np.ndarray  # the violation that the computed residuals show; infinite if they overflow or a sum is lost
+    marks: np.ndarray  # as from ``survey``, with TOP and BOTTOM moved out by their doubts
+
+    @classmethod
+    def empty(cls, n_problems: int, n_stages: int) -> "Proof":
+        shape = n_problems, n_stages
+        return cls(np.full(shape, np.inf), np.empty(shape), np.zeros((*shape, 2, 3)))
+
+
+@jit(fastmath={"reassoc"})
+def _bracket(
+    residuals: np.ndarray,
+    betas: np.ndarray,
+    doubts: np.ndarray,
+    bound: np.ndarray,
+    start: np.ndarray,
+    edges: np.ndarray,
+    scales: np.ndarray,
+    per_sign: bool,
+    aims: np.ndarray,
+    gaps: np.ndarray,
+    seen: np.ndarray,
+    marks: np.ndarray,
+    suspects: np.ndarray,
+) -> None:
+    """Fill what a ``Proof`` has not proved yet, and mark the variables whose doubts stand in the way."""
+    for problem in range(len(edges) - 1):
+        first, end = edges[problem], edges[problem + 1]
+        bounds, highs, lows = np.empty(end - first), np.empty(end - first), np.empty(end - first)
+        middles, own_suspects = np.zeros(2), suspects[first:end]
+        for stage in range(len(scales)):
+            residual, beta, doubt = residuals[stage, first:end], betas[stage, first:end], doubts[stage, first:end]
+            own, allowed, scale = marks[problem, stage], ALLOWED * aims[problem, stage], scales[stage]
+            if gaps[problem, stage] <= allowed < np.inf:
+                continue
+            for k in range(len(bounds)):
+                reach = doubt[k] + 2e-16 * abs(residual[k])
+                bounds[k], highs[k], lows[k] = (
+                    bound[np.uintp(first + k)] * scale,
+                    residual[k] + reach,
+                    residual[k] - reach,
+                )
+            gap = shown = survey(residual, beta, bounds, per_sign, own)[0]
+            for group in range(1 + per_sign if shown < np.inf else 0):
+                if own[group, TOP] > -np.inf and own[group, BOTTOM] < np.inf:
+                    middles[group] = (own[group, TOP] + own[group, BOTTOM]) / 2
+                top, bottom, _, _ = extremes(highs, lows, beta, bounds, per_sign, group)
+                drift = size = 0.0
+                for k in range(len(bounds)):
+                    value = beta[k] if group_of(bounds[k], per_sign) == group else 0.0
+                    drift, size = drift + value, size + abs(value)
+                for k in range(len(bounds) if len(start) else 0):
+                    drift -= start[np.uintp(first + k)] * scale if group_of(bounds[k], per_sign) == group else 0.0
+                own[group, TOP], own[group, BOTTOM], gap = top, bottom, max(gap, top - bottom)
+                if abs(drift) > _FEASIBLE * size:
+                    gap = shown = np.inf
+            gaps[problem, stage], seen[problem, stage] = gap, shown
+            middle, second_middle = middles[0], middles[1]
+            for k in range(len(bounds) if allowed < gap and shown < np.inf else 0):
+                excess = residual[k] - (second_middle if group_of(bounds[k], per_sign) else middle)
+                # Mending large errors moves the middle, so the net is cast a little wider for them.
+                room = allowed / 2 - doubt[k] - max(doubt[k] - allowed / 2, 0) / 4
+                too_high = can_rise(beta[k], bounds[k]) & (excess >= room)
+                too_low = can_fall(beta[k], bounds[k]) & (-excess >= room)
+                own_suspects[k] |= (too_high | too_low) & (doubt[k] > allowed / 100)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def prove(
+    gram: Gram,
+    problem: Problem,
+    edges: np.ndarray,
+    scales: np.ndarray,
+    results: np.ndarray,
+    aims: np.ndarray,
+    dtype: type,
+    travelled: float = 0.0,
+) -> Proof:
+    """Bound the violations of problems laid end to end, as ``solve_tiles`` leaves them, mending residuals in place.
+
+    The residuals were summed in ``dtype``, at once or over moves whose exposure is ``travelled``.
+    """
+    rows, limits, (n_problems, n_stages) = problem.variable_rows(), _limits(problem), aims.shape
+    mixture = Mixture(rows, results[BETA], edges, np.arange(aims.size).reshape(aims.shape), aims.size)
+    exposure = np.maximum(exposures(gram, mixture, dtype), travelled).reshape(aims.shape).T
+    doubts = gram.column_errors(dtype)[rows] * (exposure if n_problems == 1 else exposure.repeat(np.diff(edges), 1))
+    np.fmin(doubts, _BOUNDLESS, out=doubts)
+    proof, suspects = Proof.empty(n_problems, n_stages), np.zeros(len(rows), bool)
+
+    def judge(some: slice) -> None:
+        manner = edges[some.start : some.stop + 1], scales, problem.per_sign, aims[some]
+        _bracket(results[RESIDUAL], results[BETA], doubts, *limits, *manner, *(part[some] for part in proof), suspects)
+
+    def mend(number: int) -> None:
+        first, end = edges[number : number + 2]
+        size = (end - first) // problem.bound.ndim
+        own, copies = rows[first : first + size], np.arange(first, end, size)[:, None]
+        beta = results[BETA, :, first:end].reshape(n_stages, -1, size).sum(axis=1)
+        for way in (_double_sums, precise_sums)[dtype is np.float64 :]:
+            done, own_suspects = np.zeros(size, bool), suspects[first:end].reshape(-1, size)
+            stages = (proof.gap[number] > ALLOWED * aims[number]).nonzero()[0]
+            # Each pass adds to ``done``, so the loop ends.
+            while len(near := (own_suspects.any(axis=0) > done).nonzero()[0]):
+                used = beta[stages].any(axis=0).nonzero()[0]
+                sums, errors = way(gram, own[used], beta[stages].take(used, axis=1), own[near])
+                place = stages[:, None, None], copies + near
+                results[RESIDUAL][place] = problem.target.ravel()[place[1]] - sums[:, None]
+                doubts[place], done[near], own_suspects[:] = np.fmin(errors, _BOUNDLESS)[:, None], True, False
+                judge(slice(number, number + 1))
+            if not own_suspects.any():
+                return
+
+    judge(slice(0, n_problems))
+    if suspects.any():
+        doubted = np.flatnonzero((proof.gap > ALLOWED * aims).any(axis=1)).tolist()
+        list((parallel_map if len(doubted) > 1 else map)(mend, doubted))
+    return proof
+
+
+def _limits(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    return problem.bound.ravel(), np.empty(0) if problem.start is None else problem.start.ravel()
+
+
+def _double_sums(gram: Gram, rows: np.ndarray, weights: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
+    mixture = Mixture.plain(rows, weights)
+    doubts = exposures(gram, mixture, np.float64)[:, None] * gram.column_errors(np.float64)[columns]
+    return gram.mix(mixture, columns), doubts
+
+
+def prove_given(problem: Problem, residual: np.ndarray, beta: np.ndarray, doubts: np.ndarray) -> Proof:
+    """What residuals with these doubts prove of one point, with nothing recomputed."""
+    proof, size = Proof.empty(1, 1), beta.size
+    lines = (np.ascontiguousarray(line).reshape(1, size) for line in (residual, beta, np.fmin(doubts, _BOUNDLESS)))
+    manner = np.array((0, size)), np.ones(1), problem.per_sign, np.full((1, 1), np.inf)
+    _bracket(*lines, *_limits(problem), *manner, *proof, np.zeros(size, bool))
+    return proof
