@@ -1,9 +1,5 @@
-import runpy
-from pathlib import Path
-
 import pytest
-
-check = runpy.run_path(str(Path(__file__).with_name("linear_algebra.py")))["check"]
+from linear_algebra import check
 
 
 @pytest.mark.parametrize("seed", range(135))
