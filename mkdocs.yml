@@ -24,6 +24,7 @@ nav:
       - plots.md
   - In depth:
       - scaling.md
+      - exactness.md
       - checks.md
       - differences.md
       - architecture.md
