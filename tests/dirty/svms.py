@@ -77,11 +77,14 @@ def _check_optimal(case, model, number, dual, coef, tol):
     if case.kind == "NuSVC":  # rescaled to a margin of 1, it is a C-SVC
         scale = np.abs(own).sum() / np.abs(dual.sums).sum()
         dual = dual._replace(target=np.sign(dual.bound), bound=dual.bound * scale)
+    size = np.abs(dual.sums).sum()
     if case.kind != "OneClassSVM":
         dual = dual._replace(sums=0 * dual.sums)
     beta = np.where(own * np.sign(dual.bound) > 0, own, 0)
     assert np.all(np.abs(beta) <= np.abs(dual.bound) * (1 + 1e-7)), "a coefficient is past its bound"
-    assert abs(beta.sum() - dual.sums.sum()) <= 2e-6 * np.abs(beta).sum(), "the coefficients' sum is off"
+    # A ν-SVR coefficient is the difference of two variables, which may each be as large as C.
+    slip = 2e-6 * np.abs(beta).sum() + (case.kind == "NuSVR") * oracle.EPSILON * size
+    assert abs(beta.sum() - dual.sums.sum()) <= slip, "the coefficients' sum is off"
     beta = np.where(np.abs(beta) > np.abs(dual.bound) * (1 - 1e-7), dual.bound, beta)
     if case.kind != "NuSVR":
         dual = dual._replace(groups=np.ones((1, len(beta)), bool))
@@ -90,11 +93,16 @@ def _check_optimal(case, model, number, dual, coef, tol):
     if summed is not None:
         violation = dual.violation(beta, summed[dual.rows])
         assert violation <= allowed, f"the support vectors' own violation is {violation / tol:.3g} x tol"
-    if case.kind != "NuSVR":
-        excess = dual.target - fitted - _sign(model) * model.intercept_[number]
-        wrong = np.where(excess > 0, beta < np.maximum(dual.bound, 0), beta > np.minimum(dual.bound, 0))
-        allowed += tol + 2e-13 * np.abs(fitted).max()
-        assert np.abs(excess[wrong]).max(initial=0) <= allowed, "the intercept is off"
+    excess = dual.target - fitted - _sign(model) * model.intercept_[number]
+    rises, falls = beta < np.maximum(dual.bound, 0), beta > np.minimum(dual.bound, 0)
+    allowed += tol + 2e-13 * np.abs(fitted).max()
+    if case.kind == "NuSVR":  # some tube must suit every row, and have no width unless ν is used up
+        assert np.abs(beta).sum() <= size + slip, "the coefficients pass what nu allows"
+        outward, grows = excess * np.sign(dual.bound), beta != dual.bound
+        widest = outward[beta != 0].min(initial=np.inf if np.abs(beta).sum() > size - 2 * slip else 0)
+        assert outward[grows].max(initial=0) <= widest + allowed, "no tube suits the intercept"
+    else:
+        assert np.abs(excess[np.where(excess > 0, rises, falls)]).max(initial=0) <= allowed, "the intercept is off"
 
 
 def _check_answers(case, model, coefs, tol):
