@@ -13,7 +13,7 @@ from mercer.dual.optimality import BETA, BOTTOM, RESIDUAL, TOP, can_fall, can_ri
 from mercer.dual.problem import Problem
 from mercer.jit import jit
 from mercer.kernels.gram import Gram, Mixture
-from mercer.kernels.precision import exposures, precise_sums
+from mercer.kernels.precision import double_sums, exposures, precise_sums
 from mercer.threads import parallel_map
 
 ALLOWED = 1.99  # times the aim
@@ -123,7 +123,7 @@ def prove(
         size = (end - first) // problem.bound.ndim
         own, copies = rows[first : first + size], np.arange(first, end, size)[:, None]
         beta = results[BETA, :, first:end].reshape(n_stages, -1, size).sum(axis=1)
-        for way in (_double_sums, precise_sums)[dtype is np.float64 :]:
+        for way in (double_sums, precise_sums)[dtype is np.float64 :]:
             done, own_suspects = np.zeros(size, bool), suspects[first:end].reshape(-1, size)
             stages = (proof.gap[number] > ALLOWED * aims[number]).nonzero()[0]
             # Each pass adds to ``done``, so the loop ends.
@@ -146,12 +146,6 @@ def prove(
 
 def _limits(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     return problem.bound.ravel(), np.empty(0) if problem.start is None else problem.start.ravel()
-
-
-def _double_sums(gram: Gram, rows: np.ndarray, weights: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
-    mixture = Mixture.plain(rows, weights)
-    doubts = exposures(gram, mixture, np.float64)[:, None] * gram.column_errors(np.float64)[columns]
-    return gram.mix(mixture, columns), doubts
 
 
 def prove_given(problem: Problem, residual: np.ndarray, beta: np.ndarray, doubts: np.ndarray) -> Proof:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import _num_samples
 
 from mercer.checking import checked_array
+from mercer.gate import plain
 from mercer.kernels import maps
 from mercer.kernels.base import FLOATS, Function, Kernel, ask, check_number
 from mercer.kernels.formula import FormulaGram
@@ -27,7 +28,7 @@ class FormulaKernel(Kernel):
 
     def gram(self, X: Any) -> Gram:
         formula = self.formula()
-        return FormulaGram(formula, Points(X, centred=formula.measure != maps.DOT))
+        return FormulaGram(formula, Points(plain(X), centred=formula.measure != maps.DOT))
 
 
 def _width(name: str, value: Any) -> float:

@@ -167,9 +167,12 @@ class FormulaGram(TiledGram):
     def fingerprints(self, dtype: Any) -> np.ndarray:
         return self.points.operand(dtype).fingerprints
 
+    @property
+    def by_differences(self) -> "FormulaGram":
+        return self if self.formula.measure == DOT else self._unmoved
+
     @lazy
-    def _by_differences(self) -> "FormulaGram":
-        """The same values from the points as they were given, with nothing that cancels."""
+    def _unmoved(self) -> "FormulaGram":
         moved = self.points.layout.sparse and self.points.origin.any()
         points = Points(self.points.X, centred=False) if moved else self.points
         gram = FormulaGram(self.formula, points, points)
@@ -177,7 +180,7 @@ class FormulaGram(TiledGram):
         return gram
 
     def precise(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gram, formula = self._by_differences, self.formula
+        gram, formula = self.by_differences, self.formula
         values, chain = gram.block(rows, columns)[:, : len(columns)], gram._chain(formula)
         sizes = np.abs(values)
         if formula.measure != DOT:  # the map's slope times t is at most 1 − k, and at most √k

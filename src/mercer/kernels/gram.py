@@ -102,6 +102,11 @@ class Gram(abc.ABC):
         """The Gram matrix that does the work in this precision."""
         return self
 
+    @property
+    def by_differences(self) -> "Gram":
+        """The same values, with float64 distances from the points as they were given, so that nothing cancels."""
+        return self
+
     def row_scales(self, dtype: Any) -> np.ndarray:
         """The row points' factors in the bound on a value's error. See ``precision.py``."""
         return self.sizes

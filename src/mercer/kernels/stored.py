@@ -34,6 +34,10 @@ class _Wrapper(Gram):
         return self.inner.roundings
 
     @property
+    def by_differences(self) -> Gram:
+        return self if self.inner.by_differences is self.inner else self.inner.by_differences
+
+    @property
     def twins(self) -> np.ndarray | None:
         return self.inner.twins
 

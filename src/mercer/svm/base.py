@@ -16,10 +16,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._sparse import _align_api_if_sparse
-from sklearn.utils.validation import _num_samples
 
 from mercer.arguments import validate_arguments
-from mercer.arrays import dense
+from mercer.arrays import count_rows, dense
 from mercer.checking import require_fitted
 from mercer.dual import Problem, Settings
 from mercer.gate import check_attributes
@@ -201,7 +200,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
         like_X = (lambda m: _align_api_if_sparse(sp.csr_array(m))) if sp.issparse(X) else np.asarray
         self.kernel_ = kernel
         self.support_ = mixture.rows.astype(np.int32)
-        self.n_support_ = np.diff(mixture.segments).astype(np.int32)
+        self.n_support_ = (mixture.segments[1:] - mixture.segments[:-1]).astype(np.int32)
         if kernel is None:
             self.support_vectors_: Any = np.empty((0, 0))
         elif not kernel.needs_numbers:
@@ -216,7 +215,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
         self.normals_: Any = None if normals is None else like_X(self._sign * normals)
         self.n_iter_: Any = trained.n_iter[0] if self._task == "classes" else int(trained.n_iter[0, 0])
         self.fit_status_ = int(trained.cut_short)
-        self.shape_fit_ = X.shape if hasattr(X, "shape") else (_num_samples(X),)
+        self.shape_fit_ = X.shape if hasattr(X, "shape") else (count_rows(X),)
 
     def _previous_table(self, sample: Sample, n_samples: int) -> np.ndarray | None:
         """The last fit's coefficients over the sample's rows. Rows are matched by position."""

@@ -10,6 +10,7 @@ from mercer.kernels.gram import Gram, Mixture, median
 from mercer.kernels.precision import exposures
 
 _WORTH_FLOAT32 = 2e4  # the work for one row
+_ERROR_BY_NORMS = 1e-11  # the most that a float64 value loses when its distance comes from norms
 _WORTH_SCREENING = 1.5  # the sum of one row's doubts, in units of the margin: a few times the share to compute twice
 
 
@@ -33,7 +34,10 @@ class KernelSums:
     """
 
     def __init__(self, gram: Gram, expansion: Expansion, tol: float) -> None:
-        self.mixture, self.constants = expansion.mixture, expansion.intercepts[:, None]
+        weights = expansion.mixture.weights
+        if max(weights.max(initial=0), -weights.min(initial=0)) * weights.shape[1] * _ERROR_BY_NORMS > tol:
+            gram = gram.by_differences
+        self.gram, self.mixture, self.constants = gram, expansion.mixture, expansion.intercepts[:, None]
         if gram.offset:
             self.constants = self.constants + gram.offset * self.mixture.totals()[:, None]
         self.largest_error, self.screens = 0.0, False  # of a column that float32 serves in full
@@ -52,7 +56,10 @@ class KernelSums:
                 self.largest_error = allowed if usual < allowed < np.inf else 0.0
 
     def at(self, gram: Gram, columns: np.ndarray, signs_only: bool) -> np.ndarray:
-        """A line of values for each function. With ``signs_only``, only those near zero need be within ``tol``."""
+        """A line of values for each function, at columns of ``self.gram`` or of that against new points.
+
+        With ``signs_only``, only the values near zero need be within ``tol``.
+        """
         screens = signs_only and self.screens
         if not (screens or self.largest_error):
             return gram.mix(self.mixture, columns) + self.constants

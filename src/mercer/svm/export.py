@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mercer.gate import plain
 from mercer.kernels import RBF, Linear, Polynomial, Sigmoid
 from mercer.svm.base import BaseSVM
 from mercer.svm.classifiers import SVC, BaseSVC, NuSVC
@@ -56,7 +57,7 @@ def to_libsvm(model: BaseSVM) -> str:
             lines += [f"probA {_numbers(model.probA_)}", f"probB {_numbers(model.probB_)}"]
         lines.append(f"nr_sv {_numbers(model.n_support_)}")
     lines.append("SV")
-    vectors = sp.csr_array(model.support_vectors_)
+    vectors = sp.csr_array(plain(model.support_vectors_, "support_vectors_"))
     for position, weights in enumerate(mixture.weights.T):
         if kernel is None:
             entries = [f"0:{model.support_[position] + 1}"]

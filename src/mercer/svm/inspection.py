@@ -10,8 +10,9 @@ from sklearn.base import clone
 from mercer.arrays import dense
 from mercer.dual import Problem
 from mercer.dual.optimality import LEVEL, survey
-from mercer.kernels.gram import Mixture
 from mercer.kernels.matrix import given_gram
+from mercer.kernels.precision import double_sums, precise_sums
+from mercer.kernels.sums import exact_sum
 from mercer.memory import memory_budget
 from mercer.svm.base import BaseSVM
 from mercer.svm.classifiers import BaseSVC, NuSVC
@@ -111,9 +112,11 @@ def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None
         coef = np.concatenate([table[part] for part in parts])
         if normals is None:
             used = np.flatnonzero(coef)
-            fitted = gram.mix(Mixture.plain(problem.rows[used], coef[None, used]), problem.rows)[0]
-            squared_norm = float(coef @ fitted + gram.offset * coef.sum() ** 2)
-            fitted = fitted + gram.offset * coef.sum()
+            terms = gram, problem.rows[used], coef[None, used], problem.rows
+            sums, doubts = double_sums(*terms)
+            fitted, total = (sums if doubts.max() < model.tol / 100 else precise_sums(*terms)[0])[0], exact_sum(coef)
+            squared_norm = float(coef @ fitted + gram.offset * total**2)
+            fitted = fitted + gram.offset * total
         else:
             normal = dense(normals[[number]])[0]
             fitted, squared_norm = data.X[problem.rows] @ normal, float(normal @ normal)

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing
 
+from mercer.arrays import count_rows
 from mercer.jit import array_jit
 from mercer.kernels import Kernel
 from mercer.kernels.gram import Gram, padded
@@ -19,10 +20,6 @@ from mercer.threads import limit_threads, parallel_map, usable_cores
 
 _BATCH_BYTES = 1 << 22
 _ANY_THREADS = contextlib.nullcontext()
-
-
-def _count(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 class Evaluator:
@@ -42,10 +39,10 @@ class Evaluator:
     def _decisions(self, X: Any, signs_only: bool) -> np.ndarray:
         if self.expansion.normals is not None:
             return linear_decisions(self.expansion, X)
-        columns = np.arange(_count(X))
+        columns = np.arange(count_rows(X))
         if not len(self.support):
             return np.repeat(self.expansion.intercepts[:, None], len(columns), axis=1)
-        gram = MatrixGram(X[:, self.support].T) if self.gram is None else self.gram.against(X)
+        gram = MatrixGram(X[:, self.support].T) if self.gram is None else self.sums.gram.against(X)
         values = self.sums.at(gram, columns, signs_only)
         if not np.isfinite(values).all():
             raise ValueError("The kernel's values overflow on these rows. Are they scaled as the training rows were?")
@@ -55,7 +52,7 @@ class Evaluator:
         self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool, n_jobs: int | None, cache_size: Any
     ) -> np.ndarray:
         """``finish(decisions)`` for each batch of rows, joined. ``decisions`` has a line for each machine."""
-        n_samples, step = _count(X), padded(1)
+        n_samples, step = count_rows(X), padded(1)
         if n_samples > step:
             row_length = X.nnz / n_samples if sp.issparse(X) else math.prod(getattr(X, "shape", ())[1:])
             room = min(_BATCH_BYTES, memory_budget(cache_size) / (8 * usable_cores()))

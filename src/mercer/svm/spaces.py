@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import _num_samples
 
-from mercer.arrays import dense
+from mercer.arrays import count_rows, dense
 from mercer.dual import Problem, Settings, Solution, solve_path
 from mercer.dual.linear import solve_linear_path
 from mercer.kernels import Kernel, Linear
@@ -47,7 +46,8 @@ class KernelSpace:
 
     def decider(self, expansion: Expansion, tol: float, signs_only: bool) -> Callable[[np.ndarray], np.ndarray]:
         """A function that gives each decision value at some of the space's own rows."""
-        return functools.partial(KernelSums(self.gram, expansion, tol).at, self.gram, signs_only=signs_only)
+        sums = KernelSums(self.gram, expansion, tol)
+        return functools.partial(sums.at, sums.gram, signs_only=signs_only)
 
 
 class LinearSpace:
@@ -103,7 +103,7 @@ class Spaces:
         """The space of a kernel (None: the precomputed matrix) for that many problems, and the memory left."""
         if type(kernel) is Linear:
             return LinearSpace(self.X), memory
-        n_rows = _num_samples(self.X)
+        n_rows = count_rows(self.X)
         gram: Gram
         if isinstance(kernel, FormulaKernel):
             formula = kernel.formula()

@@ -99,7 +99,7 @@ def train_machines(
     n_classes, n_rows, n_costs = len(sample.segments) - 1, len(sample.rows), len(costs)
     n_lines, n_pairs = max(n_classes - 1, 1), max(n_classes * (n_classes - 1) // 2, 1)
     require_memory(16 * n_costs * n_lines * n_rows + 500 * n_pairs, f"A model of {n_classes:,} classes")
-    entries: list[tuple[np.ndarray, np.ndarray]] = []
+    entries: list[tuple[np.ndarray, ...]] = []
     intercepts, n_iter = np.empty((n_costs, n_pairs)), np.empty((n_costs, n_pairs), np.int32)
     normals: list[Any] = [None] * (n_costs * n_pairs)
     sparse = isinstance(space, LinearSpace) and sp.issparse(space.X) and n_pairs > 1
@@ -108,8 +108,9 @@ def train_machines(
 
     def keep(cells: np.ndarray, coefficients: np.ndarray) -> None:
         """A table over all the rows could be far larger than the model, so only what is not zero is kept."""
-        used = coefficients.any(axis=0)
-        entries.append((cells[used], coefficients.compress(used, axis=1)))
+        used = coefficients.any(axis=0).nonzero()[0]
+        lines, rows = np.divmod(cells[used], n_rows)
+        entries.append((lines.astype(np.int32), rows.astype(np.int32), coefficients.take(used, axis=1)))
 
     def train_pair(numbered: tuple[int, list[tuple[int, slice]]]) -> bool:
         pair, parts = numbered
@@ -143,16 +144,15 @@ def train_machines(
 def _coefficient_table(entries: list[Any], n_costs: int, n_lines: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Which rows are support vectors, and the table over those. ``entries`` is emptied as that fills."""
     used = np.zeros(n_rows, bool)
-    for cells, _ in entries:
-        used[cells - cells // n_rows * n_rows] = True
+    for _, rows, _ in entries:
+        used[rows] = True
     places = used.cumsum() - 1
-    table = np.zeros((n_costs, n_lines, places[-1] + 1))
+    table = np.zeros((n_costs, n_lines * (places[-1] + 1)))
     while entries:
-        cells, coefficients = entries.pop()
-        lines = cells // n_rows
-        cells = lines * table.shape[2] + places[cells - lines * n_rows]
-        for flat, values in zip(table.reshape(n_costs, -1), coefficients, strict=True):
-            flat[cells] = values
+        lines, rows, coefficients = entries.pop()
+        cells = lines * (places[-1] + 1) + places[rows]
+        for cost in range(n_costs):
+            table[cost][cells] = coefficients[cost]
     return used, table.reshape(n_costs * n_lines, -1)
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _num_samples, validate_data
+from sklearn.utils.validation import validate_data
 
+from mercer.arrays import count_rows
 from mercer.checking import checked_array, checked_rows, plain_target
 from mercer.gate import check_attributes
 from mercer.jit import jit
@@ -58,7 +59,7 @@ def _check_own_rows(model: Any, X: Any, reset: bool) -> Any:
 
 def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Data:
     X = check_rows(model, X, model.kernel, reset=True)
-    n_samples = _num_samples(X)
+    n_samples = count_rows(X)
     if not n_samples:
         raise ValueError("X is empty: there are no rows to fit.")
     if isinstance(model.kernel, str) and model.kernel == "precomputed" and X.shape[0] != X.shape[1]:
@@ -109,22 +110,22 @@ def take_sample(data: Data, rows: np.ndarray, class_weight: Any = None) -> Sampl
     if data.classes is not None:
         factors = _class_factors(class_weight, data.classes)
         copies = np.maximum(copies, 0) * factors[data.y[rows]]
-    rows, copies = rows[copies > 0], copies[copies > 0]
+    kept = (copies > 0).nonzero()[0]
+    rows, copies = rows[kept], copies[kept]
     if not len(rows):
         raise ValueError("Invalid input - all samples have zero or negative weights. Give some a non-zero weight.")
     if data.classes is None or factors is None:
         return Sample(rows, data.y[rows], copies, copies, np.array([0, len(rows)]))
-    order = np.argsort(data.y[rows], kind="stable")
-    rows, copies = rows[order], copies[order]
-    counts = np.bincount(data.y[rows], minlength=len(data.classes))
-    present = counts > 0
-    y = (np.cumsum(present) - 1)[data.y[rows]]
+    labels = data.y[rows]
+    order, counts = labels.argsort(kind="stable"), np.bincount(labels, minlength=len(data.classes))
+    present = counts.nonzero()[0]
+    rows, copies, y = rows[order], copies[order], present.searchsorted(labels[order])
     weights, factors = copies, factors[present]
     if isinstance(class_weight, str):
         totals = np.bincount(y, copies)
         factors = totals.mean() / totals
         weights = copies * factors[y]
-    segments = np.concatenate([[0], np.cumsum(counts[present])])
+    segments = y.searchsorted(np.arange(len(present) + 1))
     return Sample(rows, y, copies, weights, segments, data.classes[present], factors)
 
 
