@@ -56,7 +56,7 @@ def _machine_at(case, model, number, coef, rows):
     if case.kernel != "linear":
         return oracle.weighted_sums(case, case.X, coef, rows, model.tol)
     normal = _sign(model) * _dense(model.coef_)[number]
-    return rows.astype(np.longdouble) @ normal, 0 * rows[:, 0]
+    return rows.astype(np.longdouble) @ normal, 4 * np.finfo(np.longdouble).eps * np.abs(rows) @ np.abs(normal)
 
 
 def _check_normal(case, normal, coef, tol):

@@ -9,7 +9,7 @@ from mercer.dual.effort import REMEDY, Effort, PrecisionError, factor_nanosecond
 from mercer.dual.interior import USUAL_ITERATIONS, interior_point
 from mercer.dual.optimality import clearance, drop_crumbs, survey
 from mercer.dual.problem import Problem, Settings
-from mercer.dual.proof import Proof, prove
+from mercer.dual.proof import Proof, prove, summing_doubts
 from mercer.dual.selection import FEWEST_NEW
 from mercer.dual.tile import NO_MEMBERS, solve_tiles, warm_factor
 from mercer.kernels.gram import UNIT, Gram, median
@@ -62,11 +62,14 @@ class Descent:
         merged = self.beta.sum(axis=0)
         if precisely:
             used = merged.nonzero()[0]
-            self.residual[:] = self.target - precise_sums(self.gram, self.rows[used], merged[None, used], self.rows)[0]
+            sums, doubts = precise_sums(self.gram, self.rows[used], merged[None, used], self.rows)
         else:
-            self.residual[:] = self.target - self._combine(self.rows, self.beta, self.rows)
-        # The square of the exposure (see ``precision.py``) of all the moves that the residual has summed.
-        self.variance = 0.0 if precisely else float(np.square(merged * self.scales).sum())
+            sums, doubts = self._combine(self.rows, self.beta, self.rows), np.zeros((1, len(self.rows)))
+        self.residual[:] = self.target - sums
+        # The residuals had these doubts when β was ``checked``. The moves since add their own.
+        self.doubts, self.checked = np.tile(doubts, len(self.beta)), self.beta * precisely
+        # The squares of the exposure (see ``precision.py``) of all the moves in the residual, and of those since.
+        self.variance = self.unchecked = 0.0 if precisely else float(np.square(merged * self.scales).sum())
 
     def _combine(self, rows: np.ndarray, variables: np.ndarray, columns: np.ndarray) -> np.ndarray:
         weights = variables[0] if len(variables) == 1 else variables[0] + variables[1]
@@ -85,9 +88,16 @@ class Descent:
             before, self.may_have_crumbs = self.beta.copy(), False
             if drop_crumbs(self.beta.reshape(-1), self.bound.reshape(-1), self.per_sign):
                 self.residual -= self._combine(self.rows, self.beta - before, self.rows)
-        results, edges = self.whole[:2].reshape(2, 1, -1), np.array((0, self.beta.size))
-        aims = np.full((1, 1), aim)
-        return prove(self.gram, self.problem, edges, _UNSCALED, results, aims, self.dtype, self.variance**0.5)
+        edges, moved = np.array((0, self.beta.size)), (self.beta - self.checked).reshape(1, -1)
+        self.doubts += summing_doubts(self.gram, self.problem, edges, moved, self.dtype, self.unchecked**0.5)
+        self.checked[:], self.unchecked = self.beta, 0.0
+        finer: list[type] = [np.float64] if self.dtype is np.float32 else []
+        if finer and self.variance > 4 * np.square(self.beta.sum(axis=0) * self.scales).sum():
+            # The moves were far longer than the answer, so a fresh sum in float32 may well do.
+            fresh = summing_doubts(self.gram, self.problem, edges, self.beta.reshape(1, -1), self.dtype)
+            finer = [np.float32, *finer] if median(fresh[0]) < aim / 2 else finer
+        results, aims = self.whole[:2].reshape(2, 1, -1), np.full((1, 1), aim)
+        return prove(self.gram, self.problem, edges, _UNSCALED, results, aims, self.doubts, finer)
 
     def widen(self, problem: Problem, ratio: float) -> None:
         """Move on to a problem whose bounds are ``ratio`` times as wide."""
@@ -95,7 +105,8 @@ class Descent:
         if factor != 1:
             self.beta[:] = np.where(self.beta == self.bound, problem.bound, self.beta * factor)
             self.residual[:] = self.target - factor * (self.target - self.residual)
-            self.variance *= factor**2
+            self.variance, self.unchecked = self.variance * factor**2, self.unchecked * factor**2
+            self.doubts, self.checked = self.doubts * factor, self.checked * factor
         self._begin_stage(problem, 0)
 
     def is_cut_short(self) -> bool:
@@ -163,7 +174,7 @@ class Descent:
             fitted = _NO_CHANGE
             if len(moves.columns):
                 fitted = self.gram.combine(moves.rows, moves.changes, moves.columns, self.dtype)
-            self.variance += moves.variance
+            self.variance, self.unchecked = self.variance + moves.variance, self.unchecked + moves.variance
             # Progress is a smaller gap, or a fall of the objective that rounding cannot explain.
             patience = _PATIENCE if moves.slope > self.noise() or choice.gap < 0.9 * least_gap else patience - 1
             least_gap = min(choice.gap, least_gap)

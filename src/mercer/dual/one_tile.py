@@ -7,7 +7,7 @@ import numpy as np
 
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL
 from mercer.dual.problem import Problem, Settings
-from mercer.dual.proof import ALLOWED, Proof, prove
+from mercer.dual.proof import ALLOWED, Proof, prove, summing_doubts
 from mercer.dual.tile import NO_MEMBERS, solve_tiles
 from mercer.kernels.gram import Gram
 from mercer.threads import parallel_map
@@ -60,5 +60,6 @@ def attempt_tiles(
     run = parallel_map if len(blocks) > 2 and len(rows) * len(scales) > _WORTH_THREADS else map
     list(run(solve_block, itertools.pairwise(blocks)))
     reached = steps >= 0
-    proof = prove(gram, problem, edges, scales, results, np.where(reached, aims, np.inf), dtype)
+    doubts, finer = summing_doubts(gram, problem, edges, results[BETA], dtype), [np.float64] if single else []
+    proof = prove(gram, problem, edges, scales, results, np.where(reached, aims, np.inf), doubts, finer)
     return Attempt(results[BETA], steps, proof, reached & (proof.gap <= ALLOWED * aims) & (steps != settings.max_iter))

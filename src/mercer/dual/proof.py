@@ -5,6 +5,9 @@ highest that a rising variable's residual could be, less the lowest that a falli
 over twice the aim, the residuals that stand in the way are recomputed in a finer precision.
 """
 
+import functools
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +16,7 @@ from mercer.dual.optimality import BETA, BOTTOM, RESIDUAL, TOP, can_fall, can_ri
 from mercer.dual.problem import Problem
 from mercer.jit import jit
 from mercer.kernels.gram import Gram, Mixture
-from mercer.kernels.precision import double_sums, exposures, precise_sums
+from mercer.kernels.precision import exposures, plain_sums, precise_sums
 from mercer.threads import parallel_map
 
 ALLOWED = 1.99  # times the aim
@@ -92,7 +95,17 @@ def _bracket(
                 own_suspects[k] |= (too_high | too_low) & (doubt[k] > allowed / 100)
 
 
-@np.errstate(over="ignore", invalid="ignore")
+def summing_doubts(
+    gram: Gram, problem: Problem, edges: np.ndarray, betas: np.ndarray, dtype: type, least: float = 0.0
+) -> np.ndarray:
+    """The doubts of residuals that were summed from ``betas``, with an exposure of ``least`` or more."""
+    rows, shape = problem.variable_rows(), (len(edges) - 1, len(betas))
+    mixture = Mixture(rows, betas, edges, np.arange(math.prod(shape)).reshape(shape), math.prod(shape))
+    exposure = np.maximum(exposures(gram, mixture, dtype), least).reshape(shape).T
+    with np.errstate(over="ignore", invalid="ignore"):
+        return gram.column_errors(dtype)[rows] * (exposure if shape[0] == 1 else exposure.repeat(np.diff(edges), 1))
+
+
 def prove(
     gram: Gram,
     problem: Problem,
@@ -100,17 +113,14 @@ def prove(
     scales: np.ndarray,
     results: np.ndarray,
     aims: np.ndarray,
-    dtype: type,
-    travelled: float = 0.0,
+    doubts: np.ndarray,
+    dtypes: Sequence[type],
 ) -> Proof:
-    """Bound the violations of problems laid end to end, as ``solve_tiles`` leaves them, mending residuals in place.
+    """Bound the violations of problems laid end to end, as ``solve_tiles`` leaves them.
 
-    The residuals were summed in ``dtype``, at once or over moves whose exposure is ``travelled``.
+    Residuals and their ``doubts`` are mended in place: by sums in each of the ``dtypes``, and then by precise ones.
     """
     rows, limits, (n_problems, n_stages) = problem.variable_rows(), _limits(problem), aims.shape
-    mixture = Mixture(rows, results[BETA], edges, np.arange(aims.size).reshape(aims.shape), aims.size)
-    exposure = np.maximum(exposures(gram, mixture, dtype), travelled).reshape(aims.shape).T
-    doubts = gram.column_errors(dtype)[rows] * (exposure if n_problems == 1 else exposure.repeat(np.diff(edges), 1))
     np.fmin(doubts, _BOUNDLESS, out=doubts)
     proof, suspects = Proof.empty(n_problems, n_stages), np.zeros(len(rows), bool)
 
@@ -118,12 +128,13 @@ def prove(
         manner = edges[some.start : some.stop + 1], scales, problem.per_sign, aims[some]
         _bracket(results[RESIDUAL], results[BETA], doubts, *limits, *manner, *(part[some] for part in proof), suspects)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def mend(number: int) -> None:
         first, end = edges[number : number + 2]
         size = (end - first) // problem.bound.ndim
         own, copies = rows[first : first + size], np.arange(first, end, size)[:, None]
         beta = results[BETA, :, first:end].reshape(n_stages, -1, size).sum(axis=1)
-        for way in (double_sums, precise_sums)[dtype is np.float64 :]:
+        for way in [*(functools.partial(plain_sums, dtype=dtype) for dtype in dtypes), precise_sums]:
             done, own_suspects = np.zeros(size, bool), suspects[first:end].reshape(-1, size)
             stages = (proof.gap[number] > ALLOWED * aims[number]).nonzero()[0]
             # Each pass adds to ``done``, so the loop ends.

@@ -118,6 +118,7 @@ class FormulaGram(TiledGram):
             return _Growth(math.hypot(SUM_ROUNDINGS, (chain + 1) * formula.degree), 0.0, 0.0)
         usual = math.hypot(SUM_ROUNDINGS, chain)
         if self.offset and dtype is np.float32:
+            usual = math.hypot(SUM_ROUNDINGS, chain / 2) if formula.by_norms else usual  # 2ρR is half the span at most
             return _Growth(usual * self.magnitude / 2, usual * span.rate, span.power)
         if formula.by_norms:  # sums as large as ρ² + R² cancel
             return _Growth(usual, chain * span.rate, span.power)

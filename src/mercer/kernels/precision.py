@@ -89,15 +89,17 @@ def exposures(gram: Gram, mixture: Mixture, dtype: type) -> np.ndarray:
     return found + _UNDERFLOW if dtype is np.float32 else found
 
 
-def double_sums(gram: Gram, rows: np.ndarray, weights: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
-    """A sum in float64 for each line of ``weights`` and each column, and its doubt."""
+def plain_sums(
+    gram: Gram, rows: np.ndarray, weights: np.ndarray, columns: np.ndarray, dtype: type = np.float64
+) -> tuple[np.ndarray, ...]:
+    """A sum for each line of ``weights`` and each column, and its doubt."""
     mixture = Mixture.plain(rows, weights)
-    doubts = exposures(gram, mixture, np.float64)[:, None] * gram.column_errors(np.float64)[columns]
-    return gram.mix(mixture, columns), doubts
+    doubts = exposures(gram, mixture, dtype)[:, None] * gram.column_errors(dtype)[columns]
+    return gram.mix(mixture, columns, dtype), doubts
 
 
 def precise_sums(gram: Gram, rows: np.ndarray, weights: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Like ``double_sums``, but as good as float64 values allow.
+    """Like ``plain_sums``, but as good as float64 values allow.
 
     Only the values and their products round. The bound is that of each pair of points, from the value itself.
     """

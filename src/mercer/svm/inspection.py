@@ -11,7 +11,7 @@ from mercer.arrays import dense
 from mercer.dual import Problem
 from mercer.dual.optimality import LEVEL, survey
 from mercer.kernels.matrix import given_gram
-from mercer.kernels.precision import double_sums, precise_sums
+from mercer.kernels.precision import plain_sums, precise_sums
 from mercer.kernels.sums import exact_sum
 from mercer.memory import memory_budget
 from mercer.svm.base import BaseSVM
@@ -113,7 +113,7 @@ def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None
         if normals is None:
             used = np.flatnonzero(coef)
             terms = gram, problem.rows[used], coef[None, used], problem.rows
-            sums, doubts = double_sums(*terms)
+            sums, doubts = plain_sums(*terms)
             fitted, total = (sums if doubts.max() < model.tol / 100 else precise_sums(*terms)[0])[0], exact_sum(coef)
             squared_norm = float(coef @ fitted + gram.offset * total**2)
             fitted = fitted + gram.offset * total
