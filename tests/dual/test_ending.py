@@ -73,6 +73,11 @@ def test_what_float64_cannot_hold_is_refused_with_a_remedy(model, offset):
         model.fit(X + offset, y > 0 if isinstance(model, SVC | NuSVC) else y)
 
 
+def test_a_tube_of_no_width_needs_no_digits_of_a_huge_cost():
+    X, y = noisy(60, 10)
+    np.testing.assert_allclose(NuSVR(C=1e16).fit(X, y).predict(X), y, atol=2e-3)
+
+
 def test_a_solver_that_gets_nowhere_still_ends(monkeypatch):
     def undone(descent, *arguments, **options):
         run(descent, *arguments, **options)

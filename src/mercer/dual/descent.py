@@ -116,13 +116,19 @@ class Descent:
         """Whether rounding errors rival the targets. They can bend a flat direction, and lead far astray along it."""
         return not self.noise() < 0.5 * (self.unit or np.inf)
 
+    def fall(self) -> float:
+        """How far the objective is below that of β = 0."""
+        return float(np.vdot(self.beta, self.target + self.residual)) / 2
+
     def rewind(self) -> None:
         self.beta[:] = 0 if self.problem.start is None else self.problem.start
         self.restart(np.float64)
 
     def _plan_leap(self) -> None:
-        """Each leap takes twice the rows of the last, and comes once descent has cost half as much as it will."""
-        self.leap_rows = min(max(2 * self.leapt, _FIRST_LEAP), max(self.largest_tile, _FIRST_LEAP), len(self.rows))
+        """Leaps double in size. Each comes once descent has cost half as much as it will."""
+        size = max(2 * self.leapt, _FIRST_LEAP)
+        size = size if 2 * size < len(self.rows) else len(self.rows)
+        self.leap_rows = min(size, max(self.largest_tile, _FIRST_LEAP))
         wait = max(USUAL_ITERATIONS / 2 * factor_nanoseconds(self.leap_rows), _CRAWLING * self.beta.size)
         self.leap_at = self.effort.spent + wait if self.may_leap() else np.inf
 
@@ -142,7 +148,7 @@ class Descent:
         self._plan_leap()
         self.restart(np.float64)
         # The objective has fallen by no more than targetᵀβ can be at the minimum, which bounds that β from below.
-        least = np.vdot(self.beta, self.target + self.residual) / (2 * unit * len(self.rows) ** 0.5) if unit else 0
+        least = self.fall() / (unit * len(self.rows) ** 0.5) if unit else 0
         if UNIT[np.float64] * self.gram.magnitude * least > max(self.settings.tol, 1e-3 * unit):
             raise PrecisionError(
                 f"Float64 cannot resolve this problem: its dual coefficients have a norm of over {least:.1e}. {REMEDY}"

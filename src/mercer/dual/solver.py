@@ -147,10 +147,10 @@ def _descend(descent: Descent, aim: float) -> Proof:
             break
         if (proof := descent.prove(aim)).gap[0, 0] <= ALLOWED * aim:
             return proof
-    if descent.is_lost():
-        descent.rewind()
-    elif descent.dtype is np.float32:
+    if descent.dtype is np.float32:
         descent.restart(np.float64)
+    if descent.is_lost() or (descent.unit and descent.fall() < 0):
+        descent.rewind()
     goal, rechecks = aim, _RECHECKS
     while True:
         descent.run(goal, noise_share=0.5)

@@ -95,3 +95,22 @@ class NuSVR(BaseSVR):
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         return formulations.nu_svr(rows, y, weights, self.nu)
+
+    def _train_one(
+        self,
+        space: Space,
+        costs: Sequence[float],
+        problem: Problem,
+        settings: Settings,
+        guess: np.ndarray | None,
+    ) -> list[Machine]:
+        try:
+            return super()._train_one(space, costs, problem, settings, guess)
+        except PrecisionError:
+            # If the curve does not use up ν, the tube has no width, and each small coefficient is the difference of
+            # two variables as large as C. The same curve comes without that loss from an ε of zero.
+            machines = super()._train_one(space, costs, problem._replace(start=None, per_sign=False), settings, None)
+            allowed = self.nu * problem.bound[0].sum()
+            if any(np.abs(machine.coef).sum() > cost * allowed for machine, cost in zip(machines, costs, strict=True)):
+                raise
+            return machines

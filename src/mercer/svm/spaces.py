@@ -65,8 +65,13 @@ class LinearSpace:
         return float(ranges[ranges > 0].min()) ** 2 if ranges.any() else 1.0
 
     def _ranges(self, rows: np.ndarray) -> np.ndarray:
+        """Each column's usual range, which one wild value must not widen; its whole range if that is zero."""
         part = self.X[rows].astype(np.float64, copy=False)
-        return dense(part.max(axis=0) - part.min(axis=0)).ravel()
+        whole, sample = dense(part.max(axis=0) - part.min(axis=0)).ravel(), Points(part, centred=False).sample
+        if sp.issparse(sample):
+            return whole
+        usual = np.ptp(np.quantile(sample, [0.25, 0.75], axis=0), axis=0)
+        return np.where(usual > 0, usual, whole)
 
     def standardised(self, rows: np.ndarray) -> "LinearSpace":
         """The same points with columns of equal range, in which the same sets are separable."""
