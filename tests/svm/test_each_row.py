@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn import model_selection
 from sklearn.datasets import make_blobs
 
-from mercer.kernels import RBF, FeatureMap
+from mercer.kernels import RBF, FeatureMap, Function
 from mercer.model_selection import GridSearchCV
 from mercer.svm import SVC, SVR, OneClassSVM
 
@@ -142,10 +142,31 @@ def test_a_function_gets_the_users_own_rows_in_any_batch(rows, wrap):
 
 
 @pytest.mark.parametrize("form", [np.ndarray.tolist, pd.DataFrame, lambda X: X.astype(np.uint8)])
-def test_matrix_arithmetic_works_on_lists_frames_and_bytes(form):
+@pytest.mark.parametrize(
+    "kernel", [lambda A, B: A[:, :1] @ B.T / 9, FeatureMap(lambda X: X * 2)], ids=["function", "map"]
+)
+def test_matrix_arithmetic_works_on_lists_frames_and_bytes(form, kernel):
     X = form(np.array([[50], [100], [200], [250]]))
-    model = SVC(kernel=lambda A, B: A[:, :1] @ B.T).fit(X, [0, 0, 1, 1])
-    assert_allclose(model.decision_function(X), [-2, -1, 1, 2], atol=1e-3)
+    assert_allclose(SVC(kernel=kernel).fit(X, [0, 0, 1, 1]).decision_function(X), [-2, -1, 1, 2], atol=1e-3)
+
+
+def test_bit_arithmetic_keeps_its_bytes():
+    X = np.random.default_rng(0).integers(256, size=(60, 3), dtype=np.uint8)
+    halves = np.hstack([X // 16, X % 16]).astype(float)
+    model = SVC(kernel=FeatureMap(lambda X: np.hstack([X >> 4, (X << 4) >> 4])), tol=1e-8).fit(X, X[:, 0] > 99)
+    plain = SVC(kernel="linear", tol=1e-8).fit(halves, X[:, 0] > 99)
+    assert_allclose(model.decision_function(X), plain.decision_function(halves), atol=1e-5)
+
+
+def test_a_constant_can_be_added_to_a_kernel_on_text():
+    kernel = (Function(lambda A, B: np.array([[len(set(a) & set(b)) for b in B] for a in A])) + 1) ** 2
+    assert_array_equal(SVC(kernel=kernel).fit(["ab", "ac", "xy", "xz"], [0, 0, 1, 1]).predict(["ad", "xw"]), [0, 1])
+
+
+def test_a_warm_start_may_shrink_to_nothing():
+    X, y, _ = noisy(200, 3)
+    model = SVR(warm_start=True).fit(X, y).set_params(epsilon=10).fit(X, y)
+    assert_allclose(model.predict(X), (y.min() + y.max()) / 2, atol=1e-3)
 
 
 @pytest.mark.parametrize("n", [60, 3000])
@@ -166,7 +187,9 @@ def test_an_array_too_large_to_watch_can_only_be_replaced():
     model.predict(Z)
     with pytest.raises(ValueError, match="read-only"):
         model.support_vectors_ *= 0.5
-    model.support_vectors_ = model.support_vectors_ * 0.5
+    model.support_vectors_ = mine = model.support_vectors_ * 0.5
+    model.predict(Z)
+    mine += 1
     assert_allclose(model.decision_function(Z), gaussian_values(model, Z), atol=1e-3)
 
 

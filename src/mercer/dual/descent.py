@@ -17,7 +17,7 @@ from mercer.kernels.precision import precise_sums
 from mercer.kernels.stored import RowCache, worth_storing
 from mercer.threads import single_threaded_blas
 
-_LARGEST_TILE, _FIRST_LEAP = 4096, 1024  # variables; rows
+LARGEST_TILE, _FIRST_LEAP = 4096, 1024  # variables; rows
 _TILE_GAP = 0.15  # the share of the gap that a tile leaves
 _PATIENCE = 30  # rounds without progress
 _SETBACKS = 5  # passes that fail to halve the gap
@@ -33,7 +33,7 @@ class Descent:
         self.source, self.settings, self.rows = gram, settings, problem.rows
         self.per_sign, self.target = problem.per_sign, np.atleast_2d(problem.target)
         # A third of the memory is for a tile and its factor, and the rest for cached rows.
-        self.largest_tile = int(min(max((settings.memory / 3 / 16) ** 0.5, FEWEST_NEW), _LARGEST_TILE))
+        self.largest_tile = int(min(max((settings.memory / 3 / 16) ** 0.5, FEWEST_NEW), LARGEST_TILE))
         self.unit = float(np.abs(self.target).max())
         self.whole = np.empty((3, *self.target.shape))
         self.residual, self.beta, self.bound = self.whole
@@ -125,15 +125,17 @@ class Descent:
         self.restart(np.float64)
 
     def _plan_leap(self) -> None:
-        """Leaps double in size. Each comes once descent has cost half as much as it will."""
-        size = max(2 * self.leapt, _FIRST_LEAP)
-        size = size if 2 * size < len(self.rows) else len(self.rows)
-        self.leap_rows = min(size, max(self.largest_tile, _FIRST_LEAP))
-        wait = max(USUAL_ITERATIONS / 2 * factor_nanoseconds(self.leap_rows), _CRAWLING * self.beta.size)
-        self.leap_at = self.effort.spent + wait if self.may_leap() else np.inf
+        """A leap comes once descent has cost as much as it will. A leap over some of the rows is no quicker way to
+        the answer, but it can show at once that there is none, so it serves where the bounds allow of that."""
+        n_rows, most = len(self.rows), max(self.largest_tile, 2 * _FIRST_LEAP)
+        reach = float(np.abs(self.bound).max()) * self.source.magnitude * n_rows**0.5
+        tries_a_part = not self.leapt and n_rows > 2 * _FIRST_LEAP and reach * UNIT[np.float64] > 1e-4 * self.unit > 0
+        self.leap_rows = _FIRST_LEAP if tries_a_part else n_rows if self.leapt < n_rows <= most else 0
+        wait = max(USUAL_ITERATIONS * factor_nanoseconds(self.leap_rows), _CRAWLING * self.beta.size)
+        self.leap_at = self.effort.spent + wait if self.leap_rows else np.inf
 
     def may_leap(self) -> bool:
-        return self.leapt < len(self.rows)
+        return self.leap_rows > 0
 
     def leap(self, tol: float) -> None:
         """Solve for the rows that matter most by the interior-point method."""
@@ -144,7 +146,7 @@ class Descent:
         with single_threaded_blas():
             part = Problem(rows, residual, bound, beta, self.per_sign)
             self.beta[:, chosen] = interior_point(K, part, tol, unit, self.effort)
-        self.leapt, self.largest_tile = len(rows), max(self.largest_tile, _FIRST_LEAP + FEWEST_NEW)
+        self.leapt, self.largest_tile = len(rows), max(self.largest_tile, min(len(rows) + FEWEST_NEW, LARGEST_TILE))
         self._plan_leap()
         self.restart(np.float64)
         # The objective has fallen by no more than targetᵀβ can be at the minimum, which bounds that β from below.
@@ -196,8 +198,9 @@ class Descent:
         allowed = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else -1
         tile, edges = self.gram.block(rows, rows, self.dtype), np.array((0, size))
         solved, steps = np.empty((2, 1, size)), np.empty((1, 1), np.int64)
-        # After a leap the free variables are known, and Newton's method need not wait its turn.
-        manner = self.per_sign, _UNSCALED, True, np.array(tol, ndmin=2), allowed, np.inf if self.leapt else 0.0
+        # After a leap over all the rows the free variables are known, and Newton's method need not wait its turn.
+        head_start = np.inf if self.leapt == len(self.rows) else 0.0
+        manner = self.per_sign, _UNSCALED, True, np.array(tol, ndmin=2), allowed, head_start
         self.effort.spend(solve_tiles(tile, NO_MEMBERS, edges, choice.given, *manner, solved, steps) + size**2)
         self.n_iter += int(steps[0, 0])
         return active.take(choice, tile, solved, self.scales)

@@ -20,7 +20,7 @@ class PrecisionError(ValueError):
     """Float64 cannot resolve the problem."""
 
 
-REMEDY = "Standardise the columns, use a milder kernel, or lower C if there is one."
+REMEDY = "Standardise the columns and mend wild values, use a milder kernel, or lower C if there is one."
 
 
 def factor_nanoseconds(size: int) -> float:

@@ -8,7 +8,7 @@ over twice the aim, the residuals that stand in the way are recomputed in a fine
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,7 +80,8 @@ def _bracket(
                     value = beta[k] if group_of(bounds[k], per_sign) == group else 0.0
                     drift, size = drift + value, size + abs(value)
                 for k in range(len(bounds) if len(start) else 0):
-                    drift -= start[np.uintp(first + k)] * scale if group_of(bounds[k], per_sign) == group else 0.0
+                    value = start[np.uintp(first + k)] * scale if group_of(bounds[k], per_sign) == group else 0.0
+                    drift, size = drift - value, size + abs(value)
                 own[group, TOP], own[group, BOTTOM], gap = top, bottom, max(gap, top - bottom)
                 if abs(drift) > _FEASIBLE * size:
                     gap = shown = np.inf
@@ -124,6 +125,8 @@ def prove(
     np.fmin(doubts, _BOUNDLESS, out=doubts)
     proof, suspects = Proof.empty(n_problems, n_stages), np.zeros(len(rows), bool)
 
+    ways: list[Any] = [*(functools.partial(plain_sums, dtype=dtype) for dtype in dtypes), precise_sums]
+
     def judge(some: slice) -> None:
         manner = edges[some.start : some.stop + 1], scales, problem.per_sign, aims[some]
         _bracket(results[RESIDUAL], results[BETA], doubts, *limits, *manner, *(part[some] for part in proof), suspects)
@@ -134,7 +137,7 @@ def prove(
         size = (end - first) // problem.bound.ndim
         own, copies = rows[first : first + size], np.arange(first, end, size)[:, None]
         beta = results[BETA, :, first:end].reshape(n_stages, -1, size).sum(axis=1)
-        for way in [*(functools.partial(plain_sums, dtype=dtype) for dtype in dtypes), precise_sums]:
+        for way in ways:
             done, own_suspects = np.zeros(size, bool), suspects[first:end].reshape(-1, size)
             stages = (proof.gap[number] > ALLOWED * aims[number]).nonzero()[0]
             # Each pass adds to ``done``, so the loop ends.

@@ -156,7 +156,7 @@ def _descend(descent: Descent, aim: float) -> Proof:
         descent.run(goal, noise_share=0.5)
         if descent.is_cut_short():
             return descent.prove(np.inf)
-        if descent.is_lost() and not descent.leapt:
+        if descent.is_lost() and not descent.leapt and descent.may_leap():
             descent.rewind()
             descent.leap(goal)
         elif descent.gap < np.inf and descent.has_stalled and descent.may_leap():
@@ -198,10 +198,10 @@ def _check_reached(proof: Proof, target: float, magnitude: float, beta: np.ndarr
     size = target or magnitude * largest
     if not settings.settle or not reached < _DEFAULTS.tol * min(size, 1):
         raise PrecisionError(
-            f"Float64 cannot resolve this problem: with kernel values of about {magnitude:.1e} and dual "
+            f"Float64 cannot resolve this problem: with usual kernel values of {magnitude:.1e} and dual "
             f"coefficients up to {largest:.1e}, rounding errors reach {reached:.1e}. {REMEDY}"
             + f" A tol of {10 ** np.ceil(np.log10(2 * reached)):g} would also do."
-            * bool(reached < 1e-6 * size)
+            * bool(reached < 0.05 * size)
         )
     warn_unreached(settings.tol, 2 * reached)
 

@@ -11,7 +11,8 @@ from mercer.kernels.catalogue import (
     Sigmoid,
     as_kernel,
 )
-from mercer.kernels.check import MercerCheck, check_mercer
+from mercer.kernels.check import check_mercer
+from mercer.kernels.definite import MercerCheck
 
 __all__ = [
     "RBF",

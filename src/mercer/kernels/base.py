@@ -1,22 +1,20 @@
 """What every kernel can do, and the algebra that makes new kernels from old."""
 
 import abc
-import contextlib
 import functools
 import numbers
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
 
 from mercer.arrays import dense
 from mercer.checking import checked_array
-from mercer.gate import plain
 from mercer.kernels.gram import BlockwiseGram, Gram
+from mercer.kernels.rows import own_rows, rows_like, training_rows
 from mercer.memory import require_memory
 from mercer.threads import lazy
 
@@ -58,6 +56,7 @@ class Kernel(BaseEstimator, abc.ABC):
     def __call__(self, X: Any, Y: Any = None) -> np.ndarray:
         """The float64 matrix of k(x, y) over the rows of ``X`` and of ``Y``, which defaults to ``X``."""
         X, Y = self.check_rows(X), None if Y is None else self.check_rows(Y)
+        X = X if self.needs_numbers else training_rows(self, X)
         rows = columns = np.arange(_num_samples(X))
         gram = self.gram(X)
         if Y is not None:
@@ -87,45 +86,6 @@ class Kernel(BaseEstimator, abc.ABC):
         return Power(self, exponent)
 
 
-def own_rows(X: Any) -> Any:
-    """``X`` as it is, unless it is a sparse matrix whose rows cannot be picked, or has a broken structure."""
-    if sp.issparse(X):
-        X = plain(X)
-        return X if X.format in ("csr", "csc") else X.tocsr()
-    return X
-
-
-def _is_narrow(block: Any) -> bool:
-    dtype = getattr(block, "dtype", None)
-    return isinstance(dtype, np.dtype) and dtype.kind in "biu" and dtype.itemsize < 8
-
-
-def ask(function: Callable[..., Any], *blocks: Any) -> Any:
-    """``function(*blocks)`` on the user's own rows. Matrix arithmetic such as ``A @ B.T`` fails on lists and wraps
-    round on bytes, so a function that does either is asked again, with the same numbers in a form that suits it."""
-    try:
-        answer = function(*blocks)
-    except Exception:
-        if (matrices := _as_matrices(blocks)) is None:
-            raise
-        return function(*matrices)
-    if _is_narrow(answer) and all(_is_narrow(block) and block.dtype == answer.dtype for block in blocks):
-        with contextlib.suppress(TypeError):  # such as np.unpackbits, which takes only bytes
-            return function(*(block.astype(np.int64) for block in blocks))
-    return answer
-
-
-def _as_matrices(blocks: tuple[Any, ...]) -> list[np.ndarray] | None:
-    """Lists or frames of numbers as arrays; None for anything else."""
-    if all(isinstance(block, np.ndarray) or sp.issparse(block) for block in blocks):
-        return None
-    try:
-        matrices = [np.asarray(dense(block)) for block in blocks]
-    except ValueError:  # ragged rows
-        return None
-    return matrices if all(matrix.ndim == 2 and matrix.dtype.kind in "biuf" for matrix in matrices) else None
-
-
 def _operand(other: Any) -> Kernel:
     if isinstance(other, Kernel):
         return other
@@ -151,11 +111,11 @@ class _FunctionGram(BlockwiseGram):
         self.function, self.X, self.Z = function, X, Z
 
     def against(self, Z: Any) -> Gram:
-        return _FunctionGram(self.function, self.X, Z)
+        return _FunctionGram(self.function, self.X, rows_like(self.X, Z))
 
     def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         # New points come first and training points second, as scikit-learn passes them.
-        block = ask(self.function, _safe_indexing(self.Z, columns), _safe_indexing(self.X, rows))
+        block = self.function(_safe_indexing(self.Z, columns), _safe_indexing(self.X, rows))
         block = np.asarray(dense(block), np.float64)
         if block.shape != (len(columns), len(rows)):
             raise ValueError(
@@ -185,9 +145,14 @@ class _Composite(Kernel):
 
     def gram(self, X: Any) -> Gram:
         # Beside a Python function, which gets the user's own rows, each part takes them as it needs them.
-        checks = [(lambda rows: rows) if self.needs_numbers else part.check_rows for part in self._parts()]
+        is_mixed = not self.needs_numbers
+        checks = [part.check_rows if is_mixed and _reads_rows(part) else own_rows for part in self._parts()]
         grams = [part.gram(check(X)) for part, check in zip(self._parts(), checks, strict=True)]
         return _CompositeGram(self._expression(), grams, checks, _num_samples(X))
+
+
+def _reads_rows(kernel: Kernel) -> bool:
+    return not isinstance(kernel, _Composite) or any(map(_reads_rows, kernel._parts()))
 
 
 class _CompositeGram(BlockwiseGram):

@@ -10,11 +10,12 @@ from sklearn.utils.validation import _num_samples
 from mercer.checking import checked_array
 from mercer.gate import plain
 from mercer.kernels import maps
-from mercer.kernels.base import FLOATS, Function, Kernel, ask, check_number
+from mercer.kernels.base import FLOATS, Function, Kernel, check_number
 from mercer.kernels.formula import FormulaGram
 from mercer.kernels.gram import Gram
 from mercer.kernels.maps import Formula
 from mercer.kernels.points import Points
+from mercer.kernels.rows import rows_like
 
 NAMES = ("linear", "poly", "rbf", "sigmoid", "laplacian", "cauchy")
 
@@ -130,7 +131,7 @@ class FeatureMap(Kernel):
 
     def features(self, X: Any) -> Any:
         """φ of each row, checked."""
-        mapped = checked_array(ask(self.phi, X), accept_sparse="csr", dtype=FLOATS, input_name="phi(X)")
+        mapped = checked_array(self.phi(X), accept_sparse="csr", dtype=FLOATS, input_name="phi(X)")
         if mapped.shape[0] != _num_samples(X):
             raise ValueError(f"The feature map returned {mapped.shape[0]} rows for {_num_samples(X)}.")
         return mapped
@@ -142,10 +143,10 @@ class FeatureMap(Kernel):
 class _MappedGram(FormulaGram):
     def __init__(self, features: Callable[[Any], Any], X: Any) -> None:
         super().__init__(Linear().formula(), Points(features(X), centred=False))
-        self.features = features
+        self.features, self.X = features, X
 
     def against(self, Z: Any) -> FormulaGram:
-        return super().against(self.features(Z))
+        return super().against(self.features(rows_like(self.X, Z)))
 
 
 def as_kernel(kernel: Any, gamma: float = 1.0, degree: int = 3, coef0: float = 0.0) -> Kernel:

@@ -185,13 +185,15 @@ class FormulaGram(TiledGram):
         values, chain = gram.block(rows, columns)[:, : len(columns)], gram._chain(formula)
         sizes = np.abs(values)
         if formula.measure != DOT:  # the map's slope times t is at most 1 − k, and at most √k
-            return values, 1.2 * sizes + chain * (sizes if self.offset else np.minimum(1 - sizes, np.sqrt(sizes)))
+            return values, np.hypot(1.2 * sizes, chain * (sizes if self.offset else np.minimum(1 - sizes, sizes**0.5)))
         lengths = np.sqrt(formula.gain * self.points.operand(np.float64).norms)
-        arguments = chain * np.outer(lengths[rows], lengths[columns]) + abs(formula.constant)
+        arguments = (
+            math.sqrt(chain**2 - 2 / 3) * np.outer(lengths[rows], lengths[columns]) + abs(formula.constant) / 3**0.5
+        )
         if formula.shape != POWER:
-            return values, 1.5 * sizes + (1 - sizes * sizes) * arguments
+            return values, np.hypot(1.5 * sizes, (1 - sizes * sizes) * arguments)
         slopes = formula.degree * sizes ** (1 - 1 / max(formula.degree, 1))
-        return values, math.sqrt(formula.degree / 3) * sizes + slopes * arguments
+        return values, np.hypot(math.sqrt(max(formula.degree - 1, 0) / 3) * sizes, slopes * arguments)
 
     def unmapped(self, dtype: Any) -> "FormulaGram":
         """The distances or dot products themselves, computed as this kernel would in that precision."""

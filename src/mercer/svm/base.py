@@ -1,7 +1,6 @@
 """What the five estimators share: fitting, fitted attributes and prediction."""
 
 import abc
-import operator
 import sys
 import warnings
 import weakref
@@ -36,15 +35,15 @@ from mercer.svm.prediction import Evaluator
 from mercer.svm.spaces import Space
 from mercer.svm.training import Sample, Trained, pair_targets, train_machines
 from mercer.svm.validation import Data, check_data, check_rows, scale_gamma, take_sample
-from mercer.svm.watching import snapshots
+from mercer.svm.watching import lock_large_arrays, snapshots
 from mercer.threads import limit_threads, map_row_chunks
 
 COST = [Interval(Real, 0, None, closed="right")]
 NU = [Interval(Real, 0, 1, closed="right")]
 _RELATIVE = 30  # so the default tol is also 3% of what one row can add to a decision value
 _GAMMA_KERNELS = frozenset(NAMES) - {"linear"}
-_WATCHED = operator.attrgetter("dual_coef_", "intercept_", "n_support_", "support_", "support_vectors_", "kernel_")
-_WATCHED_IF_LINEAR = operator.attrgetter("normals_", "intercept_")
+_WATCHED = ("dual_coef_", "intercept_", "n_support_", "support_", "support_vectors_", "kernel_")
+_WATCHED_IF_LINEAR = ("normals_", "intercept_")
 
 # Support vectors laid out for prediction, kept beside their models so that none is pickled or saved.
 _evaluators: weakref.WeakKeyDictionary[Any, tuple[Any, Evaluator]] = weakref.WeakKeyDictionary()
@@ -239,11 +238,12 @@ class BaseSVM(BaseEstimator, abc.ABC):
     def _evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool = False) -> np.ndarray:
         self._check_fitted()
         X = check_rows(self, X, "precomputed" if self.kernel_ is None else self.kernel_, reset=False)
-        state = snapshots((_WATCHED if self.normals_ is None else _WATCHED_IF_LINEAR)(self))
+        watched, held = _WATCHED if self.normals_ is None else _WATCHED_IF_LINEAR, vars(self).get
         known, evaluator = _evaluators.get(self, (None, None))
-        if evaluator is None or known != state:
+        if evaluator is None or known != snapshots(map(held, watched)):
+            lock_large_arrays(self, watched)
             evaluator = Evaluator(self.kernel_, self.support_vectors_, self.support_, self._expansion(), self.tol)
-            _evaluators[self] = state, evaluator
+            _evaluators[self] = snapshots(map(held, watched)), evaluator
         return evaluator.map(X, finish, signs_only, self.n_jobs, self.cache_size)
 
     def _check_fitted(self) -> None:

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer.dual import PrecisionError, Problem, Settings, Solution
+from mercer.dual.descent import LARGEST_TILE
 from mercer.dual.problem import fill_in_order, nearest_start
 from mercer.dual.solver import rewritten, warn_unreached
 from mercer.svm.spaces import LinearSpace, Space
 
 # Hulls closer than this share of the data's squared size touch, as far as float64 can tell.
 _TOUCHING = 1e-12
+_THIN_STEPS = 1000  # for each row, within which a usable margin shows itself
 _TOO_THIN = "If this kernel leaves a hard margin between the classes, it is too thin for float64. Use a finite C."
 
 
@@ -141,6 +143,9 @@ def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: fl
     except PrecisionError:  # the margin may be so wide that a far coarser goal will do
         goal = 0.01 * size
         solution = _with_central_levels(space.solve(problem, [1.0], settings._replace(tol=goal))[0])
+    # With too many rows for the interior-point method, descent could crawl towards a margin of zero for hours.
+    patience = 10 * solution.n_iter + _THIN_STEPS * len(problem.rows) if len(problem.rows) > LARGEST_TILE else -1
+    limit = settings.max_iter if settings.max_iter >= 0 else patience
     while not solution.cut_short:
         margin, gap = _half_margin(solution), solution.gap
         if margin > touching and gap <= 2 * tol * margin:
@@ -149,7 +154,7 @@ def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: fl
         goal = min(0.5 * goal, 0.9 * tol * margin if margin > gap else 0.01 * gap)
         if max(margin, gap) <= touching or not goal > 1e-6 * touching:
             break
-        left = settings.max_iter if settings.max_iter < 0 else max(settings.max_iter - solution.n_iter, 0)
+        left = limit if limit < 0 else max(limit - solution.n_iter, 0)
         try:
             finer = settings._replace(tol=goal, max_iter=left)
             refined = space.solve(problem._replace(start=solution.beta), [1.0], finer)[0]
@@ -157,6 +162,11 @@ def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: fl
             if tol < 1e-3 and gap > 2e-3 * margin:  # what is out of reach may be only the last few digits
                 solution = _solve_to_margin(space, problem._replace(start=solution.beta), settings, 1e-3)[0]
             break
+        if refined.cut_short and settings.max_iter < 0:
+            raise PrecisionError(
+                "If this kernel leaves any margin between the classes, it is too thin to find. "
+                "Raise nu, or use a finite C."
+            )
         solution = _with_central_levels(refined._replace(n_iter=solution.n_iter + refined.n_iter))
     margin, gap = _half_margin(solution), solution.gap
     if solution.cut_short:

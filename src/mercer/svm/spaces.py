@@ -13,7 +13,7 @@ from mercer.dual import Problem, Settings, Solution, solve_path
 from mercer.dual.linear import solve_linear_path
 from mercer.kernels import Kernel, Linear
 from mercer.kernels.catalogue import FormulaKernel
-from mercer.kernels.check import check_gram
+from mercer.kernels.definite import check_gram
 from mercer.kernels.formula import FormulaGram
 from mercer.kernels.gram import Gram, padded
 from mercer.kernels.maps import DOT

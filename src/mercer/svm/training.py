@@ -108,7 +108,7 @@ def train_machines(
 
     def keep(cells: np.ndarray, coefficients: np.ndarray) -> None:
         """A table over all the rows could be far larger than the model, so only what is not zero is kept."""
-        used = coefficients.any(axis=0).nonzero()[0]
+        used = np.flatnonzero(coefficients.any(axis=0))
         lines, rows = np.divmod(cells[used], n_rows)
         entries.append((lines.astype(np.int32), rows.astype(np.int32), coefficients.take(used, axis=1)))
 

@@ -12,8 +12,10 @@ from mercer.arrays import count_rows
 from mercer.checking import checked_array, checked_rows, plain_target
 from mercer.gate import check_attributes
 from mercer.jit import jit
-from mercer.kernels.base import FLOATS, Kernel, own_rows
+from mercer.kernels.base import FLOATS, Kernel
+from mercer.kernels.catalogue import as_kernel
 from mercer.kernels.points import canonical, frozen
+from mercer.kernels.rows import own_rows, training_rows
 from mercer.svm.spaces import Spaces
 from mercer.svm.training import Sample
 from mercer.threads import map_row_chunks
@@ -32,7 +34,7 @@ class Data(NamedTuple):
 def check_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
     """``X`` as a finite float array or canonical CSR. A Python kernel's rows stay as they are."""
     if callable(kernel) and not (isinstance(kernel, Kernel) and kernel.needs_numbers):
-        return _check_own_rows(model, X, reset)
+        return _check_own_rows(model, X, kernel, reset)
     precomputed = isinstance(kernel, str) and kernel == "precomputed"
     if precomputed and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported. Pass the matrix as a dense array.")
@@ -45,16 +47,17 @@ def check_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
     return X
 
 
-def _check_own_rows(model: Any, X: Any, reset: bool) -> Any:
+def _check_own_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
     """Only a table has columns to count. What the rows hold, NaN included, is the function's affair."""
     if not reset:
         check_attributes(model)
-    if len(getattr(X, "shape", ())) == 2:
+    rows = training_rows(as_kernel(kernel), X) if reset else own_rows(X)
+    if len(getattr(rows, "shape", ())) == 2:
         validate_data(model, X, reset=reset, skip_check_array=True)
     elif reset:
         for stale in ("n_features_in_", "feature_names_in_"):
             vars(model).pop(stale, None)
-    return own_rows(X)
+    return rows
 
 
 def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Data:

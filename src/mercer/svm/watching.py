@@ -13,6 +13,19 @@ from mercer.kernels.points import frozen
 _WORTH_HASHING, _WORTH_LOCKING = 1 << 14, 1 << 20  # bytes
 
 
+def lock_large_arrays(model: Any, names: Iterable[str]) -> None:
+    """To read a large array at every call would take as long as to predict a row, so it becomes read-only.
+
+    That is a copy, since the array may be the user's own, or have views that could still write to it.
+    """
+    for name in names:
+        value = getattr(model, name)
+        if type(value) is np.ndarray and value.nbytes > _WORTH_LOCKING and value.flags.writeable:
+            locked = value.copy()
+            locked.flags.writeable = False
+            setattr(model, name, locked)
+
+
 def snapshots(values: Iterable[Any]) -> list[Any]:
     """Something small that compares equal for as long as the values are unchanged."""
     return [
@@ -25,10 +38,8 @@ def _snapshot(value: Any) -> Any:
     if value is None or type(value) in (float, int):
         return value
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        if value.nbytes > _WORTH_LOCKING:
-            # To read it at every call would take as long as to predict a row, so it can only be replaced.
-            was_open, value.flags.writeable = value.flags.writeable, False
-            return _Same(value, was_open)
+        if value.nbytes > _WORTH_LOCKING and not value.flags.writeable:
+            return _Same(value)
         data = frozen(value.T if value.flags.f_contiguous else value).view(np.uint8)
         whole = len(data) // 8 * 8
         return _hash(data[:whole].view(np.uint64)), data[whole:].tobytes()
@@ -42,11 +53,11 @@ def _snapshot(value: Any) -> Any:
 class _Same:
     """An object that is used where it lies, such as a function or a list of rows: only replacing it matters."""
 
-    def __init__(self, value: Any, may_have_changed: bool = False) -> None:
-        self.value, self.may_have_changed = value, may_have_changed
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
-    def __eq__(self, later: object) -> bool:
-        return isinstance(later, _Same) and later.value is self.value and not later.may_have_changed
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
 
 
 @jit
