@@ -41,6 +41,7 @@ class Descent:
         self.beta[:] = 0 if beta is None else np.clip(beta, np.minimum(self.bound, 0), np.maximum(self.bound, 0))
         self.gap, self.marks, self.has_stalled = np.inf, np.zeros((2, 3)), False  # as ``run`` left them
         self.dtype: type = object
+        self.newton_is_next = True
         self.restart(dtype)
 
     def _begin_stage(self, problem: Problem, n_iter: int) -> None:
@@ -125,8 +126,11 @@ class Descent:
         self.restart(np.float64)
 
     def _plan_leap(self) -> None:
-        """A leap comes once descent has cost as much as it will. A leap over some of the rows is no quicker way to
-        the answer, but it can show at once that there is none, so it serves where the bounds allow of that."""
+        """Turn to the interior-point method, in a *leap*, once descent has cost as much as that will.
+
+        A leap over some of the rows is no quicker way to the answer. It can show at once that there is none, though,
+        so it comes first where the bounds are large enough for that.
+        """
         n_rows, most = len(self.rows), max(self.largest_tile, 2 * _FIRST_LEAP)
         reach = float(np.abs(self.bound).max()) * self.source.magnitude * n_rows**0.5
         tries_a_part = not self.leapt and n_rows > 2 * _FIRST_LEAP and reach * UNIT[np.float64] > 1e-4 * self.unit > 0
@@ -198,8 +202,9 @@ class Descent:
         allowed = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else -1
         tile, edges = self.gram.block(rows, rows, self.dtype), np.array((0, size))
         solved, steps = np.empty((2, 1, size)), np.empty((1, 1), np.int64)
-        # After a leap over all the rows the free variables are known, and Newton's method need not wait its turn.
-        head_start = np.inf if self.leapt == len(self.rows) else 0.0
+        # After a leap over all the rows the free variables are known, so Newton's method goes first, every other time.
+        head_start = np.inf if self.leapt == len(self.rows) and self.newton_is_next else 0.0
+        self.newton_is_next = not head_start
         manner = self.per_sign, _UNSCALED, True, np.array(tol, ndmin=2), allowed, head_start
         self.effort.spend(solve_tiles(tile, NO_MEMBERS, edges, choice.given, *manner, solved, steps) + size**2)
         self.n_iter += int(steps[0, 0])

@@ -6,8 +6,8 @@ allowance is finite, and overdrawing it raises ``PrecisionError``. So a solve en
 rounding errors, and returns only what ``proof.py`` has proved. A fit is a bounded number of solves: one for each
 machine, cost and route, and for a ν-margin one for each halving of a goal that has a positive floor.
 
-The allowance covers an interior-point solve of the whole problem several times over, and that takes much the same
-time however ill-conditioned the problem is. So it runs out only where float64 is too coarse for even that to help.
+The allowance would cover an interior-point solve of the whole problem several times over, and that takes much the
+same time however ill-conditioned the problem is. So a problem that float64 can resolve has room to spare.
 Effort is time as a model gives it, in nanoseconds, and never the clock's: results are repeatable.
 """
 

@@ -147,9 +147,11 @@ def _descend(descent: Descent, aim: float) -> Proof:
             break
         if (proof := descent.prove(aim)).gap[0, 0] <= ALLOWED * aim:
             return proof
+    went_uphill = False
     if descent.dtype is np.float32:
         descent.restart(np.float64)
-    if descent.is_lost() or (descent.unit and descent.fall() < 0):
+        went_uphill = descent.unit > 0 > descent.fall()
+    if went_uphill or descent.is_lost():
         descent.rewind()
     goal, rechecks = aim, _RECHECKS
     while True:
@@ -197,11 +199,10 @@ def _check_reached(proof: Proof, target: float, magnitude: float, beta: np.ndarr
         raise PrecisionError(f"The dual coefficients overflow, or lose all their digits. {REMEDY}")
     size = target or magnitude * largest
     if not settings.settle or not reached < _DEFAULTS.tol * min(size, 1):
+        looser = f" A tol of {10 ** np.ceil(np.log10(2 * reached)):g} would also do." if reached < 0.05 * size else ""
         raise PrecisionError(
             f"Float64 cannot resolve this problem: with usual kernel values of {magnitude:.1e} and dual "
-            f"coefficients up to {largest:.1e}, rounding errors reach {reached:.1e}. {REMEDY}"
-            + f" A tol of {10 ** np.ceil(np.log10(2 * reached)):g} would also do."
-            * bool(reached < 0.05 * size)
+            f"coefficients up to {largest:.1e}, rounding errors reach {reached:.1e}. {REMEDY}{looser}"
         )
     warn_unreached(settings.tol, 2 * reached)
 
