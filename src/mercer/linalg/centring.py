@@ -11,7 +11,7 @@ from mercer.arrays import dense as as_array
 from mercer.linalg import dense
 from mercer.linalg.interruption import matmul
 from mercer.linalg.lapack import THREADED_FROM, add_cross, add_gram, blas_threads_for
-from mercer.linalg.rounding import EPSILON, central_row, precision_of, unevenness
+from mercer.linalg.rounding import EPSILON, a_few, central_row, precision_of, typical_sizes, unevenness
 from mercer.memory import require_memory
 from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 
@@ -22,6 +22,7 @@ TINY_ENTRIES = 1 << 12  # so few are not worth loading compiled code for
 _WIDEST_SWEPT = 1024  # for a larger Gram matrix BLAS is the faster
 _TASK_NANOSECONDS = 1.5e5  # less would not repay a thread
 _MOST_TASKS = 32
+_WILD = 1e3  # a spread of so many usual steps leaves the usual values thirteen digits
 
 
 class Differences(NamedTuple):
@@ -133,6 +134,13 @@ class Centred:
     def unevenness(self) -> float:
         """How many times the greatest entry exceeds the least row or column."""
         return unevenness(self.stored_rows(), self.root, self.is_centred or bool(self.mean.any()))
+
+    def has_wild_values(self, squares: np.ndarray) -> bool:
+        """Whether some column owes its sum of ``squares`` to values far beyond its usual ones."""
+        few = as_array(self.stored_rows()[a_few(np.flatnonzero(self.root))]).astype(np.float64)
+        usual = typical_sizes(np.abs(few - np.roll(few, 1, axis=0)))
+        usual[usual == 0] = usual.min(where=usual > 0, initial=np.inf) if usual.any() else 0
+        return bool((np.sqrt(squares / self.weight) > _WILD * usual).any())
 
     @lazy
     def anchor(self) -> int:

@@ -20,6 +20,7 @@ from mercer.threads import check_cancelled
 
 EVEN = 1e3  # lines that differ in size by no more than this lose three digits to an ordinary SVD
 _LEEWAY = 8  # sizes within this factor of each other are alike, in choosing a pivot
+_GAP, _MOST_SWEEPS = 3, 40  # across such a gap, so many sweeps reach ε²
 
 Triplets = tuple[np.ndarray, np.ndarray, np.ndarray]  # left vectors, values and right vectors
 
@@ -56,7 +57,7 @@ def graded_svd(
     left, triangle = _ordered_qr(mix(L), row_order)
     rows = matmul(triangle * D, R.T)
     right, triangle = _ordered_qr(rows.T, column_order)
-    inner_right, values, inner_left = _triangular_svd(triangle)
+    inner_right, values, inner_left = _triangular_svd(triangle, n_pivots)
     V, pivots = matmul(right, inner_right), column_order[:n_pivots]
     # V is right to ε, but a large column needs its tiny part in a weak vector right to its own digits. The pivots'
     # rows fix those parts, since rows·V = inner_left·diag(values).
@@ -171,12 +172,12 @@ def _even_svd(A: np.ndarray, errors: np.ndarray, largest: float) -> Triplets:
     if not A.size:
         return np.empty((len(A), 0)), np.empty(0), np.empty((A.shape[1], 0))
     A[np.abs(A) > largest] = 0
-    U, values, Vt = factored(np.linalg.svd, A, False)
+    U, values, V = _by_divide_and_conquer(A)
     real, weak = values > arithmetic_noise(A.shape) * values[0], np.flatnonzero(values < CANCELLED * values[0])
     errors = np.minimum(errors, CANCELLED * np.abs(A)) / values[0]
-    variances = interruptibly(A.size * len(weak), squared_blur, errors, U[:, weak], Vt[weak].T)
+    variances = interruptibly(A.size * len(weak), squared_blur, errors, U[:, weak], V[:, weak])
     real[weak] &= ~is_blur(values[weak] / values[0], variances, A.shape)
-    return U[:, real], values[real], Vt[real].T
+    return U[:, real], values[real], V[:, real]
 
 
 def _ordered_qr(A: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -185,8 +186,42 @@ def _ordered_qr(A: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return Q, triangle
 
 
-def _triangular_svd(triangle: np.ndarray) -> Triplets:
-    """By QR iteration, which keeps the small values of a graded matrix, as divide and conquer does not."""
+def _triangular_svd(triangle: np.ndarray, n_pivots: int) -> Triplets:
+    """Only the pivots' corner needs the slow SVD, if a gap in the diagonal lets it be parted from the even rest."""
+    size, sizes = len(triangle), np.abs(triangle.diagonal())
+    gaps = 1 + np.flatnonzero(sizes[:-1] > _GAP * np.maximum.accumulate(sizes[::-1])[-2::-1])
+    if not len(gaps := gaps[(n_pivots <= gaps) & (gaps <= size // 4)]):
+        return _by_qr_iteration(triangle) if n_pivots else _by_divide_and_conquer(triangle)
+    split, A, sides = gaps[0], np.array(triangle), [np.eye(size, order="F"), np.eye(size, order="F")]
+    work = np.empty(64 * (size + 65))
+    for _ in range(_MOST_SWEEPS):  # each shrinks the block that joins the two by the square of the gap
+        for side in sides:
+            A = A.T.copy("F")
+            panel, scales = A[:, :split].copy("F"), np.empty(split)
+            lapack("dgeqrf", size, split, panel, size, scales, work, len(work))
+            lapack("dormqr", "L", "T", size, size, split, panel, size, scales, A, size, work, len(work))
+            lapack("dormqr", "R", "N", size, size, split, panel, size, scales, side, size, work, len(work))
+            A[:, :split] = np.triu(panel)
+        # Far below ε, since a weak vector needs its tiny part along a large line.
+        if (np.abs(A[:split, split:]).max(axis=1) <= EPSILON**2 * np.abs(A.diagonal()[:split])).all():
+            corner, rest = _by_qr_iteration(A[:split, :split]), _by_divide_and_conquer(A[split:, split:])
+            U, V = (
+                np.c_[matmul(side[:, :split], corner[at]), matmul(side[:, split:], rest[at])]
+                for side, at in ((sides[1], 0), (sides[0], 2))
+            )
+            if corner[1][-1] >= rest[1][0]:
+                return U, np.r_[corner[1], rest[1]], V
+            break
+    return _by_qr_iteration(triangle)
+
+
+def _by_divide_and_conquer(A: np.ndarray) -> Triplets:
+    U, values, Vt = factored(np.linalg.svd, A, False)
+    return U, values, Vt.T
+
+
+def _by_qr_iteration(triangle: np.ndarray) -> Triplets:
+    """Several times slower, but it keeps the small values of a graded matrix."""
     size = len(triangle)
     A, U, Vt = np.array(triangle, order="F"), np.empty((size, size), order="F"), np.empty((size, size), order="F")
     values, work = np.empty(size), np.empty(140 * size)

@@ -12,6 +12,8 @@ from mercer.linalg.centring import Centred, exact_sum
 from mercer.linalg.lapack import blas
 from mercer.threads import lazy, single_threaded_blas
 
+_LARGE, _MOST_LARGE = 30, 128  # how many times longer a large column is, and how many are worth holding dense
+
 
 class SparseCentred(Centred):
     """A ``Centred`` sparse X, held as A = S − abᵀ with S sparse.
@@ -82,6 +84,12 @@ class SparseCentred(Centred):
         """Whether forming and reducing the Gram matrix is quicker than so many calls of `normal_times`."""
         pairs = np.square(np.diff(self.S.indptr), dtype=np.float64).sum() / 2
         return self.short <= 2000 and pairs + self.short**3 / 12 < n_products * (self.S.nnz + 4 * self.long)
+
+    def large_columns(self) -> np.ndarray:
+        """A mask of the few columns that are far longer than all the others."""
+        squares = np.asarray(self.S.power(2).sum(axis=int(not self.tall))).ravel()
+        ordinary = np.sort(squares)[-1 - min(_MOST_LARGE, np.count_nonzero(squares) // 2)]
+        return squares > _LARGE**2 * ordinary
 
     def squared_norm(self) -> float:
         """The sum of the squares of the entries."""

@@ -216,13 +216,13 @@ def factorise(data: Centred, keep: float | None = None, gram: np.ndarray | None 
             return spectrum
         count = data.short
     elif len(live) <= TINY and count >= len(live):
-        return _completed(data, *embedded(*leading_eigenpairs(block, len(live))), gram.diagonal())
+        return _completed(data, *embedded(*leading_eigenpairs(block, len(live))), gram)
     reduced = Tridiagonal(block)
     if share:
         count = count_for_share(reduced.values, total, share) + 1
     if count < len(live) and (spectrum := _if_resolved(data, *embedded(*reduced.leading(count)), total)):
         return spectrum
-    return _completed(data, *embedded(*reduced.leading(len(live))), gram.diagonal())
+    return _completed(data, *embedded(*reduced.leading(len(live))), gram)
 
 
 def _if_resolved(data: Centred, squares: np.ndarray, vectors: np.ndarray, total: float) -> Spectrum | None:
@@ -231,13 +231,18 @@ def _if_resolved(data: Centred, squares: np.ndarray, vectors: np.ndarray, total:
     return Spectrum(data, np.sqrt(squares), vectors, total, len(squares), np.empty((data.long, 0)))
 
 
-def _completed(data: Centred, squares: np.ndarray, vectors: np.ndarray, diagonal: np.ndarray) -> Spectrum:
+def _completed(data: Centred, squares: np.ndarray, vectors: np.ndarray, gram: np.ndarray) -> Spectrum:
     """The whole spectrum, from the eigenpairs of the Gram matrix's non-zero rows and columns."""
     n_strong = int(np.count_nonzero(squares > GRAM_RESOLUTION * squares[0]))
-    values = np.zeros(data.short)
+    values, diagonal = np.zeros(data.short), gram.diagonal()
     values[:n_strong] = np.sqrt(squares[:n_strong])
     long_vectors = np.empty((data.long, 0))
     if n_strong < len(squares):
+        if spectrum := _in_even_units(data, gram):
+            return spectrum
+        least = squares[-1 - (data.is_centred and not data.tall and len(squares) > 1)]
+        if least < _SVD_RESOLUTION**2 * squares[0] and data.unevenness > _UNEVEN:
+            return _graded(data)  # as it would after measuring
         weak_values, long_vectors = _remeasure(data, squares[:n_strong], vectors)
         # Centring takes one direction from wide data. That needs no measuring.
         weak_values = weak_values[: len(weak_values) - (data.is_centred and not data.tall)]
@@ -260,6 +265,35 @@ def _completed(data: Centred, squares: np.ndarray, vectors: np.ndarray, diagonal
         axes[dead, np.arange(len(dead))] = 1
         vectors = np.c_[vectors, axes]
     return Spectrum(data, values, vectors, float(diagonal.sum()), n_strong, long_vectors)
+
+
+def _in_even_units(data: Centred, gram: np.ndarray) -> Spectrum | None:
+    """The whole spectrum of tall data that only the units of their columns make hard, or None if they are not such.
+
+    With the units divided out, the Gram matrix resolves an orthonormal basis of the columns. In that basis the data
+    are a small square matrix, and only that needs elimination.
+    """
+    live = gram.diagonal().nonzero()[0]
+    units = np.sqrt(gram.diagonal()[live])
+    if not data.tall or data.feeds_others or units.max() <= EVEN * units.min():
+        return None
+    squares, vectors = leading_eigenpairs(gram[np.ix_(live, live)] / units / units[:, None], len(live))
+    rank, directions = np.count_nonzero(squares > GRAM_RESOLUTION * squares[0]), np.zeros((data.short, len(live)))
+    directions[live] = vectors / units[:, None]
+    # A dependence must be exact and among small columns, as that of a category's 0/1 columns is.
+    if (np.abs(vectors[:, rank:]).T * units > EVEN * units.min()).any() or data.has_wild_values(gram.diagonal()):
+        return None
+    if rank < len(live) and np.linalg.norm(data.times(directions[:, rank:])) > arithmetic_noise(data.shape):
+        return None
+    require_memory(16 * data.long * rank, f"Factorising {data.shape[0]:,} x {data.shape[1]:,} data")
+    basis = data.times(directions[:, :rank] / np.sqrt(squares[:rank]))
+    with blas_threads_for(rank):
+        triangle = factored(np.linalg.cholesky, matmul(basis.T, basis))  # takes out what rounding left in the basis
+        small = np.zeros((rank, data.short))
+        small[:, live] = matmul(triangle.T * np.sqrt(squares[:rank]), vectors[:, :rank].T) * units
+        (U, values, V), factor = graded_svd(small, EPSILON * np.abs(small), np.ones(rank), lambda L: L)
+        U = matmul(basis, interruptibly(rank**3, np.linalg.solve, triangle.T, U))
+    return _of_triplets(data, U, values, V, factor)
 
 
 def _remeasure(data: Centred, squares: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -332,6 +366,10 @@ def _graded(data: Centred) -> Spectrum:
         kept = blurred[0][0]
         if 0 < len(values) - kept.shape[1] <= n_doubtful and _spans_every_column(kept, U, values, V):
             (U, values, V), factor = blurred
+    return _of_triplets(data, U, values, V, factor)
+
+
+def _of_triplets(data: Centred, U: np.ndarray, values: np.ndarray, V: np.ndarray, factor: Factor) -> Spectrum:
     long, short = (U, V) if data.tall else (V, U)
     padded = np.r_[values, np.zeros(data.short - len(values))]
     return Spectrum(data, padded, completion(short, data.short), float(values @ values), 0, long, factor)

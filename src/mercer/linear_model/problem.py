@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import LinearOperator, cg, lsqr
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer.linalg import Centred, Spectrum, factorise
-from mercer.linalg.data import centred_as_checked
+from mercer.linalg.data import centred_as_checked, projected
 from mercer.linalg.eigen import Tridiagonal
 from mercer.linalg.interruption import matmul
 from mercer.linalg.lapack import blas, blas_threads_for, lapack, mirrored
@@ -117,7 +117,8 @@ class LeastSquares:
         """The ridge solution for each penalty, each by the cheapest route that is accurate for it."""
         found = np.empty((self.data.shape[1] + 1, len(alphas), self.targets.shape[1]))
         pending = np.arange(len(alphas))
-        routes = [self._by_iteration] * self.iterates + [self._by_normal_equations, self._by_spectrum]
+        routes = [self._by_splitting, self._by_iteration] * self.iterates
+        routes += [self._by_normal_equations, self._by_spectrum]
         for route in routes:
             solved, solutions = route(alphas[pending])
             if solutions.shape == found.shape:
@@ -149,22 +150,65 @@ class LeastSquares:
         solutions = solutions[:, solved]
         return solved, self.with_intercepts(solutions if data.tall else _along_first_axis(data.times, solutions))
 
-    def _by_iteration(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        data, size, n_targets = self.data, self.data.short, self.targets.shape[1]
+    @lazy
+    def _patience(self) -> tuple[bool, int]:
+        """Whether the Gram matrix would fit in memory, and so how many steps an iteration deserves."""
+        has_fallback = 24 * self.data.short**2 < 2 * memory_budget()
+        return has_fallback, max(self.data.short // 2, 100) if has_fallback else 10 * self.data.short
+
+    def _by_splitting(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Factorise the few columns that dwarf the others, such as timestamps, and iterate on the rest alone.
+
+        Whatever the rest leave of y, the best fit by the large columns costs ‖M·(y − Xw)‖², where M shrinks each of
+        their left vectors by √(α/(s² + α)). So w is the ridge solution for MX and My, in which nothing is large.
+        """
+        data, centre = self.data, self.fit_intercept
         assert isinstance(data, SparseCentred)
-        has_fallback, total = 24 * size**2 < 2 * memory_budget(), data.squared_norm()
-        limit = size // 2 if has_fallback else 10 * size
+        solved, solutions = np.zeros(len(alphas), bool), np.zeros((data.shape[1] + 1, len(alphas), self.Y.shape[1]))
+        pending = np.flatnonzero(alphas <= GRAM_RESOLUTION * data.squared_norm())
+        if not len(pending) or not (is_large := data.large_columns()).any():
+            return solved, solutions[:, solved]
+        large, others = np.flatnonzero(is_large), np.flatnonzero(~is_large)
+        block = centred_as_checked(data.X[:, large].toarray(), data.weights, centre)
+        rest = SparseCentred(data.X[:, others], data.weights, None, None if centre else np.zeros(len(others)), None)
+        spectrum, total = factorise(block), rest.squared_norm()
+        U, squares = spectrum.left_vectors(spectrum.rank), spectrum.values[: spectrum.rank] ** 2
+        origin = np.zeros(data.shape[1]) if self.origin is None else self.origin
+
+        def solve(at: int) -> None:
+            alpha = alphas[at]
+            if not total or (tol := _lsqr_tolerance(np.sqrt(alpha / total))) < EPSILON:
+                return
+            taken = aslinearoperator(U * (1 - np.sqrt(alpha / (squares + alpha)))) @ aslinearoperator(U.T)
+            shrink = aslinearoperator(sp.eye_array(len(U))) - taken
+            operator, targets = shrink @ rest.operator(), (shrink @ self.targets).T
+            found = [_solve_by_lsqr(operator, alpha, target, tol, self._patience[1]) for target in targets]
+            W = np.array([w for w, _ in found]).T
+            left = LeastSquares(
+                block, self.Y - self.target_mean - projected(rest.X, W, rest.mean), centre, origin[large]
+            )
+            left.spectrum = spectrum
+            solutions[others, at], solutions[np.r_[large, -1], at] = W, left._by_spectrum(alphas[[at]])[1][:, 0]
+            solutions[-1, at] += self.target_mean - (rest.mean - origin[others]) @ W
+            solved[at] = all(converged for _, converged in found)
+
+        with single_threaded_blas():
+            parallel_map(solve, pending.tolist())
+        return solved, solutions[:, solved]
+
+    def _by_iteration(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        data, n_targets = self.data, self.targets.shape[1]
+        assert isinstance(data, SparseCentred)
+        (has_fallback, limit), total = self._patience, data.squared_norm()
 
         def solve(task: tuple[float, np.ndarray]) -> tuple[np.ndarray, bool]:
             alpha, target = task
             if alpha > GRAM_RESOLUTION * total:  # so the normal equations are accurate, and they are quicker
                 return _solve_by_gradients(data, alpha, target, limit)
-            # LSQR's tolerance is relative to the whole matrix, and must leave the least line or the penalty its digits.
-            tol = min(1e-13, 1e-8 * max(np.sqrt(alpha / total), 1 / data.unevenness)) if total else 1e-13
+            tol = _lsqr_tolerance(max(np.sqrt(alpha / total), 1 / data.unevenness) if total else 1)
             if tol < EPSILON:
                 return np.full(data.shape[1], np.nan), False
-            found = lsqr(data.operator(), target, np.sqrt(alpha), tol, tol, conlim=0, iter_lim=limit)
-            return found[0], found[1] <= 5
+            return _solve_by_lsqr(data.operator(), alpha, target, tol, limit)
 
         with single_threaded_blas():
             results = parallel_map(solve, [(alpha, target) for alpha in alphas for target in self.targets.T])
@@ -243,6 +287,18 @@ def _solve_by_gradients(data: SparseCentred, alpha: float, target: np.ndarray, l
     unit = np.abs(right_side).max() or 1.0  # so that no square overflows or vanishes
     solution, unfinished = cg(system, right_side / unit, rtol=1e-13, maxiter=limit)
     return unit * (solution if data.tall else data.times(solution[:, None])[:, 0]), not unfinished
+
+
+def _lsqr_tolerance(share: float) -> float:
+    """It is relative to the whole matrix, and must leave its digits to a line or a penalty that is this share of it."""
+    return min(1e-13, 1e-8 * share)
+
+
+def _solve_by_lsqr(
+    operator: LinearOperator, alpha: float, target: np.ndarray, tol: float, limit: int
+) -> tuple[np.ndarray, bool]:
+    found = lsqr(operator, target, np.sqrt(alpha), tol, tol, conlim=0, iter_lim=limit)
+    return found[0], found[1] <= 5
 
 
 def solve_by_cholesky(gram: np.ndarray, sizes: np.ndarray, alpha: float, right_side: np.ndarray) -> Any:
