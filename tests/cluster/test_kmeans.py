@@ -216,3 +216,16 @@ def test_rows_get_exact_distances_and_the_first_of_tied_centres(dtype, n_feature
         for method in (model.predict, model.transform):
             with pytest.raises(ValueError, match="NaN or infinity"):
                 method(form(spoilt))
+
+
+@dense_and_sparse
+@pytest.mark.parametrize("orders", [20, 100, 300])
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+def test_weights_of_any_span_give_each_cluster_its_own_mean(form, orders, init):
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        X, weights = random.normal(size=(40, 3)), 10 ** random.uniform(-orders, orders, 40)
+        model = KMeans(12, init=init, n_init=1, tol=0, random_state=seed).fit(form(X), sample_weight=weights)
+        for cluster, centre in enumerate(model.cluster_centers_):
+            own = weights[members := model.labels_ == cluster]
+            assert_allclose(centre, np.average(X[members], axis=0, weights=own / own.max()), atol=1e-12)

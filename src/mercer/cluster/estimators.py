@@ -23,6 +23,7 @@ from mercer.arguments import validate_arguments
 from mercer.arrays import dense
 from mercer.checking import checked_array, checked_rows, checked_rows_and_targets, require_fitted
 from mercer.cluster.lloyd import Clustering, distances, lloyd, nearest
+from mercer.cluster.means import unit_of
 from mercer.cluster.rows import Rows, as_centres, as_rows, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
 from mercer.cluster.seeding import plus_plus
@@ -82,14 +83,12 @@ class _BaseKMeans(BaseEstimator):
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={self.n_clusters}.")
         require_memory(40 * self.n_clusters * X.shape[1], f"{self.n_clusters:,} centres of {X.shape[1]:,} features")
         rows, random_state = as_rows(X), check_random_state(self.random_state)
-        # Only the weights' ratios matter, and a power of two brings them into range without rounding.
-        unit = 2.0 ** int(np.frexp(weights.max())[1] - 1)
-        weights = weights / unit
+        unit = float(unit_of(weights.max()))
         with limit_threads(self.n_jobs):
             screen = make_screen(rows)
 
             def run(_: int) -> Clustering:
-                start = self._start(X, rows, screen, weights, random_state)
+                start = self._start(X, rows, screen, weights / unit, random_state)
                 return lloyd(X, rows, screen, weights, start, self.max_iter, self.tol, bool(self.verbose))
 
             best = min(map(run, range(self._count_starts())), key=lambda result: result.inertia)
@@ -116,8 +115,8 @@ class _BaseKMeans(BaseEstimator):
         if isinstance(self.init, str):
             if self.init == "k-means++":
                 return take(rows, plus_plus(rows, screen, weights, k, random_state))
-            size = min(k, int(np.count_nonzero(weights)))
-            drawn = random_state.choice(rows.n_rows, size, replace=False, p=weights / weights.sum())
+            odds = weights / weights.sum()
+            drawn = random_state.choice(rows.n_rows, min(k, int(np.count_nonzero(odds))), replace=False, p=odds)
             return take(rows, np.resize(drawn, k))
         given = self.init(X, k, random_state=random_state) if callable(self.init) else self.init
         start = dense(checked_array(given, accept_sparse="csr", dtype=X.dtype, input_name="init"))

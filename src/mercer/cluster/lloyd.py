@@ -6,7 +6,7 @@ import numpy as np
 
 from mercer.cluster.assignment import Assignment
 from mercer.cluster.columns import Columns, row_cost, suits_columns
-from mercer.cluster.means import Means
+from mercer.cluster.means import Means, unit_of
 from mercer.cluster.rows import Centres, Rows, all_distances, as_centres, as_rows, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
 
@@ -17,7 +17,7 @@ _SCREEN_FROM = 48  # centres; with fewer, or a few more for short rows, one sear
 class Clustering(NamedTuple):
     centres: np.ndarray
     labels: np.ndarray
-    inertia: float
+    inertia: float  # in the weights' `unit_of`, so that it can be compared without overflow
     n_iter: int
     n_empty: int
 
@@ -53,16 +53,17 @@ def lloyd(
     is_cheap = suits_columns(X) and row_cost(rows.n_features, len(start)) < _BOUNDS_FROM
     assignment = _Comparison(X, centres) if is_cheap else Assignment(rows, screen, centres)
     means, labels = Means(rows, weights, len(start)), assignment.labels
+    relative = weights / unit_of(weights.max())
 
     def assign() -> None:
         assignment.update()
         means.count(labels)
 
     def inertia() -> float:
-        return float((own_distances(rows, centres, labels) * weights).sum())
+        return float((own_distances(rows, centres, labels) * relative).sum())
 
     assign()
-    threshold = tol * _mean_variance(screen, weights, means.overall())
+    threshold = tol * _mean_variance(screen, relative, means.overall())
     for n_iter in range(1, max_iter + 1):
         if verbose:
             print(f"Iteration {n_iter - 1}, inertia {inertia()}.")

@@ -1,11 +1,12 @@
 """The clusters' weighted means, kept up to date from the rows that change cluster.
 
-Each sum is held in two floats, so a row that leaves takes out just what it brought, however large it was.
+Each sum is held in two floats, so a row that leaves takes out just what it brought. Where weights differ by more
+than the second float can make good, the sums are made afresh each time, each cluster's in units of its heaviest row.
 The rows are cut into *parts* with sums of their own. Threads share out the parts, whose number depends on
 the data alone.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from mercer.cluster.rows import Centres, Rows, add_exactly, in_ranges, measure, 
 from mercer.jit import inlined, jit
 
 _BLOCK = 2048  # rows searched for changes at a time
+_UNEVEN = 1e12  # the rounding that so heavy a row leaves in two floats is still below that of a light one
 
 
 class _Sums(NamedTuple):
@@ -24,11 +26,19 @@ class _Sums(NamedTuple):
     counted: np.ndarray  # the cluster that each row is counted in, or −1
 
 
+def unit_of(weights: Any) -> Any:
+    """A power of two near each weight. Only ratios matter, and dividing by it brings them into range unrounded."""
+    return np.ldexp(1.0, np.frexp(weights)[1] - 1)
+
+
 class Means:
     """The sums of the clusters, and their ``sizes``."""
 
     def __init__(self, rows: Rows, weights: np.ndarray, n_clusters: int) -> None:
-        self.rows, self.weights, self._expected_moves = rows, weights, rows.n_rows
+        self.rows, self._expected_moves, heaviest = rows, rows.n_rows, weights.max()
+        is_uneven = ((weights < heaviest / _UNEVEN) & (weights > 0)).any()
+        self._uneven_weights = weights if is_uneven else None
+        self.weights, self._shares = weights / unit_of(heaviest), np.ones(n_clusters)
         n_parts = min(max(len(rows.values) // (256 * n_clusters * rows.n_features), 1), 16)
         high, low = np.zeros((2, n_parts, n_clusters, rows.n_features + 1))
         sizes = np.zeros((n_parts, n_clusters), np.int64)
@@ -36,14 +46,25 @@ class Means:
 
     def count(self, labels: np.ndarray) -> None:
         """Bring the sums into line with the labels."""
+        if self._uneven_weights is not None:
+            self._restart(self._uneven_weights, labels)
         cost = self.rows.n_rows / 3 + self._expected_moves * (10 + self.rows.mean_length / 2)
         state = self.rows, self.weights, labels, self.sums
         self._expected_moves = sum(in_ranges(_transfer, len(self.sums.high), cost, *state)) // 2
         self.sizes = self.sums.sizes.sum(axis=0)
 
+    def _restart(self, weights: np.ndarray, labels: np.ndarray) -> None:
+        heaviest = np.zeros(len(self._shares))
+        np.maximum.at(heaviest, labels, weights)
+        units = unit_of(np.where(heaviest > 0, heaviest, heaviest.max()))
+        # A row stays present however light it is.
+        self.weights = np.maximum(weights / units[labels], (weights > 0) * np.finfo(float).tiny)
+        self._shares, self._expected_moves = units / units.max(), self.rows.n_rows
+        self.sums.high[:], self.sums.low[:], self.sums.sizes[:], self.sums.counted[:] = 0, 0, 0, -1
+
     def overall(self) -> np.ndarray:
         """The mean of all rows."""
-        totals = self.sums.high.sum(axis=(0, 1))
+        totals = np.einsum("pkj,k->j", self.sums.high, self._shares)
         return totals[:-1] / totals[-1]
 
     def move(self, centres: Centres) -> np.ndarray:
