@@ -180,9 +180,14 @@ _RULES = {
     "cluster": _CLASSES | _rules(_FLOATS, cluster_centers_="cd", class_counts_="ck") | _rules((), cluster_labels_="c"),
     "decomposition": _rules(_FLOATS, components_="cD"),
     # Users trim a PCA's components by hand, and it does not answer with its singular values.
-    "PCA": _rules(_FLOATS, components_="cD", mean_="D"),
+    "PCA": _rules(_FLOATS, components_="cD", mean_="D")
+    | _rules(_DOUBLES, mean_remainder_="d", anchor_="d", anchor_steps_="r", anchor_scores_="a")
+    | {"factor_": _Rule("rd", _DOUBLES, optional=True), "checksums_": _Rule("h", _INDICES)},
     "RobustPCA": _rules(_FLOATS, components_="cD", singular_values_="c"),
-    "KernelPCA": _rules(_FLOATS, X_fit_="nd") | _rules(_DOUBLES, eigenvalues_="c", gram_means_="n", eigenvectors_="nc"),
+    "KernelPCA": _rules(_FLOATS, X_fit_="nd")
+    | _rules(_DOUBLES, eigenvalues_="c", gram_means_="n", eigenvectors_="nc")
+    | _rules(_DOUBLES, origin_="w", weights_="wc", origin_scores_="c")
+    | _rules(_INDICES, checksums_="h"),
     "FukunagaKoontz": _rules((), classes_="k", class_count_="k")
     | _rules(_FLOATS, components_="cD", mean_="D")
     | _rules(_DOUBLES, means_="kD", null_coef_="d", eigenvalues_="c"),
@@ -369,8 +374,27 @@ def _cluster_fault(model: Any, lengths: dict[str, int]) -> str | None:
     return None if len(centres) and np.isfinite(centres).all() else "lack finite cluster_centers_"
 
 
+def _all_or_none(model: Any, *names: str) -> bool:
+    return len({name in vars(model) for name in names}) == 1
+
+
+def _pca_fault(model: Any, lengths: dict[str, int]) -> str | None:
+    n_checksums = lengths["a"] + 1 if "a" in lengths else int(model.anchor_ is not None)
+    fits = _all_or_none(model, "anchor_", "anchor_steps_", "checksums_") and lengths.get("h", 0) == n_checksums
+    return None if fits else "do not fit its anchor_, which needs anchor_steps_, and checksums_ for anchor_scores_"
+
+
+def _kernel_pca_fault(model: Any, lengths: dict[str, int]) -> str | None:
+    if not _all_or_none(model, "origin_", "weights_", "origin_scores_", "checksums_"):
+        return "are incomplete: origin_, weights_, origin_scores_ and checksums_ go together"
+    fits = "w" not in lengths or (lengths["w"], lengths["h"]) == (lengths["d" if model._is_linear() else "n"], 3)
+    return None if fits else "do not fit its kernel: the shape of weights_ or checksums_ is wrong"
+
+
 # What shapes alone do not show.
 _AGREEMENTS = {
+    "KernelPCA": _kernel_pca_fault,
+    "PCA": _pca_fault,
     "bayes": _bayes_fault,
     "cluster": _cluster_fault,
     "filters": _bank_fault,

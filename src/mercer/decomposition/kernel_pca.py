@@ -19,7 +19,7 @@ from mercer.arguments import validate_arguments
 from mercer.arrays import dense
 from mercer.checking import checked_array, checked_rows, require_fitted
 from mercer.decomposition.kernel_axes import Axes, axes_of_gram, axes_of_rows, finite
-from mercer.decomposition.stacks import as_rows, keep_if_needed, result_type
+from mercer.decomposition.stacks import as_rows, checksums, keep_if_needed, result_type
 from mercer.gate import plain
 from mercer.kernels import Kernel, Linear, as_kernel
 from mercer.kernels.catalogue import NAMES
@@ -84,6 +84,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     origin_: Any = None
     weights_: Any = None
     origin_scores_: Any = None
+    checksums_: Any = None  # of the attributes that they stand in for
 
     def __init__(
         self,
@@ -198,10 +199,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         signs = np.where(fix_signs(vectors.T), -1.0, 1.0)
         self.eigenvalues_, self.eigenvectors_ = np.pad(axes.values, zeros), vectors
         self.gram_means_ = np.zeros(len(vectors)) if self._is_linear() else axes.origin
-        keep_if_needed(self, origin_=None, weights_=None, origin_scores_=None)
+        keep_if_needed(self, origin_=None, weights_=None, origin_scores_=None, checksums_=None)
         if axes.weights is not None and axes.origin_scores is not None:
             self.origin_, self.weights_ = axes.origin, np.pad(axes.weights, ((0, 0), zeros)) * signs
             self.origin_scores_ = np.pad(axes.origin_scores, zeros) * signs
+            self.checksums_ = self._checksums()
+
+    def _checksums(self) -> np.ndarray:
+        rows = self.X_fit_ if self._is_linear() else np.empty(0)  # another kernel reads them itself
+        return checksums(self.eigenvalues_, self.eigenvectors_, rows.data if sp.issparse(rows) else rows)
 
     def _fit_inverse(self, targets: np.ndarray) -> None:
         """Kernel ridge regression from the scores to the ``targets``, which are overwritten."""
@@ -226,9 +232,14 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if weights is None:
             weights = self.eigenvectors_ / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
             weights -= weights.mean(axis=0)  # which centres each row of kernel values, and cancels any constant
+        elif not np.array_equal(self._checksums(), self.checksums_):
+            raise ValueError(
+                "eigenvalues_, eigenvectors_ or X_fit_ was altered after the fit. On data of such uneven size the "
+                "scores cannot be derived from them again. Fit again, or alter the scores instead."
+            )
         scores = self._linear_scores(X, weights) if self._is_linear() else self._kernel_scores(X, weights)
         if self.origin_scores_ is not None:
-            scores += self.origin_scores_.reshape(scores.shape[1])
+            scores += self.origin_scores_
         return finite(scores.astype(result_type(X), copy=False))
 
     def _linear_scores(self, X: Any, weights: np.ndarray) -> np.ndarray:

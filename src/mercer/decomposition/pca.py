@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, check_scalar
 from mercer.arguments import validate_arguments
 from mercer.arrays import dense
 from mercer.checking import checked_array, checked_rows
-from mercer.decomposition.stacks import Subspace, as_rows, keep_if_needed, result_type
+from mercer.decomposition.stacks import Subspace, as_rows, checksums, keep_if_needed, result_type
 from mercer.decomposition.streaming import Summary, anchor_scores, extended, summarised
 from mercer.gate import check_attributes
 from mercer.linalg import Spectrum, centred, factorise
@@ -66,6 +66,7 @@ class PCA(Subspace):
     anchor_: Any = None
     anchor_steps_: Any = None
     anchor_scores_: Any = None
+    checksums_: Any = None  # of the mean that the anchor goes with, and of the component of each of its scores
 
     def __init__(
         self,
@@ -127,9 +128,9 @@ class PCA(Subspace):
         validate_arguments(self)
         if hasattr(self, "components_"):
             X, shape = self._new_rows(X), self.mean_.shape
-            remainder = self.mean_remainder_
-            factor = self._factor_so_far()
-            seen = Summary(self.n_samples_, self.mean_.ravel(), remainder, factor, self.anchor_, self.anchor_steps_)
+            seen = Summary(self.n_samples_, self.mean_.ravel(), self.mean_remainder_, self._factor_so_far())
+            if self.anchor_ is not None and checksums(self.mean_)[0] == self.checksums_[0]:
+                seen = seen._replace(anchor=self.anchor_, steps=self.anchor_steps_)
         else:
             X, image_shape = as_rows(X)
             X = checked_rows(self, X, accept_sparse="csr", ensure_all_finite=False)
@@ -193,19 +194,24 @@ class PCA(Subspace):
         self.noise_variance_ = float(residuals[count] / divisor / max(most - count, 1))
         self.is_unique_ = bool(count in (0, mean.size) or last - following > _TIE * last)
         self.factor_ = summary.factor if resumable else None
+        scores = _scores_of_far_anchor(spectrum, summary, components, flipped)
         keep_if_needed(
             self,
             mean_remainder_=summary.remainder,
             anchor_=summary.anchor,
             anchor_steps_=summary.steps,
-            anchor_scores_=_scores_of_far_anchor(spectrum, summary, components, flipped),
+            anchor_scores_=scores,
+            checksums_=None if summary.anchor is None else checksums(mean, *(() if scores is None else self._basis)),
         )
 
     def _scores(self, X: Any, scale: Any = None, dtype: type = np.float64) -> np.ndarray:
         """Aᵀ(x − μ)/``scale``. If a huge row has dragged the mean away, they are measured from an ordinary row."""
         basis, origin, shift = self._basis.T, self.mean_.ravel(), None
         if self.anchor_scores_ is not None:
-            origin, shift = self.anchor_, self.anchor_scores_[: basis.shape[1]]
+            origin, shift = self.anchor_, (self.anchor_ - origin) @ basis
+            count = min(len(shift), len(self.anchor_scores_))
+            unedited = checksums(self.mean_, *basis.T[:count]) == self.checksums_[: count + 1]
+            np.copyto(shift[:count], self.anchor_scores_[:count], where=unedited[0] & unedited[1:])
         elif self.mean_remainder_ is not None:
             shift = -(self.mean_remainder_ @ basis)
         if scale is not None:

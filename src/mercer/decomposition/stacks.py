@@ -1,6 +1,7 @@
 """Input that is either a table or a stack of images, and the projection that the subspace models share."""
 
 import math
+import zlib
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,11 @@ def keep_if_needed(model: Any, **attributes: Any) -> None:
             vars(model).pop(name, None)
         else:
             setattr(model, name, value)
+
+
+def checksums(*arrays: np.ndarray) -> np.ndarray:
+    """One for the values of each. What a fit derived from an array holds only until a user edits that array."""
+    return np.array([zlib.crc32(np.ascontiguousarray(array, "<f8").ravel().data) for array in arrays], np.int64)
 
 
 class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
