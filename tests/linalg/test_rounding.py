@@ -123,3 +123,47 @@ def test_a_huge_row_in_a_precomputed_kernel():
     model, plain = KernelPCA(kernel="precomputed").fit(X @ X.T), PCA().fit(X)
     assert_allclose(np.sqrt(model.eigenvalues_), plain.singular_values_, rtol=1e-9)
     assert_allclose(abs(model.transform(X[1:] @ X.T)), abs(plain.transform(X[1:])), rtol=1e-7, atol=1e-7)
+
+
+def with_large_columns(X):
+    random = np.random.default_rng(1)
+    start = 1.7e12 + np.round(random.uniform(0, 3e10, X.shape[0]))
+    return np.c_[start, np.round(random.lognormal(12, 1, X.shape[0])), X]
+
+
+def ridge_by_qr(X, y, weights, alpha):
+    """Householder's QR does not mind the units of the columns."""
+    X, root = X - X[0], np.sqrt(weights)
+    A = root[:, None] * (X - np.average(X, axis=0, weights=weights))
+    Q, R = np.linalg.qr(np.r_[A, np.sqrt(alpha) * np.eye(X.shape[1])])
+    return np.linalg.solve(R, Q[: len(y)].T @ (root * (y - np.average(y, weights=weights))))
+
+
+@pytest.mark.parametrize("shape", [(900, 400), (400, 900)], ids=["tall", "wide"])
+def test_sparse_ridge_with_a_timestamp_is_never_factorised(shape, monkeypatch):
+    monkeypatch.setattr("mercer.linear_model.problem._ITERATE_FROM", 100)
+    monkeypatch.setattr("mercer.linalg.sparse_centring.SparseCentred.gram", None)
+    random = np.random.default_rng(0)
+    X = with_large_columns(random.random(shape) * (random.random(shape) < 0.01))
+    y, weights = X[:, 0] / 1e10 + X[:, 2:].sum(axis=1), random.uniform(0.5, 2, len(X))
+    model, expected = Ridge(2.0).fit(sp.csr_array(X), y, weights), ridge_by_qr(X, y, weights, 2.0)
+    assert_allclose(model.coef_ * X.std(axis=0), expected * X.std(axis=0), atol=1e-9)
+    assert abs(np.average(model.predict(X) - y, weights=weights)) < 1e-9
+
+
+def test_tall_data_in_mixed_units_need_no_elimination_of_their_rows(monkeypatch):
+    monkeypatch.setattr("mercer.linalg.spectrum._graded", None)
+    X, y, _ = on_a_grid((900, 40))
+    X = with_large_columns(np.c_[X, np.eye(4)[np.arange(900) % 4]])
+    model, expected = RidgeCV([0.5]).fit(X, y), ridge_by_qr(X, y, np.ones(900), 0.5)
+    assert_allclose(model.coef_ * X.std(axis=0), expected * X.std(axis=0), atol=1e-9)
+    assert np.count_nonzero(PCA().fit(X).singular_values_) == X.shape[1] - 1
+
+
+@SHAPES
+def test_large_columns_leave_the_others_their_singular_values(shape):
+    X = with_large_columns(on_a_grid(shape)[0])
+    Q = np.linalg.qr(np.c_[np.ones(len(X)), X[:, :2] - X[0, :2]])[0]
+    found = singular_values(X, "fit")[2:]
+    assert_allclose(found, np.linalg.svdvals(X[:, 2:] - Q @ (Q.T @ X[:, 2:]))[: len(found)], rtol=1e-8)
+    assert len(found) == min(len(X) - 3, shape[1])

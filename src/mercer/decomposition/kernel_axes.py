@@ -46,14 +46,14 @@ def axes_of_gram(gram: np.ndarray, count: int) -> Axes:
     rounding = 4 * size * EPSILON + (precision > EPSILON) * 2 * np.sqrt(size) * precision
     typical = np.sort(diagonal)[(size - 1) // 2]
     greatest, is_uneven = max(diagonal.max(), np.abs(means).max()), diagonal.max() > _UNEVEN * typical
-    noise, original = rounding * greatest, gram.copy() if is_uneven else None
+    noise, original = rounding * greatest, gram.copy() if is_uneven else gram
     with blas_threads_for(size):  # centre the one triangle that is read
         blas("dsyr2", "L", size, -1.0, means - means.mean() / 2, 1, np.ones(size), 1, gram, size)
     values, vectors = leading_eigenpairs(gram.T, count)
     # Large rows do no harm to the eigenvalues that stand well above their rounding. Centring makes the last one zero.
-    if original is not None and values[: size - 1][-1] <= max(_RESOLVED * max(greatest, values[0]), noise):
-        if axes := _by_features(original, count, rounding, typical):
-            return axes
+    is_swamped = is_uneven and values[: size - 1][-1] <= max(_RESOLVED * max(greatest, values[0]), noise)
+    if is_swamped and (axes := _by_features(original, count, rounding, typical)):
+        return axes
     if values[-1] < -max(noise, (1e-5 if precision == EPSILON else 5e-3) * values[0]):
         raise ValueError(
             f"The kernel is not positive semidefinite: it has the eigenvalue {values[-1]:.3g} on X. "

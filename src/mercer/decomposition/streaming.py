@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer.arrays import dense
-from mercer.linalg import Centred, Spectrum, factorise
+from mercer.linalg import Centred, Spectrum, factorise, leading_eigenpairs
 from mercer.linalg.centring import Derived, Differences, exact_sum
 from mercer.linalg.graded import EVEN
-from mercer.linalg.rounding import CANCELLED, a_few, typical_sizes
+from mercer.linalg.interruption import matmul
+from mercer.linalg.lapack import blas_threads_for
+from mercer.linalg.rounding import CANCELLED, GRAM_RESOLUTION, a_few, typical_sizes
 
 # A factor's rows have been through a factorisation for every batch, which adds rounding and magnifies the data's own.
 _FACTOR_ERROR, _MAGNIFIED = 1e-13, 8
@@ -49,9 +51,26 @@ def anchor_scores(spectrum: Spectrum, steps: np.ndarray) -> np.ndarray:
     return -(steps @ spectrum.eliminated.rotation if spectrum.eliminated else steps) * spectrum.values[: spectrum.rank]
 
 
-def _factorised(data: Centred) -> Spectrum:
+def _factorised(data: Centred, gram: np.ndarray | None = None) -> Spectrum:
     data.feeds_others = True
-    return factorise(data)
+    return factorise(data, None, gram)
+
+
+def _if_even(rows: np.ndarray, gram: np.ndarray | None) -> Spectrum | None:
+    """The spectrum of the scatter of these rows plus ``gram``, if that matrix resolves every direction.
+
+    Later rows only add to it, so whatever was lost in making it stays negligible, and no anchor is needed.
+    """
+    with np.errstate(over="ignore", invalid="ignore"), blas_threads_for(size := rows.shape[1]):
+        scatter = matmul(rows.T, rows) + (0 if gram is None else gram)
+        if not scatter.diagonal().min() > max(GRAM_RESOLUTION * scatter.trace() / size, 1e-280):
+            return None
+    squares, vectors = leading_eigenpairs(scatter, size)
+    if squares[-1] <= GRAM_RESOLUTION * squares[0]:
+        return None
+    values = np.sqrt(squares)
+    factor = Centred((vectors * values).T, None, None, np.zeros(size), True)
+    return Spectrum(factor, values, vectors, float(scatter.trace()), size, np.empty((size, 0)))
 
 
 def _is_wilder(row: np.ndarray, other: np.ndarray, mean: np.ndarray, values: np.ndarray) -> bool:
@@ -73,9 +92,17 @@ def _excess(row: np.ndarray, other: np.ndarray) -> float:
 def extended(old: Summary, batch: Centred) -> tuple[Spectrum, Summary]:
     """The spectrum and the summary of the old rows and a batch together."""
     size, n_rows = batch.shape[0], old.n_rows + batch.shape[0]
-    share = size / n_rows
+    share, gram = size / n_rows, batch.gram()[0] if batch.tall else None
+    remainder, weight = 0 if old.remainder is None else old.remainder, np.sqrt(old.n_rows * share)
+    step = (batch.mean - old.mean) + (batch.remainder - remainder)
+    mean, rest = exact_sum(old.mean, remainder + share * step) if old.n_rows else (batch.mean, batch.remainder)
+    # The scatter of the union is the two scatters and a term for the step between the means.
+    if batch.is_centred and len(old.factor) + size >= len(step):
+        parts = [old.factor, [weight * step]] if batch.tall else [old.factor, [weight * step], batch.toarray()]
+        if even := _if_even(np.concatenate(parts), gram):
+            return even, Summary(n_rows, mean, rest, even.data.X)
     if batch.tall:
-        new = summarised(_factorised(batch), anchored=True)
+        new = summarised(_factorised(batch, gram), anchored=True)
         rows, anchor, steps, mix_batch = new.factor, new.anchor, new.steps, lambda L: L
     else:
         rows, anchor, mix_batch, *_ = batch.differences()
@@ -91,18 +118,14 @@ def extended(old: Summary, batch: Centred) -> tuple[Spectrum, Summary]:
     assert anchor is not None and steps is not None
     old_anchor = anchor if not old.n_rows else old.mean if old.anchor is None else old.anchor
     old_steps = np.zeros(len(old.factor)) if old.steps is None else old.steps
-    remainder = 0 if old.remainder is None else old.remainder
     jump = anchor - old_anchor - (remainder if old.anchor is None else 0)
-    # The scatter of the union is the two scatters and a term for the step between the means.
-    between, weight, split = np.r_[-old_steps, steps, 1], np.sqrt(old.n_rows * share), len(old.factor)
+    between, split = np.concatenate((-old_steps, steps, [1])), len(old.factor)
 
     def mix(L: np.ndarray) -> np.ndarray:
-        return np.r_[L[:split], mix_batch(L[split:-1]), [weight * (between @ L)]]
+        return np.concatenate((L[:split], mix_batch(L[split:-1]), [weight * (between @ L)]))
 
-    stack = Differences(np.r_[old.factor, rows, [jump]], anchor, mix, _FACTOR_ERROR, 1 + weight, ceiling)
+    stack = Differences(np.concatenate((old.factor, rows, [jump])), anchor, mix, _FACTOR_ERROR, 1 + weight, ceiling)
     spectrum = _factorised(Derived(stack, _MAGNIFIED * batch.precision))
-    step = (batch.mean - old.mean) + (batch.remainder - remainder)
-    mean, rest = exact_sum(old.mean, remainder + share * step) if old.n_rows else (batch.mean, batch.remainder)
     # The new mean lies on the step from the mean of the anchor's own rows to that of the others.
     if old.anchor is not None and not _is_wilder(old.anchor, anchor, mean, spectrum.values):
         anchor, path = old_anchor, np.r_[old_steps, np.zeros(len(rows)), share / weight]

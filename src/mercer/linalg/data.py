@@ -1,5 +1,6 @@
 """From a data matrix as it is given, dense or sparse, to its centred form and its projections."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,7 @@ def projected(X: Any, V: np.ndarray, origin: np.ndarray | None = None, dtype: An
             data = Centred(X, None, None, np.zeros(len(V)) if origin is None else origin, True)
             product = data.times(V, np.empty((len(X), V.shape[1]), dtype))
     # NaN or infinity in a row spoils each of its products, so one column of them vouches for the data.
-    if not (product.size and np.isfinite(product[:, 0]).all()):
+    if not (product.size and (math.isfinite(product[0, 0]) if len(product) == 1 else np.isfinite(product[:, 0]).all())):
         assert_all_finite(X, input_name="X")
     return product.astype(dtype, copy=False)
 

@@ -66,12 +66,18 @@ class Spectrum:
         return self.short_vectors[:, : self.n_strong] / self.values[: self.n_strong]
 
     @lazy
-    def _weak(self) -> np.ndarray:
-        """The weak long vectors, without the trace of the strong ones that rounding left in them."""
+    def _overlap(self) -> np.ndarray:
+        """The trace of the strong long vectors that rounding left in the weak ones."""
         if not (self.weak_vectors.size and self.n_strong):
+            return np.zeros((self.n_strong, self.weak_vectors.shape[1]))
+        return matmul(self._strong_map.T, self.data.transposed_times(self.weak_vectors))
+
+    @lazy
+    def _weak(self) -> np.ndarray:
+        """The weak long vectors, without that trace."""
+        if not self._overlap.size:
             return self.weak_vectors
-        overlap = matmul(self._strong_map.T, self.data.transposed_times(self.weak_vectors))
-        return self.weak_vectors - self.data.times(matmul(self._strong_map, overlap))
+        return self.weak_vectors - self.data.times(matmul(self._strong_map, self._overlap))
 
     def _long_vectors(self, count: int) -> np.ndarray:
         if not self.n_strong:
@@ -138,7 +144,7 @@ class Spectrum:
         if not self.data.tall:
             return self.short_vectors[position, : self.rank] / self.data.root[position]
         strong = self.data.block(slice(position, position + 1))[0] @ self._strong_map
-        return np.concatenate([strong, self._weak[position]]) / self.data.root[position]
+        return np.concatenate([strong, self.weak_vectors[position] - strong @ self._overlap]) / self.data.root[position]
 
 
 def _orthonormal_to(basis: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:

@@ -56,7 +56,7 @@ class LinearModel(BaseEstimator, abc.ABC):
     def _scores(self, X: Any) -> np.ndarray:
         require_fitted(self, "coef_")
         X = checked_rows(self, X, accept_sparse=["csr", "csc", "coo"], reset=False, ensure_all_finite=False)
-        scores = projected(X, np.atleast_2d(self.coef_).T)
+        scores = projected(X, self.coef_[:, None] if self.coef_.ndim == 1 else self.coef_.T)
         scores += self.intercept_
         scores = scores[:, 0] if self.coef_.ndim == 1 else scores
         return scores.astype(np.float32) if X.dtype == np.float32 else scores
