@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from mercer.decomposition import PCA, FukunagaKoontz, KernelPCA
+from mercer.linalg import spectrum
 from mercer.linear_model import TSVD, Landweber, Ridge, RidgeCV
 
 SHAPES = pytest.mark.parametrize("shape", [(900, 40), (110, 300)], ids=["tall", "wide"])
@@ -167,3 +168,33 @@ def test_large_columns_leave_the_others_their_singular_values(shape):
     found = singular_values(X, "fit")[2:]
     assert_allclose(found, np.linalg.svdvals(X[:, 2:] - Q @ (Q.T @ X[:, 2:]))[: len(found)], rtol=1e-8)
     assert len(found) == min(len(X) - 3, shape[1])
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("shape", [(800, 520), (520, 800)], ids=["tall", "wide"])
+def test_a_few_components_beside_large_columns_need_no_whole_spectrum(shape, convert, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.random(shape) * (random.random(shape) < 0.01)
+    X[:, 0] = random.integers(18, 90, len(X))
+    X = with_large_columns(X)
+    Q = np.linalg.qr(np.c_[np.ones(len(X)), X[:, :2] - X[0, :2]])[0]
+    U, values, _ = np.linalg.svd(X[:, 2:] - Q @ (Q.T @ X[:, 2:]), False)
+    completed = spectrum._completed
+    monkeypatch.setattr(spectrum, "_completed", lambda data, *rest: data.short < 100 and completed(data, *rest))
+    model = PCA(6).fit(convert(X))
+    assert_allclose(model.singular_values_[2:], values[:4], rtol=1e-8)
+    assert_allclose(model.residuals_[-1], np.square(values[4:]).sum(), rtol=1e-8)
+    assert_allclose(abs(model.transform(convert(X))[:, 2:]), abs(U * values)[:, :4], atol=1e-6)
+    targets = X[:, 2:].sum(axis=1)
+    span = np.c_[Q, U[:, :4]]
+    assert_allclose(TSVD(6).fit(convert(X), targets).predict(X), span @ (span.T @ targets), atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [10, 1e3, 1e6])
+def test_an_outlying_row_leaves_a_polynomial_kernel_its_components(size):
+    X = on_a_grid((600, 40))[0]
+    X[7] *= size
+    features = np.einsum("ij,ik->ijk", X, X)[:, *np.triu_indices(40)] * np.sqrt(2 - np.eye(40))[np.triu_indices(40)]
+    model, plain = KernelPCA(4, kernel="poly", degree=2, gamma=1, coef0=0).fit(X), PCA().fit(features)
+    assert_allclose(model.eigenvalues_, plain.singular_values_[:4] ** 2, rtol=1e-8)
+    assert_allclose(abs(model.transform(X[:5])), abs(plain.transform(features[:5])[:, :4]), rtol=1e-6, atol=1e-6)

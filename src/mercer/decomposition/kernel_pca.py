@@ -206,7 +206,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self.checksums_ = self._checksums()
 
     def _checksums(self) -> np.ndarray:
-        rows = self.X_fit_ if self._is_linear() else np.empty(0)  # another kernel reads them itself
+        rows: Any = self.X_fit_ if self._is_linear() else np.empty(0)  # another kernel reads them itself
         return checksums(self.eigenvalues_, self.eigenvectors_, rows.data if sp.issparse(rows) else rows)
 
     def _fit_inverse(self, targets: np.ndarray) -> None:

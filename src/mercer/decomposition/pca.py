@@ -174,8 +174,7 @@ class PCA(Subspace):
         count = self._count(squares, spectrum.total, n_samples, most)
         divisor = max(n_samples - self.centre, 1)
         # Summing from the small end keeps the small residuals accurate.
-        unseen = max(spectrum.total - squares.sum(), 0) if len(values) < spectrum.data.short else 0.0
-        residuals = np.concatenate(((unseen,), squares[::-1])).cumsum()[::-1]
+        residuals = np.concatenate(((spectrum.remaining(),), squares[::-1])).cumsum()[::-1]
         components = spectrum.right_vectors(count).T
         flipped = fix_signs(components)
         last, following = values[count - 1], values[count] if count < len(values) else 0

@@ -73,9 +73,13 @@ def _if_even(rows: np.ndarray, gram: np.ndarray | None) -> Spectrum | None:
     return Spectrum(factor, values, vectors, float(scatter.trace()), size, np.empty((size, 0)))
 
 
+def _has_wild_direction(values: np.ndarray) -> bool:
+    return len(values) > 1 and bool(values[0] > EVEN * values[1])
+
+
 def _is_wilder(row: np.ndarray, other: np.ndarray, mean: np.ndarray, values: np.ndarray) -> bool:
     """A wild row makes the first direction by itself. While the rows are too few to show that, it is the larger."""
-    if len(values) > 1 and values[0] > EVEN * values[1]:
+    if _has_wild_direction(values):
         own, others = (np.linalg.norm(point - mean) for point in (row, other))
         if max(own, others) > 0.8 * values[0]:  # of two rows alone, each lies at 0.71
             return bool(own > others)
@@ -98,7 +102,7 @@ def extended(old: Summary, batch: Centred) -> tuple[Spectrum, Summary]:
     mean, rest = exact_sum(old.mean, remainder + share * step) if old.n_rows else (batch.mean, batch.remainder)
     # The scatter of the union is the two scatters and a term for the step between the means.
     if batch.is_centred and len(old.factor) + size >= len(step):
-        parts = [old.factor, [weight * step]] if batch.tall else [old.factor, [weight * step], batch.toarray()]
+        parts = [old.factor, weight * step[None]] + ([] if batch.tall else [batch.toarray()])
         if even := _if_even(np.concatenate(parts), gram):
             return even, Summary(n_rows, mean, rest, even.data.X)
     if batch.tall:
@@ -117,8 +121,10 @@ def extended(old: Summary, batch: Centred) -> tuple[Spectrum, Summary]:
 
     assert anchor is not None and steps is not None
     old_anchor = anchor if not old.n_rows else old.mean if old.anchor is None else old.anchor
-    old_steps = np.zeros(len(old.factor)) if old.steps is None else old.steps
-    jump = anchor - old_anchor - (remainder if old.anchor is None else 0)
+    old_steps, jump = old.steps, anchor - old_anchor
+    if old_steps is None:  # the rounded mean serves as the anchor, and the factor's rows are orthogonal
+        old_steps = (old.factor * remainder).sum(axis=1) / np.square(old.factor).sum(axis=1).clip(1e-300)
+        jump -= remainder - old_steps @ old.factor
     between, split = np.concatenate((-old_steps, steps, [1])), len(old.factor)
 
     def mix(L: np.ndarray) -> np.ndarray:
@@ -127,7 +133,9 @@ def extended(old: Summary, batch: Centred) -> tuple[Spectrum, Summary]:
     stack = Differences(np.concatenate((old.factor, rows, [jump])), anchor, mix, _FACTOR_ERROR, 1 + weight, ceiling)
     spectrum = _factorised(Derived(stack, _MAGNIFIED * batch.precision))
     # The new mean lies on the step from the mean of the anchor's own rows to that of the others.
-    if old.anchor is not None and not _is_wilder(old.anchor, anchor, mean, spectrum.values):
+    # A rounded mean outside the span of the factor is no exact anchor, but it is better than a wild row.
+    serves = old.anchor is not None or split == len(step) or (split and _has_wild_direction(spectrum.values))
+    if serves and not _is_wilder(old_anchor, anchor, mean, spectrum.values):
         anchor, path = old_anchor, np.r_[old_steps, np.zeros(len(rows)), share / weight]
     else:
         own = steps if batch.tall else steps - (np.arange(size) == batch.anchor)

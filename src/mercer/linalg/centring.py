@@ -22,6 +22,7 @@ TINY_ENTRIES = 1 << 12  # so few are not worth loading compiled code for
 _WIDEST_SWEPT = 1024  # for a larger Gram matrix BLAS is the faster
 _TASK_NANOSECONDS = 1.5e5  # less would not repay a thread
 _MOST_TASKS = 32
+_MOST_LARGE = 128  # columns that are worth holding apart
 _WILD = 1e3  # a spread of so many usual steps leaves the usual values thirteen digits
 
 
@@ -134,6 +135,28 @@ class Centred:
     def unevenness(self) -> float:
         """How many times the greatest entry exceeds the least row or column."""
         return unevenness(self.stored_rows(), self.root, self.is_centred or bool(self.mean.any()))
+
+    def column_squares(self) -> np.ndarray:
+        """The sum of squares of each column."""
+        parts = self.share_out(lambda spans: [np.square(self.block(s)).sum(axis=int(not self.tall)) for s in spans])
+        sums = [part for group in parts for part in group]
+        return np.sum(sums, axis=0) if self.tall else np.concatenate(sums)
+
+    def squared_norm(self) -> float:
+        """The sum of the squares of the entries."""
+        return float(self.column_squares().sum())
+
+    def split(self, ratio: float) -> "tuple[np.ndarray, Centred, Centred] | None":
+        """A mask of the few columns that are ``ratio`` times as long as most, those columns dense, and the rest."""
+        squares = self.column_squares()
+        most = min(_MOST_LARGE, int(np.count_nonzero(squares)) // 2, int(np.count_nonzero(self.root)) // 4)
+        large = squares / ratio**2 > np.sort(squares)[-1 - most]
+        if not large.any():
+            return None
+        X, means = self.stored_rows(), [None if self.is_centred else self.mean[mask] for mask in (large, ~large)]
+        block = Centred(as_array(X[:, np.flatnonzero(large)]), self.weights, None, means[0], None)
+        kind = Centred if isinstance(X, np.ndarray) else type(self)
+        return large, block, kind(X[:, np.flatnonzero(~large)], self.weights, None, means[1], None)
 
     def has_wild_values(self, squares: np.ndarray) -> bool:
         """Whether some column owes its sum of ``squares`` to values far beyond its usual ones."""

@@ -189,9 +189,14 @@ def _ordered_qr(A: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _triangular_svd(triangle: np.ndarray, n_pivots: int) -> Triplets:
     """Only the pivots' corner needs the slow SVD, if a gap in the diagonal lets it be parted from the even rest."""
     size, sizes = len(triangle), np.abs(triangle.diagonal())
-    gaps = 1 + np.flatnonzero(sizes[:-1] > _GAP * np.maximum.accumulate(sizes[::-1])[-2::-1])
-    if not len(gaps := gaps[(n_pivots <= gaps) & (gaps <= size // 4)]):
-        return _by_qr_iteration(triangle) if n_pivots else _by_divide_and_conquer(triangle)
+    onwards = np.maximum.accumulate(sizes[::-1])[::-1]
+    # A pivot that is like the rest, or near the least of them, costs an ordinary SVD nothing more.
+    n_large = np.count_nonzero(onwards > max(_LEEWAY * sizes[n_pivots:].max(initial=0), EVEN * sizes.min()))
+    if not n_large:
+        return _by_divide_and_conquer(triangle)
+    gaps = 1 + np.flatnonzero(sizes[:-1] > _GAP * onwards[1:])
+    if not len(gaps := gaps[(n_large <= gaps) & (gaps <= size // 4)]):
+        return _by_qr_iteration(triangle)
     split, A, sides = gaps[0], np.array(triangle), [np.eye(size, order="F"), np.eye(size, order="F")]
     work = np.empty(64 * (size + 65))
     for _ in range(_MOST_SWEEPS):  # each shrinks the block that joins the two by the square of the gap

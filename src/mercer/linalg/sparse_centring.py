@@ -12,8 +12,6 @@ from mercer.linalg.centring import Centred, exact_sum
 from mercer.linalg.lapack import blas
 from mercer.threads import lazy, single_threaded_blas
 
-_LARGE, _MOST_LARGE = 30, 128  # how many times longer a large column is, and how many are worth holding dense
-
 
 class SparseCentred(Centred):
     """A ``Centred`` sparse X, held as A = S − abᵀ with S sparse.
@@ -85,14 +83,11 @@ class SparseCentred(Centred):
         pairs = np.square(np.diff(self.S.indptr), dtype=np.float64).sum() / 2
         return self.short <= 2000 and pairs + self.short**3 / 12 < n_products * (self.S.nnz + 4 * self.long)
 
-    def large_columns(self) -> np.ndarray:
-        """A mask of the few columns that are far longer than all the others."""
-        squares = np.asarray(self.S.power(2).sum(axis=int(not self.tall))).ravel()
-        ordinary = np.sort(squares)[-1 - min(_MOST_LARGE, np.count_nonzero(squares) // 2)]
-        return squares > _LARGE**2 * ordinary
+    def column_squares(self) -> np.ndarray:
+        """Those of S, which are at most twice as great."""
+        return np.asarray(self.S.power(2).sum(axis=int(not self.tall))).ravel()
 
     def squared_norm(self) -> float:
-        """The sum of the squares of the entries."""
         a, b = self.a, self.b
         dot = functools.partial(np.einsum, "i,i")  # BLAS would wake its threads
         return float(dot(self.S.data, self.S.data) - 2 * dot(a, self.S @ b) + dot(a, a) * dot(b, b))

@@ -3,6 +3,7 @@
 It starts from the smaller Gram matrix, which is fast but squares the condition number. Directions too weak
 for that to resolve are measured again on the data itself, by an SVD. If some are too weak even for that, and the rows
 or columns differ so much in size that they may still be real, it starts again by the method of ``graded``.
+Columns in large units are common, so two shortcuts first reduce such data to a small matrix, where they can.
 """
 
 from collections.abc import Callable
@@ -31,6 +32,7 @@ from mercer.threads import lazy, single_threaded_blas
 _SVD_RESOLUTION = 1e-7  # an SVD gives about nine digits of a singular value that is this share of the greatest
 _UNEVEN = 1e5  # and as many of each row and column, if none is this many times smaller than the greatest entry
 _LEAK_MATTERS = 1e-6  # to a singular value below this share of the greatest
+_MISFIT, _MOST_ROUNDS = 1e-10, 12  # what a triplet may leave of its equation, and how often to try for that
 
 
 @dataclass
@@ -54,11 +56,18 @@ class Spectrum:
     n_strong: int  # how many of the values the Gram matrix resolved
     weak_vectors: np.ndarray  # the long vectors of the other non-zero values
     eliminated: Factor | None = None
+    unseen: float | None = None  # the sum of the squares not found, if subtracting from the total would lose it
 
     @lazy
     def rank(self) -> int:
         """How many of the values are not zero."""
         return int(np.count_nonzero(self.values))
+
+    def remaining(self) -> float:
+        """The sum of the squares of the singular values that were not found."""
+        if len(self.values) == self.data.short:
+            return 0.0
+        return max(self.total - self.values @ self.values, 0) if self.unseen is None else self.unseen
 
     @lazy
     def _strong_map(self) -> np.ndarray:
@@ -191,7 +200,7 @@ def factorise(data: Centred, keep: float | None = None, gram: np.ndarray | None 
     ):
         with single_threaded_blas():
             found = lanczos(data.normal_times, data.short, count)
-        if spectrum := _if_resolved(data, *found, data.squared_norm()):
+        if spectrum := _if_resolved(data, *found, data.squared_norm()) or _beside_large_columns(data, count):
             return spectrum
         count = data.short
     gram = data.gram()[0] if gram is None else gram
@@ -218,7 +227,8 @@ def factorise(data: Centred, keep: float | None = None, gram: np.ndarray | None 
             if enough and (spectrum := _if_resolved(data, *embedded(squares, vectors), total)):
                 return spectrum
     elif lanczos_pays(len(live), count):
-        if spectrum := _if_resolved(data, *embedded(*leading_eigenpairs(block, count)), total):
+        found = embedded(*leading_eigenpairs(block, count))
+        if spectrum := _if_resolved(data, *found, total) or _beside_large_columns(data, count):
             return spectrum
         count = data.short
     elif len(live) <= TINY and count >= len(live):
@@ -235,6 +245,54 @@ def _if_resolved(data: Centred, squares: np.ndarray, vectors: np.ndarray, total:
     if squares[-1] <= GRAM_RESOLUTION * squares[0]:
         return None
     return Spectrum(data, np.sqrt(squares), vectors, total, len(squares), np.empty((data.long, 0)))
+
+
+def _beside_large_columns(data: Centred, count: int) -> Spectrum | None:
+    """The leading triplets of data in which a few columns, such as timestamps, hide the others from the Gram matrix.
+
+    Those columns all but fix the first triplets, and the next are nearly those of what the others have outside their
+    span. So the data are factorised on those few directions, and on more until each triplet is true of the whole.
+    """
+    if not (parts := data.split(EVEN)):
+        return None
+    large, block, rest = parts
+    own, size = factorise(block), rest.shape[1]
+    if own.rank < block.shape[1] or not lanczos_pays(size, count // 4):
+        return None  # a dependence among them needs judging with all the data
+    Q = own.left_vectors(own.rank)
+
+    def outside(vector: np.ndarray) -> np.ndarray:
+        image = rest.dot(vector[:, None])
+        return rest.transposed_dot(image - Q @ (Q.T @ image))[:, 0]
+
+    with single_threaded_blas():
+        squares, basis = lanczos(outside, size, count)
+        more = rest.transposed_dot(Q)
+        if squares[max(count - own.rank, 1) - 1] <= GRAM_RESOLUTION * max(squares[0], np.square(more).sum()):
+            return None
+        for _ in range(_MOST_ROUNDS):
+            if basis.shape[1] + more.shape[1] > min(size, data.short) // 2:
+                break
+            basis = np.c_[basis, _orthonormal_to(basis, more, basis.shape[1] + more.shape[1])]
+            images = rest.dot(basis)
+            reduced = np.c_[block.X, images / np.where(data.root > 0, data.root, 1)[:, None]]
+            mean = None if data.is_centred else np.r_[block.mean, np.zeros(basis.shape[1])]
+            inner = factorise(Centred(reduced, data.weights, None, mean, None))
+            if inner.rank < count:
+                break
+            U, values = inner.left_vectors(count), inner.values[:count]
+            more = rest.transposed_dot(U)
+            more -= basis @ (basis.T @ more)
+            if not (more := more[:, np.linalg.norm(more, axis=0) > _MISFIT * values]).size:
+                V, (on_large, on_basis) = (
+                    np.empty((len(large), count)),
+                    np.split(inner.right_vectors(count), [own.rank]),
+                )
+                V[large], V[~large] = on_large, basis @ on_basis
+                unseen = max(rest.squared_norm() - np.square(images).sum(), 0) + np.square(inner.values[count:]).sum()
+                long, short = (U, V) if data.tall else (V, U)
+                return Spectrum(data, values, short, float(values @ values + unseen), 0, long, None, unseen)
+    return None
 
 
 def _completed(data: Centred, squares: np.ndarray, vectors: np.ndarray, gram: np.ndarray) -> Spectrum:
@@ -284,7 +342,8 @@ def _in_even_units(data: Centred, gram: np.ndarray) -> Spectrum | None:
     if not data.tall or data.feeds_others or units.max() <= EVEN * units.min():
         return None
     squares, vectors = leading_eigenpairs(gram[np.ix_(live, live)] / units / units[:, None], len(live))
-    rank, directions = np.count_nonzero(squares > GRAM_RESOLUTION * squares[0]), np.zeros((data.short, len(live)))
+    rank = int(np.count_nonzero(squares > GRAM_RESOLUTION * squares[0]))
+    directions = np.zeros((data.short, len(live)))
     directions[live] = vectors / units[:, None]
     # A dependence must be exact and among small columns, as that of a category's 0/1 columns is.
     if (np.abs(vectors[:, rank:]).T * units > EVEN * units.min()).any() or data.has_wild_values(gram.diagonal()):
@@ -294,7 +353,10 @@ def _in_even_units(data: Centred, gram: np.ndarray) -> Spectrum | None:
     require_memory(16 * data.long * rank, f"Factorising {data.shape[0]:,} x {data.shape[1]:,} data")
     basis = data.times(directions[:, :rank] / np.sqrt(squares[:rank]))
     with blas_threads_for(rank):
-        triangle = factored(np.linalg.cholesky, matmul(basis.T, basis))  # takes out what rounding left in the basis
+        products = matmul(basis.T, basis)
+        if not np.linalg.norm(products - np.eye(rank)) < CANCELLED:
+            return None  # a fold's Gram matrix, found by subtraction, may have lost a column
+        triangle = factored(np.linalg.cholesky, products)  # takes out what rounding left in the basis
         small = np.zeros((rank, data.short))
         small[:, live] = matmul(triangle.T * np.sqrt(squares[:rank]), vectors[:, :rank].T) * units
         (U, values, V), factor = graded_svd(small, EPSILON * np.abs(small), np.ones(rank), lambda L: L)

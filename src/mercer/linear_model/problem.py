@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg, lsqr
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.extmath import row_norms
 
 from mercer.linalg import Centred, Spectrum, factorise
 from mercer.linalg.data import centred_as_checked, projected
@@ -20,6 +21,7 @@ from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_
 
 _ITERATE_FROM = 1500  # the size of a sparse problem's Gram matrix from which iterating is tried first
 _BATCH_UP_TO = 16  # the size of system that costs less than the call to solve it
+_LARGE = 30  # a column that is so many times as long as most would slow the iteration
 _REDUCE_FROM = 5  # the number of penalties from which one tridiagonal form beats a Cholesky factor for each
 
 
@@ -151,10 +153,21 @@ class LeastSquares:
         return solved, self.with_intercepts(solutions if data.tall else _along_first_axis(data.times, solutions))
 
     @lazy
-    def _patience(self) -> tuple[bool, int]:
-        """Whether the Gram matrix would fit in memory, and so how many steps an iteration deserves."""
-        has_fallback = 24 * self.data.short**2 < 2 * memory_budget()
-        return has_fallback, max(self.data.short // 2, 100) if has_fallback else 10 * self.data.short
+    def _patience(self) -> tuple[bool, int, float]:
+        """Whether the Gram matrix would fit in memory, and so the most steps and the least tolerance worth trying."""
+        size = self.data.short
+        if 24 * size**2 < 2 * memory_budget():
+            return True, max(size // 2, 100), 4 * EPSILON  # below that, LSQR's own rounding begins to tell
+        return False, 10 * size, EPSILON
+
+    @lazy
+    def _least_share(self) -> float:
+        """The least line's size beside the whole matrix. Under an offset that is left in, it is the spread's."""
+        data = self.data
+        spread = data if self.fit_intercept else SparseCentred(data.X, data.weights, None, None, None)
+        if spread is data or (varying := spread.squared_norm()) <= 0:
+            return 1 / data.unevenness
+        return min(1 / data.unevenness, np.sqrt(varying / data.squared_norm()) / spread.unevenness)
 
     def _by_splitting(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Factorise the few columns that dwarf the others, such as timestamps, and iterate on the rest alone.
@@ -166,23 +179,23 @@ class LeastSquares:
         assert isinstance(data, SparseCentred)
         solved, solutions = np.zeros(len(alphas), bool), np.zeros((data.shape[1] + 1, len(alphas), self.Y.shape[1]))
         pending = np.flatnonzero(alphas <= GRAM_RESOLUTION * data.squared_norm())
-        if not len(pending) or not (is_large := data.large_columns()).any():
+        if not len(pending) or not (parts := data.split(_LARGE)):
             return solved, solutions[:, solved]
+        is_large, block, rest = parts
         large, others = np.flatnonzero(is_large), np.flatnonzero(~is_large)
-        block = centred_as_checked(data.X[:, large].toarray(), data.weights, centre)
-        rest = SparseCentred(data.X[:, others], data.weights, None, None if centre else np.zeros(len(others)), None)
         spectrum, total = factorise(block), rest.squared_norm()
         U, squares = spectrum.left_vectors(spectrum.rank), spectrum.values[: spectrum.rank] ** 2
+        _, limit, least_tol = self._patience
         origin = np.zeros(data.shape[1]) if self.origin is None else self.origin
 
         def solve(at: int) -> None:
             alpha = alphas[at]
-            if not total or (tol := _lsqr_tolerance(np.sqrt(alpha / total))) < EPSILON:
+            if not total or (tol := _lsqr_tolerance(_penalty_share(rest, alpha, total))) < least_tol:
                 return
             taken = aslinearoperator(U * (1 - np.sqrt(alpha / (squares + alpha)))) @ aslinearoperator(U.T)
             shrink = aslinearoperator(sp.eye_array(len(U))) - taken
             operator, targets = shrink @ rest.operator(), (shrink @ self.targets).T
-            found = [_solve_by_lsqr(operator, alpha, target, tol, self._patience[1]) for target in targets]
+            found = [_solve_by_lsqr(operator, alpha, target, tol, limit) for target in targets]
             W = np.array([w for w, _ in found]).T
             left = LeastSquares(
                 block, self.Y - self.target_mean - projected(rest.X, W, rest.mean), centre, origin[large]
@@ -199,14 +212,14 @@ class LeastSquares:
     def _by_iteration(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         data, n_targets = self.data, self.targets.shape[1]
         assert isinstance(data, SparseCentred)
-        (has_fallback, limit), total = self._patience, data.squared_norm()
+        (has_fallback, limit, least_tol), total = self._patience, data.squared_norm()
 
         def solve(task: tuple[float, np.ndarray]) -> tuple[np.ndarray, bool]:
             alpha, target = task
             if alpha > GRAM_RESOLUTION * total:  # so the normal equations are accurate, and they are quicker
                 return _solve_by_gradients(data, alpha, target, limit)
-            tol = _lsqr_tolerance(max(np.sqrt(alpha / total), 1 / data.unevenness) if total else 1)
-            if tol < EPSILON:
+            tol = _lsqr_tolerance(max(_penalty_share(data, alpha, total), self._least_share) if total else 1)
+            if tol < least_tol:
                 return np.full(data.shape[1], np.nan), False
             return _solve_by_lsqr(data.operator(), alpha, target, tol, limit)
 
@@ -287,6 +300,12 @@ def _solve_by_gradients(data: SparseCentred, alpha: float, target: np.ndarray, l
     unit = np.abs(right_side).max() or 1.0  # so that no square overflows or vanishes
     solution, unfinished = cg(system, right_side / unit, rtol=1e-13, maxiter=limit)
     return unit * (solution if data.tall else data.times(solution[:, None])[:, 0]), not unfinished
+
+
+def _penalty_share(data: Centred, alpha: float, total: float) -> float:
+    """√α beside the whole matrix. However great the penalty, the usual row must keep its digits too."""
+    squares = row_norms(data.X.astype(np.float64, copy=False), squared=True) * data.root**2
+    return np.sqrt(min(alpha, 100 * np.median(squares[squares > 0])) / total)
 
 
 def _lsqr_tolerance(share: float) -> float:
