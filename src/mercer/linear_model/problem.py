@@ -185,25 +185,27 @@ class LeastSquares:
         large, others = np.flatnonzero(is_large), np.flatnonzero(~is_large)
         spectrum, total = factorise(block), rest.squared_norm()
         U, squares = spectrum.left_vectors(spectrum.rank), spectrum.values[: spectrum.rank] ** 2
-        _, limit, least_tol = self._patience
+        has_fallback, limit, least_tol = self._patience
         origin = np.zeros(data.shape[1]) if self.origin is None else self.origin
 
         def solve(at: int) -> None:
             alpha = alphas[at]
-            if not total or (tol := _lsqr_tolerance(_penalty_share(rest, alpha, total))) < least_tol:
+            if not total or _lsqr_tolerance(_penalty_share(rest, alpha, total)) < least_tol:
                 return
             taken = aslinearoperator(U * (1 - np.sqrt(alpha / (squares + alpha)))) @ aslinearoperator(U.T)
             shrink = aslinearoperator(sp.eye_array(len(U))) - taken
             operator, targets = shrink @ rest.operator(), (shrink @ self.targets).T
-            found = [_solve_by_lsqr(operator, alpha, target, tol, limit) for target in targets]
-            W = np.array([w for w, _ in found]).T
+            found = [_by_lsqr(operator, alpha, target, EPSILON, limit) for target in targets]
+            W, converged, gradients = (np.array(parts).T for parts in zip(*found, strict=True))
             left = LeastSquares(
                 block, self.Y - self.target_mean - projected(rest.X, W, rest.mean), centre, origin[large]
             )
             left.spectrum = spectrum
             solutions[others, at], solutions[np.r_[large, -1], at] = W, left._by_spectrum(alphas[[at]])[1][:, 0]
             solutions[-1, at] += self.target_mean - (rest.mean - origin[others]) @ W
-            solved[at] = all(converged for _, converged in found)
+            # M leaves directions that only the penalty holds, along which the error is the gradient over α.
+            is_bounded = (gradients <= GRAM_RESOLUTION * alpha * np.linalg.norm(W, axis=0)).all()
+            solved[at] = converged.all() and (is_bounded or not has_fallback)
 
         with single_threaded_blas():
             parallel_map(solve, pending.tolist())
@@ -221,7 +223,7 @@ class LeastSquares:
             tol = _lsqr_tolerance(max(_penalty_share(data, alpha, total), self._least_share) if total else 1)
             if tol < least_tol:
                 return np.full(data.shape[1], np.nan), False
-            return _solve_by_lsqr(data.operator(), alpha, target, tol, limit)
+            return _by_lsqr(data.operator(), alpha, target, tol, limit)[:2]
 
         with single_threaded_blas():
             results = parallel_map(solve, [(alpha, target) for alpha in alphas for target in self.targets.T])
@@ -313,11 +315,12 @@ def _lsqr_tolerance(share: float) -> float:
     return min(1e-13, 1e-8 * share)
 
 
-def _solve_by_lsqr(
+def _by_lsqr(
     operator: LinearOperator, alpha: float, target: np.ndarray, tol: float, limit: int
-) -> tuple[np.ndarray, bool]:
+) -> tuple[np.ndarray, bool, float]:
+    """The coefficients, whether they converged, and the length of the gradient there."""
     found = lsqr(operator, target, np.sqrt(alpha), tol, tol, conlim=0, iter_lim=limit)
-    return found[0], found[1] <= 5
+    return found[0], found[1] <= 5, found[7]
 
 
 def solve_by_cholesky(gram: np.ndarray, sizes: np.ndarray, alpha: float, right_side: np.ndarray) -> Any:
