@@ -109,12 +109,11 @@ def _for_chunks(
     inside, least = lengths <= noise, U**2 @ for_leverage[2]
     lengths[inside], outside[:, inside] = 0, 0
     # A row that all but makes a direction by itself, as a huge one does, has only rounding in the rest of its row of U.
+    shaky = np.minimum(_TRUSTED * np.maximum(noise, EPSILON * roundings.max(initial=0)), 1e-4)
     alone = np.where(
         inside,
-        least
-        <= np.minimum(_TRUSTED * np.maximum(noise, EPSILON * roundings.max(initial=0)), 1e-4) ** 2
-        * for_leverage[2].max(initial=0),
-        np.maximum(lengths, least) < _TRUSTED * noise,
+        least <= shaky**2 * for_leverage[2].max(initial=0),
+        np.maximum(lengths, least) < np.maximum(_TRUSTED * noise, shaky),
     )
     if not _interpolates(problem) and (inside & (least < _TRUSTED * noise)).any():
         # Beside values so large, a part outside the span may be smaller than rounding and still be real.

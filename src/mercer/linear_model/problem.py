@@ -14,7 +14,7 @@ from mercer.linalg.data import centred_as_checked, projected
 from mercer.linalg.eigen import Tridiagonal
 from mercer.linalg.interruption import matmul
 from mercer.linalg.lapack import blas, blas_threads_for, lapack, mirrored
-from mercer.linalg.rounding import EPSILON, GRAM_RESOLUTION
+from mercer.linalg.rounding import CANCELLED, EPSILON, GRAM_RESOLUTION
 from mercer.linalg.sparse_centring import SparseCentred
 from mercer.memory import memory_budget
 from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
@@ -223,7 +223,9 @@ class LeastSquares:
             tol = _lsqr_tolerance(max(_penalty_share(data, alpha, total), self._least_share) if total else 1)
             if tol < least_tol:
                 return np.full(data.shape[1], np.nan), False
-            return _by_lsqr(data.operator(), alpha, target, tol, limit)[:2]
+            found, converged, _ = _by_lsqr(data.operator(), alpha, target, tol, limit)
+            # With no penalty, LSQR also fits a direction that is only rounding. The spectrum can tell if it is.
+            return found, converged and not (has_fallback and not alpha and _cancels(data.operator(), found))
 
         with single_threaded_blas():
             results = parallel_map(solve, [(alpha, target) for alpha in alphas for target in self.targets.T])
@@ -313,6 +315,13 @@ def _penalty_share(data: Centred, alpha: float, total: float) -> float:
 def _lsqr_tolerance(share: float) -> float:
     """It is relative to the whole matrix, and must leave its digits to a line or a penalty that is this share of it."""
     return min(1e-13, 1e-8 * share)
+
+
+def _cancels(operator: LinearOperator, coefficients: np.ndarray) -> bool:
+    """Whether the fit rests on a near-dependence: with the columns' signs mixed up, it would be far larger."""
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(coefficients), 8))
+    mixed = np.linalg.norm(operator @ (signs * coefficients[:, None]), axis=0).max()
+    return bool(np.linalg.norm(operator @ coefficients) < CANCELLED * mixed)
 
 
 def _by_lsqr(
