@@ -174,7 +174,8 @@ def ridge(alpha):
 def close(found, expected, allowed, what):
     found, expected = np.asarray(found, float), np.asarray(expected, float)
     assert found.shape == expected.shape, f"{what}: shape {found.shape}, not {expected.shape}"
-    excess = np.abs(found - expected) / (allowed + 1e-300)
+    with np.errstate(over="ignore"):
+        excess = np.abs(found - expected) / (allowed + 1e-300)
     assert (excess <= 1).all(), f"{what}: {excess.max():.2g} times the allowed error"
 
 

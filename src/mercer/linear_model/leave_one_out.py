@@ -81,6 +81,11 @@ def _for_chunks(
     length = max(_LEAST_CHUNK_ROWS, _CHUNK_ENTRIES // len(for_vectors))
     delicate: dict[int, np.ndarray] = {}  # each such row of U
 
+    offset_blur = 0.0
+    if not problem.fit_intercept:  # an offset that is left in the targets rounds each residual too
+        sizes, spreads = np.abs(problem.Y).max(axis=0), problem.Y.std(axis=0)
+        offset_blur = min(_TRUSTED * EPSILON * (sizes[spreads > 0] / spreads[spreads > 0]).max(initial=0), 0.01)
+
     def residuals_of(vectors: np.ndarray, outside: np.ndarray, squares: np.ndarray) -> np.ndarray:
         residuals = matmul(for_vectors, vectors).reshape(n_alphas, n_targets, -1)
         residuals += outside
@@ -92,7 +97,8 @@ def _for_chunks(
         leverage, rounding, least = for_leverage @ np.square(vectors, out=squares[:rank])
         outside = problem.targets[span].T - matmul(coordinates.T, vectors)
         squares[rank] = 1 - leverage - problem.fit_intercept * data.root[span] ** 2 / data.weight
-        lost = np.flatnonzero(squares[rank] + least < _TRUSTED * EPSILON * (16 + 4 * rounding + rank))
+        blur = _TRUSTED * EPSILON * (16 + 4 * rounding + rank)
+        lost = np.flatnonzero(squares[rank] + least < np.maximum(blur, offset_blur))
         delicate.update(zip((start + lost).tolist(), U[lost], strict=True))
         squares[rank, lost] = np.inf
         for first in range(0, len(U), length):
