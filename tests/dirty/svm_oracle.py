@@ -1,6 +1,7 @@
 """What is true of an SVM, in plain NumPy from the definitions. It imports nothing of Mercer's."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 EPSILON = np.finfo(float).eps
 
 
-def kernel_values(case, A, B, dtype=float):
+def kernel_values(case, A, B, dtype=float, less_one=False):
     A, B = A.astype(dtype), B.astype(dtype)
     gamma, degree, coef0 = (case.shape[name] for name in ("gamma", "degree", "coef0"))
     if case.kernel in ("linear", "poly", "sigmoid"):
@@ -22,6 +23,8 @@ def kernel_values(case, A, B, dtype=float):
         distances[row] = (
             np.abs(steps).sum(axis=1) if case.kernel == "laplacian" else np.einsum("ij,ij->i", steps, steps)
         )
+    if less_one:
+        return -gamma * distances / (1 + gamma * distances) if case.kernel == "cauchy" else np.expm1(-gamma * distances)
     if case.kernel == "cauchy":
         return 1 / (1 + gamma * distances)
     return np.exp(-gamma * distances) + (gamma * (A @ B.T) if case.kernel == "sum" else 0)
@@ -36,6 +39,10 @@ def weighted_sums(case, rows, coef, at, accuracy):
         rounding = 4 * np.finfo(dtype).eps * np.sqrt(np.square(values) @ np.square(coef))
         if rounding.max() < accuracy / 20:
             break
+    else:
+        if case.kernel in ("rbf", "laplacian", "cauchy") and values.mean() > 0.5:  # K − 1 keeps more digits
+            values = kernel_values(case, at, rows, dtype, less_one=True)
+            return values @ coef + math.fsum(coef), 4 * np.finfo(dtype).eps * np.abs(values) @ np.abs(coef)
     return values.astype(np.longdouble) @ coef, rounding
 
 

@@ -82,8 +82,7 @@ def _check_optimal(case, model, number, dual, coef, tol):
         dual = dual._replace(sums=0 * dual.sums)
     beta = np.where(own * np.sign(dual.bound) > 0, own, 0)
     assert np.all(np.abs(beta) <= np.abs(dual.bound) * (1 + 1e-7)), "a coefficient is past its bound"
-    # A ν-SVR coefficient is the difference of two variables, which may each be as large as C.
-    slip = 2e-6 * np.abs(beta).sum() + (case.kind == "NuSVR") * oracle.EPSILON * size
+    slip = 2e-6 * np.abs(beta).sum()
     assert abs(beta.sum() - dual.sums.sum()) <= slip, "the coefficients' sum is off"
     beta = np.where(np.abs(beta) > np.abs(dual.bound) * (1 - 1e-7), dual.bound, beta)
     if case.kind != "NuSVR":

@@ -123,6 +123,6 @@ def central_row(X: Any, root: np.ndarray) -> int:
     low, high = np.sort(rows[:-1], axis=0)[[(len(rows) - 2) // 2, middle]]
     distances = np.abs(rows - np.where(np.abs(low) <= np.abs(high), low, high))
     spreads, farthest = np.sort(distances[:-1], axis=0)[(len(rows) - 2) // 2], np.sort(distances[:-1].max(axis=1))
-    spreads[spreads == 0] = farthest[(len(rows) - 2) // 2] or farthest[-1] or 1
+    spreads[spreads == 0] = farthest[(len(rows) - 2) // 2] or min(farthest[farthest > 0], default=1)
     with np.errstate(over="ignore"):
         return int(candidates[((1 + (distances / spreads).max(axis=1)) / root[candidates]).argmin()])

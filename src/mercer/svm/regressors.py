@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Interval
 
 from mercer.arguments import keep_arguments
 from mercer.dual import PrecisionError, Problem, Settings
+from mercer.dual.effort import REMEDY
 from mercer.svm import formulations
 from mercer.svm.base import COST, NU, BaseSVM
 from mercer.svm.formulations import Machine
@@ -105,12 +106,16 @@ class NuSVR(BaseSVR):
         guess: np.ndarray | None,
     ) -> list[Machine]:
         try:
-            return super()._train_one(space, costs, problem, settings, guess)
+            machines = super()._train_one(space, costs, problem, settings, guess)
         except PrecisionError:
-            # If the curve does not use up ν, the tube has no width, and each small coefficient is the difference of
-            # two variables as large as C. The same curve comes without that loss from an ε of zero.
-            machines = super()._train_one(space, costs, problem._replace(start=None, per_sign=False), settings, None)
-            allowed = self.nu * problem.bound[0].sum()
-            if any(np.abs(machine.coef).sum() > cost * allowed for machine, cost in zip(machines, costs, strict=True)):
-                raise
+            machines = []
+        if machines and all(one.cut_short or abs(one.coef.sum()) <= 1e-7 * np.abs(one.coef).sum() for one in machines):
             return machines
+        # If the curve does not use up ν, the tube has no width, and each small coefficient is the difference of two
+        # variables as large as C. The same curve comes without that loss of digits from an ε of zero.
+        exact = super()._train_one(space, costs, problem._replace(start=None, per_sign=False), settings, None)
+        allowed = self.nu * problem.bound[0].sum()
+        fits = [np.abs(one.coef).sum() <= cost * allowed for one, cost in zip(exact, costs, strict=True)]
+        if not machines and not all(fits):
+            raise PrecisionError(f"Float64 cannot resolve this tube. {REMEDY}")
+        return [exact[stage] if fit else machines[stage] for stage, fit in enumerate(fits)]
