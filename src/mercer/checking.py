@@ -9,13 +9,18 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import _num_samples, check_array, check_is_fitted, validate_data
 
 from mercer.gate import check_attributes, plain
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _COLUMN_TYPES = frozenset([*_FLOATS, np.dtype(np.int64)])
 _SMALL = 1 << 16  # entries; beside a pass over more, the overhead is nothing
+
+
+def count_rows(X: Any) -> int:
+    """The rows of a matrix, a frame or a list."""
+    return len(X) if type(X) is np.ndarray and X.ndim else _num_samples(X)
 
 
 def require_fitted(model: Any, attribute: str) -> None:

@@ -63,7 +63,8 @@ def _check_normal(case, normal, coef, tol):
     """``coef_`` must be the support vectors' sum. Return the values of that sum, if float64 gives them well."""
     centred = case.X - np.median(case.X, axis=0) * (case.kind != "OneClassSVM")
     sums, sizes = coef.astype(np.longdouble) @ centred, np.abs(coef) @ np.abs(centred)
-    excess = (np.abs(sums - normal) - 1e-5 * sizes) * np.ptp(case.X, axis=0)
+    rounding = 4 * oracle.EPSILON * np.abs(coef) @ np.abs(case.X)
+    excess = (np.abs(sums - normal) - 1e-5 * sizes - rounding) * np.ptp(case.X, axis=0)
     assert excess.max() <= tol / 10, "coef_ is not the support vectors' sum"
     return centred @ sums if oracle.EPSILON * (np.abs(centred) @ sizes).max() < tol / 1000 else None
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing
 
-from mercer.arrays import count_rows
+from mercer.checking import count_rows
 from mercer.gate import plain
 from mercer.kernels.definite import check_gram
 

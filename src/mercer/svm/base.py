@@ -17,8 +17,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._sparse import _align_api_if_sparse
 
 from mercer.arguments import validate_arguments
-from mercer.arrays import count_rows, dense
-from mercer.checking import require_fitted
+from mercer.arrays import dense
+from mercer.checking import count_rows, require_fitted
 from mercer.dual import Problem, Settings
 from mercer.gate import check_attributes
 from mercer.kernels import Kernel, as_kernel

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing
 
-from mercer.arrays import count_rows
+from mercer.checking import count_rows
 from mercer.jit import array_jit
 from mercer.kernels import Kernel
 from mercer.kernels.gram import Gram, padded

@@ -8,8 +8,7 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from mercer.arrays import count_rows
-from mercer.checking import checked_array, checked_rows, plain_target
+from mercer.checking import checked_array, checked_rows, count_rows, plain_target
 from mercer.gate import check_attributes
 from mercer.jit import jit
 from mercer.kernels.base import FLOATS, Kernel
