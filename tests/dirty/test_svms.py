@@ -7,7 +7,7 @@ from svm_problems import draw
 from mercer.svm import SVC, PrecisionError
 
 
-@pytest.mark.parametrize("seed", [*range(240), 385, 915, 1380, 2254, 2406, 4289, 15373, 15444])
+@pytest.mark.parametrize("seed", [*range(240), 385, 915, 1380, 2254, 2406, 4289, 15373, 15444, 51481])
 def test_a_dirty_problem_is_answered_rightly_or_justly_refused(seed):
     svms.check(seed, largest=1000)
 

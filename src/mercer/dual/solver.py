@@ -199,7 +199,7 @@ def _check_reached(proof: Proof, target: float, magnitude: float, beta: np.ndarr
         raise PrecisionError(f"The dual coefficients overflow, or lose all their digits. {REMEDY}")
     size = target or magnitude * largest
     if not settings.settle or not reached < _DEFAULTS.tol * min(size, 1):
-        looser = f" A tol of {10 ** np.ceil(np.log10(2 * reached)):g} would also do." if reached < 0.05 * size else ""
+        looser = f" A tol of {10 ** np.ceil(np.log10(2 * reached)):g} may also do." if reached < 0.05 * size else ""
         raise PrecisionError(
             f"Float64 cannot resolve this problem: with usual kernel values of {magnitude:.1e} and dual "
             f"coefficients up to {largest:.1e}, rounding errors reach {reached:.1e}. {REMEDY}{looser}"

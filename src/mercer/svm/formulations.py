@@ -137,12 +137,16 @@ def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: fl
     assert problem.start is not None
     size = space.magnitude(problem.rows) * np.abs(problem.start).sum() / 2
     touching, settings = _TOUCHING * size, settings._replace(settle=False, relative=np.inf)
-    goal = 0.01 * size if tol >= 0.1 else min(1.0, 0.01 * size) * max(tol, 1e-6)
-    try:
-        solution = _with_central_levels(space.solve(problem, [1.0], settings._replace(tol=goal))[0])
-    except PrecisionError:  # the margin may be so wide that a far coarser goal will do
-        goal = 0.01 * size
-        solution = _with_central_levels(space.solve(problem, [1.0], settings._replace(tol=goal))[0])
+    first = 0.01 * size if tol >= 0.1 else min(1.0, 0.01 * size) * max(tol, 1e-6)
+    # Far rows can make the margin, and the rounding errors with it, much larger than the usual points suggest.
+    goals = sorted({first, 0.01 * size, 1e4 * size, 1e10 * size})
+    for goal in goals:
+        try:
+            solution = _with_central_levels(space.solve(problem, [1.0], settings._replace(tol=goal))[0])
+            break
+        except PrecisionError:
+            if goal == goals[-1]:
+                raise
     # With too many rows for the interior-point method, descent could crawl towards a margin of zero for hours.
     patience = 10 * solution.n_iter + _THIN_STEPS * len(problem.rows) if len(problem.rows) > LARGEST_TILE else -1
     limit = settings.max_iter if settings.max_iter >= 0 else patience
