@@ -8,8 +8,8 @@ Every Gram matrix bounds the error of a value by both of its points, as ``row_sc
     doubt = exposure × column_errors[z],  where the exposure adds up βᵢ row_scales[xᵢ].
 
 The bounds take each intermediate number at the largest size that the two points allow. They assume only that
-roundings of different numbers are independent (the model of Higham and Mary, 2019), and lie at five standard
-deviations. Errors that can be shared are added in full: those of equal rows, and any that all rows have in common.
+roundings of different numbers are independent, and lie at five standard deviations.
+Errors that can be shared are added in full: those of equal rows, and any that all rows have in common.
 Worst-case sums would be a hundred times as large, and would leave float32 no use.
 """
 
