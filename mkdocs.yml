@@ -20,6 +20,7 @@ nav:
       - command-line.md
       - tuning.md
       - files.md
+      - tables.md
       - model-format.md
       - plots.md
   - In depth:

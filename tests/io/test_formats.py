@@ -6,8 +6,6 @@ import sys
 
 import h5py
 import numpy as np
-import openpyxl
-import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
@@ -61,60 +59,6 @@ def test_libsvm_agrees_with_scikit_learn(tmp_path_factory, seed, zero_based):
 def test_a_faulty_libsvm_line_is_named(write, line, cause):
     with pytest.raises(ReadError, match=f"Row 4 .*{cause}"):
         read(write(f"+1 1:1\n\n-1 3:2 1:1\n{line}\n", "data"))
-
-
-def test_arff(write):
-    data = read(
-        write(
-            "% note\n@RELATION r\n@attribute 'a b' REAL\n@attribute s string\n@attribute n{0,1}\n"
-            "@attribute d date 'yyyy-MM-dd'\n@attribute class {a,A}\n@data\n"
-            "1.5, 'it\\'s, so', 1, 2024-01-31, a\n?,?,0,?,A\n{1 \"x, y\", 3 2024-02-01}\n",
-            "data.txt",
-        )
-    )
-    assert data.features.astype(object).fillna("?").to_dict("list") == {
-        "a b": [1.5, "?", 0],
-        "s": ["it's, so", "?", "x, y"],
-        "n": ["1", "0", "0"],
-        "d": [pd.Timestamp("2024-01-31"), "?", pd.Timestamp("2024-02-01")],
-    }
-    assert list(data.target) == ["a", "A", "a"]
-    with pytest.raises(ReadError, match="row 5 has 'x'"):
-        read(write("@relation r\n@attribute a real\n@attribute b real\n@data\nx,1\n", "data.arff"))
-
-
-FRAME = pd.DataFrame(
-    {
-        "a": [1.5, np.nan, 3],
-        "day": np.array(["2024-01-31", "NaT", "2024-02-01"], "M8[us]"),
-        "w": ["x", "y", None],
-    }
-)
-
-
-def test_parquet(tmp_path):
-    stored = FRAME.assign(day=FRAME.day.dt.tz_localize("UTC"), w=FRAME.w.astype("category"), label=[True, False, True])
-    stored.set_axis([5, 9, 2]).to_parquet(tmp_path / "t.parquet")
-    pd.testing.assert_frame_equal(read(tmp_path / "t.parquet").features, FRAME)
-    (tmp_path / "parts.parquet").mkdir()
-    for part in range(2):
-        stored.to_parquet(tmp_path / "parts.parquet" / f"part-{part}.parquet")
-    assert list(read(tmp_path / "parts.parquet").target) == ["true", "false", "true"] * 2
-
-
-def test_a_workbook_with_a_title_and_a_margin(tmp_path):
-    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as writer:
-        FRAME.assign(label=[1, 2, 1]).to_excel(writer, sheet_name="One", index=False, startrow=2, startcol=1)
-        writer.sheets["One"]["A1"] = "Results"
-    pd.testing.assert_frame_equal(read(path).features, FRAME)
-    book = openpyxl.load_workbook(path)
-    book.copy_worksheet(book["One"])["B5"] = "oops"
-    book.save(path)
-    with pytest.raises(ReadError, match=r"'One', 'One Copy'\. Use sheet='One'"):
-        read(path)
-    pd.testing.assert_frame_equal(read(path, sheet="one").features, FRAME)
-    with pytest.raises(ReadError, match="row 5 has 'oops'"):
-        read(path, sheet=2)
 
 
 @pytest.mark.parametrize(

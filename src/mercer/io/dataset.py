@@ -76,6 +76,9 @@ class Dataset:
         The test part, if the file holds one.
     sample_names : list of str or None
         The file of each image.
+    aside : dict of str to ndarray
+        What else the file says of each sample: a saved index, dropped columns, other vectors, and with ``like``
+        the columns that the model does not use. Text is as it was written.
     notes : list of str
         What was assumed, skipped or mended, in sentences for the user.
     layout : Layout
@@ -90,6 +93,7 @@ class Dataset:
     sample_names: list[str] | None = field(default=None, repr=False)
     notes: list[str] = field(default_factory=list)
     layout: Layout = field(default_factory=Layout, repr=False)
+    aside: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def images(self, rows: Any = None) -> np.ndarray:
         """The samples, or other ``rows`` like them, as upright images (n, height, width[, channels])."""

@@ -61,6 +61,7 @@ def _settle_target(data: Dataset, source: Source, like: Layout | None) -> None:
         source.note(f"Left out {absent.sum():,} of {len(target):,} rows for having no {data.target_name!r}.")
         data.features, target = data.features[~absent], target[~absent]
         data.sample_names = data.sample_names and list(itertools.compress(data.sample_names, ~absent))
+        data.aside = {name: values[~absent] for name, values in data.aside.items()}
         if hasattr(data.features, "columns"):
             data.features = data.features.reset_index(drop=True)
     kind = like.get("target_kind") if like else None

@@ -17,8 +17,8 @@ from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import BLOCK_LENGTH, Source, lines
 from mercer.io.tables.header import HEAD_ROWS, Heading, Row, find_heading
-from mercer.io.tables.spelling import NUMBER, is_value
 from mercer.io.tables.table import Table, is_blank, table_datasets
+from mercer.spelling import NUMBER, is_value
 
 # A comma may be part of a number and a space part of anything, so the earlier separator wins a tie.
 _SEPARATORS = "\t;,|"

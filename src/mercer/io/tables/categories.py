@@ -12,7 +12,7 @@ from mercer.io.errors import Fix, ReadError, quoted
 from mercer.io.limits import MAX_DISTINCT_TEXTS
 from mercer.io.source import Source
 from mercer.io.tables.cells import Cells
-from mercer.io.tables.spelling import MISSING_TEXT, folded
+from mercer.spelling import MISSING_TEXT, folded
 
 _MAX_LEVELS = 2_000
 _FEW_LEVELS = 30

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import Source
 from mercer.io.tables.cells import Cells, as_numpy, matching
-from mercer.io.tables.spelling import DATE, MISSING_NUMBER, YEAR_LAST
+from mercer.spelling import DATE, MISSING_NUMBER, YEAR_LAST
 
 _PARTS = r"^(\d{1,2})[-/.](\d{1,2})[-/.]"
 _SHORT_ISO = r"^(\d\d)-(\d\d)-(\d\d)\b"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mercer.io.errors import Fix, ReadError, quoted
 from mercer.io.limits import MAX_TABLE_COLUMNS, check_width
 from mercer.io.source import Source
-from mercer.io.tables.spelling import MISSING_NUMBER, folded, is_value
+from mercer.spelling import MISSING_NUMBER, folded, is_value
 
 HEAD_ROWS = 200
 _EDGE_COLUMNS = 20

@@ -10,7 +10,7 @@ from mercer.io.dataset import Layout
 from mercer.io.errors import Fix, ReadError, choose, listing
 from mercer.io.source import Source
 from mercer.io.tables.columns import Column
-from mercer.io.tables.spelling import folded
+from mercer.spelling import folded
 
 # In order of how surely they mark a target.
 _TARGET_NAMES = [re.compile(rf"({names})[ _]?\d*") for names in ("target|labels?", "class|outcome", "y")]

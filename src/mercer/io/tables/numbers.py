@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import Source
 from mercer.io.tables.cells import Cells, as_numpy, matching
-from mercer.io.tables.spelling import CURRENCY, GROUPING, MISSING_NUMBER, MISSING_TEXT, NUMBER
+from mercer.spelling import CURRENCY, GROUPING, MISSING_NUMBER, MISSING_TEXT, NUMBER
 
 _FEW = 10
 _WITH_UNIT = re.compile(r"[-+\d.,]*\d ([A-Za-z°µ²³/]{1,6})")
