@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score, roc_curve
 
-from mercer.metrics import det, equal_error_rate, roc, roc_area, true_accept_rate
+from mercer.metrics import det, equal_error_rate, precision_recall, roc, roc_area, true_accept_rate
 
 tied_scores = st.lists(st.integers(-4, 4), min_size=1, max_size=25)
 
@@ -94,3 +94,12 @@ def test_genuine_class():
 def test_bad_input_names_its_cause(y, scores, options, cause):
     with pytest.raises(ValueError, match=cause):
         equal_error_rate(y, scores, **options)
+
+
+@given(tied_scores, tied_scores)
+def test_precision_and_recall_agree_with_scikit_learn(genuine, impostor):
+    y, scores = trials(genuine, impostor)
+    precision, recall, thresholds = precision_recall_curve(y, scores)
+    curve = precision_recall(np.where(y, "ill", "well"), scores, pos_label="ill")
+    np.testing.assert_allclose(curve, (precision[::-1], recall[::-1], np.r_[np.inf, thresholds[::-1]]))
+    assert curve.average_precision == pytest.approx(average_precision_score(y, scores))

@@ -51,6 +51,30 @@ class DET(NamedTuple):
         return ndtri(self.far), ndtri(self.frr)
 
 
+class PrecisionRecall(NamedTuple):
+    """A precision-recall curve, from recall 0 to recall 1.
+
+    Attributes
+    ----------
+    precision : ndarray
+        The share of the accepted trials that are genuine. It is 1 where none is accepted, and it ends at the
+        genuine share of all the trials.
+    recall : ndarray
+        The share of the genuine trials that are accepted.
+    thresholds : ndarray
+        Infinity, then every distinct score in decreasing order.
+    """
+
+    precision: np.ndarray
+    recall: np.ndarray
+    thresholds: np.ndarray
+
+    @property
+    def average_precision(self) -> float:
+        """The mean, over the genuine trials, of the precision at the threshold that first accepts each."""
+        return float(np.sum(np.diff(self.recall) * self.precision[1:]))
+
+
 def roc(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None) -> ROC:
     """The true accept rate against the false accept rate.
 
@@ -81,3 +105,10 @@ def det(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None) -> DET:
 def roc_area(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None) -> float:
     """The area under the ROC curve. The parameters are those of `roc`."""
     return roc(y_true, scores, pos_label=pos_label).area
+
+
+def precision_recall(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None) -> PrecisionRecall:
+    """Precision against recall, which shows how well a rare class is found. The parameters are those of `roc`."""
+    thresholds, false_accepts, true_accepts = sorted_trials(y_true, scores, pos_label).accepted_counts()
+    precision = np.append(1, true_accepts[1:] / (true_accepts + false_accepts)[1:])
+    return PrecisionRecall(precision, true_accepts / true_accepts[-1], thresholds)

@@ -1,12 +1,14 @@
 """Single points of the ROC curve: the equal error rate, and the best point within a false accept rate."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer.metrics.trials import Trials, sorted_trials
+from mercer.metrics.resampling import check_resampling, effective_count, group_codes, interval_of_draws, percentiles
+from mercer.metrics.trials import Trials, checked_trials, sorted_trials
 
 
 class EqualErrorRate(NamedTuple):
@@ -41,7 +43,8 @@ def equal_error_rate(
     *,
     pos_label: Any = None,
     confidence: float | None = None,
-    n_resamples: int = 2000,
+    groups: ArrayLike | None = None,
+    n_resamples: int | None = None,
     random_state: Any = 0,
 ) -> EqualErrorRate:
     """The rate at which the ROC curve, drawn with straight segments, crosses TAR = 1 − FAR.
@@ -55,10 +58,13 @@ def equal_error_rate(
     y_true, scores, pos_label
         As in `roc`.
     confidence : float, optional
-        The level, such as 0.95, of a percentile bootstrap interval. Genuine and impostor trials are
-        resampled separately, and taken to be independent.
-    n_resamples : int, default=2000
-        The number of bootstrap samples.
+        The level, such as 0.95, of a percentile bootstrap interval. Without ``groups``, genuine and
+        impostor trials are resampled separately, and taken to be independent.
+    groups : array-like of shape (n_trials,), optional
+        The person or other source of each trial. The interval then resamples whole groups, as
+        `bootstrap_interval` does, and ``confidence`` is 0.95 unless it is given.
+    n_resamples : int, optional
+        The number of bootstrap samples: 2,000, or 400 with ``groups``.
     random_state : int, Generator or None, default=0
         Seeds the bootstrap.
 
@@ -66,10 +72,9 @@ def equal_error_rate(
     -------
     EqualErrorRate
     """
-    if confidence is not None and not 0 < confidence < 1:
-        raise ValueError(f"confidence must lie between 0 and 1, such as 0.95, but is {confidence}.")
-    if n_resamples < 1:
-        raise ValueError(f"n_resamples must be at least 1, but is {n_resamples}.")
+    if n_resamples is None:
+        n_resamples = 2000 if groups is None else 400
+    check_resampling(confidence, n_resamples)
     trials = genuine, impostor = sorted_trials(y_true, scores, pos_label)
 
     def rates(score: Any, side: Any = "left") -> tuple[float, float]:
@@ -86,11 +91,14 @@ def equal_error_rate(
     far, frr = rates(score)
     rate = float(_crossing(far, frr, *rates(score, "right")))
     threshold = _midway_below(trials, score) if far == frr else float(score)
+    if groups is not None:
+        rate_of_draws, sizes = _grouped_rate(*checked_trials(y_true, scores, pos_label), group_codes(groups))
+        interval = interval_of_draws(rate_of_draws, sizes, confidence or 0.95, n_resamples, random_state, (0, 1))
+        return EqualErrorRate(rate, threshold, interval)
     if confidence is None:
         return EqualErrorRate(rate, threshold)
     resampled = _bootstrap_rates(trials, n_resamples, np.random.default_rng(random_state))
-    low, high = np.quantile(resampled, [(1 - confidence) / 2, (1 + confidence) / 2])
-    return EqualErrorRate(rate, threshold, (float(low), float(high)))
+    return EqualErrorRate(rate, threshold, percentiles(resampled, confidence))
 
 
 def true_accept_rate(y_true: ArrayLike, scores: ArrayLike, far: float, *, pos_label: Any = None) -> OperatingPoint:
@@ -157,3 +165,42 @@ def _bootstrap_rates(trials: Trials, n_resamples: int, rng: np.random.Generator)
         drawn_strict = np.where(too_strict, drawn, drawn_strict)
         drawn_lax = np.where(too_strict, drawn_lax, drawn)
     return _crossing(*rates(drawn_lax), *rates(drawn_strict))
+
+
+def _grouped_rate(
+    is_genuine: np.ndarray, scores: np.ndarray, codes: np.ndarray
+) -> tuple[Callable[[np.ndarray], float], np.ndarray]:
+    """The equal error rate as a function of how often each group is drawn, and the sizes that limit its precision.
+
+    The falling scores are cut into blocks. A resample adds up each group's totals for the blocks, and goes
+    through the single scores only in the block where the rates cross.
+    """
+    from scipy.sparse import csr_array
+
+    if len(codes) != len(scores):
+        raise ValueError(f"groups has {len(codes)} labels and scores has {len(scores)} values.")
+    distinct, ranks = np.unique(-scores, return_inverse=True)
+    n_groups = codes.max() + 1
+    step = int(np.sqrt(len(distinct) * n_groups))
+
+    def tally(places: np.ndarray) -> Any:
+        """Each group's impostors and genuine trials at each place, in alternate rows."""
+        shape = 2 * (places.max() + 1), n_groups
+        return csr_array((np.ones(len(codes)), (2 * places + is_genuine, codes)), shape)
+
+    by_score, by_block = tally(ranks), tally(ranks // step)
+    blocks = [by_score[start : start + 2 * step] for start in range(0, by_score.shape[0], 2 * step)]
+
+    def accepted(before: Any, counts: np.ndarray) -> np.ndarray:
+        return np.vstack([before, counts.reshape(-1, 2)]).T.cumsum(axis=1)
+
+    def rate(times_drawn: np.ndarray) -> float:
+        edges = accepted([0, 0], by_block @ times_drawn)
+        if not (totals := edges[:, -1:]).all():
+            return np.nan
+        block = (edges / totals).sum(axis=0).searchsorted(1) - 1
+        far, tar = accepted(edges[:, block], blocks[block] @ times_drawn) / totals
+        return float(np.interp(1, far + tar, far))
+
+    sizes = (np.bincount(codes[kind], minlength=n_groups) for kind in (is_genuine, ~is_genuine))
+    return rate, min(sizes, key=effective_count)

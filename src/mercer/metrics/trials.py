@@ -26,8 +26,8 @@ class Trials(NamedTuple):
         return scores[ends], ends - true_accepts, true_accepts
 
 
-def sorted_trials(y_true: ArrayLike, scores: ArrayLike, pos_label: Any) -> Trials:
-    """Split the scores by label and sort each part, which is far quicker than sorting labels along."""
+def checked_trials(y_true: ArrayLike, scores: ArrayLike, pos_label: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each trial is genuine, and its score."""
     labels, values = _flat(y_true, "y_true"), _flat(scores, "scores")
     if len(labels) != len(values):
         raise ValueError(f"y_true has {len(labels)} labels and scores has {len(values)} values.")
@@ -35,7 +35,12 @@ def sorted_trials(y_true: ArrayLike, scores: ArrayLike, pos_label: Any) -> Trial
         raise ValueError("scores must be real numbers, not complex.")
     if values.dtype != np.float32:
         values = values.astype(np.float64, copy=False)
-    is_genuine = _genuine_mask(labels, pos_label)
+    return _genuine_mask(labels, pos_label), values
+
+
+def sorted_trials(y_true: ArrayLike, scores: ArrayLike, pos_label: Any) -> Trials:
+    """Split the scores by label and sort each part, which is far quicker than sorting labels along."""
+    is_genuine, values = checked_trials(y_true, scores, pos_label)
 
     def sorted_part(mask: np.ndarray) -> np.ndarray:
         part = values.compress(mask)
