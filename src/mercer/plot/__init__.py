@@ -3,8 +3,9 @@
 A plot draws on the Matplotlib ``ax`` that it is given, or on a new figure, and returns its axes.
 """
 
+from mercer.plot.bars import importances
 from mercer.plot.boundaries import boundary, boundary_panels
-from mercer.plot.curves import roc, signals, spectrum
+from mercer.plot.curves import precision_recall, roc, signals, spectrum
 from mercer.plot.distributions import correlation_scatter, decision_regions, gaussian_contours
 from mercer.plot.images import correlation_plane, eigenimages, image_grid, robust_split
 from mercer.plot.points import scatter, scatter_panels
@@ -25,6 +26,8 @@ __all__ = [
     "gaussian_contours",
     "heat_map",
     "image_grid",
+    "importances",
+    "precision_recall",
     "qp_contours",
     "robust_split",
     "roc",

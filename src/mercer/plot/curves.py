@@ -1,4 +1,4 @@
-"""Curves: ROC, eigenvalue spectra, and signals before and after restoration."""
+"""Curves: ROC, precision and recall, eigenvalue spectra, and signals before and after restoration."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from mercer.plot.style import (
     BLACK,
     BLUE,
     GREY,
+    ORANGE,
     label_axes,
     line_style,
     literal,
@@ -81,6 +82,47 @@ def roc(
         side_legend(ax)
     else:
         ax.legend(loc="best", fontsize="small")
+    return ax
+
+
+def precision_recall(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    pos_label: Any = None,
+    point: tuple[float, float] | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw precision against recall, in steps whose area is the average precision, and the level of chance.
+
+    Parameters
+    ----------
+    y_true, scores, pos_label
+        As in `mercer.metrics.precision_recall`.
+    point : tuple of two floats, optional
+        The recall and the precision of the model's own decisions, to mark.
+    title : str, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    precision, recall, _ = curve = metrics.precision_recall(y_true, scores, pos_label=pos_label)
+    corners = np.r_[True, np.diff(recall) > 0]
+    heights = precision[corners][1:]
+    ax = one_panel(ax)
+    text = f"Average precision {curve.average_precision:.3f}"
+    ax.step(recall[corners], np.r_[heights[0], heights], where="pre", color=BLUE, label=text)
+    ax.axhline(precision[-1], linestyle=":", color=GREY, label=f"Chance: {100 * precision[-1]:.3g}%", zorder=1)
+    if point is not None and np.isfinite(point).all():  # a model that accepts nothing has no precision
+        text = f"The model: recall {point[0]:.1%}, precision {point[1]:.1%}"
+        ax.plot(*point, "D", color=ORANGE, markeredgecolor=BLACK, label=text, clip_on=False)
+    ax.set(xlim=(-0.01, 1.01), ylim=(-0.02, 1.02))
+    ax.grid(alpha=0.25)
+    label_axes(ax, "Recall", "Precision", title)
+    ax.legend(loc="best", fontsize="small")
     return ax
 
 

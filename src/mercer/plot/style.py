@@ -51,11 +51,12 @@ def label_text(label: Any) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def literal(label: Any) -> str:
+def literal(label: Any, longest: int = _MAX_CHARACTERS) -> str:
     """A label that Matplotlib draws as it stands, never as mathematics."""
     text = label_text(label)
-    if len(text) > _MAX_CHARACTERS:
-        text = text[: _MAX_CHARACTERS - 1] + "…"
+    if len(text) > longest:  # long names often differ only at the end
+        tail = longest // 3
+        text = text[: longest - tail - 1] + "…" + text[-tail:]
     # Legends skip labels that start with an underscore.
     return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + text.replace("$", r"\$")
 
