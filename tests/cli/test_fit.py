@@ -256,7 +256,7 @@ def test_spellings_that_the_user_keeps_apart_stay_apart(run, codes, option):
 
 
 def test_predictions_are_written_exactly_with_a_column_for_each_target(run, monkeypatch):
-    monkeypatch.setattr("mercer.cli.files._CELLS_AT_ONCE", 16)
+    monkeypatch.setattr("mercer.cli.table_formats._CELLS_AT_ONCE", 16)
     X = np.random.default_rng(0).normal(size=(30, 2))
     np.save("rows.npy", X)
     mercer.io.save(model := Ridge().fit(X, X * [1e-9, 1e20]), "two.mercer")

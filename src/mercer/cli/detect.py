@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mercer.cli import console
-from mercer.cli.files import PLOT_SUFFIXES, check_outputs, check_suffix, write_csv, write_plot
+from mercer.cli.files import PLOT_SUFFIXES, check_outputs, check_suffix, write_plot
 from mercer.cli.options import FilterName, Json, Plot, Reading, argument, option, subcommand
+from mercer.cli.writing import check_table_name, write_table
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -24,7 +25,9 @@ def detect(
         float | None, option(help="The least peak-to-sidelobe ratio of a detection.", metavar="PSR")
     ] = None,
     most: Annotated[int | None, option(help="Keep only this many of the best.", metavar="N", min=1)] = None,
-    out: Annotated[Path | None, option(help="Write the CSV here, not to standard output.", metavar="FILE")] = None,
+    out: Annotated[
+        Path | None, option(help="A .csv, .xlsx, .parquet or other table, in place of standard output.", metavar="FILE")
+    ] = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -32,6 +35,7 @@ def detect(
 
     Example: mercer detect logos/ page.png --plot found.png
     """
+    check_table_name(out)
     check_suffix(plot, PLOT_SUFFIXES)
     check_outputs([out, plot], [examples, scene, reading.given.get("labels")])
 
@@ -54,7 +58,7 @@ def detect(
         for (row, column), score in zip(found.positions.tolist(), found.scores.tolist(), strict=True)
     ]
     if out or not json:
-        write_csv(out, [{key: [box[key] for box in boxes] for key in ("row", "column", "height", "width", "score")}])
+        write_table(out, [{key: [box[key] for box in boxes] for key in ("row", "column", "height", "width", "score")}])
     if plot:
         write_plot(plot, lambda figure: _draw_boxes(figure.add_subplot(), picture, boxes), (7.4, 7))
     if json:

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mercer.cli import console
-from mercer.cli.files import PLOT_SUFFIXES, check_outputs, check_suffix, write_csv, write_plot
+from mercer.cli.files import PLOT_SUFFIXES, check_outputs, check_suffix, write_plot
 from mercer.cli.options import Data, Json, Keep, Plot, Reading, Scale, Seed, option, subcommand
+from mercer.cli.writing import check_table_name, write_table
 
 _LISTED_COMPONENTS = 10
 _MOST_IMAGES = 20
@@ -43,7 +44,7 @@ class _Samples:
 
     def write(self, path: Path, columns: dict[str, Any]) -> None:
         names = {"file": self.data.sample_names} if self.data.sample_names else {}
-        write_csv(path, [names | columns])
+        write_table(path, [names | columns])
 
     def show(self, record: dict[str, Any], facts: list[tuple[str, str]], json: bool, *written: Path | None) -> None:
         from mercer.cli.studies import column_facts
@@ -73,7 +74,9 @@ def pca(
     ] = 0.95,
     scale: Scale = "none",
     keep: Keep = None,
-    out: Annotated[Path | None, option(help="Write each row's scores as CSV.", metavar="FILE")] = None,
+    out: Annotated[
+        Path | None, option(help="Write each row's scores: .csv, .xlsx, .parquet and others.", metavar="FILE")
+    ] = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -83,6 +86,7 @@ def pca(
     """
     if not (0 < components < 1 or (components >= 1 and components.is_integer())):
         raise ValueError(f"--components is a whole number, or a share between 0 and 1; got {components:g}.")
+    check_table_name(out)
     check_suffix(plot, PLOT_SUFFIXES)
     check_outputs([out, plot], [data, reading.given.get("labels")])
 
@@ -146,7 +150,9 @@ def cluster(
     scale: Scale = "auto",
     keep: Keep = None,
     seed: Seed = 0,
-    out: Annotated[Path | None, option(help="Write each row's cluster as CSV.", metavar="FILE")] = None,
+    out: Annotated[
+        Path | None, option(help="Write each row's cluster: .csv, .xlsx, .parquet and others.", metavar="FILE")
+    ] = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -154,6 +160,7 @@ def cluster(
 
     Example: mercer cluster customers.csv -k 5 --out groups.csv
     """
+    check_table_name(out)
     check_suffix(plot, PLOT_SUFFIXES)
     check_outputs([out, plot], [data, reading.given.get("labels")])
 

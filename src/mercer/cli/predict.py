@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from mercer.cli import console
-from mercer.cli.files import check_outputs, write_csv
+from mercer.cli.files import check_outputs
 from mercer.cli.options import Data, Json, Metric, Model, Reading, Report, option, subcommand
+from mercer.cli.writing import check_table_name, write_table
 
 _READ_AS = {"number": "number", "category": "text", "code": "text", "date": "date"}
 
@@ -78,6 +79,7 @@ def predict(
 
     Example: mercer predict patients.mercer new.csv --proba > predictions.csv
     """
+    check_table_name(out)
     check_outputs([out], [model, data])
     saved = _Saved(model)
     if proba and not hasattr(saved.model, "predict_proba"):
@@ -86,7 +88,7 @@ def predict(
     if json:
         pieces = iter(kept := list(pieces))
     if out or not json:
-        write_csv(out, pieces)
+        write_table(out, pieces)
     if json:
         import numpy as np
 

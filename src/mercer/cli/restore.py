@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal
 from mercer.cli import console
 from mercer.cli.files import PLOT_SUFFIXES, check_outputs, check_suffix, named_after, write_plot
 from mercer.cli.options import Json, Plot, Reading, argument, option, subcommand
+from mercer.cli.writing import TABLE_SUFFIXES, check_table_name, write_table
 
 _IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm")
+_ARRAY_SUFFIXES = (".npy", ".npz")
 
 
 @subcommand
@@ -110,7 +112,10 @@ def deblur(
     noise: Annotated[float | None, option(help="The noise's standard deviation, if known.", metavar="SIGMA")] = None,
     out: Annotated[
         Path | None,
-        option(help="A .csv, .npy or image file. By default DATA's name with -restored, here.", metavar="FILE"),
+        option(
+            help="An image, a .npy file or a table such as .csv. By default DATA's name with -restored, here.",
+            metavar="FILE",
+        ),
     ] = None,
     plot: Plot = None,
     json: Json = False,
@@ -121,7 +126,10 @@ def deblur(
     """
     if [psf, box, gaussian].count(None) != 2:
         raise ValueError("Give the blur by one of --psf FILE, --box N and --gaussian SIGMA.")
-    check_suffix(out, (".csv", ".npy", *_IMAGE_SUFFIXES))
+    check_suffix(out, (*TABLE_SUFFIXES, *_IMAGE_SUFFIXES))
+    is_table = out is not None and out.suffix.lower() not in (*_ARRAY_SUFFIXES, *_IMAGE_SUFFIXES)
+    if is_table:
+        check_table_name(out)
     check_suffix(plot, PLOT_SUFFIXES)
 
     from mercer import inverse, io
@@ -130,8 +138,10 @@ def deblur(
     is_picture = data.suffix.lower() in _IMAGE_SUFFIXES
     out = out or named_after(data, "-restored" + (".png" if is_picture else ".csv" if observed.ndim < 3 else ".npy"))
     check_outputs([out, plot], [data, psf])
-    if observed.ndim > 2 and (observed.shape[2:] != (3,) or out.suffix.lower() == ".csv"):
-        raise ValueError(f"{data} is {_size(observed)}. Give one signal or image, and no .csv for a colour image.")
+    if observed.ndim > 2 and (observed.shape[2:] != (3,) or is_table):
+        raise ValueError(
+            f"{data} is {_size(observed)}. Give one signal or image, and no table as --out for a colour image."
+        )
     blur = io.read_array(psf) if psf else _named_blur(box, gaussian, observed.shape[:2])
     if blur.ndim != observed.ndim - (observed.ndim == 3):
         raise ValueError(
@@ -171,11 +181,15 @@ def _write_array(path: Path, array: Any, original: Any) -> None:
 
     from mercer.io import atomic_write
 
+    if (suffix := path.suffix.lower()) not in (*_ARRAY_SUFFIXES, *_IMAGE_SUFFIXES):
+        columns = array.reshape(len(array), -1).T
+        write_table(path, [{f"column_{number}": values for number, values in enumerate(columns, 1)}], header=False)
+        return
     with atomic_write(path) as stream:
-        if (suffix := path.suffix.lower()) == ".npy":
+        if suffix == ".npy":
             np.save(stream, array)
-        elif suffix == ".csv":
-            np.savetxt(stream, array, "%.17g", delimiter=",")
+        elif suffix == ".npz":
+            np.savez(stream, restored=array)
         else:
             from PIL import Image
 
