@@ -77,6 +77,11 @@ def test_identifiers_in_csv():
     assert len(pd.read_csv(written("one.csv", {"code": IDENTIFIERS["code"]}))) == 3
 
 
+def test_values_that_arrow_lacks_are_written_as_text():
+    columns = {"month": pd.period_range("2024-05", periods=1, freq="M").array, "n": [10**20], "file": ["caf\udce9"]}
+    assert written("out.csv", columns).read_text().splitlines()[1] == f"2024-05,{10**20},caf\\udce9"
+
+
 def test_identifiers_in_json():
     first, gap, last = (list(row.values()) for row in json.loads(written("out.json", IDENTIFIERS).read_text()))
     assert first == ["007", 2**63 - 1, "2024-02-29", "2024-02-29 08:30:00", "a", "1", 0.5, True]

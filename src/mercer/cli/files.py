@@ -44,7 +44,8 @@ def _redirected_file() -> os.stat_result | None:
 
 def check_suffix(path: Path | None, suffixes: Sequence[str]) -> None:
     if path and path.suffix.lower() not in suffixes:
-        raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
+        *others, last = suffixes
+        raise ValueError(f"{path} must end in {', '.join(others)}{' or ' if others else ''}{last}.")
 
 
 def named_after(data: Path, ending: str) -> Path:

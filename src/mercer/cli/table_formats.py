@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import math
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -35,10 +34,13 @@ def batches_of(pieces: Iterable[dict[str, Any]]) -> Batches:
 def _column(values: Any) -> pa.Array:
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
         values = values.astype(np.promote_types(values.dtype, np.float32 if values.dtype.kind == "f" else np.uint8))
-    try:
+    column = None
+    with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
         column = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # numbers mixed with text, or too long for 64 bits
-        column = pa.array([None if pd.isna(value) else str(value) for value in values], _TEXT)
+    # Arrow has no plain type for numbers mixed with text or past 64 bits, for periods, or for file names not in UTF-8.
+    if column is None or isinstance(column.type, pa.ExtensionType):
+        texts = [None if pd.isna(value) else str(value).encode(errors="backslashreplace") for value in values]
+        return pa.array(texts, _TEXT)
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if pa.types.is_dictionary(column.type):
@@ -87,12 +89,13 @@ def write_delimited(stream: IO[str], batches: Batches, separator: str, header: b
     """CSV or TSV, quoted only where it must be. Arrow's own writer would quote all text."""
 
     def fields(column: pa.Array) -> pa.Array:
-        text = _spelled(column)
-        if not _is_number(column.type):
-            text = spreadsheets.inert_column(text)
-            if pc.any(is_special := pc.match_substring_regex(text, f'["\r\n{separator}]')).as_py():
-                text = pc.if_else(is_special, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
-        return text.fill_null("")
+        if _is_number(column.type):
+            return _spelled(column).fill_null("")
+        encoded = _spelled(column).dictionary_encode()  # a label is examined once, however many rows have it
+        text = spreadsheets.inert_column(encoded.dictionary)
+        if pc.any(is_special := pc.match_substring_regex(text, f'["\r\n{separator}]')).as_py():
+            text = pc.if_else(is_special, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
+        return text.take(encoded.indices).fill_null("")
 
     for position, batch in enumerate(batches):
         if header and not position:
@@ -103,16 +106,20 @@ def write_delimited(stream: IO[str], batches: Batches, separator: str, header: b
         stream.write("\n".join([*lines.to_pylist(), ""]))
 
 
-def _json_objects(batch: pa.RecordBatch) -> Iterator[str]:
+def _json_objects(batch: pa.RecordBatch) -> list[str]:
     """One for each row. JSON has no dates and no infinity, so those are text."""
+    encode = json.JSONEncoder(ensure_ascii=False).encode
 
-    def values(column: pa.Array) -> list[Any]:
-        if not _is_number(column.type):
-            return (column if column.type == pa.bool_() else _spelled(column)).to_pylist()
-        return [str(value) if value is not None and math.isinf(value) else value for value in column.to_pylist()]
+    def members(name: str, column: pa.Array) -> pa.Array:
+        text = column.cast(_TEXT) if column.type == pa.bool_() else _spelled(column)
+        if _is_number(column.type):
+            text = pc.if_else(pc.is_inf(column), _joined('"', text, '"'), text)
+        elif column.type != pa.bool_():
+            encoded = text.dictionary_encode()
+            text = pa.array(map(encode, encoded.dictionary.to_pylist()), _TEXT).take(encoded.indices)
+        return _joined(encode(name) + ": ", text.fill_null("null"))
 
-    encode, names = json.JSONEncoder(ensure_ascii=False).encode, batch.schema.names
-    return (encode(dict(zip(names, row, strict=True))) for row in zip(*map(values, batch.columns), strict=True))
+    return _joined("{", _joined(*map(members, batch.schema.names, batch.columns), between=", "), "}").to_pylist()
 
 
 def write_json_lines(stream: IO[str], batches: Batches) -> None:
