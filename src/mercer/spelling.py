@@ -1,5 +1,6 @@
 """How people write numbers, dates, names and missing values. The patterns suit both ``re`` and Arrow."""
 
+import decimal
 import re
 import unicodedata
 from collections import defaultdict
@@ -28,7 +29,33 @@ DATE = (
 _FIGURES = re.compile(rf"[-+−(]?{CURRENCY}?[-+]?[.,]?\d([\d.,]|{GROUPING})*([eE][-+]?\d+)?\s?(%|\)|{CURRENCY})?")
 _UNIT = "[A-Za-z°µΑ-я][A-Za-z°µΑ-я²³/]{0,11}(?:m[23])?|m[23]"
 _SPACE = "[ \u00a0\u202f\u2009]"
-AMOUNT = rf"^(?P<number>[-+−]?[.,]?\d(?:[\d.,]|{GROUPING}\d{{3}})*(?:[eE][-+]?\d+)?){_SPACE}?(?P<unit>{_UNIT})\.?$"
+_QUANTITY = rf"[-+−]?[.,]?\d(?:[.,]?\d|{GROUPING}\d{{3}})*(?:[eE][-+]?\d+)?"
+AMOUNT = rf"^(?P<number>{_QUANTITY}){_SPACE}?(?P<unit>{_UNIT})\.?$"
+SIGNED_AMOUNT = rf"^(?P<number>{_QUANTITY}){_SPACE}?(?P<unit>{_UNIT}|%|{CURRENCY})\.?$"
+CODE = r"\d([A-Z]|st|nd|rd|th|ST|ND|RD|TH| ?[ap]m| ?[AP]M)$"  # ends like an amount, as in 2A, 1st and 5 pm
+_END = rf"{CURRENCY}?-?\d[\d.,]* ?(%|{CURRENCY}|{_UNIT})?"
+BIN = (
+    rf"(?i)^({_END} ?(-|–|—|to|~) ?{_END}|([<>≤≥]=?|under|over|below|above|up to|(less|more) than) ?{_END}"
+    rf"|{_END} ?(\+|(or|and) (more|less|over|under|above|below|older|up))( ?({_UNIT}))?|[(\[].*\d.*[,;].*[)\]])$"
+)
+
+# Column names, as `words_of` gives them, and values that tell what a column is for.
+OUTCOME_NAME = re.compile(
+    r"\b(diagnosis|survived|species|churn|churned|attrition|exited|fraud|malignant|spam|defaulted|died|death event"
+    r"|class label|class name|target class)$"
+)
+STATE_NAME = re.compile(r"(loan |health |disease |patient )?(status|result)|disease|letter|variety|cultivar")
+RESPONSE_NAME = re.compile(
+    r"(price|charge|cost|salary|wage|income|sale|revenue|profit|rent|amount|yield|score|rating)s?\b"
+    r"|\b(value|count|cnt|total|demand|output|response|strength|mpg|medv|consumption|expectancy|stay|expenses)\b"
+)
+SIZE_NAME = re.compile(r"\b(weight|mass|height|volume|age|time|days|months|duration)\b")
+FEATURE_NAME = re.compile(
+    r"\b(sex|gender|type|region|city|state|country|site|station|location|brand|make|model|season|month|day|id)\b"
+)
+SEXES = frozenset(["m", "f", "i", "w", "male", "female", "infant"])
+_ANSWERS = frozenset(["yes", "no", "y", "n", "true", "false", "t", "f", "pos", "neg", "positive", "negative"])
+_REGIONS = frozenset(["EU", "AS", "AF", "SA", "OC", "EUR", "EMEA", "APAC", "LATAM", "ASIA"])
 _WHOLE = re.compile(r"(-?)(\d+)(\.0*)?")
 _GENOTYPE = re.compile(r"(?i)((\w)\2++)+")
 _SHORT_WORDS = ("no", "ok", "na", "ja", "si", "sí", "up", "on", "mr", "ms", "dr")
@@ -109,3 +136,55 @@ def slips(counts: Mapping[str, int]) -> dict[str, str]:
             if usual.setdefault(key, spelling) != spelling:
                 found[spelling] = usual[key]
     return found
+
+
+def doubtful_cases(counts: Mapping[str, int]) -> list[str]:
+    """The spellings, such as m beside M, whose letter case is neither plainly a slip nor plainly meant."""
+    merged = slips(counts)
+    groups = lookalikes({spelling: count for spelling, count in counts.items() if spelling not in merged})
+    spellings = [spelling for group in groups for spelling in group]
+    n_meant = sum(counts[spelling] for spelling in spellings if is_cased_on_purpose(spelling))
+    is_meant = 20 * n_meant > sum(counts[spelling] for spelling in spellings)
+    return [] if is_meant else [spelling for group in groups for spelling in group[1:]]
+
+
+def is_na_a_code(counts: Mapping[str, int]) -> bool:
+    """Whether a column's NA is plainly a place: among regions, or among codes of two letters and no rarer than they."""
+    others = counts.keys() - MISSING_TEXT
+    if "NA" not in counts or not all(map(str.isupper, others)) or _are_answers(others):
+        return False
+    are_pairs = len(others) > 1 and all(re.fullmatch(r"([A-Z])(?!\1)[A-Z]", other) for other in others)
+    return bool(others & _REGIONS) or (are_pairs and counts["NA"] >= min(counts[other] for other in others))
+
+
+def doubtful_gaps(classes: list[str]) -> list[str]:
+    """The words for "no value" that could as well be one more among these classes."""
+    is_closed = not classes or _are_answers(classes) or all(map(is_value, classes))
+    return [] if is_closed else [word for word in ("NA", "N/A", "n/a", "NULL", "null") if word not in classes]
+
+
+def _are_answers(values: Iterable[str]) -> bool:
+    return _ANSWERS.issuperset(map(folded, values))
+
+
+def unit_name(unit: str) -> str:
+    """One spelling for kg and KG, or year and years. The case still tells mW from MW, and Mb from MB."""
+    if len(unit) < 2 or (len(unit) < 5 and (unit[0] == "M" or "B" in unit or unit[0] == "°")):
+        return unit
+    return unit.lower().removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit.lower()
+
+
+def words_of(name: str) -> str:
+    """A column's name as words in lower case, so that isFraud and IS_FRAUD are both "is fraud"."""
+    return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+def without_mark(number: float) -> str:
+    """A number exactly, with no decimal mark to be misread: 1.125 is 1125e-3."""
+    sign, digits, exponent = decimal.Decimal(repr(number).removesuffix(".0")).as_tuple()
+    return "-" * sign + "".join(map(str, digits)) + (f"e{exponent}" if exponent else "")
+
+
+def natural_order(name: object) -> list[str | int]:
+    """A key that sorts part.2 before part.10."""
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", str(name)))]

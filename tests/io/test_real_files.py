@@ -43,6 +43,7 @@ FILES = [
     ("wild/winequality-red.csv", {}, (1599, 11), 6, None),
     ("wild/winequality-white.csv", {}, (4898, 11), 7, None),
     ("wild/breast-cancer-wisconsin.data", {}, (699, 10), 2, None),
+    ("wild/parkinsons.data", {"target": "status"}, (195, 23), 2, None),
 ]
 
 
@@ -63,6 +64,16 @@ def test_values_agree_with_the_usual_readers(data):
     found = read(path).features
     np.testing.assert_array_equal(found.A2, records["A2"])
     assert found.A6.fillna("?").tolist() == records["A6"].astype(str).tolist()
+
+
+def test_a_status_before_measurements_is_offered_as_the_target(data):
+    with pytest.raises(ReadError, match="Use target='status'"):
+        read(data / "wild/parkinsons.data")
+
+
+def test_numbered_answers_are_no_amounts(data):
+    found = read(data / "tables/wage.csv.xz")
+    assert (found.target_name, found.layout["levels"]["health_ins"]) == ("wage", ["1. Yes", "2. No"])
 
 
 def test_two_targets_in_a_workbook(data):

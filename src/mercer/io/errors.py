@@ -1,10 +1,11 @@
 """Errors that name their cause and the option that settles it, in Python's spelling and the command's."""
 
+import itertools
 import shlex
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-_LISTED = 12
+LISTED = 12
 _QUOTED_LENGTH = 60
 
 
@@ -12,8 +13,9 @@ class Fix(NamedTuple):
     """An option of `ReadOptions`, a value for it, and what that value would say about the file."""
 
     option: str
-    value: str | int
+    value: str | int | list[str]
     meaning: str = ""
+    also: bool = False  # whether it answers another question, rather than being another answer to the last
 
 
 class ReadError(ValueError):
@@ -41,16 +43,41 @@ class ReadError(ValueError):
 
     def for_command(self) -> str:
         """The message for the command line, where the option ``image_shape`` is ``--image-shape``."""
-        return self._message(lambda fix: f"--{fix.option.replace('_', '-')} {shlex.quote(str(fix.value))}")
+        return self._message(_flags)
 
     def _message(self, spell: Callable[[Fix], str]) -> str:
         choices = f" The choices are {listing(self.choices)}." if self.choices else ""
-        fixes = ", or ".join(f"{spell(fix)} {fix.meaning}".strip() for fix in self.fixes)
-        return self.cause + choices + (f" Use {fixes}." if fixes else "")
+        joints = [". Also use " if fix.also else ", or " for fix in self.fixes[1:]] + ["."]
+        fixes = [f"{spell(fix)} {fix.meaning}".strip() + joint for fix, joint in zip(self.fixes, joints, strict=False)]
+        return self.cause + choices + (f" Use {''.join(fixes)}" if fixes else "")
+
+
+def _flags(fix: Fix) -> str:
+    values = fix.value if isinstance(fix.value, list) else [str(fix.value)]
+    return " ".join(f"--{fix.option.replace('_', '-')} {shlex.quote(value)}" for value in values)
 
 
 class ModelFileError(ValueError):
     """A model cannot be saved, or a file is not a whole model that this release can open."""
+
+
+def together(errors: list[ReadError], given: Any) -> ReadError:
+    """One error that puts each question once. An option that takes a list keeps the values that were ``given``."""
+    questions: dict[str, dict[Any, list[Fix]]] = {error.fixes[0].option: {} for error in errors if error.fixes}
+    for error in errors:
+        for fix in error.fixes:
+            # An option can be given only once, so it is not offered for two questions.
+            if fix.option == (question := error.fixes[0].option) or fix.option not in questions:
+                questions[question].setdefault(fix.option if isinstance(fix.value, list) else fix, []).append(fix)
+    fixes: list[Fix] = []
+    for answers in questions.values():
+        for number, alike in enumerate(answers.values()):
+            fix = alike[0]._replace(also=bool(fixes) and not number)
+            if lists := [other.value for other in alike if isinstance(other.value, list)]:
+                values = list(dict.fromkeys(itertools.chain(getattr(given, fix.option), *lists)))
+                fix = fix._replace(value=values if values[1:] else values[0])
+            fixes.append(fix)
+    return ReadError("\n".join(error.cause for error in errors), *fixes, choices=errors[-1].choices)
 
 
 def choose(cause: str, option: str, choices: Sequence[str]) -> ReadError:
@@ -66,6 +93,6 @@ def quoted(text: str) -> str:
 
 def listing(names: Sequence[str]) -> str:
     """Quoted names; of many, those at both ends."""
-    if len(names) <= _LISTED:
+    if len(names) <= LISTED:
         return ", ".join(map(quoted, names))
-    return f"{listing(names[: _LISTED - 3])}, ... {listing(names[-3:])} ({len(names):,} in all)"
+    return f"{listing(names[: LISTED - 3])}, ... {listing(names[-3:])} ({len(names):,} in all)"

@@ -1,11 +1,14 @@
 """Excel workbooks, by Calamine."""
 
+import contextlib
+import datetime
 import functools
 import re
 import zipfile
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
@@ -13,33 +16,35 @@ from mercer.io.dataset import Dataset
 from mercer.io.errors import ReadError, choose
 from mercer.io.limits import check_declared, check_memory
 from mercer.io.source import Source
+from mercer.io.tables.cells import matching
 from mercer.io.tables.header import HEAD_ROWS, Row, find_heading
 from mercer.io.tables.table import Table, table_datasets
+from mercer.spelling import without_mark
 
 _FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^>/]*>')
 _BYTES_PER_CELL = 64
+# As .xlsx says it, and as .xls does: a Date1904 record, then the start of CalcPrecision.
+_FROM_1904 = re.compile(rb"""date1904=["'](1|true)|\x22\0\x02\0\x01\0\x0e\0\x02\0""")
 
 
 def datasets(source: Source) -> Iterator[Dataset]:
     if source.suffix in (".ods", ".xlsb"):
         raise ReadError(f"Workbooks are read as .xlsx or .xls, not as {source.suffix}. Save it as one of those.")
-    if zipfile.is_zipfile(source.path):
-        _inspect(source)
+    settings = _inspect(source) if zipfile.is_zipfile(source.path) else source.path.read_bytes()
     with open(source.path, "rb") as stream:
-        grid = _sheet(CalamineWorkbook.from_filelike(stream), source)
-    rows = {number: cells for number, cells in enumerate(grid, 1) if any(map(_text, cells))}
+        rows = _rows(_sheet(CalamineWorkbook.from_filelike(stream), source))
     margin = min((next(j for j, cell in enumerate(cells) if _text(cell)) for cells in rows.values()), default=0)
     head = [Row(number, list(map(_text, rows[number][margin:]))) for number in list(rows)[:HEAD_ROWS]]
     heading = find_heading(head, source)
     numbers = [number for number in rows if number >= heading.first_row]
-    columns = list(zip(*(rows[number] for number in numbers), strict=True))[margin:]
-    return table_datasets(
-        [Table(heading.names, list(map(_column, columns)), numbers.__getitem__, by_hand=True)], source
-    )
+    table = Table(heading.names, [], numbers.__getitem__, by_hand=True)
+    for cells in list(zip(*(rows[number] for number in numbers), strict=True))[margin:]:
+        _add_column(table, cells)
+    return table_datasets([table], source, epoch="1904-01-01" if _FROM_1904.search(settings) else "1899-12-30")
 
 
-def _inspect(source: Source) -> None:
-    """Calamine fills in the whole rectangle round a sheet's cells, and reads error cells as empty."""
+def _inspect(source: Source) -> bytes:
+    """The workbook's settings. Calamine fills the whole rectangle round a sheet's cells, and reads errors as empty."""
     with zipfile.ZipFile(source.path) as archive:
         check_memory(4 * sum(member.file_size for member in archive.infolist()), "The workbook is too large: it")
         for name in archive.namelist():
@@ -53,11 +58,12 @@ def _inspect(source: Source) -> None:
                     check_memory(_BYTES_PER_CELL * height * width, "A sheet is too large: it")
                 if b't="e"' in sheet:
                     source.note("Cells that hold an error, such as #DIV/0!, count as missing.")
+        return b"".join(archive.read(name) for name in archive.namelist() if name.endswith("workbook.xml"))
 
 
-def _sheet(workbook: CalamineWorkbook, source: Source) -> list[list[Any]]:
+def _sheet(workbook: CalamineWorkbook, source: Source) -> Any:
     names, given = workbook.sheet_names, source.options.sheet
-    load = functools.partial(workbook.get_sheet_by_name, load_merged_cells=False)
+    load = functools.partial(workbook.get_sheet_by_name, load_merged_cells=True)
     if given is None:
         visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         sheets = {name: sheet for name in visible if (sheet := load(name)).height}
@@ -66,18 +72,46 @@ def _sheet(workbook: CalamineWorkbook, source: Source) -> list[list[Any]]:
             raise choose("Several sheets hold data.", "sheet", tables)
         if len(sheets) > 1:
             source.note(f"Read the sheet {tables[0]!r}.")
-        return sheets[tables[0]].to_python(skip_empty_area=False) if tables else []
+        return sheets[tables[0]] if tables else None
     known = {str(number): name for number, name in enumerate(names, 1)} | {name.casefold(): name for name in names}
     if str(given).casefold() not in known:
         raise choose(f"There is no sheet {given!r}.", "sheet", names)
-    return load(known[str(given).casefold()]).to_python(skip_empty_area=False)
+    return load(known[str(given).casefold()])
+
+
+def _rows(sheet: Any) -> dict[int, list[Any]]:
+    """The rows that are not blank, by number. A merged cell fills its range, unless it is a title across its row."""
+    grid = sheet.to_python(skip_empty_area=False) if sheet else []
+    rows = {number: cells for number, cells in enumerate(grid, 1) if any(map(_text, cells))}
+    for (top, left), (bottom, right) in sorted(sheet.merged_cell_ranges) if rows else ():
+        first = rows.get(top + 1, [])
+        if left < len(first) and (left == right or len(first) - first.count("") > 1):
+            for cells in grid[top : bottom + 1]:
+                cells[left : right + 1] = [first[left]] * len(cells[left : right + 1])
+    return rows
 
 
 def _text(cell: Any) -> str:
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
 
 
-def _column(cells: tuple[Any, ...]) -> Any:
-    if set(map(type, cells)) <= {float, int}:
-        return pa.array(cells, pa.float64())
-    return pa.array(list(map(_text, cells)), pa.string())
+def _add_column(table: Table, cells: tuple[Any, ...]) -> None:
+    values = [None if cell == "" else cell for cell in cells]
+    types = set(map(type, values)) - {type(None)}
+    if types and types <= {datetime.date, datetime.datetime}:
+        column = pa.array(np.array(values, "M8[D]" if types == {datetime.date} else "M8[us]"))
+    elif types <= {float, int}:
+        column = pa.array(values, pa.float64())
+        with contextlib.suppress(pa.ArrowInvalid):
+            column = column.cast(pa.int64())
+    else:
+        column = pa.array(texts := list(map(_text, cells)), pa.string())
+        if any(isinstance(cell, float) and cell % 1 for cell in cells):
+            # 1125e-3 means the same whichever decimal mark the text cells have.
+            spelled = [
+                without_mark(cell) if isinstance(cell, float) else text for cell, text in zip(cells, texts, strict=True)
+            ]
+            table.numerals[len(table.columns)] = pa.array(spelled)
+        elif matching(column, r"^0\d+$").any():
+            table.kinds[len(table.columns)] = "text"
+    table.columns.append(column)

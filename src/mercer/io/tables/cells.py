@@ -7,32 +7,63 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mercer.io.errors import quoted
+from mercer.io.errors import LISTED, Fix, ReadError, quoted
+from mercer.io.source import Source
+from mercer.spelling import MISSING_NUMBER
+
+
+class Reading:
+    """What the columns of one file share: the conventions that they have shown, and the questions that they raise."""
+
+    row_number: Callable[[int], int]  # of the row at a position in the piece at hand
+
+    def __init__(self, source: Source, doubt_points: bool, epoch: str) -> None:
+        self.source, self.options, self.epoch = source, source.options, np.datetime64(epoch, "us")
+        self.like: dict[str, Any] = dict(source.like or {})
+        self.doubt_points = doubt_points or self.like.get("decimal") == "comma"
+        given = {"dates": self.options.dates or self.like.get("dates"), "decimal": self.options.decimal}
+        self.shown: dict[str, Any] = {name: value for name, value in given.items() if value}
+        self.shown["units"] = dict(self.like.get("units", {}))
+        self.problems: dict[str, list[ReadError]] = {}
 
 
 class Cells:
-    """``values[codes]`` are the column's cells, trimmed. ``row_number`` maps a position to the file's row."""
+    """``values[codes]`` are the column's cells, trimmed unless they must be ``exact``."""
 
-    def __init__(self, name: str, column: Any, row_number: Callable[[int], int]) -> None:
-        self.name, self.row_number = name, row_number
-        encoded = pc.dictionary_encode(column.cast(pa.string()).fill_null("")).combine_chunks()
-        self.values = pc.utf8_trim_whitespace(encoded.dictionary)
+    def __init__(self, name: str, column: Any, reading: Reading, exact: bool = False) -> None:
+        self.name, self.reading = name, reading
+        text = column.cast(pa.string())
+        encoded = pc.dictionary_encode(text if exact else text.fill_null(""), "encode").combine_chunks()
+        self.values = encoded.dictionary if exact else pc.utf8_trim_whitespace(encoded.dictionary)
         self.codes = encoded.indices.to_numpy()
         self.counts = np.bincount(self.codes, minlength=len(self.values))
 
-    def among(self, words: list[str], any_case: bool = False) -> np.ndarray:
-        values = pc.utf8_lower(self.values) if any_case else self.values
-        return as_numpy(pc.is_in(values, pa.array([w.lower() if any_case else w for w in words], pa.string())))
+    def among(self, words: list[str]) -> np.ndarray:
+        return as_numpy(pc.is_in(self.values, pa.array(words, pa.string())))
 
-    def first(self, marked: np.ndarray) -> str:
-        """The first marked value in the file."""
-        return self.values[int(self.codes[marked[self.codes].argmax()])].as_py()
+    def present(self) -> np.ndarray:
+        """Which values are no gap, if the column holds numbers or dates."""
+        gaps = pa.array([word.lower() for word in [*MISSING_NUMBER, *self.reading.options.missing]])
+        return ~as_numpy(pc.is_in(pc.utf8_lower(self.values), gaps))
 
-    def place(self, marked: np.ndarray) -> str:
-        """Where the first marked value is, as in "row 7 has 'abc'"."""
-        row = self.row_number(int(marked[self.codes].argmax()))
-        others = self.counts[marked].sum() - 1
-        return f"row {row} has {quoted(self.first(marked))}" + (f" ({others:,} more like it)" if others else "")
+    def mostly(self, marked: np.ndarray, of: np.ndarray) -> bool:
+        return 2 * self.counts[marked].sum() > self.counts[of].sum()
+
+    def ask(self, cause: str, marked: np.ndarray, *fixes: Fix) -> None:
+        """Put a question, where the {} in ``cause`` is the first marked value, as in "row 7 has 'abc'"."""
+        position, problems = int(marked[self.codes].argmax()), self.reading.problems
+        # Finding a row's number may take a pass through the file.
+        row = f"row {self.reading.row_number(position)}" if len(problems) < LISTED else "a row"
+        place = f"{row} has {quoted(self.values[int(self.codes[position])].as_py())}"
+        place += f" ({others:,} more like it)" if (others := self.counts[marked].sum() - 1) else ""
+        problems.setdefault(self.name, []).append(ReadError(cause.format(place, name=repr(self.name)), *fixes))
+
+    def ask_of_strays(self, cause: str, marked: np.ndarray, may_be_gaps: bool = True) -> None:
+        """Ask whether the marked values are gaps, or the column is text."""
+        words = self.values.filter(marked).unique()
+        fixes = [Fix("missing", words.to_pylist(), "for no value")] if may_be_gaps and len(words) <= LISTED else []
+        fixes += [] if self.reading.like else [Fix("text", [self.name], "for categories as they are written")]
+        self.ask(cause, marked, *fixes)
 
 
 def as_numpy(values: Any) -> np.ndarray:

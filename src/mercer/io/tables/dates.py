@@ -9,38 +9,27 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mercer.io.errors import Fix, ReadError
-from mercer.io.source import Source
+from mercer.io.errors import Fix
 from mercer.io.tables.cells import Cells, as_numpy, matching
-from mercer.spelling import DATE, MISSING_NUMBER, YEAR_LAST
+from mercer.spelling import DATE, YEAR_LAST
 
 _PARTS = r"^(\d{1,2})[-/.](\d{1,2})[-/.]"
 _SHORT_ISO = r"^(\d\d)-(\d\d)-(\d\d)\b"
 _TO_YEAR_FIRST = {"day-first": r"\3-\2-\1", "month-first": r"\3-\1-\2"}
 _SLOW_PARSES = 10_000
-# A spreadsheet's cell that has lost its format shows the days since this one. Those of 1927 to 2099 are believed.
-_SERIAL_ZERO, _SERIALS = np.datetime64("1899-12-30", "us"), (10_000, 73_051)
+# A spreadsheet's cell that has lost its format shows the days since an epoch. Those of 1927 to 2099 are believed.
+_SERIALS = (10_000, 73_051)
 _DATE_NAME = re.compile(r"(?i)(?<!to[\W_])(?<![^\W_])(date|datetime|datum|dob)(?![^\W_])|(?-i:(?<!To)(?<=[a-z])Date)$")
 
 
 def may_be_serials(name: str, numbers: np.ndarray) -> bool:
     """Whether a column's name and all its numbers suggest serial dates. They could still be a mileage at some date."""
-    return bool(_DATE_NAME.search(name)) and np.array_equal(np.isnat(_from_serials(numbers)), np.isnan(numbers))
+    return bool(_DATE_NAME.search(name)) and not ((numbers < _SERIALS[0]) | (numbers >= _SERIALS[1])).any()
 
 
-def _from_serials(days: np.ndarray) -> np.ndarray:
-    days = np.where((days >= _SERIALS[0]) & (days < _SERIALS[1]), days, np.nan)
-    return _SERIAL_ZERO + np.rint(days * 86_400).astype("timedelta64[s]")
-
-
-def are_dates(cells: Cells, missing: list[str]) -> bool:
-    present = ~cells.among(MISSING_NUMBER + missing, any_case=True)
-    return 2 * cells.counts[matching(cells.values, DATE)].sum() > cells.counts[present].sum()
-
-
-def read_dates(cells: Cells, source: Source, shown: dict[str, str]) -> np.ndarray:
-    """Times with a zone become UTC. ``shown`` holds, and learns, the order that the table shows."""
-    present = ~cells.among([*MISSING_NUMBER, *source.options.missing], any_case=True)
+def read_dates(cells: Cells) -> np.ndarray:
+    """Times with a zone become UTC."""
+    source, present = cells.reading.source, cells.present()
     values = pc.if_else(matching(cells.values, DATE) & present, cells.values, None)
     year_last = matching(cells.values, f"^({YEAR_LAST})") & present
     if not year_last.any():
@@ -48,25 +37,21 @@ def read_dates(cells: Cells, source: Source, shown: dict[str, str]) -> np.ndarra
     elif source.options.dates:
         dates = _parse(_year_first(values, source.options.dates))
     else:
-        orders = [
-            "day-first",
-            "month-first",
-            *(["year-first"] if matching(cells.values, _SHORT_ISO).any() else []),
-        ]
+        orders = [*_TO_YEAR_FIRST, *(["year-first"] if matching(cells.values, _SHORT_ISO).any() else [])]
         readings = {order: _parse(_year_first(values, order)) for order in orders}
-        dates = readings[_order(cells, readings, shown, source)]
+        dates = readings[_order(cells, readings)]
     if (serial := matching(cells.values, r"^\d{5}([.,]\d+)?$") & present).any():
-        days = pc.replace_substring(cells.values.filter(serial), ",", ".").cast(pa.float64())
-        dates[serial] = _from_serials(as_numpy(days))
+        days = as_numpy(pc.replace_substring(cells.values.filter(serial), ",", ".").cast(pa.float64()))
+        days = np.where((days >= _SERIALS[0]) & (days < _SERIALS[1]), days, np.nan)
+        dates[serial] = cells.reading.epoch + np.rint(days * 86_400).astype("timedelta64[s]")
         source.note(f"Read the numbers in column {cells.name!r} as a spreadsheet's serial dates.")
     if (stray := present & np.isnat(dates)).any():
-        fixes = [Fix("missing", cells.first(stray), "if it means no value")]
-        fixes += [] if source.like else [Fix("text", cells.name, "if the column holds categories")]
-        raise ReadError(f"Column {cells.name!r} holds dates, but {cells.place(stray)}.", *fixes)
+        cells.ask_of_strays("Column {name} holds dates, but {}.", stray)
     return dates[cells.codes]
 
 
-def _order(cells: Cells, readings: dict[str, np.ndarray], shown: dict[str, str], source: Source) -> str:
+def _order(cells: Cells, readings: dict[str, np.ndarray]) -> str:
+    shown = cells.reading.shown
     failures = {order: np.isnat(dates).sum() for order, dates in readings.items()}
     orders = [order for order in readings if failures[order] == min(failures.values())]
     if len(orders) == 1:
@@ -78,11 +63,10 @@ def _order(cells: Cells, readings: dict[str, np.ndarray], shown: dict[str, str],
         return orders[0]
     if shown.get("dates") not in orders:
         starts = " or the ".join(order.removesuffix("-first") for order in orders)
-        raise ReadError(
-            f"In column {cells.name!r}, {cells.place(differ)}, which may start with the {starts}.",
-            *(Fix("dates", order) for order in orders),
-        )
-    source.note(f"Read the dates in column {cells.name!r} {shown['dates']}, like the others.")
+        fixes = [Fix("dates", order) for order in orders]
+        cells.ask(f"In column {{name}}, {{}}, which may start with the {starts}.", differ, *fixes)
+        return orders[0]
+    cells.reading.source.note(f"Read the dates in column {cells.name!r} {shown['dates']}, like the others.")
     return shown["dates"]
 
 

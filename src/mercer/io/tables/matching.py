@@ -10,11 +10,23 @@ from mercer.io.dataset import Layout
 from mercer.io.errors import Fix, ReadError, choose, listing
 from mercer.io.source import Source
 from mercer.io.tables.columns import Column
-from mercer.spelling import folded
+from mercer.spelling import (
+    FEATURE_NAME,
+    OUTCOME_NAME,
+    RESPONSE_NAME,
+    SEXES,
+    SIZE_NAME,
+    STATE_NAME,
+    as_known,
+    folded,
+    words_of,
+)
 
 # In order of how surely they mark a target.
 _TARGET_NAMES = [re.compile(rf"({names})[ _]?\d*") for names in ("target|labels?", "class|outcome", "y")]
 _ENOUGH_ROWS = 20
+_FEW_CLASSES = 10
+_MANY_MEASUREMENTS = 8
 
 
 def distinct_names(names: list[str]) -> list[str]:
@@ -32,11 +44,10 @@ def distinct_names(names: list[str]) -> list[str]:
 
 def column_called(given: str | int, names: list[str], option: str) -> str:
     """The column with this name, in any letter case, or this number counting from 1 (or back from -1)."""
-    if isinstance(given, str):
-        alike = [given] if given in names else [name for name in names if folded(name) == folded(given)]
-        if len(alike) == 1:
-            return alike[0]
-    if re.fullmatch(r"-?\d+", str(given)) and 0 < abs(number := int(given)) <= len(names):
+    is_number = re.fullmatch(r"-?\d+", str(given))
+    if isinstance(given, str) and (name := given if is_number else as_known([given], names)[0]) in names:
+        return name
+    if is_number and 0 < abs(number := int(given)) <= len(names):
         return names[number - (number > 0)]
     raise choose(f"There is no column {given!r}; columns count from 1.", option, names)
 
@@ -66,8 +77,51 @@ def find_target(columns: dict[str, Column], empty: list[str], ends_empty: bool, 
         raise choose(f"The target is not evident, since there are no values in {listing(empty)}.", "target", names)
     elif doubt := _doubt(last):
         raise choose(f"The last column, {names[-1]!r}, {doubt}, so it is unlikely to be the target.", "target", names)
+    elif last.kind == "number" and (outcome := _outcome(columns)):
+        source.note(f"Took column {outcome!r} as the target: it holds classes, and the last column a measurement.")
+        return outcome
     source.note(f"Took the last column, {names[-1]!r}, as the target.")
     return names[-1]
+
+
+def _outcome(columns: dict[str, Column]) -> str | None:
+    """A column of classes that is plainly the outcome, where the last is a measurement. If it only may be, ask."""
+    *names, last = columns
+    if _are_classes(columns[last]):
+        return None
+    is_response = RESPONSE_NAME.search(words_of(last))
+    found = [name for name in names if OUTCOME_NAME.search(words_of(name)) and _are_classes(columns[name])]
+    is_plain = len(found) == 1 and not is_response and not SIZE_NAME.search(words_of(last))
+    if not found and not is_response:
+        found = [name for name in names if STATE_NAME.fullmatch(words_of(name)) and _are_classes(columns[name])]
+        # Classes come first, or after an identifier, and then a run of measurements of one sort.
+        for name in [] if found else names[:2]:
+            is_unnamed, is_words = bool(re.fullmatch(r"column \d", name)), columns[name].kind == "text"
+            if _stands_alone(name, columns) and not FEATURE_NAME.search(words_of(name)):
+                is_run = len(names) >= _MANY_MEASUREMENTS and _is_whole(columns[last]) == _is_whole(columns[names[-1]])
+                found += [name] if is_run + is_unnamed + is_words >= 2 else []
+                is_plain = is_run and is_unnamed and is_words
+    if found and not is_plain:
+        cause = f"The last column, {last!r}, is a measurement, and the target may instead be {listing(found)}."
+        raise choose(cause, "target", [*found, last])
+    return found[0] if found else None
+
+
+def _is_whole(column: Column) -> bool:
+    return column.kind == "number" and not (column.values % 1 > 0).any()
+
+
+def _are_classes(column: Column) -> bool:
+    n_values = len(pd.Series(column.values).dropna().unique()) if _is_whole(column) else len(column.levels)
+    return 1 < n_values < len(column.values) and (column.kind == "text" or n_values <= _FEW_CLASSES)
+
+
+def _stands_alone(name: str, columns: dict[str, Column]) -> bool:
+    """Whether a column holds classes, other than sexes, and no other column is like it."""
+    column = columns[name]
+    others = (other for other in columns.values() if other is not column and other.kind in ("text", column.kind))
+    is_sex = column.levels and SEXES.issuperset(map(folded, column.levels))
+    return _are_classes(column) and not is_sex and not any(map(_are_classes, others))
 
 
 def other_targets(target: str, names: list[str]) -> list[str]:
@@ -91,19 +145,14 @@ def _doubt(column: Column) -> str | None:
 def match_training(names: list[str], named: bool, n_filled: int, like: Layout, source: Source) -> dict[str, str]:
     """For each training column that this table has, its name here. Columns past ``n_filled`` are blank."""
     trained, target = list(like["columns"]), like.get("target")
-    optional = {
-        target,
-        *like.get("unused", []),
-        *(name for name in trained if like["columns"][name] == "dropped"),
-    }
+    optional = {target, *like.get("unused", []), *(name for name in trained if like["columns"][name] == "dropped")}
     found: dict[str, str] = {}
     if source.options.target is not None and target:
         found[target] = column_called(source.options.target, names, "target")
     if named and like["named"]:
-        exact = set(names)
-        inexact = {folded(name): name for name in exact - set(trained)}
-        for name in trained:
-            if here := name if name in exact else inexact.get(folded(name)):
+        present = set(names)
+        for name, alike in zip(trained, as_known(trained, present - set(trained)), strict=True):
+            if (here := name if name in present else alike) in present:
                 found.setdefault(name, here)
         if absent := [name for name in trained if name not in found and name not in optional]:
             raise ReadError(

@@ -1,4 +1,4 @@
-"""Columns of numbers: the decimal mark, thousands, currency and percent signs, and stray words."""
+"""Columns of numbers: the decimal mark, thousands, units, currency and percent signs, and stray words."""
 
 import re
 from typing import Any
@@ -7,13 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mercer.io.errors import Fix, ReadError
-from mercer.io.source import Source
+from mercer.io.errors import Fix
 from mercer.io.tables.cells import Cells, as_numpy, matching
-from mercer.spelling import CURRENCY, GROUPING, MISSING_NUMBER, MISSING_TEXT, NUMBER
+from mercer.spelling import BIN, CODE, CURRENCY, GROUPING, MISSING_TEXT, NUMBER, SIGNED_AMOUNT, unit_name
 
 _FEW = 10
-_WITH_UNIT = re.compile(r"[-+\d.,]*\d ([A-Za-z°µ²³/]{1,6})")
 
 
 def plain_numbers(columns: list[Any], missing: list[str]) -> list[np.ndarray | None]:
@@ -28,12 +26,10 @@ def plain_numbers(columns: list[Any], missing: list[str]) -> list[np.ndarray | N
 def _plain(column: Any, missing: list[str]) -> np.ndarray | None:
     if not missing and (numbers := _cast(column)) is not None:
         return numbers
-    if not pa.types.is_string(column.type):
-        column = column.cast(pa.string())
     gaps = pa.array(MISSING_TEXT + missing)
 
     def without_gaps(cells: Any) -> Any:
-        cells = pc.ascii_trim_whitespace(cells)
+        cells = pc.ascii_trim_whitespace(cells.cast(pa.string()))
         return pc.if_else(pc.is_in(cells, gaps), None, cells)
 
     return None if _cast(without_gaps(column[:_FEW])) is None else _cast(without_gaps(column))
@@ -44,40 +40,54 @@ def _cast(column: Any) -> np.ndarray | None:
         # Arrow is slow to fail on many cells, so a few go first.
         for part in (column[:_FEW], column):
             numbers = pc.cast(part, pa.float64(), safe=False)
-    except pa.ArrowInvalid:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
     return as_numpy(numbers)
 
 
 class Figures:
-    """Which of a column's distinct values are numbers, under either decimal mark."""
+    """Which of a column's distinct values are numbers, under either decimal mark, and in what unit."""
 
-    def __init__(self, cells: Cells, missing: list[str]) -> None:
-        self.cells = cells
-        self.present = ~cells.among(MISSING_NUMBER + missing, any_case=True)
-        bare = pc.replace_substring(cells.values, "−", "-")
-        first = cells.values[int(self.present.argmax())].as_py()
-        self.unit = spaced[1] if (spaced := _WITH_UNIT.fullmatch(first)) else ""
-        self.is_percent = bool(matching(bare, "%$")[self.present].all())
-        sign = "%" if self.is_percent else self.unit or CURRENCY
-        self.bare = pc.replace_substring_regex(bare, f"^(-?){CURRENCY}{GROUPING}?|{GROUPING}?{sign}$", r"\1")
+    def __init__(self, cells: Cells) -> None:
+        self.cells, self.present = cells, cells.present()
+        text = pc.replace_substring(cells.values, "−", "-")
+        text = pc.replace_substring_regex(text, f"^(-?)({CURRENCY}){GROUPING}?(.+)", r"\1\3\2")
+        number, unit = pc.extract_regex(text, SIGNED_AMOUNT).flatten()
+        self.bare = pc.coalesce(number, text)
         self.fits = {mark: matching(self.bare, pattern) & self.present for mark, pattern in NUMBER.items()}
+        self.numbers = self.fits["point"] | self.fits["comma"]
+        units = pc.if_else(self.numbers, unit, None).fill_null("").dictionary_encode()
+        self.units = np.array(list(map(unit_name, units.dictionary.to_pylist())), object)[as_numpy(units.indices)]
+        self.worded = self.numbers & matching(units.dictionary, r"\pL|°")[as_numpy(units.indices)]
 
     def are_numbers(self) -> bool:
-        """Whether the column holds numbers, perhaps with stray words, rather than words or codes."""
-        numbers = self.fits["point"] | self.fits["comma"]
-        others = self.present & ~numbers
-        if not numbers.any():
-            return not others.any()
-        if self.unit and numbers.sum() <= _FEW:
-            return False  # Such as "36 months" and "60 months".
-        # Such as (12), 12- or <0.5.
-        words = others & ~matching(self.bare, r"^[^\pL\d]*\d[\d.,]*[^\pL\d]*$")
+        """Whether the column holds numbers, perhaps with stray words, rather than words, bins or codes."""
+        cells, counts, n_numbers = self.cells, self.cells.counts, self.numbers.sum()
+        if not n_numbers:
+            return not self.present.any()
+        repeat = 2 * self.present.sum() <= counts[self.present].sum()
+        bins = matching(cells.values, BIN) & self.present & ~self.numbers
+        if bins.sum() >= n_numbers or (bins.any() and repeat and n_numbers <= 2 * _FEW):
+            return False
+        amounts = cells.mostly(self.worded, self.present)
+        if amounts and self._are_codes(repeat):
+            return False
+        # Neither (12) nor 12- is a word.
+        words = self.present & ~(self.numbers | bins) & ~matching(self.bare, r"^[^\pL\d]*\d[\d.,]*[^\pL\d]*$")
+        words |= self.worded & (not amounts)
         codes = words & matching(self.bare, r"^\pL.*\d")
-        counts = self.cells.counts
         if codes.sum() > _FEW and _FEW * counts[codes].sum() > counts[self.present].sum():
             return False
-        return 2 * counts[words].sum() < counts[self.present].sum() or (words.sum() <= 3 and numbers.sum() > _FEW)
+        return cells.mostly(self.present & ~words, self.present) or (words.sum() <= 3 and n_numbers > _FEW)
+
+    def _are_codes(self, repeat: bool) -> bool:
+        """Like amounts, but a few such as "36 months" and "60 months", or many such as 12A and 14C."""
+        n_units, are_few = len(set(self.units[self.worded])), self.numbers.sum() <= _FEW
+        if matching(self.bare.filter(self.worded), "[.,]").any():
+            return n_units > (1 if are_few and repeat else 4)
+        if matching(self.cells.values.filter(self.worded), CODE).all():
+            return are_few or n_units > 1
+        return n_units > 4 or (are_few and repeat) or self.numbers.sum() < 3
 
     def own_mark(self) -> str | None:
         """The decimal mark that the column itself shows."""
@@ -85,27 +95,36 @@ class Figures:
         return None if point == comma else "point" if point > comma else "comma"
 
     def has_comma(self) -> bool:
-        return bool((matching(self.bare, ",") & (self.fits["point"] | self.fits["comma"])).any())
+        return bool((matching(self.bare, ",") & self.numbers).any())
 
-    def read(self, table_mark: str | None, source: Source) -> np.ndarray:
-        cells = self.cells
-        mark = source.options.decimal or self.own_mark() or table_mark
+    def read(self, table_mark: str | None) -> np.ndarray:
+        cells, reading = self.cells, self.cells.reading
+        mark = reading.options.decimal or self.own_mark() or table_mark
         if not mark and (either := self.fits["point"] & matching(self.bare, "[.,]")).any():
-            raise ReadError(
-                f"In column {cells.name!r}, {cells.place(either)}, where the mark may be decimal or for thousands.",
-                Fix("decimal", "comma", "if decimals follow a comma"),
-                Fix("decimal", "point"),
-            )
-        mark = mark or "point"
-        if (stray := self.present & ~self.fits[mark]).any():
-            fixes = [Fix("missing", cells.first(stray), "if it means no value")]
-            fixes += [] if source.like else [Fix("text", cells.name, "if the column holds categories")]
-            raise ReadError(f"Column {cells.name!r} holds numbers, but {cells.place(stray)}.", *fixes)
-        digits = pc.replace_substring_regex(self.bare, f"{GROUPING}|[{',' if mark == 'point' else '.'}]", "")
-        numbers = as_numpy(pc.if_else(self.present, pc.replace_substring(digits, ",", "."), None).cast(pa.float64()))
-        if self.unit:
-            source.note(f"Read column {cells.name!r} as numbers in {self.unit}.")
-        if self.is_percent and self.present.any():
-            source.note(f"Read the percentages in column {cells.name!r} as fractions.")
-            numbers = numbers / 100
-        return numbers[cells.codes]
+            fixes = Fix("decimal", "comma", "if decimals follow a comma"), Fix("decimal", "point")
+            cells.ask("In column {name}, {}, where the mark may be decimal or for thousands.", either, *fixes)
+        fits, unit = self.fits[mark] if mark else self.numbers, self._unit()
+        is_percent = unit == "%" and unit in self.units
+        clash = fits & (self.units != unit) & ((self.units != "") | is_percent)
+        stray = self.present & ~fits
+        if clash.any() or matching(cells.values.filter(stray), BIN).any():
+            held = f"holds {'in training ' * bool(reading.like)}numbers {f'in {unit}' if unit else 'with no unit'}"
+            cause = f"Column {{name}} {held}, but {{}}. Write them all so, if they are measurements."
+            cells.ask_of_strays(cause, clash | stray, may_be_gaps=False)
+        elif stray.any():
+            cells.ask_of_strays("Column {name} holds numbers, but {}.", stray)
+        digits = pc.replace_substring_regex(self.bare, f"{GROUPING}|[{'.' if mark == 'comma' else ','}]", "")
+        digits = pc.if_else(self.fits[mark or "point"], pc.replace_substring(digits, ",", "."), None)
+        if is_percent:
+            reading.source.note(f"Read the percentages in column {cells.name!r} as fractions.")
+        elif self.worded.any():
+            reading.source.note(f"Read column {cells.name!r} as numbers in {unit}.")
+        return (as_numpy(digits.cast(pa.float64())) / (100 if is_percent else 1))[cells.codes]
+
+    def _unit(self) -> str:
+        """The training data's unit, or else the first here, if it is a currency or most values have one."""
+        units, marked = self.cells.reading.shown["units"], self.units != ""
+        unit = self.units[marked.argmax()]
+        if re.fullmatch(CURRENCY, unit) or self.cells.mostly(marked, self.numbers):
+            units.setdefault(self.cells.name, unit)
+        return units.get(self.cells.name, "")

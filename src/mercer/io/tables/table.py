@@ -1,5 +1,6 @@
 """From a table of raw columns to a `Dataset`."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,17 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mercer.io.dataset import Dataset, Layout
-from mercer.io.errors import ReadError, choose, listing
+from mercer.io.errors import ReadError, choose, listing, together
 from mercer.io.source import Source
-from mercer.io.tables.columns import Column, ColumnReader, column_groups
+from mercer.io.tables.cells import Reading
+from mercer.io.tables.columns import Column, column_groups, read_columns
 from mercer.io.tables.dates import may_be_serials
-from mercer.io.tables.matching import (
-    column_called,
-    distinct_names,
-    find_target,
-    match_training,
-    other_targets,
-)
+from mercer.io.tables.matching import column_called, distinct_names, find_target, match_training, other_targets
+from mercer.spelling import doubtful_gaps
 from mercer.threads import parallel_map
 
 _TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
@@ -35,25 +32,31 @@ class Table:
     names: list[str] | None
     columns: list[Any]
     row_number: Callable[[int], int] = (1).__add__  # of the row at a position among all the file's rows of data
-    kinds: dict[int, str] = field(default_factory=dict)  # by position, where the format declares them
+    kinds: dict[int, str] = field(default_factory=dict)  # by position, where declared; "literal" is exact text
     by_hand: bool = False  # whether there may be a row of totals
+    index: dict[str, Any] = field(default_factory=dict)  # columns that only name the rows
+    numerals: dict[int, Any] = field(default_factory=dict)  # by position, a column's spelling if it holds numbers
 
 
-def table_datasets(tables: Iterable[Table], source: Source, doubt_points: bool = False) -> Iterator[Dataset]:
-    """A dataset for each of the consecutive pieces of one table."""
-    reader = ColumnReader(source, doubt_points)
+def table_datasets(
+    tables: Iterable[Table], source: Source, doubt_points: bool = False, epoch: str = "1899-12-30"
+) -> Iterator[Dataset]:
+    """A dataset for each of the consecutive pieces of one table. ``epoch`` is the day whose serial number is 0."""
+    reading = Reading(source, doubt_points, epoch)
     done = 0
     for table in tables:
-        table.columns = [
-            pa.chunked_array([column]) if isinstance(column, pa.Array) else column for column in table.columns
-        ]
+        table.columns = list(map(_chunked, table.columns))
         n_rows = len(table.columns[0])
         if table.by_hand and n_rows > 1 and _ends_with_totals(table, source):
             source.note(f"Skipped row {table.row_number(done + n_rows - 1)}, which holds totals.")
             table.columns = [column[:-1] for column in table.columns]
         if n_rows:
-            yield _Piece(table, done, reader).dataset()
+            yield _Piece(table, done, reading).dataset()
         done += n_rows
+
+
+def _chunked(column: Any) -> Any:
+    return pa.chunked_array([column]) if isinstance(column, pa.Array) else column
 
 
 def is_blank(column: Any) -> Any:
@@ -77,19 +80,44 @@ def _ends_with_totals(table: Table, source: Source) -> bool:
 
 
 class _Piece:
-    def __init__(self, table: Table, offset: int, reader: ColumnReader) -> None:
-        self.table, self.offset, self.reader, self.source = table, offset, reader, reader.source
+    def __init__(self, table: Table, offset: int, reading: Reading) -> None:
+        self.table, self.reading, self.source = table, reading, reading.source
+        reading.row_number = lambda position: table.row_number(offset + position)
         given = table.names or [""] * len(table.columns)
         self.names = distinct_names(given)
         self.raw = dict(zip(self.names, table.columns, strict=True))
+        self.declared = {self.names[position]: kind for position, kind in table.kinds.items()}
         # A separator at the end of each row makes a last column with neither name nor values.
         self.n_filled = len(given)
         while self.n_filled > 1 and not given[self.n_filled - 1] and _is_empty(table.columns[self.n_filled - 1]):
             self.n_filled -= 1
         self.dropped = {column_called(name, self.names, "drop") for name in self.source.options.drop}
 
-    def _read(self, raw: dict[str, Any], kinds: dict[str, str]) -> dict[str, Column]:
-        return self.reader.read(raw, kinds, lambda position: self.table.row_number(self.offset + position))
+    def _read(self, names: dict[str, str], kinds: dict[str, str]) -> dict[str, Column]:
+        """The columns that have the values of ``names`` here, under its keys."""
+        second = {
+            self.names[j]: _chunked(column)[: len(self.raw[self.names[j]])] for j, column in self.table.numerals.items()
+        }
+        numerals = {name: second[here] for name, here in names.items() if here in second}
+        return read_columns({name: self.raw[here] for name, here in names.items()}, numerals, kinds, self.reading)
+
+    def _ask(self, *last: ReadError) -> None:
+        """Raise all the questions that the columns have put, as one error."""
+        if errors := [*itertools.chain(*self.reading.problems.values()), *last]:
+            raise together(errors, self.source.options)
+
+    def _assemble(
+        self, columns: dict[str, Column], target: str | None, layout: Layout, aside: dict[str, str]
+    ) -> Dataset:
+        features = {name: column.values for name, column in columns.items() if name != target}
+        if features and all(columns[name].kind == "number" for name in features):
+            frame = pd.DataFrame(_matrix(list(features.values())), columns=list(features), copy=False)
+        else:
+            frame = pd.DataFrame(features, index=pd.RangeIndex(len(self.table.columns[0])))
+        others = self.table.index | {name: self.raw[here] for name, here in aside.items()}
+        data = Dataset(frame, np.array(columns[target].values) if target else None, target, layout=layout)
+        data.aside = {name: pd.arrays.ArrowExtensionArray(_chunked(column)) for name, column in others.items()}
+        return data
 
     def dataset(self) -> Dataset:
         like = self.source.like
@@ -104,12 +132,20 @@ class _Piece:
             kept = [name for name in kept if name not in empty]
         if not kept:
             raise ReadError("No column is left to read.")
-        kinds = {self.names[position]: kind for position, kind in self.table.kinds.items()}
-        kinds |= {column_called(name, names, "text"): "literal" for name in source.options.text}
-        columns = self._read({name: self.raw[name] for name in kept}, kinds)
+        written = {column_called(name, names, "text") for name in source.options.text}
+        kinds = self.declared | {name: "written" for name in written if self.declared.get(name) != "literal"}
+        columns = self._read({name: name for name in kept}, kinds)
         no_target = source.whole_table or source.labels is not None
         if not (target or no_target or (source.like and source.like["n_features"] == len(kept))):
-            target = find_target(columns, empty, names[-1] in empty, source)
+            try:
+                target = find_target(columns, empty, names[-1] in empty, source)
+            except ReadError as error:
+                self._ask(error)
+        if target and (cells := columns[target].cells) and not source.like and source.labelled is not False:
+            gaps = cells.among(doubtful_gaps(columns[target].levels)) & ~cells.among(list(source.options.missing))
+            if gaps.any():
+                cells.ask_of_strays("In the target {name}, {}, which may be a class or a gap.", gaps)
+        self._ask()
         if target and (others := other_targets(target, kept)):
             source.note(f"Kept {listing(others)} among the features. Drop any that is another outcome.")
         if target and columns[target].kind == "date":
@@ -128,8 +164,9 @@ class _Piece:
             missing=list(source.options.missing),
             levels={name: column.levels for name, column in columns.items() if column.levels},
         )
-        layout.update(self.reader.shown)  # type: ignore[typeddict-item]
-        return _assemble(columns, target, layout)
+        layout.update(self.reading.shown)  # type: ignore[typeddict-item]
+        aside = {name: name for name in names if name in self.dropped and name != target}
+        return self._assemble(columns, target, layout, aside)
 
     def _like_table(self, like: Layout) -> Dataset:
         names = [name for name in self.names if name not in self.dropped]
@@ -142,7 +179,11 @@ class _Piece:
             raise choose(f"The target column {target!r} is missing.", "target", names)
         kinds = {name: kind for name, kind in like["columns"].items() if kind != "dropped"}
         used = [name for name in kinds if name in found and name != target and name not in like.get("unused", [])]
-        columns = self._read({name: self.raw[found[name]] for name in used}, kinds)
+        # A model from before layouts had units learned from declared text as from any other.
+        exact = [name for name in found if self.declared.get(found[name]) == "literal" and kinds.get(name) == "text"]
+        told = kinds | dict.fromkeys(exact if "units" in like or "levels" not in like else [], "literal")
+        columns = self._read({name: found[name] for name in used}, told)
+        self._ask()
         n_rows = len(self.table.columns[0])
         columns = {
             name: columns.get(name) or Column(kind, np.full(n_rows, _NO_VALUE[kind]))
@@ -150,22 +191,15 @@ class _Piece:
             if name != target
         }
         if target in found and target:
-            try:
-                columns |= self._read({target: self.raw[found[target]]}, kinds)
-            except ReadError:
-                # Rows to predict often have a placeholder for the answer.
-                if self.source.labelled:
-                    raise
-        return _assemble(columns, target if target in columns else None, like)
-
-
-def _assemble(columns: dict[str, Column], target: str | None, layout: Layout) -> Dataset:
-    features = {name: column.values for name, column in columns.items() if name != target}
-    if features and all(columns[name].kind == "number" for name in features):
-        frame = pd.DataFrame(_matrix(list(features.values())), columns=list(features), copy=False)
-    else:
-        frame = pd.DataFrame(features, index=pd.RangeIndex(len(next(iter(columns.values())).values)))
-    return Dataset(frame, np.array(columns[target].values) if target else None, target, layout=layout)
+            answers = self._read({target: found[target]}, told)
+            # Rows to predict often have a placeholder for the answer.
+            if self.source.labelled or not self.reading.problems.pop(target, None):
+                self._ask()
+                columns |= answers
+        trained = {here: name for name, here in found.items()}
+        taken = {found[name] for name in [*used, target] if name in found}
+        aside = {trained.get(here, here): here for here in self.names[: self.n_filled] if here not in taken}
+        return self._assemble(columns, target if target in columns else None, like, aside)
 
 
 def _matrix(columns: list[np.ndarray]) -> np.ndarray:
