@@ -19,6 +19,7 @@ nav:
   - Files, commands and pictures:
       - command-line.md
       - tuning.md
+      - estimates.md
       - files.md
       - tables.md
       - model-format.md

@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
 
+from mercer.io import load, save
 from mercer.preprocessing import MAX_CATEGORIES, TableEncoder, as_target, choose_task, column_kinds
 
 
@@ -48,7 +50,7 @@ def test_columns_are_found_by_name_and_unused_ones_are_not_needed(table):
 
 def test_categories_ignore_spelling_and_unseen_ones_are_zero():
     encoder = TableEncoder().fit(pd.DataFrame({"c": ["red", "Blue", None, "3", "RED"]}))
-    assert encoder.categories_ == {"c": ["", "3", "blue", "red"]}
+    assert encoder.categories_ == {"c": ["", "3", "Blue", "red"]}
     encoded = encoder.transform(pd.DataFrame({"c": [" blue", "green", None, 3.0]}))
     assert encoded.tolist() == [[0, 0, 1, 0], [0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 0, 0]]
 
@@ -113,3 +115,67 @@ def test_a_code_matches_its_own_spelling_or_else_the_only_one_it_could_be():
     assert encoder.categories_["g"] == ["01", "02", "1", "Red"]
     assert encoder.transform(new).tolist() == [[1, 0, 0, 0], [0, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 1], [0, 0, 0, 0]]
     assert encoder.unseen(new) == {"g": ["001"]}
+
+
+KEPT = np.delete(np.arange(1, 64), [4, 30, 31])
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("row.names", KEPT),
+        ("column 1", KEPT[::-1] * 50),
+        ("Unnamed: 0", np.arange(60) % 30),
+        ("X", np.random.default_rng(0).permutation(KEPT)),
+        ("Lfd. Nr.", KEPT),
+    ],
+)
+def test_row_numbers_with_gaps_shuffled_or_restarted_are_no_features(name, values):
+    assert column_kinds(pd.DataFrame({name: values, "x": np.arange(60) / 7}))[name] == "identifier"
+
+
+def test_a_counter_is_no_feature_in_any_place_but_a_sorted_measurement_is():
+    table = pd.DataFrame({"column 1": np.arange(60) // 2 + 18, "column 2": np.arange(60) ** 2, "column 3": KEPT})
+    assert list(column_kinds(table).values()) == ["number", "number", "identifier"]
+
+
+def test_amounts_and_dates_that_come_as_text():
+    kilos = np.arange(30) / 8
+    table = pd.DataFrame(
+        {
+            "mass": [f"{value}kg" for value in kilos],
+            "charge": [" ", *map(str, kilos[1:] + 0.01)],
+            "term": ["36 months", "60 months"] * 15,
+            "share": ["0%", "1 - 10%", "11 - 23%"] * 10,
+            "day": pd.date_range("2024-01-01", periods=30, tz="Europe/London").astype(str),
+        }
+    )
+    encoder = TableEncoder(scaling="none").fit(table)
+    assert list(encoder.kinds_.values()) == ["number", "number", "category", "category", "date"]
+    np.testing.assert_array_equal(encoder.transform(table)[:, 0], kilos)
+    with pytest.raises(ValueError, match=r"'mass' holds '3lb' in row 1.*of kg.*'day' holds 'soon'"):
+        encoder.transform(table.assign(mass="3lb", day="soon"))
+
+
+def test_spellings_that_are_no_slips_stay_apart():
+    table = pd.DataFrame({"vowel": ["hid", "hId", "hed"] * 2})
+    assert TableEncoder().fit_transform(table)[:3].tolist() == [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
+
+
+def test_free_text_is_weighed_as_scikit_learn_does_and_is_saved(tmp_path):
+    rng = np.random.default_rng(0)
+    words = [f"{a}{b}n" for a in "bdfg" for b in "aeiou"]
+    texts = [" ".join(rng.choice(words, 6)).capitalize() for _ in range(40)]
+    names = [f"Ann Lee {word}{n}" for word in words for n in "ab"]
+    table = pd.DataFrame({"x": rng.normal(size=40), "said": texts, "name": names})
+    save(TableEncoder().fit(table), tmp_path / "encoder")
+    encoder, new = load(tmp_path / "encoder"), ["BAN ban fun unknown", ""]
+    assert list(encoder.kinds_.values()) == ["number", "words", "identifier"]
+    expected = TfidfVectorizer(sublinear_tf=True).fit(texts).transform(new).toarray()
+    got = encoder.transform(pd.DataFrame({"said": [new[0], None], "x": 0}))
+    np.testing.assert_allclose(got.toarray()[:, 1:], expected)
+
+
+def test_text_without_spaces_or_with_vowel_marks_has_words():
+    table = pd.DataFrame({"said": [f"今日は雨{chr(0x4E00 + n)} किताब" for n in range(20)]})
+    assert {"雨", "किताब"} < set(TableEncoder().fit(table).words_["said"].words)

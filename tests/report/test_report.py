@@ -74,7 +74,7 @@ def test_a_report_on_images_has_every_part_and_needs_no_other_file(tmp_path, cap
 def test_a_report_on_regression(tmp_path):
     X, y = make_friedman1(80, 5, random_state=0)
     page = report(tmp_path, pd.DataFrame(X).add_prefix("x").assign(y=y), "--model", "ridge")
-    assert sections(page) == ["result", "data", "search", "agreement", "mistakes", "command"]
+    assert sections(page) == ["result", "data", "importance", "search", "agreement", "mistakes", "command"]
 
 
 def test_many_classes_get_their_commonest_confusions(tmp_path):
@@ -106,7 +106,7 @@ def test_in_a_browser_the_pictures_load_and_labels_stay_text(tmp_path):
         timeout=90,
     )
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", shown.stdout, re.DOTALL)[1]))
-    assert len(seen["widths"]) == 3 and min(seen["widths"]) > 500
+    assert len(seen["widths"]) == 4 and min(seen["widths"]) > 500
     assert seen["overflow"] == seen["bold"] == 0
     assert seen["headings"][1:] == sorted(LABELS)
     assert r"<script>x</script>, $\no$" in seen["text"]

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 _NAME_WIDTH = 17
+_LONGEST_NAME = 32  # a longer one gets a line of its own
 
 
 def _one_line(text: Any) -> str:
@@ -36,11 +37,12 @@ def brief_warnings() -> Iterator[None]:
 def show_facts(facts: Iterable[tuple[str, str]]) -> None:
     """Names and texts in two columns, wrapped for a terminal."""
     facts = list(facts)
-    indent = max(_NAME_WIDTH, *(len(name) + 2 for name, _ in facts))
+    indent = max([_NAME_WIDTH, *(len(name) + 2 for name, _ in facts if len(name) < _LONGEST_NAME)])
     width = max(shutil.get_terminal_size().columns, indent + 30) if sys.stdout.isatty() else sys.maxsize
     for name, text in facts:
         lines = textwrap.wrap(_one_line(text), width - indent, break_long_words=False, break_on_hyphens=False)
-        print(name.ljust(indent) + ("\n" + " " * indent).join(lines))
+        start = name.ljust(indent) if len(name) < _LONGEST_NAME else f"{name}\n{' ' * indent}"
+        print(start + ("\n" + " " * indent).join(lines))
 
 
 def under(name: str, texts: Iterable[str]) -> list[tuple[str, str]]:

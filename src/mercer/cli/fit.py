@@ -12,13 +12,16 @@ from mercer.cli.grid import parse_grid
 from mercer.cli.options import (
     Data,
     FilterName,
+    Groups,
     Json,
     Keep,
     Metric,
+    Positive,
     Reading,
     Report,
     Scale,
     Seed,
+    Time,
     option,
     subcommand,
 )
@@ -71,7 +74,10 @@ def fit(
     contiguous: Annotated[
         bool, option("--contiguous", help="Cut folds and test rows as blocks, unshuffled.", panel=_MODEL)
     ] = False,
+    groups: Groups = None,
+    time: Time = None,
     metric: Metric = None,
+    positive: Positive = None,
     scale: Scale = "auto",
     keep: Keep = None,
     seed: Seed = 0,
@@ -128,10 +134,13 @@ def fit(
     from mercer.tuning import Recipe, SearchOptions, tune
     from mercer.tuning.splits import naming_rows
 
-    recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size)
+    recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size, keep=keep or ())
     training = io.read(data, labelled=True, **reading.given)
     console.say(*training.notes)
     recipe.scaling, recipe.kinds = studies.column_settings(training, scale, keep, reading.given)
+    structure = studies.structure_options(training, groups, time)
+    if recipe.kinds and structure.get("groups") in recipe.kinds and not keep:
+        studies.mark_unused(training, recipe.kinds | {structure["groups"]: "group"})
     testing = training.test if test_size is None else None
     if test:
         testing = studies.read_test(test, training.layout, reading.without("labels", "target", "drop"), test_labels)
@@ -142,21 +151,41 @@ def fit(
 
     with console.progress() as progress:
         options = SearchOptions(metric, folds, not contiguous, seed, subsets, scheduler, checkpoint, progress)
-        unseen: Any = (testing.features, testing.target) if testing else test_size
         # People count rows from 1, as the report does.
         with naming_rows(range(1, training.features.shape[0] + 1)):
             tuning = tune(
-                training.features, training.target, recipe, options, task=task, test=unseen, estimate=estimate
+                training.features,
+                training.target,
+                recipe,
+                options,
+                task=task,
+                test=test_size,
+                estimate="none" if testing else estimate,
+                positive=positive,
+                aside=training.aside,
+                **structure,
             )
+        encoder, found = tuning.model.pipeline[0], tuning.assessment
+        if kinds := getattr(encoder, "kinds_", {}):
+            studies.mark_unused(training, kinds)
+        metadata: dict[str, Any] = {
+            "layout": training.layout,
+            "as_images": as_images,
+            "metric": tuning.metric_name,
+            "positive": tuning.positive,
+            "structure": tuning.structure.for_test_data(),
+            "identifiers": studies.identifier_columns(training, kinds, tuning.structure),
+        }
         if testing:
-            console.say(*unseen_notes(tuning.model.pipeline[0], testing.features))
+            console.say(*unseen_notes(encoder, testing.features))
+            testing.notes += (shared := studies.shared_groups(tuning.structure, training, testing))
+            console.say(*shared)
+            found = studies.assess_file(
+                tuning.model, testing, tuning.metric_name, tuning.positive, metadata["structure"]
+            )
         command = shlex.join(["mercer", *context.obj])
-        study = Study(data.resolve().name, tuning.model, training, tuning.assessment, tuning, testing, command)
-        io.save(
-            tuning.model,
-            out,
-            {"layout": training.layout, "as_images": as_images, "metric": tuning.metric_name},
-        )
+        study = Study(data.resolve().name, tuning.model, training, found, tuning, testing, command, bool(positive))
+        io.save(tuning.model, out, metadata)
         if report:
             progress("Writing the report", 0, 0)
             write_report(study, report)

@@ -40,7 +40,30 @@ Keep = Annotated[
 ]
 Metric = Annotated[
     Literal["error", "balanced-error", "f1", "auc", "rmse", "mae"] | None,
-    option(help="error (the default), balanced-error, f1 or auc; for regression rmse or mae.", metavar="NAME"),
+    option(
+        help="error, balanced-error, f1 or auc; for regression rmse or mae. By default error, or balanced-error "
+        "if that misses a rare class.",
+        metavar="NAME",
+    ),
+]
+Positive = Annotated[
+    str | None, option(help="The class to find, for precision and recall. By default the rarest.", metavar="CLASS")
+]
+Groups = Annotated[
+    str | None,
+    option(
+        help="Rows with one value of this column, such as one patient's, belong together. By default such a "
+        "column is looked for; none says that the rows are independent.",
+        metavar="COLUMN",
+    ),
+]
+Time = Annotated[
+    str | None,
+    option(
+        help="The model is for rows that come later in this column. By default a date column that the rows follow; "
+        "none says that order does not matter.",
+        metavar="COLUMN",
+    ),
 ]
 
 # The fields of mercer.io.ReadOptions, which is not imported here because --help should not wait for NumPy.

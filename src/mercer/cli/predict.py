@@ -10,10 +10,11 @@ import typer
 
 from mercer.cli import console
 from mercer.cli.files import check_outputs
-from mercer.cli.options import Data, Json, Metric, Model, Reading, Report, option, subcommand
+from mercer.cli.options import Data, Groups, Json, Metric, Model, Positive, Reading, Report, Time, option, subcommand
 from mercer.cli.writing import check_table_name, write_table
 
-_READ_AS = {"number": "number", "category": "text", "code": "text", "date": "date"}
+_READ_AS = {"number": "number", "category": "text", "code": "text", "words": "text", "date": "date"}
+_IDENTIFIERS = ("identifier", "group")
 
 
 class _Saved:
@@ -50,6 +51,18 @@ class _Saved:
         self.say_once(*unseen_notes(self.tuned.pipeline[0], data.features))
         return data
 
+    def identifiers(self, data: Any) -> dict[str, Any]:
+        """The file's columns that say which row is which: those of the training data, and any named like an ID."""
+        from mercer.preprocessing.columns import names_identifier
+        from mercer.spelling import as_known
+
+        kinds = getattr(self.tuned.pipeline[0], "kinds_", {})
+        known = self.metadata.get("identifiers", [name for name, kind in kinds.items() if kind in _IDENTIFIERS])
+        if "layout" in self.metadata and "identifiers" not in self.metadata:
+            return {}  # The command's files of format version 1 keep the output that they had.
+        trained = dict(zip(data.aside, as_known(data.aside, known), strict=True))
+        return {name: data.aside[name] for name in data.aside if trained[name] in known or names_identifier(name)}
+
     def answers(self, X: Any, proba: bool) -> dict[str, Any]:
         """The columns to write. A model of several targets, saved from Python, has a prediction for each."""
         model = self.model
@@ -72,19 +85,23 @@ def predict(
     *,
     reading: Reading,
     proba: Annotated[bool, option("--proba", help="Add each class's probability.")] = False,
-    out: Annotated[Path | None, option(help="Write the CSV here, not to standard output.", metavar="FILE")] = None,
+    identifiers: Annotated[bool, option(help="Copy the columns that identify the rows, such as id.")] = True,
+    out: Annotated[
+        Path | None,
+        option(help="Write a file in the format that its name shows: .csv, .xlsx, .parquet, .json...", metavar="FILE"),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Write a prediction for each row, in order, as CSV. The file may be larger than memory.
 
     Example: mercer predict patients.mercer new.csv --proba > predictions.csv
     """
-    check_table_name(out)
     check_outputs([out], [model, data])
+    check_table_name(out)
     saved = _Saved(model)
     if proba and not hasattr(saved.model, "predict_proba"):
         raise ValueError(f"--proba needs a classifier that gives probabilities, and {model} holds none.")
-    pieces = _predictions(saved, data, reading, proba)
+    pieces = _predictions(saved, data, reading, proba, identifiers)
     if json:
         pieces = iter(kept := list(pieces))
     if out or not json:
@@ -92,10 +109,22 @@ def predict(
     if json:
         import numpy as np
 
-        console.show_json({name: np.concatenate([columns[name] for columns in kept]) for name in kept[0]})
+        console.show_json({name: np.concatenate([_plain(columns[name]) for columns in kept]) for name in kept[0]})
 
 
-def _predictions(saved: _Saved, path: Path, reading: Reading, proba: bool) -> Iterator[dict[str, Any]]:
+def _plain(values: Any) -> Any:
+    """A column as JSON can hold it. Identifiers may be missing, or be dates."""
+    import pandas as pd
+
+    column = pd.Series(values, copy=False)
+    if column.dtype.kind == "f" and not column.hasnans:
+        return column.to_numpy()
+    return (column if column.dtype.kind in "iubf" else column.astype("string")).to_numpy(object, na_value=None)
+
+
+def _predictions(
+    saved: _Saved, path: Path, reading: Reading, proba: bool, identifiers: bool
+) -> Iterator[dict[str, Any]]:
     """The output's columns, for each piece of the file."""
     from mercer import io
 
@@ -104,7 +133,9 @@ def _predictions(saved: _Saved, path: Path, reading: Reading, proba: bool) -> It
         if piece.test:
             console.say("The file has a training and a test part. These predictions are for the test part.")
         data = saved.prepared(piece.test or piece)
-        yield ({"file": data.sample_names} if data.sample_names else {}) | saved.answers(data.features, proba)
+        answers = saved.answers(data.features, proba)
+        names = {"file": data.sample_names} if data.sample_names else saved.identifiers(data) if identifiers else {}
+        yield {name: values for name, values in names.items() if name not in answers} | answers
 
 
 @subcommand
@@ -115,6 +146,9 @@ def evaluate(
     *,
     reading: Reading,
     metric: Metric = None,
+    positive: Positive = None,
+    groups: Groups = None,
+    time: Time = None,
     report: Report = None,
     json: Json = False,
 ) -> None:
@@ -128,15 +162,21 @@ def evaluate(
     from mercer import io
     from mercer.cli import studies
     from mercer.report import Study, write_report
-    from mercer.tuning import assess
 
     saved = _Saved(model)
     is_known = "layout" in saved.metadata or labels
     target = None if is_known else io.read(data, labelled=True, **reading.given).target_name
     testing = saved.prepared(studies.read_test(data, saved.layout(target), reading.without("labels"), labels))
-    found = assess(saved.tuned, testing.features, testing.target, metric or saved.metadata.get("metric"))
+    found = studies.assess_file(
+        saved.tuned,
+        testing,
+        metric or saved.metadata.get("metric"),
+        positive or saved.metadata.get("positive"),
+        saved.metadata.get("structure", {}),
+        **studies.structure_options(testing, groups, time),
+    )
     command = shlex.join(["mercer", *context.obj])
-    study = Study(data.resolve().name, saved.tuned, testing, found, command=command)
+    study = Study(data.resolve().name, saved.tuned, testing, found, command=command, names_positive=bool(positive))
     if report:
         write_report(study, report)
     studies.show(study, json, {"report_file": report})

@@ -8,11 +8,15 @@ import pandas as pd
 
 from mercer import io
 from mercer.cli import console
+from mercer.io.tables.matching import column_called
 from mercer.preprocessing import FEATURE_KINDS, column_kinds
-from mercer.preprocessing.encoder import canonical
 from mercer.report.study import Study, column_treatments, treatment_groups
+from mercer.spelling import as_known, slips
+from mercer.tuning import Assessment, Structure, TunedModel, assess
+from mercer.tuning.structure import where_present
 
 _MOST_TABLE_CLASSES = 20
+_MOST_IMPORTANT = 5
 
 
 def column_settings(
@@ -23,14 +27,66 @@ def column_settings(
     if not isinstance(data.features, pd.DataFrame):
         return scaling, None
     every = data.features.columns if data.image_shape else ()
+    literal = {column_name(data, name, "text") for name in reading.get("text", ())}
     kinds = column_kinds(data.features, keep=[*every, *(keep or ())])
-    # Spellings that the reader kept apart, as --case keep and --text ask, must not be merged by the encoder.
-    asked = reading.get("case") == "keep" or reading.get("text")
-    for name, levels in data.layout.get("levels", {}).items() if asked else ():
-        if kinds.get(name) == "category" and len(set(map(canonical, levels))) < len(levels):
+    for name, kind in kinds.items():
+        if name in literal and kind in ("number", "date"):
+            kinds[name] = "category"
+        # Spellings that the reader kept apart, as it was told or the file declares, must not be merged by the encoder.
+        if kinds[name] == "category" and slips(dict.fromkeys(data.layout.get("levels", {}).get(name, ()), 1)):
             kinds[name] = "code"
-    data.layout["unused"] = [name for name, kind in kinds.items() if kind not in FEATURE_KINDS]
+    mark_unused(data, kinds)
     return scaling, kinds
+
+
+def mark_unused(data: io.Dataset, kinds: dict[str, str]) -> None:
+    data.layout["unused"] = [name for name, kind in kinds.items() if kind not in FEATURE_KINDS]
+
+
+def column_name(data: io.Dataset, given: str, option: str) -> str:
+    """The column that an option gives by name or number."""
+    return column_called(given, list(dict.fromkeys([*data.layout.get("columns", ()), *data.aside])), option)
+
+
+def structure_options(data: io.Dataset, groups: str | None, time: str | None) -> dict[str, Any]:
+    """``--groups`` and ``--time`` as `tune` and `assess` take them."""
+    options = {}
+    for option, given in (("groups", groups), ("time", time)):
+        if given is not None:
+            options[option] = given if given == "none" else column_name(data, given, option)
+            if options[option] == data.target_name:
+                raise ValueError(f"--{option} cannot be the target, {given!r}. Name the target with --target.")
+    return options
+
+
+def identifier_columns(data: io.Dataset, kinds: dict[str, str], structure: Structure) -> list[str]:
+    """The columns that say which row is which, for ``predict`` to carry through."""
+    dropped = {name: values for name, values in data.aside.items() if name in data.layout.get("columns", ())}
+    # What was set aside and is no column is a saved index.
+    indexes = [name for name in data.aside if name not in dropped] if "columns" in data.layout else []
+    guessed = column_kinds(pd.DataFrame(dropped)) | kinds
+    found = [name for name, kind in guessed.items() if kind in ("identifier", "group")]
+    return list(dict.fromkeys([*indexes, *found, *filter(None, [structure.group_column])]))
+
+
+def assess_file(
+    model: TunedModel, data: io.Dataset, metric: str | None, positive: Any, trained: dict[str, Any], **given: Any
+) -> Assessment:
+    """``trained`` has the training data's groups and time, which serve if none is ``given`` and this file has them."""
+    options = given or where_present(trained, data.features, data.aside)
+    return assess(model, data.features, data.target, metric, positive=positive, aside=data.aside, **options)
+
+
+def shared_groups(structure: Structure, training: io.Dataset, testing: io.Dataset) -> list[str]:
+    """A note if the test data has groups that the model was trained on."""
+    name = structure.group_column
+    tables = [data.aside if name in data.aside else data.features for data in (training, testing)]
+    if name is None or any(name not in getattr(table, "keys", tuple)() for table in tables):
+        return []
+    known, tested = (set(pd.Series(table[name]).dropna().astype(str)) for table in tables)
+    n_shared = len(known.intersection(as_known(tested, known)))
+    note = f"{n_shared:,} of the test data's {len(tested):,} values of {name!r} are in the training data too."
+    return [f"{note} The error on new ones may be greater."] if n_shared else []
 
 
 def read_test(path: Path, layout: io.Layout | None, reading: dict[str, Any], labels: Path | None) -> io.Dataset:
@@ -41,13 +97,18 @@ def read_test(path: Path, layout: io.Layout | None, reading: dict[str, Any], lab
 
 
 def show(study: Study, as_json: bool, written: dict[str, Path | None]) -> None:
+    # Importance takes many predictions, so it is measured only for a report.
+    importances = study.importances if written.get("report_file") else None
     if as_json:
-        console.show_json(_record(study) | {key: str(path) for key, path in written.items() if path})
+        measured = {} if importances is None else {"importances": dict(importances["importance"])}
+        console.show_json(_record(study) | measured | {key: str(path) for key, path in written.items() if path})
         return
     facts = []
     if result := study.result():
-        lines = [f"{result['error']} ({result['interval']})", result["rows"], result["baseline"]]
+        lines = [f"{result['error']} ({result['interval']})", *study.finding(), result["rows"], result["baseline"]]
         facts += console.under(result["name"], lines)
+    if importances is not None and len(leading := importances.query("importance > spread")[:_MOST_IMPORTANT]):
+        facts.append(("Matters most", ", ".join(leading.index)))
     facts += [*study.model_facts().items(), *study.data_facts().items()]
     if study.tuning:
         facts += column_facts(study.model.pipeline[0]) + console.under("Search", study.search_steps())
@@ -76,7 +137,7 @@ def _record(study: Study) -> dict[str, Any]:
         "n_samples": study.n_samples,
         "n_features": study.n_features,
         "n_support_vectors": study.n_support,
-        "notes": study.notes(),
+        "notes": [*study.notes(), *study.choices().values()],
     }
     if found := study.assessment:
         record |= {
@@ -88,12 +149,18 @@ def _record(study: Study) -> dict[str, Any]:
             "n_tested": len(found.rows),
             "n_mistakes": None if found.classes is None else len(found.mistakes),
         }
+        if study.has_positive:
+            record |= {"positive": found.positive, "precision": found.precision, "recall": found.recall}
         if found.method in ("test", "split"):
             record["test_error"] = found.error
     if tuning := study.tuning:
         record |= {
             "metric": tuning.metric_name,
+            "n_groups": tuning.structure.n_groups or None,
+            "groups": tuning.structure.group_column,
+            "time": tuning.structure.time_column,
             "best_params": tuning.best_params,
+            "cv_metric": tuning.search_metric,
             "cv_error": np.round(tuning.cv_error, 15),
             "columns": column_treatments(study.model.pipeline[0]),
             "search": [

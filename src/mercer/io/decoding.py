@@ -1,6 +1,7 @@
 """From a model file's tree back to the model. Only what the registry lists is constructed."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -21,13 +22,18 @@ _COLLECTIONS: dict[str, Callable[[list[Any]], Any]] = {
     "slice": lambda items: slice(*items),
 }
 _SPARSE = ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
+# The fitted attributes that each version of the format added, and what an older file's model means by lacking them.
+_ADDED: dict[str, dict[int, dict[str, Any]]] = {
+    "mercer.preprocessing.TableEncoder": {2: {"units_": {}, "words_": {}, "latest_": {}}},
+    "mercer.tuning.TunedModel": {2: {"class_shares_": None, "score_unit_": 1.0}},
+}
 
 
 class Decoder:
     """A node of type ``x`` is read by the method ``_read_x``."""
 
-    def __init__(self, read_array: Callable[[int], np.ndarray]) -> None:
-        self._array = functools.cache(read_array)
+    def __init__(self, read_array: Callable[[int], np.ndarray], version: int) -> None:
+        self._array, self._version = functools.cache(read_array), version
 
     def decode(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -84,6 +90,9 @@ class Decoder:
             if name.startswith("__") or callable(getattr(kind, name, None)):
                 raise ModelFileError(f"The file would replace the method {name!r} of {node['class']}.")
             object.__setattr__(value, name, self.decode(attribute))
+        for version, added in _ADDED.get(node["class"], {}).items():
+            if version > self._version and hasattr(value, "n_features_in_"):  # It is fitted.
+                vars(value).update(copy.deepcopy(added))
         with _refusals():
             check_attributes(value)
         return value.set_output(transform=node["output"]) if "output" in node else value

@@ -17,7 +17,7 @@ from mercer.io.atomic import atomic_write
 from mercer.io.errors import ModelFileError
 
 FORMAT = "mercer-model"
-VERSION = 1
+VERSION = 2
 _DOCUMENT = "model.json"
 # What comes of building a model from a tree with missing or unsuitable nodes.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
@@ -68,7 +68,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     from mercer.io.decoding import Decoder
 
     def model(document: dict[str, Any], archive: zipfile.ZipFile) -> Any:
-        return Decoder(lambda number: _read_array(archive, number)).decode(document["model"])
+        return Decoder(lambda number: _read_array(archive, number), document["version"]).decode(document["model"])
 
     return _open(path, model)
 

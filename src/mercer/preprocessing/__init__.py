@@ -1,7 +1,7 @@
 """From tables and images to the matrix that a model needs, by transformers that are fitted inside folds."""
 
-from mercer.preprocessing.columns import FEATURE_KINDS, column_kinds
-from mercer.preprocessing.encoder import MAX_CATEGORIES, TableEncoder, transformer_for
+from mercer.preprocessing.columns import FEATURE_KINDS, MAX_CATEGORIES, column_kinds
+from mercer.preprocessing.encoder import TableEncoder, transformer_for
 from mercer.preprocessing.scaling import SCALINGS, Scaler, choose_scaling
 from mercer.preprocessing.target import MAX_CLASSES, as_target, choose_task
 

@@ -7,23 +7,37 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-FEATURE_KINDS = ("number", "category", "code", "date")
-UNUSED_KINDS = ("identifier", "constant", "empty", "dropped")
+from mercer.preprocessing.values import as_table, holds_dates, some_texts, unit_of
+from mercer.preprocessing.words import words_per_text
+from mercer.spelling import as_known
+
+FEATURE_KINDS = ("number", "category", "code", "date", "words")
+UNUSED_KINDS = ("identifier", "group", "constant", "empty", "dropped")
+MAX_CATEGORIES = 100
 _FEWEST_ROWS = 20  # in fewer, values that never repeat are no sign of an identifier
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|uuid|key)($|[\W_])|^unnamed)|[a-z](Id|ID)$")
+_FEW_AMOUNTS = 10  # such as "36 months" and "60 months"
+_IDENTIFIER_NAME = re.compile(r"(.* )?(id|uuid|key)( .*)?|(index|unnamed)( .*)?")
+# What pandas, Dask, Polars, R, readr and Spark call a saved index. Its values may be shuffled, or start again.
+_INDEX_NAME = re.compile(
+    r"unnamed \d+( \d+)?|level \d|(null dask )?index( level \d)?|row ?(names?|n[or]|num(ber)?|id|index)|idx"
+)
+# In first place, these head row numbers if the values could be such.
+_COUNTER_NAME = re.compile(
+    r"|\d+|(column|x|v|c|var) ?\d*|row|obs(ervation)?|case|record|entry|(s|sl|sr|serial)? ?(n|no|nr|num|number)"
+)
+_UNNAMED = re.compile(r"(column )?\d+")
+_TEXT_NAME = re.compile(r"(.* )?(text|message|comment|review|title|description|note|remark|tweet|summary|query)s?")
 
 
-def column_kinds(
-    table: pd.DataFrame, given: Mapping[Any, str] | None = None, keep: Iterable[Any] = ()
-) -> dict[str, str]:
-    """Sort a table's columns into numbers, categories, dates, and those of no use to a model.
+def column_kinds(table: Any, given: Mapping[Any, str] | None = None, keep: Iterable[Any] = ()) -> dict[str, str]:
+    """Sort a table's columns into numbers, categories, dates, free text, and those of no use to a model.
 
-    An *identifier* is text that hardly repeats, a row counter, or whole numbers that hardly repeat and either
-    have a name such as ``id`` or are codes of five digits or more in a first column with no name.
+    An *identifier* is short text that hardly repeats, row numbers or a saved index, or whole numbers that hardly
+    repeat and either have a name such as ``id`` or are codes of five digits or more in a first column with no name.
 
     Parameters
     ----------
-    table : DataFrame
+    table : DataFrame of pandas or Polars
     given : mapping, optional
         Kinds for the columns that are not to be guessed.
     keep : iterable, optional
@@ -32,9 +46,10 @@ def column_kinds(
     Returns
     -------
     dict
-        For each column, ``"number"``, ``"category"``, ``"date"``, ``"identifier"``, ``"constant"``,
-        ``"empty"`` or, if given so, ``"dropped"`` or ``"code"``: a category whose spellings all count.
+        For each column, ``"number"``, ``"category"``, ``"date"``, ``"words"``, ``"identifier"``, ``"constant"``,
+        ``"empty"`` or, if given so, ``"dropped"``, ``"group"`` or ``"code"``: a category whose spellings all count.
     """
+    table = as_table(table)
     names = list(map(str, table.columns.tolist()))
     if len(set(names)) < len(names):
         raise ValueError(f"Two columns are named {next(n for n in names if names.count(n) > 1)!r}.")
@@ -42,64 +57,89 @@ def column_kinds(
     if unknown := set(given.values()) - {*FEATURE_KINDS, *UNUSED_KINDS}:
         raise ValueError(f"{unknown.pop()!r} is no kind of column; use {', '.join(FEATURE_KINDS)} or dropped.")
     settled = dict(zip(match_names(given, names), given.values(), strict=True))
-    for position in match_names(keep, names):
-        settled.setdefault(position, _kind_by_type(table.iloc[:, position]))
+    kept = set(match_names(keep, names))
     return {
-        name: settled.get(position) or _kind(table.iloc[:, position], position, len(names))
+        name: settled.get(position) or _kind(table.iloc[:, position], position, names, position in kept)
         for position, name in enumerate(names)
     }
 
 
-def _kind_by_type(column: pd.Series) -> str:
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return "date"
-    return "number" if pd.api.types.is_numeric_dtype(column) else "category"
-
-
-def _kind(column: pd.Series, position: int, n_columns: int) -> str:
-    name = str(column.name)
-    if _kind_by_type(column) == "number":
+def _kind(column: pd.Series, position: int, names: list[str], keep: bool) -> str:
+    if pd.api.types.is_numeric_dtype(column):
+        if keep:
+            return "number"
         values = column.to_numpy(np.float64, na_value=np.nan)
         values = values[~np.isnan(values)]
         if not len(values):
             return "empty"
         if len(values) == len(column) and values.min() == values.max():
             return "constant"
-        return "identifier" if n_columns > 1 and _numbers_identify(values, name, position) else "number"
+        return "identifier" if len(names) > 1 and _numbers_identify(values, position, names) else "number"
     n_known, n_distinct = column.count(), column.nunique()
-    if not n_known:
-        return "empty"
-    if n_known == len(column) and n_distinct == 1:
-        return "constant"
-    if _kind_by_type(column) == "date":
+    if not keep and (not n_known or (n_known == len(column) and n_distinct == 1)):
+        return "constant" if n_known else "empty"
+    if holds_dates(column):
         return "date"
-    return "identifier" if n_known >= _FEWEST_ROWS and n_distinct > 0.9 * n_known else "category"
+    hardly_repeats = n_known >= _FEWEST_ROWS and n_distinct > 0.9 * n_known
+    if not isinstance(column.dtype, pd.CategoricalDtype) and (unit := unit_of(column)) is not None:
+        # Without a unit, only measured decimals are surely no codes. Nor are letters after a number always a unit.
+        has_decimals = some_texts(column).str.contains(r"\.\d").any()
+        if (has_decimals and (unit or hardly_repeats)) or (len(unit) > 1 and n_distinct > _FEW_AMOUNTS):
+            return "number"
+    if n_known >= _FEWEST_ROWS and _is_free_text(column, n_distinct / n_known, n_distinct):
+        return "words"
+    return "identifier" if hardly_repeats and not keep else "category"
 
 
-def _numbers_identify(values: np.ndarray, name: str, position: int) -> bool:
-    named = _IDENTIFIER_NAME.search(name)
-    if not (named or position == 0) or (values % 1).any():
+def _is_free_text(column: pd.Series, share_distinct: float, n_distinct: int) -> bool:
+    """Phrases too varied to be categories. People's names may have three words, and are not that."""
+    if (n_distinct <= MAX_CATEGORIES and share_distinct <= 0.5) or not len(texts := some_texts(column)):
         return False
-    hardly_repeat = len(np.unique(values)) > 0.9 * len(values)
-    if named and not name.casefold().endswith(("_index", " index")):
-        return hardly_repeat
-    counts_rows = values[0] in (0, 1) and (np.diff(values) == 1).all()
-    is_code = re.fullmatch(r"(column )?\d+", name) and hardly_repeat and values.min() >= 10_000
-    return len(values) >= _FEWEST_ROWS and bool(counts_rows or is_code)
+    words = name_words(str(column.name))
+    return words_per_text(texts) >= (1.5 if _TEXT_NAME.fullmatch(words) else 6 if "name" in words else 3)
+
+
+def _numbers_identify(values: np.ndarray, position: int, names: list[str]) -> bool:
+    if (values[:_FEWEST_ROWS] % 1).any() or (values % 1).any():
+        return False
+    name, words = names[position], name_words(names[position])
+    # A header that names every column but the first has left out the name of an index.
+    is_nameless = position == 0 and name in ("", "column 1") and not _UNNAMED.fullmatch(names[1])
+    is_index = is_nameless or _INDEX_NAME.fullmatch(words)
+    if (is_index or names_identifier(name)) and len(np.unique(values)) > 0.9 * len(values):
+        return True
+    if is_index:  # Tables that were joined end to end, or sampled with replacement, repeat their indexes.
+        return len(np.unique(values)) >= _FEWEST_ROWS or bool((np.diff(values) == 1).mean() > 0.8)
+    if len(values) < _FEWEST_ROWS:
+        return False
+    if position == 0 and _COUNTER_NAME.fullmatch(words) and len(np.unique(values)) > 0.9 * len(values):
+        is_code = _UNNAMED.fullmatch(name) and values.min() >= 10_000
+        if is_code or _could_count_rows(values):
+            return True
+    return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all()) and _could_count_rows(values)
+
+
+def _could_count_rows(values: np.ndarray) -> bool:
+    """Whether they start near 0 or 1, and would leave gaps for at most three rows in four."""
+    return bool(0 <= values.min() <= _FEWEST_ROWS and values.max() <= 4 * len(values))
+
+
+def name_words(name: str) -> str:
+    """``PatientID``, ``patient_id`` and ``Patient.Id`` as ``patient id``."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
+
+
+def names_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.fullmatch(name_words(name)))
 
 
 def match_names(wanted: Iterable[Any], present: Iterable[Any]) -> list[int]:
-    """The position of each wanted column: by its exact name, or else ignoring case and outer spaces."""
-    wanted, names = list(map(str, wanted)), list(map(str, present))
-    positions = dict(zip(names, range(len(names)), strict=True))
-    if inexact := [name for name in wanted if name not in positions]:
-        loose: dict[str, list[int]] = {}
-        for position, name in enumerate(names):
-            loose.setdefault(name.strip().casefold(), []).append(position)
-        if absent := [name for name in inexact if len(loose.get(name.strip().casefold(), ())) != 1]:
-            raise ValueError(f"The data has no column named {_some(absent)}. Its columns are {_some(names)}.")
-        positions |= {name: loose[name.strip().casefold()][0] for name in inexact}
-    return [positions[name] for name in wanted]
+    """The position of each wanted column: by its exact name, or else by the only one that it could be."""
+    positions = {str(name): position for position, name in enumerate(present)}
+    found = as_known(map(str, wanted), positions)
+    if absent := [name for name in found if name not in positions]:
+        raise ValueError(f"The data has no column named {_some(absent)}. Its columns are {_some(list(positions))}.")
+    return [positions[name] for name in found]
 
 
 def _some(names: list[str], most: int = 12) -> str:

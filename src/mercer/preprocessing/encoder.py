@@ -1,4 +1,4 @@
-"""A table of numbers, categories and dates as a matrix."""
+"""A table of numbers, categories, dates and free text as a matrix."""
 
 import contextlib
 from collections import Counter
@@ -7,26 +7,31 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.arrays import dense
 from mercer.gate import plain
 from mercer.memory import require_memory
-from mercer.preprocessing.columns import FEATURE_KINDS, column_kinds, match_names
+from mercer.preprocessing.columns import FEATURE_KINDS, MAX_CATEGORIES, column_kinds, match_names
 from mercer.preprocessing.scaling import SCALINGS, Scaler, choose_scaling
+from mercer.preprocessing.values import as_days, as_numbers, as_table, unit_of
+from mercer.preprocessing.words import MAX_WORDS, learn_words, weigh_words
+from mercer.spelling import as_known, slips
 
-MAX_CATEGORIES = 100
+_MOST_DENSE_WORDS = 500
 _CYCLE_DAYS = {"day": 1.0, "week": 7.0, "year": 365.2425}
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Encode a DataFrame, finding its columns by name.
+    """Encode a DataFrame of pandas or Polars, finding its columns by name.
 
-    Numbers go through a `Scaler`. A category becomes a 0/1 column for each of its commonest values, whatever
-    their letter case; a missing value is a value of its own, and a rare or unseen one is all zeros. A code is a
-    category in which "Aa" is not "AA", nor "01" "1". A date becomes a standardised time, and a point on a circle
-    for each of the day, week and year that the training dates go round twice.
+    Numbers go through a `Scaler`. A category becomes a 0/1 column for each of its commonest values, with slips of
+    spelling mended; a missing value is a value of its own, and a rare or unseen one is all zeros. A code is a
+    category in which "RED" is not "red". A date becomes a standardised time, and a point on a circle for each of
+    the day, week and year that the training dates go round twice. Free text becomes a TF-IDF weight for each word,
+    and makes the matrix sparse.
 
     Parameters
     ----------
@@ -34,6 +39,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Kinds by column name, as from `column_kinds`, which guesses those that are left out.
     scaling : str
         As for `Scaler`.
+    dense : bool
+        Keep the matrix dense, with only the 500 commonest words of each text column.
+    timeline : str, optional
+        A date or number column in which new rows come later. Their elapsed time is held at the last training row's,
+        since a kernel model knows nothing far from its rows.
 
     Attributes
     ----------
@@ -44,29 +54,82 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The values that have a column, for each category. The empty string is the missing value.
     cycles_ : dict
         The cycles that are encoded, for each date.
+    units_ : dict
+        The unit of each column of numbers that came as text, such as "kg".
+    words_ : dict
+        The words and their weights, for each column of free text.
+    latest_ : dict
+        The last training value of the timeline, if there is one. A date is in days since 1970.
     """
 
-    def __init__(self, kinds: Mapping[str, str] | None = None, scaling: str = "auto") -> None:
+    def __init__(
+        self,
+        kinds: Mapping[str, str] | None = None,
+        scaling: str = "auto",
+        dense: bool = False,
+        timeline: str | None = None,
+    ) -> None:
         self.kinds = kinds
         self.scaling = scaling
+        self.dense = dense
+        self.timeline = timeline
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        table = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
+        if not isinstance(table := as_table(X), pd.DataFrame):
+            every_kind = self.kinds if len(self.kinds or ()) == np.shape(table)[1] else None
+            table = _named(table, every_kind or range(np.shape(table)[1]))
+        numbers, categories, days, texts = self._settle(table)
+        self.numbers_ = Scaler(self.scaling).fit(numbers) if numbers.shape[1] else None
+        self.categories_ = {
+            name: _commonest(codes, values, self.kinds_[name]) for name, (codes, values) in categories.items()
+        }
+        self.times_ = Scaler("standard").fit(np.column_stack(list(days.values()))) if days else None
+        self.cycles_ = {name: _cycles(values) for name, values in days.items()}
+        elapsed = dict(zip(self._columns("number"), numbers.T, strict=True)) | days if self.timeline else {}
+        self.latest_ = {
+            name: float(np.fmax.reduce(values)) for name, values in elapsed.items() if name == self.timeline
+        }
+        most = _MOST_DENSE_WORDS if self.dense else MAX_WORDS
+        self.words_ = {name: learn_words(column, most) for name, column in texts.items()}
+        return self
+
+    def _settle(self, table: pd.DataFrame) -> tuple[Any, ...]:
+        """Learn the columns' kinds and units, and split the table by them."""
         self.kinds_ = column_kinds(table, self.kinds)
         if not set(self.kinds_.values()) & set(FEATURE_KINDS):
             found = ", ".join(f"{name!r} ({kind})" for name, kind in list(self.kinds_.items())[:5])
             raise ValueError(f"No column is left to learn from: {found or 'there are none'}.")
-        numbers, categories, days = self._split(table)
-        self.numbers_ = Scaler(self.scaling).fit(numbers) if numbers.shape[1] else None
-        self.categories_ = {name: _commonest(*coded) for name, coded in categories.items()}
-        self.times_ = Scaler("standard").fit(np.column_stack(list(days.values()))) if days else None
-        self.cycles_ = {name: _cycles(values) for name, values in days.items()}
-        return self
+        spelt = [
+            (name, position)
+            for position, ((name, kind), dtype) in enumerate(zip(self.kinds_.items(), table.dtypes, strict=True))
+            if kind == "number" and dtype.kind not in "iufb"
+        ]
+        self.units_ = {name: unit for name, position in spelt if (unit := unit_of(table.iloc[:, position]))}
+        return self._split(table)
 
-    def transform(self, X: Any) -> np.ndarray:
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.kinds_)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return np.array(list(self.kinds_), object)
+
+    def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        numbers, categories, days = self._split(X if isinstance(X, pd.DataFrame) else self._named(X))
-        numbers = self.numbers_.transform(numbers) if self.numbers_ else numbers
+        table = as_table(X)
+        numbers, categories, days, texts = self._split(
+            table if isinstance(table, pd.DataFrame) else _named(table, self.kinds_)
+        )
+        if self.latest_.keys() - days:
+            numbers = np.minimum(numbers, [self.latest_.get(name, np.inf) for name in self._columns("number")])
+        matrix = self._matrix(self.numbers_.transform(numbers) if self.numbers_ else numbers, categories, days)
+        if not texts:
+            return matrix
+        blocks = [sp.csr_matrix(matrix), *(weigh_words(column, self.words_[name]) for name, column in texts.items())]
+        return dense(sp.hstack(blocks)) if self.dense else sp.hstack(blocks, format="csr")
+
+    def _matrix(self, numbers: np.ndarray, categories: dict[str, Any], days: dict[str, np.ndarray]) -> np.ndarray:
         if not (categories or days):
             return numbers
         times, start = self._times(days) if days else numbers[:, :0], numbers.shape[1]
@@ -76,25 +139,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         matrix[:, :start] = numbers
         for name, (codes, values) in categories.items():
             place = {value: position for position, value in enumerate(self.categories_[name], start)}
-            places = np.array([place.get(value, -1) for value in self._as_trained(name, values)])[codes]
+            places = np.array([place.get(value, -1) for value in as_known(values, place)])[codes]
             rows = np.flatnonzero(places >= 0)
             matrix[rows, places[rows]] = 1
             start += len(place)
         matrix[:, start:] = times
         return matrix
 
-    def _as_trained(self, name: str, values: list[str]) -> list[str]:
-        """A code that training did not spell so stands for the only one, if any, that it could be."""
-        if self.kinds_[name] != "code":
-            return values
-        known = set(self.categories_[name])
-        counts = Counter(map(canonical, known))
-        only = {canonical(value): value for value in known if counts[canonical(value)] == 1}
-        return [value if value in known else only.get(canonical(value), value) for value in values]
-
     def _times(self, days: dict[str, np.ndarray]) -> np.ndarray:
         assert self.times_
-        blocks = [self.times_.transform(np.column_stack(list(days.values())))]
+        elapsed = [np.minimum(values, self.latest_.get(name, np.inf)) for name, values in days.items()]
+        blocks = [self.times_.transform(np.column_stack(elapsed))]
         for name, values in days.items():
             angles = 2 * np.pi * values[:, None] / [_CYCLE_DAYS[cycle] for cycle in self.cycles_[name]]
             blocks += [np.nan_to_num(np.cos(angles)), np.nan_to_num(np.sin(angles))]
@@ -107,20 +162,25 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if self.numbers_:
             for position, name in enumerate(self._columns("number")):
                 filled = position in self.numbers_.incomplete_
-                said[name] = f"number, {SCALINGS[self.numbers_.scaling_]}" + filled * ", gaps get the mean"
+                unit = f" of {self.units_[name]}" if name in self.units_ else ""
+                said[name] = f"number{unit}, {SCALINGS[self.numbers_.scaling_]}" + filled * ", gaps get the mean"
         for name, values in self.categories_.items():
             extent = "the commonest " * (len(values) == MAX_CATEGORIES)
             said[name] = f"category, a column for each of {extent}{len(values)} values"
         for name, cycles in self.cycles_.items():
             said[name] = "date, as elapsed time" + "".join(f", time of {cycle}" for cycle in cycles)
+        for name in self.latest_:
+            said[name] += "; later rows count as the latest in training"
+        for name, vocabulary in self.words_.items():
+            said[name] = f"free text, a column for each of {len(vocabulary.words):,} words"
         return said
 
     def unseen(self, X: pd.DataFrame) -> dict[str, list[str]]:
         """The values of each category that training never showed, where it gave every value a column."""
         found = {}
         for name, position in zip(self.categories_, match_names(self.categories_, X.columns.tolist()), strict=True):
-            codes, values = _coded(X.iloc[:, position], self.kinds_[name])
-            values = self._as_trained(name, values)
+            codes, values = _coded(X.iloc[:, position])
+            values = as_known(values, self.categories_[name])
             new = {values[code] for code in np.flatnonzero(np.bincount(codes))} - set(self.categories_[name])
             if new and len(self.categories_[name]) < MAX_CATEGORIES:
                 found[name] = sorted(new)
@@ -129,25 +189,32 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _columns(self, *kinds: str) -> list[str]:
         return [name for name, kind in self.kinds_.items() if kind in kinds]
 
-    def _named(self, X: Any) -> pd.DataFrame:
-        """Rows without names must hold every training column, in order."""
-        X = np.asarray(dense(plain(X)))
-        table = pd.DataFrame(X.reshape(len(X), -1)).infer_objects()
-        if table.shape[1] != len(self.kinds_):
-            raise ValueError(f"The model needs {len(self.kinds_)} columns, and the data has {table.shape[1]}.")
-        return table.set_axis(list(self.kinds_), axis=1)
-
-    def _split(self, table: pd.DataFrame) -> tuple[np.ndarray, dict[str, Any], dict[str, np.ndarray]]:
+    def _split(self, table: pd.DataFrame) -> tuple[Any, ...]:
+        """The numbers as a matrix; and by name the coded categories, the dates in days, and the free text."""
         used = self._columns(*FEATURE_KINDS)
         position = dict(zip(used, match_names(used, table.columns.tolist()), strict=True))
-        return (
-            _numbers(table.iloc[:, [position[name] for name in self._columns("number")]]),
-            {
-                name: _coded(table.iloc[:, position[name]], self.kinds_[name])
-                for name in self._columns("category", "code")
-            },
-            {name: _days(table.iloc[:, position[name]]) for name in self._columns("date")},
-        )
+        faults = []
+
+        def converted(convert: Any, name: str, *more: Any) -> np.ndarray:
+            try:
+                return convert(table.iloc[:, position[name]], *more)
+            except ValueError as error:
+                faults.append(str(error))
+                return np.zeros(len(table))
+
+        names = self._columns("number")
+        if (numbers := _plain_numbers(table.iloc[:, [position[name] for name in names]])) is None:
+            numbers = np.column_stack([converted(as_numbers, name, self.units_.get(name, "")) for name in names])
+        days = {name: converted(as_days, name) for name in self._columns("date")}
+        if faults:
+            raise ValueError(" ".join(faults))
+        categories = {name: _coded(table.iloc[:, position[name]]) for name in self._columns("category", "code")}
+        return numbers, categories, days, {name: table.iloc[:, position[name]] for name in self._columns("words")}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
 
 
 def transformer_for(
@@ -157,55 +224,43 @@ def transformer_for(
 
     The columns' kinds and the method of scaling are settled here, so that every fold treats the data alike.
     """
-    if not isinstance(X, pd.DataFrame):
+    if not isinstance(X := as_table(X), pd.DataFrame):
         return Scaler(choose_scaling(X) if scaling == "auto" else scaling, dense)
-    encoder = TableEncoder(kinds, scaling).fit(X)
-    return TableEncoder(encoder.kinds_, encoder.numbers_.scaling_ if encoder.numbers_ else "none")
+    encoder = TableEncoder(kinds)
+    numbers, *_ = encoder._settle(X)
+    scaling = "none" if not numbers.shape[1] else choose_scaling(numbers) if scaling == "auto" else scaling
+    return TableEncoder(encoder.kinds_, scaling, dense)
 
 
-def _numbers(block: pd.DataFrame) -> np.ndarray:
+def _named(X: Any, names: Any) -> pd.DataFrame:
+    """Rows without names must hold every training column, in order."""
+    X = np.asarray(dense(plain(X)))
+    table = pd.DataFrame(X.reshape(len(X), -1)).infer_objects()
+    if table.shape[1] != len(names):
+        raise ValueError(f"The model needs {len(names)} columns, and the data has {table.shape[1]}.")
+    return table.set_axis(list(names), axis=1)
+
+
+def _plain_numbers(block: pd.DataFrame) -> np.ndarray | None:
     with contextlib.suppress(ValueError, TypeError):
         values = block.to_numpy(np.float64, na_value=np.nan)
         if not np.isinf(values).any():
             return values
-    columns = [_checked(c, pd.to_numeric(c, errors="coerce"), "a finite number") for _, c in block.items()]
-    return np.column_stack([column.to_numpy(np.float64, na_value=np.nan) for column in columns])
+    return None
 
 
-def _days(column: pd.Series) -> np.ndarray:
-    """Days since 1970 on the local clock, since that is what daily and weekly habits follow."""
-    if not pd.api.types.is_datetime64_any_dtype(column):
-        dates = pd.to_datetime(column.astype("string"), format="ISO8601", errors="coerce")
-        column = _checked(column, dates, "a date such as 2024-01-31")
-    return (column.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
-
-
-def _checked(column: pd.Series, converted: pd.Series, expected: str) -> pd.Series:
-    failed = (converted.isna() | converted.isin([np.inf, -np.inf])) & column.notna()
-    if failed.any():
-        label, value = next(iter(column[failed].items()))
-        row = label + 1 if isinstance(label, int) else label
-        raise ValueError(f"Column {column.name!r} holds {str(value)!r} in row {row}, which is not {expected}.")
-    return converted
-
-
-def _coded(column: pd.Series, kind: str) -> tuple[np.ndarray, list[str]]:
-    """Each row's position in a list of canonical values, whose last stands for a missing one."""
+def _coded(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's position in a list of values, whose last stands for a missing one."""
     codes, values = pd.factorize(column.array)
-    return codes % (len(values) + 1), [*map(str if kind == "code" else canonical, values.tolist()), ""]
+    return codes % (len(values) + 1), [*map(str, values.tolist()), ""]
 
 
-def canonical(value: Any) -> str:
-    """One spelling for 3, 3.0 and "03", which a reader gives according to the rest of the column."""
-    text = str(value).strip().casefold()
-    whole, _, fraction = text.partition(".")
-    return str(int(whole)) if whole.removeprefix("-").isdecimal() and not fraction.strip("0") else text
-
-
-def _commonest(codes: np.ndarray, values: list[str]) -> list[str]:
+def _commonest(codes: np.ndarray, values: list[str], kind: str) -> list[str]:
     counts: Counter[str] = Counter()
-    for value, count in zip(values, np.bincount(codes, minlength=len(values)), strict=True):
+    for value, count in zip(values, np.bincount(codes, minlength=len(values)).tolist(), strict=True):
         counts[value] += count
+    for slip, usual in slips(+counts).items() if kind == "category" else ():
+        counts[usual] += counts.pop(slip)
     return sorted(sorted(+counts, key=lambda value: (-counts[value], value))[:MAX_CATEGORIES])
 
 

@@ -26,7 +26,7 @@ def choose_task(y: Any) -> str:
 
 
 def as_target(y: Any, task: str) -> np.ndarray:
-    """The target as floats for regression, and as integers or else strings for classification."""
+    """The target as floats for regression, and as integers, booleans or else strings for classification."""
     if np.ndim(y) != 1:
         raise ValueError(f"The target must be one value for each sample; got shape {np.shape(y)}.")
     values = pd.Series(np.asarray(y)).infer_objects()
@@ -45,6 +45,8 @@ def as_target(y: Any, task: str) -> np.ndarray:
             f"The target has {n_classes:,} distinct values, and the limit is {MAX_CLASSES:,} classes. "
             "Is it the right column?"
         )
+    if values.dtype.kind == "b":
+        return values.to_numpy()
     if values.dtype.kind not in "iuf":
         return np.asarray(values.astype(str), dtype=str)
     if (values % 1 == 0).all():

@@ -9,6 +9,7 @@ from mercer import __version__
 from mercer.io import atomic_write
 from mercer.report.study import Study, treatment_groups
 from mercer.tuning import Assessment, encode, take
+from mercer.tuning.importance import MAX_COLUMNS
 
 _MOST_TABLE_CLASSES = 26
 _MOST_CONFUSIONS = 15
@@ -46,6 +47,9 @@ def write_report(study: Study, path: str | os.PathLike[str]) -> None:
         maps=pictures.search_map(tuning) if tuning else [],
         confusion=_confusion(found) if found and classifies else None,
         roc=pictures.roc_curves(found) if found else None,
+        precision_recall=pictures.precision_recall(found) if found and study.has_positive else None,
+        importances=_importances(study, found) if found and study.importances is not None else None,
+        most_columns=MAX_COLUMNS,
         agreement=pictures.predicted_against_true(found) if found and not classifies else None,
         boundary=pictures.boundary(study, tuning.rows) if tuning else None,
         mistakes=_mistakes(study, found) if found and len(found.mistakes) else None,
@@ -69,6 +73,14 @@ def _confusion(found: Assessment) -> dict[str, Any]:
         "table": table,
         "pairs": list(zip(*table.classes[[columns, rows]], wrong[rows, columns], strict=True)),
     }
+
+
+def _importances(study: Study, found: Assessment) -> dict[str, Any]:
+    from mercer.report import pictures
+
+    table = study.importances
+    rows = [(name, found.metric.format(rise), found.metric.format(spread)) for name, rise, spread in table.itertuples()]
+    return {"picture": pictures.importances(table, found), "rows": rows[:_MOST_ROWS], "total": len(rows)}
 
 
 def _mistakes(study: Study, found: Assessment) -> dict[str, Any]:

@@ -35,7 +35,7 @@ def _drawn(draw: Callable[[Any], Any], height: float = 4.2) -> str:
 
 def search_map(tuning: Tuning) -> list[tuple[int, str]]:
     """A heat map for each subset of rows that compared several candidates."""
-    label = f"Tuning {METRICS[tuning.metric_name].title} (optimistic)"
+    label = f"Tuning {METRICS[tuning.search_metric].title} (optimistic)"
 
     def picture(stage: Any) -> str:
         params = [dict(zip(stage.grid, cell, strict=True)) for cell in itertools.product(*stage.grid.values())]
@@ -73,6 +73,28 @@ def roc_curves(found: Assessment) -> tuple[str, str] | None:
     return _drawn(lambda ax: plot.roc(truth, scores, ax=ax)), caption
 
 
+def precision_recall(found: Assessment) -> str | None:
+    """The positive class against the rest, unless the rows are all one or the other."""
+    assert found.classes is not None and found.scores is not None
+    is_positive, column = found.truth == found.positive, found.classes == found.positive
+    if is_positive.all() or not is_positive.any():
+        return None
+    leads = found.scores[:, column][:, 0] - found.scores[:, ~column].max(axis=1)
+    point: Any = None if found.precision is None else (found.recall, found.precision)
+    return _drawn(lambda ax: plot.precision_recall(is_positive, leads, point=point, ax=ax))
+
+
+def importances(table: Any, found: Assessment) -> str:
+    settings: Any = {
+        "label": f"Rise in {found.metric.title} when the column is shuffled",
+        "percent": found.classes is not None,
+    }
+    return _drawn(
+        lambda ax: plot.importances(dict(table["importance"]), spread=dict(table["spread"]), ax=ax, **settings),
+        height=1.2 + 0.22 * min(len(table), 20),
+    )
+
+
 def boundary(study: Study, rows: np.ndarray) -> tuple[str, str] | None:
     """The classes' regions over ``rows`` of the data. Filters see shifted images, which no plane shows."""
     if not hasattr(study.model, "classes_") or len(study.model.pipeline) == 1:
@@ -83,6 +105,8 @@ def boundary(study: Study, rows: np.ndarray) -> tuple[str, str] | None:
     if X.shape[1] <= 2:
         names = _number_columns(study, X.shape[1])
         caption = "The axes are the features after preprocessing."
+    if study.model.lean:
+        caption += " The regions are drawn before the threshold is moved to favour rare classes."
     return _drawn(
         lambda ax: plot.boundary(study.estimator, X, study.labels[rows], feature_names=names, ax=ax), 4.8
     ), caption

@@ -7,7 +7,9 @@ import numpy as np
 
 from mercer.io import Dataset
 from mercer.preprocessing import SCALINGS, Scaler, TableEncoder, as_target
-from mercer.tuning import METRICS, Assessment, Stage, TunedModel, Tuning, short_name
+from mercer.threads import lazy
+from mercer.tuning import METRICS, Assessment, Stage, TunedModel, Tuning, column_importances, short_name
+from mercer.tuning.importance import measured_columns
 
 _ERROR_NAMES = {"test": "Test", "split": "Test", "hold-out": "Hold-out", "nested": "Nested CV"}
 _UNSEEN_ROWS = {
@@ -37,6 +39,8 @@ class Study:
         The rows of ``assessment``, if they are not in ``data``.
     command : str, optional
         The command line that reproduces the study.
+    names_positive : bool
+        Whether the user chose the positive class.
     """
 
     name: str
@@ -46,6 +50,7 @@ class Study:
     tuning: Tuning | None = None
     test: Dataset | None = None
     command: str | None = None
+    names_positive: bool = False
 
     @property
     def estimator(self) -> Any:
@@ -80,18 +85,62 @@ class Study:
         rows = _UNSEEN_ROWS[found.method].format(n=f"{len(found.rows):,}")
         if found.classes is not None:
             rows = f"{counted(len(found.mistakes), 'mistake')} in {rows}"
+        if found.method == "test" and found.structure.groups is not None:
+            rows += f", of {found.structure.n_groups:,} groups"
         return {
-            "name": f"{_ERROR_NAMES[found.method]} {found.metric.title}",
+            "name": f"{_ERROR_NAMES[found.method]} {found.metric.title}{_new_to_the_model(found)}",
             "error": show(found.error),
             "interval": f"95% interval {show(found.interval[0])} to {show(found.interval[1])}",
             "rows": rows if found.classes is not None else f"on {rows}",
             "baseline": f"always giving the same answer scores {show(found.baseline)}",
         }
 
+    @property
+    def has_positive(self) -> bool:
+        """Whether one class stands out: of two, as a rare one, or because the user named it."""
+        found = self.assessment
+        if not found or found.classes is None:
+            return False
+        is_sought = self.names_positive or bool(self.tuning and self.tuning.is_rebalanced)
+        return is_sought or len(found.classes) == 2 or found.metric_name == "balanced-error"
+
+    def finding(self) -> list[str]:
+        """Sentences on how well the positive class is found, and on classes that never are."""
+        if not (found := self.assessment) or found.classes is None:
+            return []
+        said = []
+        if self.has_positive:
+            precision, recall = (f"{x:.1%}" if x is not None else "undefined" for x in (found.precision, found.recall))
+            said += [f"precision {precision} and recall {recall} for the class {str(found.positive)!r}"]
+        if len(never := np.setdiff1d(found.truth, found.prediction)):
+            said += [f"never predicted: {listed(never.astype(str).tolist())}"]
+        return said
+
+    def choices(self) -> dict[str, str]:
+        """What was decided about splits and rare classes, why, and how to overrule it."""
+        facts, tuning = {}, self.tuning
+        if tuning and (structure := tuning.structure):
+            is_guess = structure.group_sign or structure.time_sign
+            facts["Splits"] = structure.rule() + f" {structure.advice()}" * bool(is_guess)
+        if tuning and tuning.missed is not None:
+            facts["Rare class"] = (
+                f"An ordinary search seldom found {str(tuning.missed)!r}, so the model was tuned to find it. "
+                "For the fewest mistakes instead, give --metric error."
+            )
+        return facts
+
+    @lazy
+    def importances(self) -> Any:
+        """A table from `column_importances`, or None for images and wide data."""
+        found, data = self.assessment, self.tested
+        if not found or data.image_shape or not measured_columns(found, data.features):
+            return None
+        return column_importances(found, data.features)
+
     def model_facts(self) -> dict[str, str]:
-        facts = {"Model": _model_name(self.estimator)}
+        facts = self.choices() | {"Model": _model_name(self.estimator)}
         if self.tuning:
-            metric = METRICS[self.tuning.metric_name]
+            metric = METRICS[self.tuning.search_metric]
             facts["Parameters"] = parameters(self.tuning.best_params) or "none to choose"
             facts["Tuning error"] = (
                 f"{metric.format(self.tuning.cv_error)} cross-validated {metric.title}, "
@@ -120,6 +169,17 @@ class Study:
 
     def notes(self) -> list[str]:
         return list(dict.fromkeys([*self.data.notes, *self.tested.notes]))
+
+
+def _new_to_the_model(found: Assessment) -> str:
+    """What the tested rows were, where the splits saw to it."""
+    structure = found.structure
+    if found.method == "test" or not structure:
+        return ""
+    groups = "new groups" if structure.group_column or not structure.group_sign else "rows with no copy in training"
+    if structure.times is None:
+        return f" on {groups}"
+    return " on later rows" + " of new groups" * (structure.groups is not None)
 
 
 def column_treatments(transformer: Any) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """How a model did on rows whose answers it had not seen."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,12 @@ from sklearn.base import is_classifier
 from mercer.preprocessing import as_target
 from mercer.threads import lazy
 from mercer.tuning.metrics import METRICS, Metric, interval, metric_name
-from mercer.tuning.model import TunedModel, classify
+from mercer.tuning.model import TunedModel
+from mercer.tuning.rare import class_called, rarest_class
+from mercer.tuning.splits import as_rows, take
+from mercer.tuning.structure import Structure, find_structure
+
+Part = tuple[TunedModel, np.ndarray]  # a model, and rows that it has not seen
 
 
 @dataclass(eq=False)
@@ -28,6 +33,10 @@ class Assessment:
     truth, prediction : ndarray
     classes : ndarray or None
     scores : ndarray of shape (n_rows, n_classes) or None
+    positive : class or None
+        The class whose `precision` and `recall` are given.
+    structure : Structure
+        The groups and times of the data in which ``rows`` are positions.
     """
 
     method: str
@@ -37,6 +46,9 @@ class Assessment:
     prediction: np.ndarray
     classes: np.ndarray | None = None
     scores: np.ndarray | None = None
+    positive: Any = None
+    structure: Structure = field(default_factory=Structure)
+    parts: list[Part] = field(default_factory=list, repr=False)
 
     @property
     def metric(self) -> Metric:
@@ -44,12 +56,22 @@ class Assessment:
 
     @lazy
     def error(self) -> float:
-        return float(self.metric.error(self.truth, self._answers))
+        return float(self.metric.error(self.truth, self.answers))
 
     @lazy
     def interval(self) -> tuple[float, float]:
-        """A 95% interval. It allows for the luck of these rows, but not of the training rows."""
-        return interval(self.metric, self.truth, self._answers)
+        """A 95% interval. It allows for the luck of these rows or groups, but not of the training rows."""
+        return interval(self.metric, self.truth, self.answers, self.structure.units(self.rows))
+
+    @property
+    def precision(self) -> float | None:
+        """The share of the rows predicted ``positive`` that are so, or None if there are none."""
+        return _share(self.truth[self.prediction == self.positive] == self.positive)
+
+    @property
+    def recall(self) -> float | None:
+        """The share of the ``positive`` rows that were found, or None if there are none."""
+        return _share(self.prediction[self.truth == self.positive] == self.positive)
 
     @lazy
     def baseline(self) -> float:
@@ -73,13 +95,28 @@ class Assessment:
         return wrong[np.argsort(true_scores.max(axis=1) - self.scores[wrong].max(axis=1), kind="stable")]
 
     @property
-    def _answers(self) -> np.ndarray:
+    def answers(self) -> np.ndarray:
+        """What the metric judges."""
         if not self.metric.ranks or self.scores is None:
             return self.prediction
         return self.scores[:, 1] - self.scores[:, 0] if self.scores.shape[1] == 2 else self.scores
 
 
-def assess(model: Any, X: Any, y: Any, metric: str | None = None) -> Assessment:
+def _share(marks: np.ndarray) -> float | None:
+    return float(marks.mean()) if len(marks) else None
+
+
+def assess(
+    model: Any,
+    X: Any,
+    y: Any,
+    metric: str | None = None,
+    *,
+    groups: Any = None,
+    time: Any = None,
+    positive: Any = None,
+    aside: Mapping[str, Any] | None = None,
+) -> Assessment:
     """Judge a fitted model on test data.
 
     Parameters
@@ -88,37 +125,47 @@ def assess(model: Any, X: Any, y: Any, metric: str | None = None) -> Assessment:
     X, y
     metric : str, optional
         A key of `METRICS`.
+    groups, time, positive, aside
+        As for `tune`. Here the groups and times only shape the interval.
     """
-    model = TunedModel.around(model).pipeline
+    model, X = TunedModel.around(model), as_rows(X)
     classes = model.classes_ if is_classifier(model) else None
     task = "regression" if classes is None else "classification"
     truth = as_target(y, task)
-    if len(truth) != np.shape(X)[0]:
-        raise ValueError(f"The test data has {np.shape(X)[0]:,} rows and {len(truth):,} target values.")
+    if len(truth) != X.shape[0]:
+        raise ValueError(f"The test data has {X.shape[0]:,} rows and {len(truth):,} target values.")
     if classes is not None and not np.isin(truth.astype(str), as_target(classes, task).astype(str)).any():
         raise ValueError(
             f"No test label, such as {str(truth[0])!r}, is one of the model's classes, such as {str(classes[0])!r}."
         )
-    return assess_parts("test", metric_name(metric, task), [(model, X, np.arange(len(truth)))], truth, classes)
+    structure = find_structure(X, truth, classes is not None, groups, time, aside)
+    parts = [(model, np.arange(len(truth)))]
+    return assess_parts("test", metric_name(metric, task), parts, X, truth, classes, positive, structure)
 
 
 def assess_parts(
     method: str,
     metric: str,
-    parts: Iterable[tuple[Any, Any, np.ndarray]],
+    parts: Iterable[Part],
+    X: Any,
     y: np.ndarray,
     classes: np.ndarray | None,
+    positive: Any = None,
+    structure: Structure | None = None,
 ) -> Assessment:
-    """Pool the answers of each (model, its unseen data, the positions of that data in ``y``)."""
-    answered = [
-        (rows, *((model.predict(X).ravel(),) if classes is None else classify(model, X, classes)))
-        for model, X, rows in parts
-    ]
+    """Pool each model's answers for its rows of the data."""
+    parts, structure, answered = list(parts), structure or Structure(), []
+    for model, rows in parts:
+        unseen = X if len(rows) == len(y) else take(X, rows)
+        answered.append(
+            (rows, *((model.predict(unseen).ravel(),) if classes is None else model.classify(unseen, classes)))
+        )
     order = np.argsort(np.concatenate([rows for rows, *_ in answered]))
     rows, prediction, *scores = (np.concatenate(column)[order] for column in zip(*answered, strict=True))
     if classes is None:
-        return Assessment(method, metric, rows, y[rows], prediction)
+        return Assessment(method, metric, rows, y[rows], prediction, structure=structure, parts=parts)
     truth, prediction, classes = (as_target(labels, "classification") for labels in (y[rows], prediction, classes))
     if truth.dtype.kind != classes.dtype.kind:
         truth, prediction, classes = (labels.astype(str) for labels in (truth, prediction, classes))
-    return Assessment(method, metric, rows, truth, prediction, classes, *scores)
+    positive = class_called(rarest_class(truth, classes) if positive is None else positive, classes)
+    return Assessment(method, metric, rows, truth, prediction, classes, scores[0], positive, structure, parts)

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from sklearn.metrics import make_scorer
 
 from mercer.metrics import roc_area
+from mercer.metrics.resampling import bootstrap_interval
 
 _COVERAGE = 0.95
 _RESAMPLES = 400
@@ -79,13 +80,31 @@ def metric_name(name: str | None, task: str) -> str:
     return name or suitable[0]
 
 
-def interval(metric: Metric, truth: np.ndarray, answers: np.ndarray) -> tuple[float, float]:
-    """A 95% interval: Wilson's for an error rate, and a seeded percentile bootstrap for the others."""
-    if metric.error is _error_rate:
-        return _wilson(metric.error(truth, answers), len(truth))
+def interval(
+    metric: Metric, truth: np.ndarray, answers: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[float, float]:
+    """A 95% interval: Wilson's for an error rate, and a seeded percentile bootstrap for the others.
+
+    With ``groups`` it also covers the bootstrap of whole groups, which alone shows no doubt if no row is wrong.
+    """
     if metric.task == "classification":  # Numbers are far quicker to compare than text.
         labels = np.unique(truth if metric.ranks else np.concatenate([truth, answers]))
         truth, answers = labels.searchsorted(truth), answers if metric.ranks else labels.searchsorted(answers)
+    low, high = _of_rows(metric, truth, answers)
+    if groups is None or not np.ptp(groups):
+        return low, high
+
+    def error(rows: np.ndarray) -> float:
+        return np.nan if metric.ranks and not np.ptp(truth[rows]) else metric.error(truth[rows], answers[rows])
+
+    bounds = (0.0, 1.0 if metric.task == "classification" else np.inf)
+    lower, higher = bootstrap_interval(error, groups, confidence=_COVERAGE, n_resamples=_RESAMPLES, bounds=bounds)
+    return min(low, lower), max(high, higher)
+
+
+def _of_rows(metric: Metric, truth: np.ndarray, answers: np.ndarray) -> tuple[float, float]:
+    if metric.error is _error_rate:
+        return _wilson(metric.error(truth, answers), len(truth))
     rng = np.random.default_rng(0)
     # Resampling within each class keeps every class present, which these errors need.
     strata = truth if metric.task == "classification" else np.zeros(len(truth))

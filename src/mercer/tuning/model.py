@@ -1,38 +1,59 @@
-"""The finished model: a fitted pipeline, and the one number that turns class scores into probabilities."""
+"""The finished model: a fitted pipeline, and the few numbers that turn its scores into decisions and probabilities."""
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from mercer.tuning.splits import take
+from mercer.preprocessing import as_target
+from mercer.preprocessing.values import as_table
+from mercer.tuning.splits import as_rows, subset, take
 
 _LEAST_PROBABILITY = 1e-12
+_MEASURED_ROWS = 2000
 _BATCH_VALUES = 1 << 23
 
 
 class TunedModel(BaseEstimator):
     """What `tune` returns and ``mercer fit`` saves. It takes data as it was before any preprocessing.
 
-    Probabilities are softmax(sharpness · scores), so the predicted class is always the most probable one.
+    With s the pipeline's scores for the classes in units of ``score_unit_``, and π their shares of the training rows,
+
+        prediction = argmax(s − lean · log π)        probabilities = softmax(sharpness · s + prior_weight · log π)
+
+    ``lean`` and ``prior_weight`` are 0 unless the model was tuned to find a rare class.
 
     Attributes
     ----------
     pipeline : Pipeline
         Fitted. Its last step, ``"model"``, is the estimator.
     sharpness : float or None
-        Fitted on held-out folds by `fit_sharpness`. None for regression.
+        Fitted on held-out folds, like ``prior_weight`` and ``lean``. None for regression.
+    prior_weight, lean : float
+    class_shares_ : ndarray of shape (n_classes,) or None
+    score_unit_ : float
+        With a ``prior_weight``, the usual gap between a training row's scores; otherwise 1. Such models tend to be
+        heavily regularised, so their scores grow with their rows, and only in this unit does a calibration on folds
+        suit the final fit.
     """
 
-    def __init__(self, pipeline: Pipeline, sharpness: float | None = None) -> None:
+    score_unit_ = 1.0
+
+    def __init__(
+        self, pipeline: Pipeline, sharpness: float | None = None, prior_weight: float = 0.0, lean: float = 0.0
+    ) -> None:
         self.pipeline = pipeline
         self.sharpness = sharpness
+        self.prior_weight = prior_weight
+        self.lean = lean
 
     @classmethod
     def around(cls, model: Any) -> "TunedModel":
@@ -42,13 +63,46 @@ class TunedModel(BaseEstimator):
             return model
         return cls(model if isinstance(model, Pipeline) else Pipeline([("model", model)]))
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the pipeline again, with the parameters and the calibration that were chosen. Nothing is searched."""
+        y = as_target(y, "classification" if is_classifier(self) else "regression")
+        weights = {} if sample_weight is None else {f"{self.pipeline.steps[-1][0]}__sample_weight": sample_weight}
+        self.pipeline.fit(X, y, **weights)
+        self.class_shares_: Any = None
+        self.score_unit_ = 1.0
+        if is_classifier(self):
+            totals = np.bincount(np.unique(y, return_inverse=True)[1], sample_weight)
+            self.class_shares_ = totals[totals > 0] / totals.sum()
+        if self.prior_weight:
+            rows = subset(y, 0, stratify=True, seed=0, per_class=_MEASURED_ROWS // len(self.classes_) + 1)
+            gaps = np.ptp(self._scored(take(as_rows(X), rows))[1], axis=1)
+            classes = np.unique(y[rows], return_inverse=True)[1]
+            self.score_unit_ = float(np.mean(np.bincount(classes, gaps) / np.bincount(classes))) or 1.0
+        return self
+
     @property
     def classes_(self) -> np.ndarray:
         return self.pipeline.classes_
 
+    @property
+    def n_features_in_(self) -> int:
+        return self.pipeline.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.pipeline.feature_names_in_
+
     def predict(self, X: Any) -> np.ndarray:
         """A class or a value for each row."""
+        if self.lean:
+            return self.classify(X)[0]
         return np.concatenate([self.pipeline[-1].predict(rows) for rows in _encoded_batches(self.pipeline, X)])
+
+    @available_if(is_classifier)
+    def decision_function(self, X: Any) -> np.ndarray:
+        """A score for each class, greatest for the predicted one; of two classes, the second's lead."""
+        scores = self.classify(X)[1]
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     @available_if(lambda self: self.sharpness is not None)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -58,17 +112,51 @@ class TunedModel(BaseEstimator):
     @available_if(lambda self: self.sharpness is not None)
     def predict_with_proba(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """What `predict` and `predict_proba` give, for the cost of one."""
-        predicted, scores = classify(self.pipeline, X, self.classes_)
-        return predicted, softmax(self.sharpness * scores, axis=1)
+        assert self.sharpness is not None
+        predicted, scores = self.classify(X)
+        offsets = self._times_log_shares(self.sharpness * self.lean + self.prior_weight)
+        return predicted, softmax(self.sharpness * scores + offsets, axis=1)
 
-    def score(self, X: Any, y: Any) -> float:
+    def classify(self, X: Any, classes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's predicted class, and its score for each of the sorted ``classes``, greatest for that one.
+
+        A class that the model never saw in training gets the least score of all.
+        """
+        check_is_fitted(self)
+        predicted, own = self._scored(X)
+        if self.lean:
+            own -= self._times_log_shares(self.lean)
+            predicted = self.classes_[own.argmax(axis=1)]
+        if classes is None:
+            return predicted, own
+        scores = np.full((len(own), len(classes)), own.min() - 1)
+        scores[:, np.searchsorted(classes, self.classes_)] = own
+        return predicted, scores
+
+    def _scored(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        model = self.pipeline[-1]
+        n_pairs = math.comb(len(model.classes_), 2) if _scores_pairs(model) else 1
+        batches = (rows for batch in _encoded_batches(self.pipeline, X) for rows in _batches(batch, n_pairs))
+        predicted, scores = map(np.concatenate, zip(*(_classify(model, rows) for rows in batches), strict=True))
+        return predicted, scores / self.score_unit_
+
+    def _times_log_shares(self, factor: float) -> Any:
+        return factor and factor * np.log(self.class_shares_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, or R² for regression."""
-        return self.pipeline.score(X, y)
+        if not self.lean:
+            return self.pipeline.score(X, y, sample_weight=sample_weight)
+        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         return self.pipeline.__sklearn_tags__()
 
     def __sklearn_is_fitted__(self) -> bool:
+        try:
+            check_is_fitted(self.pipeline[-1])
+        except NotFittedError:
+            return False
         return True
 
 
@@ -79,6 +167,7 @@ def encode(pipeline: Pipeline, X: Any) -> Any:
 
 def _encoded_batches(pipeline: Pipeline, X: Any) -> Iterator[Any]:
     """`encode`, for a table in runs of rows, since a few categories can become hundreds of columns."""
+    X = as_table(X)
     if not hasattr(X, "iloc"):
         yield encode(pipeline, X)
         return
@@ -88,20 +177,6 @@ def _encoded_batches(pipeline: Pipeline, X: Any) -> Iterator[Any]:
 def _batches(X: Any, values_per_row: int) -> list[Any]:
     step = max(1, _BATCH_VALUES // max(values_per_row, 1))
     return [X] if X.shape[0] <= step else [take(X, slice(at, at + step)) for at in range(0, X.shape[0], step)]
-
-
-def classify(pipeline: Pipeline, X: Any, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's predicted class, and its score for each of the sorted ``classes``, greatest for that one.
-
-    A class that the model never saw in training gets the least score of all.
-    """
-    model = pipeline[-1]
-    n_pairs = math.comb(len(model.classes_), 2) if _scores_pairs(model) else 1
-    parts = [_classify(model, rows) for batch in _encoded_batches(pipeline, X) for rows in _batches(batch, n_pairs)]
-    predicted, own = map(np.concatenate, zip(*parts, strict=True))
-    scores = np.full((len(own), len(classes)), own.min() - 1)
-    scores[:, np.searchsorted(classes, model.classes_)] = own
-    return predicted, scores
 
 
 def _scores_pairs(model: Any) -> bool:
@@ -135,20 +210,3 @@ def _own_scores(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
         np.minimum(margins[first], against_later.min(axis=0), out=margins[first])
         np.minimum(margins[first + 1 :], -against_later, out=margins[first + 1 :])
     return margins.T / 2, margins.max(axis=0) > 0
-
-
-def fit_sharpness(scores: np.ndarray, truth: np.ndarray) -> float:
-    """The a > 0 that gives softmax(a · scores) the least log loss on held-out rows.
-
-    ``truth`` is each row's column. As in Platt's method, one row's worth of doubt is spread over all the
-    targets, which keeps a finite when no row is wrong.
-    """
-    n_rows, n_classes = scores.shape
-    doubt = 1 / (n_rows + 1)
-    targets = np.where(truth[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
-    unit = np.ptp(scores, axis=1).mean() or 1.0
-
-    def log_loss(log_sharpness: float) -> float:
-        return -(targets * log_softmax(np.exp(log_sharpness) / unit * scores, axis=1)).sum()
-
-    return float(np.exp(minimize_scalar(log_loss, bounds=(-8, 12), method="bounded").x) / unit)

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from mercer.preprocessing import transformer_for
+from mercer.preprocessing import TableEncoder, column_kinds, transformer_for
 from mercer.tuning.search import Axis, short_name
 from mercer.tuning.splits import subset, take
 
@@ -58,6 +58,8 @@ class Recipe:
         As for `mercer.preprocessing.TableEncoder`.
     cache_size : float, optional
         The SVM's memory budget in megabytes.
+    keep : sequence of str
+        Columns to use although they look like identifiers, or hold the groups.
     """
 
     model: str = "svm"
@@ -67,6 +69,7 @@ class Recipe:
     scaling: str = "auto"
     kinds: Mapping[str, str] | None = None
     cache_size: float | None = None
+    keep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for option, choices in (("model", _MODELS), ("kernel", KERNELS), ("filter", FILTERS)):
@@ -83,12 +86,17 @@ class Recipe:
         """Whether a search on subsets saves enough to be worth it."""
         return self.model in ("svm", "cluster", "filter")
 
-    def preprocessing(self, X: Any) -> list[tuple[str, Any]]:
+    def preprocessing(self, X: Any, time_column: str | None = None) -> list[tuple[str, Any]]:
         """The pipeline's steps before the model. A filter takes images as they are."""
         if self.model == "filter" and np.ndim(X) > 2:
             return []
         scaling = "shared" if self.model == "filter" and self.scaling == "auto" else self.scaling
-        return [("encode", transformer_for(X, scaling, self.kinds, dense=self.model in ("bayes", "filter")))]
+        kinds = column_kinds(X, self.kinds, self.keep) if self.keep and hasattr(X, "iloc") else self.kinds
+        encoder = transformer_for(X, scaling, kinds, dense=self.model in ("bayes", "filter"))
+        follows_trends = self.model in ("ridge", "tsvd") or self.kernel == "linear"
+        if isinstance(encoder, TableEncoder) and not follows_trends:
+            encoder.set_params(timeline=time_column)
+        return [("encode", encoder)]
 
     def plan(self, steps: list[tuple[str, Any]], X: Any, y: np.ndarray, task: str) -> tuple[Pipeline, dict[str, Axis]]:
         """An unfitted pipeline that starts with ``steps``, and the axes to search on these rows."""

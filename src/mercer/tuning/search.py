@@ -11,6 +11,7 @@ from sklearn.base import clone, is_classifier
 from mercer.model_selection import GridSearchCV
 from mercer.tuning.metrics import METRICS, metric_name
 from mercer.tuning.splits import Split, make_folds, names_rows, naming_rows, subset, subset_sizes, take
+from mercer.tuning.structure import Structure
 
 Cell = tuple[int, ...]  # a position on each axis
 _TIE_DIGITS = 12
@@ -67,8 +68,18 @@ class SearchOptions:
         if self.progress:
             self.progress(activity, done, total)
 
-    def split(self, y: np.ndarray, stratify: bool) -> list[Split]:
-        return make_folds(y, self.folds, stratify=stratify, shuffle=self.shuffle, seed=self.seed)
+    def split(self, y: np.ndarray, stratify: bool, structure: Structure) -> list[Split]:
+        return make_folds(y, self.folds, stratify=stratify, shuffle=self.shuffle, seed=self.seed, structure=structure)
+
+    def telling_folds(self, y: np.ndarray, classifies: bool, structure: Structure) -> list[Split]:
+        """The folds that can tell candidates apart. Whole groups or periods may leave others with one class."""
+        folds = self.split(y, classifies, structure)
+        if structure and classifies:
+            sides = 2 if self.metric == "auc" else 1
+            folds = [fold for fold in folds if all((y[rows] != y[rows[0]]).any() for rows in fold[:sides])]
+        if not folds:
+            raise ValueError(f"Too few groups or periods hold each class to tune on them. {structure.advice()}")
+        return folds
 
 
 class Stage(NamedTuple):
@@ -114,7 +125,12 @@ def short_name(name: str) -> str:
 
 
 def search_grid(
-    estimator: Any, axes: Mapping[str, Axis], X: Any, y: np.ndarray, options: SearchOptions | None = None
+    estimator: Any,
+    axes: Mapping[str, Axis],
+    X: Any,
+    y: np.ndarray,
+    options: SearchOptions | None = None,
+    structure: Structure | None = None,
 ) -> list[Stage]:
     """Cross-validate a grid, growing it for as long as the best cell is on its edge.
 
@@ -129,6 +145,8 @@ def search_grid(
     X : array, sparse matrix or DataFrame
     y : ndarray of shape (n_samples,)
     options : SearchOptions, optional
+    structure : Structure, optional
+        Groups and times for the folds of every subset to respect.
 
     Returns
     -------
@@ -143,8 +161,9 @@ def search_grid(
     # The smaller subsets serve only to narrow a choice.
     for size in sizes if any(len(axis.values) > 1 for axis in axes.values()) else sizes[-1:]:
         rows = subset(y, size, stratify=is_classifier(estimator), seed=options.seed)
+        folds = options.telling_folds(y[rows], is_classifier(estimator), (structure or Structure()).of(rows))
         with naming_rows(rows):
-            stage, best = _climb(estimator, axes, windows, X, y, rows, options)
+            stage, best = _climb(estimator, axes, windows, X, y, rows, folds, options)
         stages.append(stage)
         windows = [
             range(max(at - 1, 0), min(at + 2, len(axis.values))) if _is_ordered(axis) else range(len(axis.values))
@@ -167,12 +186,12 @@ def _climb(
     X: Any,
     y: np.ndarray,
     rows: np.ndarray,
+    folds: list[Split],
     options: SearchOptions,
 ) -> tuple[Stage, Cell]:
     """Search one set of rows. Also return the best cell's position on the whole axes."""
     if len(rows) < len(y):
         X, y = take(X, rows), y[rows]
-    folds = options.split(y, is_classifier(estimator))
     first, known = windows, dict[Cell, float]()
     while fresh := [cell for cell in itertools.product(*windows) if cell not in known]:
         candidates = [

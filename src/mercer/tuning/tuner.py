@@ -1,6 +1,6 @@
 """From labelled data to a tuned model and an honest estimate of its error."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,21 +8,29 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from mercer.gate import plain
 from mercer.preprocessing import as_target, choose_task
-from mercer.tuning.assessment import Assessment, assess, assess_parts
+from mercer.preprocessing.columns import match_names
+from mercer.tuning import rare
+from mercer.tuning.assessment import Assessment, Part, assess, assess_parts
+from mercer.tuning.calibration import best_f1_power, fit_sharpness, fit_with_priors
 from mercer.tuning.metrics import metric_name
-from mercer.tuning.model import TunedModel, fit_sharpness
+from mercer.tuning.model import TunedModel
 from mercer.tuning.recipes import Recipe
 from mercer.tuning.search import SearchOptions, Stage, search_grid, short_name
-from mercer.tuning.splits import hold_out, naming_rows, subset, take
+from mercer.tuning.splits import as_rows, hold_out, naming_rows, subset, take
+from mercer.tuning.structure import Structure, find_structure, where_present
 
 ESTIMATES = ("auto", "nested", "hold-out", "none")
 # Nested folds repeat the search five times. Past these sizes a hold-out's interval is narrow enough to spare
 # that, and the limit is lower where a search is dearer: for regression, and for many pairs of classes.
 _NESTED_ROWS, _NESTED_ROWS_IF_DEAR, _FEW_CLASSES = 2000, 500, 10
+# A fifth of a few groups says little however many rows they have, so these are nested up to more rows.
+_FEW_GROUPS, _MORE_ROWS = 50, 15
 _HOLD_OUT_SHARE = 0.2
 _CALIBRATION_ROWS = 8000
+_CALIBRATION_ROWS_IF_RARE = 100
+# A rare class is missed below this recall. A metric that the user chose for its sake asks for more.
+_LEAST_RECALL = {None: 0.2, "f1": 0.5, "auc": 0.5}
 _FEWEST_ROWS = 6
 _FEWEST_IN_CLASS = 3
 
@@ -42,6 +50,15 @@ class Tuning:
         The search that chose the parameters.
     assessment : Assessment or None
         The error on rows that took no part in that choice.
+    search_metric : str
+        The metric of ``stages``. It is ``metric_name``, unless a threshold was chosen for F1 after the search.
+    structure : Structure
+        The groups and times that every split respected, and what showed them.
+    positive : class or None
+    is_rebalanced : bool
+        Whether the model was tuned to find small classes as readily as large ones.
+    missed : class or None
+        The rare class that a first search seldom found, if that is why.
     """
 
     model: TunedModel
@@ -50,6 +67,11 @@ class Tuning:
     rows: np.ndarray
     stages: list[Stage]
     assessment: Assessment | None
+    search_metric: str
+    structure: Structure = field(default_factory=Structure)
+    positive: Any = None
+    is_rebalanced: bool = False
+    missed: Any = None
 
     @property
     def best_params(self) -> dict[str, Any]:
@@ -70,12 +92,16 @@ def tune(
     task: str | None = None,
     test: tuple[Any, Any] | float | None = None,
     estimate: str = "auto",
+    groups: Any = None,
+    time: Any = None,
+    positive: Any = None,
+    aside: Mapping[str, Any] | None = None,
 ) -> Tuning:
     """Preprocess, search a grid suited to the data, estimate the error, and fit the final model.
 
     Parameters
     ----------
-    X : DataFrame, sparse matrix, or array of rows or of images
+    X : DataFrame of pandas or Polars, sparse matrix, or array of rows or of images
     y : array-like of shape (n_samples,)
     recipe : Recipe, optional
         The model and its preprocessing. The default is an SVM with an RBF kernel.
@@ -87,6 +113,13 @@ def tune(
     estimate : {"auto", "nested", "hold-out", "none"}
         How the error is estimated without ``test``. ``"auto"`` nests folds up to 2,000 rows (500 for
         regression or over ten classes) and holds out a fifth of more. The final fit uses every row.
+    groups, time : column name, array-like of shape (n_samples,) or "none", optional
+        Every split keeps each group on one side, and tests on rows later than it trains on. If neither is given,
+        both are looked for; ``"none"`` says that there is none.
+    positive : class, optional
+        The class to find, whose precision and recall are given. By default the rarest.
+    aside : mapping of str to array-like, optional
+        Further columns in which to look for groups and times, which the model does not get.
 
     Returns
     -------
@@ -94,36 +127,52 @@ def tune(
     """
     if estimate not in ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}; got {estimate!r}.")
-    X = plain(X).tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "iloc") else np.asarray(X)
+    X = as_rows(X)
     task = task or choose_task(y)
     y = as_target(y, task)
     if len(y) != X.shape[0]:
         raise ValueError(f"The data has {X.shape[0]:,} rows and {len(y):,} target values.")
-    options = options or SearchOptions()
-    job = _Job(X, y, task, recipe or Recipe(), replace(options, metric=metric_name(options.metric, task)))
-    rows, assessment = np.arange(len(y)), None
+    options, recipe, classifies = options or SearchOptions(), recipe or Recipe(), task == "classification"
+    if positive is not None and not classifies:
+        raise ValueError("A positive class is for classification, and the target is a quantity.")
+    positive = None if positive is None else rare.class_called(positive, np.unique(y))
+    structure = find_structure(X, y, classifies, groups, time, aside, recipe.kinds)
+    recipe = _without_groups(recipe, X, structure)
+    job = _Job(X, y, task, recipe, replace(options, metric=metric_name(options.metric, task)), structure, positive)
+    sets_aside = isinstance(test, int | float)
+    estimate = "none" if test is not None else job.usual_estimate() if estimate == "auto" else estimate
+    rows = searched = unseen = np.arange(len(y))
+    job.check(rows)
     if isinstance(test, int | float):
-        rows, unseen = job.hold_out(test)
-    job.prepare(rows)
-    if estimate == "auto":
-        is_dear = not job.classifies or len(np.unique(y)) > _FEW_CLASSES
-        estimate = "nested" if len(y) <= (_NESTED_ROWS_IF_DEAR if is_dear else _NESTED_ROWS) else "hold-out"
-    if test is None and estimate == "hold-out":
+        rows, unseen = searched, _ = job.hold_out(test)
+    elif estimate == "hold-out":
         searched, unseen = job.hold_out(_HOLD_OUT_SHARE)
-        chosen, stages = job.choose(searched)
+    job.steps = recipe.preprocessing(job.data(rows)[0], structure.time_column)
+    chosen, stages, missed = job.choose_aim(searched, options.metric)
+    if classifies and positive is None:
+        job.positive = rare.rarest_class(y, np.unique(y)) if missed is None else missed
+    assessment = None
+    if estimate == "hold-out":
         assessment = job.assess("hold-out", [(job.fit(chosen, searched), unseen)])
-    else:
-        searched = rows
-        chosen, stages = job.choose(searched)
-    if test is None and estimate == "nested":
+    elif estimate == "nested":
         assessment = job.assess("nested", job.outer_folds())
-    sharpness = job.calibrate(chosen, searched[stages[-1].rows]) if job.classifies else None
-    model = TunedModel(job.fit(chosen, rows), sharpness)
-    if isinstance(test, int | float):
-        assessment = job.assess("split", [(model.pipeline, unseen)])
-    elif test is not None:
-        assessment = assess(model, *test, metric=job.options.metric)
-    return Tuning(model, task, str(job.options.metric), rows, stages, assessment)
+    model = job.fit(chosen, rows)
+    if sets_aside:
+        assessment = job.assess("split", [(model, unseen)])
+    elif isinstance(test, tuple | list):
+        same = where_present(structure.for_test_data(), test[0], {})
+        assessment = assess(model, test[0], test[1], job.options.metric, positive=job.positive, **same)
+    metric = str(job.options.metric)
+    aim = job.positive, job.rebalances, missed
+    return Tuning(model, task, metric, rows, stages, assessment, job.search_metric, structure, *aim)
+
+
+def _without_groups(recipe: Recipe, X: Any, structure: Structure) -> Recipe:
+    """A column of groups is no feature, since new rows are in other groups."""
+    names, column = list(map(str, getattr(X, "columns", ()))), structure.group_column
+    if column not in names or names.index(column) in match_names(recipe.keep, names):
+        return recipe
+    return replace(recipe, kinds={**(recipe.kinds or {}), column: "group"})
 
 
 @dataclass
@@ -135,7 +184,10 @@ class _Job:
     task: str
     recipe: Recipe
     options: SearchOptions
+    structure: Structure
+    positive: Any
     steps: list[tuple[str, Any]] = field(default_factory=list)
+    rebalances: bool = False
 
     @property
     def classifies(self) -> bool:
@@ -144,60 +196,128 @@ class _Job:
     def data(self, rows: np.ndarray) -> tuple[Any, np.ndarray]:
         return (self.X, self.y) if len(rows) == len(self.y) else (take(self.X, rows), self.y[rows])
 
-    def hold_out(self, size: float) -> tuple[np.ndarray, np.ndarray]:
-        return hold_out(self.y, size, stratify=self.classifies, shuffle=self.options.shuffle, seed=self.options.seed)
+    def usual_estimate(self) -> str:
+        is_dear = not self.classifies or len(np.unique(self.y)) > _FEW_CLASSES
+        most = _NESTED_ROWS_IF_DEAR if is_dear else _NESTED_ROWS
+        most *= _MORE_ROWS if 0 < self.structure.n_groups < _FEW_GROUPS else 1
+        return "nested" if len(self.y) <= most else "hold-out"
 
-    def prepare(self, rows: np.ndarray) -> None:
-        """Check that there is enough to learn from, and settle what kind of data it is."""
-        X, y = self.data(rows)
+    def hold_out(self, size: float) -> tuple[np.ndarray, np.ndarray]:
+        shuffle, seed = self.options.shuffle, self.options.seed
+        train, test = hold_out(
+            self.y, size, stratify=self.classifies, shuffle=shuffle, seed=seed, structure=self.structure
+        )
+        self.check(train)
+        return train, test
+
+    def check(self, rows: np.ndarray) -> None:
+        """Refuse rows from which too little can be learned, and say if groups or times left so few."""
+        if fault := self._fault(self.y[rows]):
+            is_split = self.structure and len(rows) < len(self.y)
+            raise ValueError(f"{self.structure.rule()} {fault} {self.structure.advice()}" if is_split else fault)
+
+    def _fault(self, y: np.ndarray) -> str | None:
         values, counts = np.unique(y, return_counts=True)
         if len(values) == 1:
             kind = "one class" if self.classifies else "one value"
-            raise ValueError(f"The rows to train on have only {kind}, {str(values[0])!r}.")
+            return f"The rows to train on have only {kind}, {str(values[0])!r}."
         if len(y) < _FEWEST_ROWS:
-            raise ValueError(f"There are {len(y)} rows to train on, and tuning needs at least {_FEWEST_ROWS}.")
+            return f"There are {len(y)} rows to train on, and tuning needs at least {_FEWEST_ROWS}."
         if self.classifies and (counts >= _FEWEST_IN_CLASS).sum() < 2:
-            raise ValueError(
+            return (
                 f"Cross-validation needs two classes of at least {_FEWEST_IN_CLASS} rows each; the target's "
                 f"{len(values):,} classes have {', '.join(map(str, sorted(counts, reverse=True)[:5]))}"
                 f"{', ...' * (len(values) > 5)} rows."
             )
-        self.steps = self.recipe.preprocessing(X)
+        return None
 
-    def choose(self, rows: np.ndarray, options: SearchOptions | None = None) -> tuple[Pipeline, list[Stage]]:
+    def choose_aim(self, rows: np.ndarray, metric: str | None) -> tuple[TunedModel, list[Stage], Any]:
+        """`choose` and `calibrate`; and if that all but misses a rare class, name it and start again to find it."""
+        y, missed = self.y[rows], None
+        may_rebalance = self.classifies and not any(short_name(name) == "class_weight" for name in self.recipe.grid)
+        self.rebalances = may_rebalance and metric == "balanced-error" and rare.is_uneven(y)
+        pipeline, stages = self.choose(rows)
+        if not self.classifies:
+            return TunedModel(pipeline), stages, None
+        held = self.held_out(pipeline, rows[stages[-1].rows])
+        if may_rebalance and metric in _LEAST_RECALL:
+            missed = rare.missed_class(y, held.truth, held.prediction, self.positive, _LEAST_RECALL[metric])
+        if missed is not None:
+            self.rebalances, self.options = True, replace(self.options, metric=metric or "balanced-error")
+            pipeline, stages = self.choose(rows)
+            held = self.held_out(pipeline, rows[stages[-1].rows])
+        return self.calibrate(pipeline, held, rows), stages, missed
+
+    @property
+    def search_metric(self) -> str:
+        """Under class weights F1 favours models that learn the rare rows by heart, so a threshold sees to it later."""
+        return "balanced-error" if self.rebalances and self.options.metric == "f1" else str(self.options.metric)
+
+    def choose(self, rows: np.ndarray) -> tuple[Pipeline, list[Stage]]:
         """An unfitted pipeline with the best parameters. No other row shapes the grid or the choice."""
-        options = options or self.options
         X, y = self.data(rows)
         pipeline, axes = self.recipe.plan(self.steps, X, y, self.task)
-        options = replace(options, subsets=options.subsets and self.recipe.grows_faster_than_rows)
+        if self.rebalances and _takes_weights(pipeline):
+            pipeline.set_params(model__class_weight="balanced")
+        subsets = self.options.subsets and self.recipe.grows_faster_than_rows
+        options = replace(self.options, metric=self.search_metric, subsets=subsets)
         with naming_rows(rows):
-            stages = search_grid(pipeline, axes, X, y, options)
+            stages = search_grid(pipeline, axes, X, y, options, self.structure.of(rows))
         return pipeline.set_params(**stages[-1].best_params), stages
 
-    def fit(self, chosen: Pipeline, rows: np.ndarray) -> Pipeline:
+    def fit(self, chosen: TunedModel, rows: np.ndarray) -> TunedModel:
         self.options.report(f"Fitting on {len(rows):,} rows")
-        return self.fit_quietly(chosen, rows)
-
-    def fit_quietly(self, chosen: Pipeline, rows: np.ndarray) -> Pipeline:
         with naming_rows(rows):
             return clone(chosen).fit(*self.data(rows))
 
-    def outer_folds(self) -> Iterator[tuple[Pipeline, np.ndarray]]:
-        folds = self.options.split(self.y, self.classifies)
+    @property
+    def quiet(self) -> "_Job":
+        return replace(self, options=replace(self.options, progress=None))
+
+    def outer_folds(self) -> Iterator[Part]:
+        folds = self.options.split(self.y, self.classifies, self.structure)
+        for train, _ in folds if self.structure else ():
+            self.check(train)
         for done, (train, unseen) in enumerate(folds):
             self.options.report("Estimating the error by nested folds", done, len(folds))
-            chosen, _ = self.choose(train, replace(self.options, progress=None))
-            yield self.fit_quietly(chosen, train), unseen
+            pipeline, stages = self.quiet.choose(train)
+            chosen = TunedModel(pipeline, prior_weight=float(self.rebalances))
+            if self.leans(pipeline):
+                chosen = self.calibrate(pipeline, self.quiet.held_out(pipeline, train[stages[-1].rows]), train)
+            yield self.quiet.fit(chosen, train), unseen
 
-    def assess(self, method: str, models: Any) -> Assessment:
-        parts = ((model, take(self.X, rows), rows) for model, rows in models)
+    def assess(self, method: str, parts: Any) -> Assessment:
         classes = np.unique(self.y) if self.classifies else None
-        return assess_parts(method, str(self.options.metric), parts, self.y, classes)
+        metric = str(self.options.metric)
+        return assess_parts(method, metric, parts, self.X, self.y, classes, self.positive, self.structure)
 
-    def calibrate(self, chosen: Pipeline, rows: np.ndarray) -> float:
+    def held_out(self, pipeline: Pipeline, rows: np.ndarray) -> Assessment:
+        """The chosen pipeline's answers for some of these rows, each from a fit on the other folds."""
         self.options.report("Calibrating probabilities")
-        rows = rows[subset(self.y[rows], _CALIBRATION_ROWS, stratify=True, seed=self.options.seed)]
-        folds = self.options.split(self.y[rows], stratify=True)
-        held = self.assess("nested", ((self.fit_quietly(chosen, rows[a]), rows[b]) for a, b in folds))
+        more = {"per_class": _CALIBRATION_ROWS_IF_RARE} if self.rebalances else {}
+        rows = rows[subset(self.y[rows], _CALIBRATION_ROWS, stratify=True, seed=self.options.seed, **more)]
+        folds = self.options.telling_folds(self.y[rows], True, self.structure.of(rows))
+        model = TunedModel(pipeline, prior_weight=float(self.rebalances))
+        return self.assess("nested", ((self.quiet.fit(model, rows[a]), rows[b]) for a, b in folds))
+
+    def leans(self, pipeline: Pipeline) -> bool:
+        """Whether a threshold must do what class weights cannot: they aim at balanced error, where a model has any."""
+        return self.rebalances and (self.options.metric == "f1" or not _takes_weights(pipeline))
+
+    def calibrate(self, pipeline: Pipeline, held: Assessment, rows: np.ndarray) -> TunedModel:
         assert held.scores is not None and held.classes is not None
-        return fit_sharpness(held.scores, np.searchsorted(held.classes, held.truth))
+        if not self.rebalances:
+            return TunedModel(pipeline, fit_sharpness(held.scores, np.searchsorted(held.classes, held.truth)))
+        classes, counts = np.unique(self.y[rows], return_counts=True)
+        scores, shares = held.scores[:, np.searchsorted(held.classes, classes)], counts / len(rows)
+        truth = np.searchsorted(classes, held.truth)
+        sharpness, prior_weight = fit_with_priors(scores, truth, shares)
+        if not self.leans(pipeline):
+            return TunedModel(pipeline, sharpness, prior_weight)
+        logits = sharpness * scores + prior_weight * np.log(shares)
+        power = best_f1_power(logits, truth, shares) if self.options.metric == "f1" else 1.0
+        return TunedModel(pipeline, sharpness, prior_weight, (power - prior_weight) / sharpness)
+
+
+def _takes_weights(pipeline: Pipeline) -> bool:
+    return "class_weight" in pipeline[-1].get_params()

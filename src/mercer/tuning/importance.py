@@ -1,0 +1,83 @@
+"""Which columns matter: how much worse a model does on held-out rows when one column is shuffled among them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mercer.arrays import dense
+from mercer.preprocessing import FEATURE_KINDS
+from mercer.preprocessing.columns import match_names
+from mercer.tuning.assessment import Assessment, assess_parts
+from mercer.tuning.splits import as_rows, subset, take
+
+MAX_COLUMNS = 200
+_ROWS, _SHUFFLES = 2500, range(2, 11)
+_ROWS_PER_CLASS = 100
+
+
+def column_importances(assessment: Assessment, X: Any, seed: int = 0) -> pd.DataFrame:
+    """Permutation importance, with each row answered by the model that had not seen it.
+
+    Columns that say the same thing can stand in for each other, so each of them may seem to matter little.
+
+    Parameters
+    ----------
+    assessment : Assessment
+    X : DataFrame, array or sparse matrix
+        The data in which ``assessment.rows`` are positions. The model may use up to 200 of its columns.
+    seed : int
+
+    Returns
+    -------
+    DataFrame
+        A row for each column that the model uses, the most important first. ``importance`` is the mean rise of the
+        assessment's error over the shuffles, and ``spread`` is its standard deviation.
+    """
+    X = as_rows(X)
+    names = measured_columns(assessment, X)
+    if not names:
+        raise ValueError(f"Importance is measured for tables of up to {MAX_COLUMNS} columns, and not for images.")
+    # Balanced error and the ROC area do not depend on the classes' shares, so they can take more of the rare rows.
+    more = {"per_class": _ROWS_PER_CLASS} if assessment.metric_name in ("balanced-error", "auc") else {}
+    sample = subset(assessment.truth, _ROWS, stratify=assessment.classes is not None, seed=seed, **more)
+    n_rows, truth = len(sample), assessment.truth[sample]
+    n_shuffles = int(np.clip(2 * _ROWS // n_rows, _SHUFFLES[0], _SHUFFLES[-1]))
+    # All the shuffles of a column go to the model at once.
+    rows = np.tile(assessment.rows[sample], n_shuffles)
+    parts = [(model, at) for model, own in assessment.parts if len(at := np.flatnonzero(np.isin(rows, own)))]
+    copies, truths = dense(take(X, rows)), np.tile(truth, n_shuffles)
+    rng = np.random.default_rng(seed)
+    order = np.concatenate([rng.permutation(n_rows) for _ in range(n_shuffles)])
+    before, found = assessment.metric.error(truth, assessment.answers[sample]), {}
+    for position, name in names.items():
+        shuffled = _with_column_reordered(copies, position, order)
+        said = assess_parts("test", assessment.metric_name, parts, shuffled, truths, assessment.classes).answers
+        rises = [assessment.metric.error(truth, answers) - before for answers in np.split(said, n_shuffles)]
+        found[name] = np.mean(rises), np.std(rises, ddof=1)
+    table = pd.DataFrame.from_dict(found, "index", columns=["importance", "spread"])
+    return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def measured_columns(assessment: Assessment, X: Any) -> dict[int, str]:
+    """The names by position of the columns that the model uses, or none if importance cannot be measured."""
+    if not assessment.parts or X.ndim != 2:
+        return {}
+    kinds = getattr(assessment.parts[0][0].pipeline[0], "kinds_", None)
+    if kinds and hasattr(X, "columns"):
+        used = [name for name, kind in kinds.items() if kind in FEATURE_KINDS]
+        names = dict(zip(match_names(used, X.columns.tolist()), used, strict=True))
+    elif X.shape[1] > MAX_COLUMNS:
+        return {}
+    else:
+        names = dict(enumerate(map(str, getattr(X, "columns", (f"column {j + 1}" for j in range(X.shape[1]))))))
+    return names if len(names) <= MAX_COLUMNS else {}
+
+
+def _with_column_reordered(X: Any, position: int, order: np.ndarray) -> Any:
+    shuffled = X.copy()
+    if hasattr(X, "iloc"):
+        shuffled.isetitem(position, X.iloc[order, position].array)
+    else:
+        shuffled[:, position] = X[order, position]
+    return shuffled

@@ -1,0 +1,162 @@
+"""The signs that a table's rows come in groups, or in time order."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from mercer.arrays import dense
+from mercer.preprocessing import FEATURE_KINDS
+from mercer.preprocessing.columns import name_words, names_identifier
+from mercer.preprocessing.values import as_days, holds_dates
+
+_SUBJECTS = "subject|subj|patient|speaker|participant|proband|talker|volunteer|respondent|donor|writer|signer"
+# These also name flags and kinds, as in "student: yes" or "customer: new".
+_OTHER_BEINGS = "person|individual|user|customer|client|student|employee|player|child|animal|mouse|rat|pat|pt|sub|group"
+_LABEL = "id|no|nr|nbr|num|number|code|name|index|key"
+_SURE_NAME = re.compile(rf"({_SUBJECTS}) ?({_LABEL})?|({_OTHER_BEINGS}) ?({_LABEL})|[psu]?id|u?subjid")
+_POSSIBLE_NAME = re.compile(rf"(?!group){_OTHER_BEINGS}|name")
+_TIME_NAME = re.compile(r"year|date .*|(.* )?(date|datetime|timestamp)( (utc|ms|s))?")
+_BIRTH_NAME = re.compile(r"\b(birth|born|dob)")
+# A stem ends before a separator, or where a number gives way to a letter.
+_PART = r"[\W_]*(?:[^\W\d_]+\d*|\d+)"
+_FEWEST_GROUPS = 3
+_MANY = 12  # more values than a list of kinds usually has
+_REPEATING = 0.1  # the share of rows that repeat a group; below it a random split flatters little
+_COPIED, _FEWEST_COPIES = 0.05, 5  # in any one class
+_CONTINUOUS = 20  # distinct values
+_IN_ORDER = 0.9  # of the steps between times
+_SAMPLED = 200
+
+
+class Sign(NamedTuple):
+    column: str | None
+    values: pd.Series
+    reason: str
+
+
+def group_numbers(values: pd.Series) -> np.ndarray:
+    """Groups in order of first appearance. A row without one is a group of its own."""
+    codes = pd.factorize(values)[0]
+    return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
+
+
+def of_groups(columns: dict[str, pd.Series], y: np.ndarray, classes: np.ndarray | None) -> Sign | None:
+    """A column of subjects, or of identifiers with a repeating stem. Of several, that with the fewest groups."""
+    found = []
+    for name, values in columns.items():
+        if _names_subjects(name, values, y) and _can_be_groups(values, classes):
+            found.append(Sign(name, values, f"column {name!r} repeats"))
+        elif (stems := _stems(values, classes)) is not None:
+            found.append(Sign(name, stems, f"column {name!r} has stems that repeat, such as {stems.dropna().iat[0]!r}"))
+    return min(found, key=lambda sign: sign.values.nunique(), default=None)
+
+
+def _names_subjects(name: str, values: pd.Series, y: np.ndarray) -> bool:
+    words = name_words(name)
+    is_text = values.dtype.kind not in "iufMmb"
+    is_named = _SURE_NAME.fullmatch(words) or _POSSIBLE_NAME.fullmatch(words) or names_identifier(name)
+    if not (is_text or (is_named and values.dtype.kind in "iuf" and not (values.dropna() % 1).any())):
+        return False
+    is_code = is_text and values[:_SAMPLED].dropna().astype(str).str.fullmatch(r"[^\W\d]+\W?\d+").all()
+    if words == "subject" and is_text and not is_code:  # Perhaps "maths" and "history".
+        return values.nunique() > _MANY or values.astype(str).str.len().max() <= 3 or _fixes_target(values, y)
+    if _SURE_NAME.fullmatch(words):
+        return True
+    if _POSSIBLE_NAME.fullmatch(words):
+        return is_code or values.nunique() > _MANY
+    # Under any other name, codes are subjects if each keeps one answer.
+    return (is_code or names_identifier(name)) and values.nunique() > _MANY and _fixes_target(values, y)
+
+
+def _fixes_target(values: pd.Series, y: np.ndarray) -> bool:
+    return bool((pd.Series(y).groupby(group_numbers(values)).nunique() == 1).all())
+
+
+def _can_be_groups(values: pd.Series, classes: np.ndarray | None) -> bool:
+    """Enough groups and enough repeats; and not the classes themselves, as when the task is to tell who spoke."""
+    groups = group_numbers(values)
+    if values.nunique() < _FEWEST_GROUPS or groups.max() + 1 > (1 - _REPEATING) * len(groups):
+        return False
+    return classes is None or np.median(pd.Series(groups).groupby(classes).nunique()) > 1
+
+
+def _stems(values: pd.Series, classes: np.ndarray | None) -> pd.Series | None:
+    """The shortest start of identifiers such as S01_3 that parts them into groups."""
+    if values.dtype.kind not in "OUT" or holds_dates(values):
+        return None
+    sample = values[:_SAMPLED].dropna().astype(str)
+    shapes = sample.str.replace(r"\d+", "0", regex=True).str.replace(r"[^\W\d_]+", "a", regex=True)
+    usual = shapes.mode().iat[0] if len(shapes) else ""
+    is_number = re.fullmatch(r"\W?0([.,]0)*( ?a)?\W?", usual)
+    if "0" not in usual or is_number or 2 * (shapes == usual).sum() < len(shapes):
+        return None
+    texts = values.astype("string")
+    if 2 * texts.nunique() <= texts.count():
+        return None
+    for n_parts in range(1, min(len(re.findall(_PART, usual)), _MANY)):
+        stems = texts.str.extract(f"^((?:(?>{_PART})){{{n_parts}}})", expand=False)
+        if not _can_be_groups(stems, classes):
+            continue
+        # A subject's recordings are numbered afresh, or lie together. Serial or telephone numbers do neither.
+        ends = pd.Series([text[len(stem) :] for text, stem in zip(texts[stems.notna()], stems.dropna(), strict=True)])
+        groups = group_numbers(stems)
+        if 2 * ends.nunique() <= len(ends) or (groups.max() >= _MANY and (np.diff(groups) >= 0).all()):
+            return stems
+    return None
+
+
+def of_copies(X: Any, kinds: dict[str, str], classes: np.ndarray | None) -> Sign | None:
+    """Equal rows, far more of them than chance would give in columns of so many values."""
+    if isinstance(X, pd.DataFrame):
+        used = X.iloc[:, [at for at, kind in enumerate(kinds.values()) if kind in FEATURE_KINDS]]
+        continuous = X.iloc[:, [at for at, kind in enumerate(kinds.values()) if kind in ("number", "date", "words")]]
+        marks = pd.util.hash_pandas_object(used, index=False).to_numpy() if used.shape[1] else np.zeros(len(X))
+    else:
+        continuous = X if sp.issparse(X) else X.reshape(len(X), -1)
+        marks = _fingerprints(continuous)
+    is_copy = pd.Series(marks).duplicated().to_numpy()
+    parts = np.zeros(len(marks), int) if classes is None else classes
+    if (np.bincount(parts, is_copy) < np.maximum(_COPIED * np.bincount(parts), _FEWEST_COPIES)).all():
+        return None
+    originals = np.flatnonzero(~is_copy)
+    if 10 * _chance_of_equal_rows(continuous, originals) * len(marks) ** 2 / 2 > is_copy.sum():
+        return None
+    return Sign(None, pd.Series(marks), f"{is_copy.sum():,} rows are copies of others")
+
+
+def _fingerprints(X: Any) -> np.ndarray:
+    """A number for each row, which equal rows share: the same sum in the same order rounds alike."""
+    direction = np.random.default_rng(0).random(X.shape[1])
+    if sp.issparse(X):
+        return X.sorted_indices() @ direction
+    blocks = np.array_split(X, X.size // 2**18 + 1)
+    return np.concatenate([(np.nan_to_num(block.astype(float), nan=np.pi) * direction).sum(axis=1) for block in blocks])
+
+
+def _chance_of_equal_rows(X: Any, rows: np.ndarray) -> float:
+    """That two of these rows agree in every continuous column, were the columns independent."""
+    rows, columns = rows[:: len(rows) // 5000 + 1], np.arange(X.shape[1])[:: X.shape[1] // 500 + 1]
+    table = X.iloc[rows, columns] if hasattr(X, "iloc") else pd.DataFrame(dense(X[rows][:, columns]))
+    shares = (column.value_counts(normalize=True, dropna=False).to_numpy() for _, column in table.items())
+    return float(np.prod([part @ part for part in shares if len(part) >= min(_CONTINUOUS, len(rows))]))
+
+
+def of_time(columns: dict[str, pd.Series]) -> Sign | None:
+    """The first column of dates that the rows follow, upwards or downwards, perhaps within each subject."""
+    for name, values in columns.items():
+        words = name_words(name)
+        is_number = values.dtype.kind in "iuf"
+        if (_TIME_NAME.fullmatch(words) if is_number else holds_dates(values)) and not _BIRTH_NAME.search(words):
+            times = values.to_numpy(np.float64, na_value=np.nan) if is_number else as_days(values)
+            known = times[~np.isnan(times)]
+            if len(np.unique(known)) >= _MANY and 2 * len(known) > len(times) and is_in_order(times):
+                return Sign(name, values, f"the rows are in the order of column {name!r}")
+    return None
+
+
+def is_in_order(times: np.ndarray) -> bool:
+    steps = np.diff(times[~np.isnan(times)])
+    return bool(steps.any()) and max((steps > 0).sum(), (steps < 0).sum()) >= _IN_ORDER * np.count_nonzero(steps)
