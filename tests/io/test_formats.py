@@ -3,6 +3,7 @@ import shutil
 import struct
 import subprocess
 import sys
+import zlib
 
 import h5py
 import numpy as np
@@ -59,6 +60,24 @@ def test_libsvm_agrees_with_scikit_learn(tmp_path_factory, seed, zero_based):
 def test_a_faulty_libsvm_line_is_named(write, line, cause):
     with pytest.raises(ReadError, match=f"Row 4 .*{cause}"):
         read(write(f"+1 1:1\n\n-1 3:2 1:1\n{line}\n", "data"))
+
+
+@pytest.mark.parametrize("gap", [" ", "\t", " \t "])
+def test_libsvm_queries_are_set_aside(write, gap):
+    data = read(write("2 qid:7 1:0.5 # qid:9\n1 qid:30 2:4\n".replace(" ", gap), "data"))
+    assert (data.features.toarray().tolist(), data.aside["qid"].tolist()) == ([[0.5, 0], [0, 4]], [7, 30])
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2, 3, 4, 5], [4, 0, 2]])
+def test_a_precomputed_kernel_is_told_from_features_that_start_at_zero(tmp_path, rows):
+    def saved(values):
+        dump_svmlight_file(np.c_[1:7, values][rows], Y[rows], str(tmp_path / "t.svm"))
+        return tmp_path / "t.svm"
+
+    with pytest.raises(ReadError, match="precomputed kernel"):
+        read(saved(X @ X.T))
+    for values in (X, X @ X[::-1].T, np.c_[np.zeros((6, 6)), X]):
+        np.testing.assert_allclose(read(saved(values)).features.toarray()[:, 1:], values[rows])
 
 
 @pytest.mark.parametrize(
@@ -158,6 +177,67 @@ def test_matlab_version_7_3(tmp_path):
     data = read(path)
     np.testing.assert_array_equal(data.images(), IMAGES)
     assert list(data.target) == [f"é{label}" for label in Y]
+
+
+def element(kind, content):
+    return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+
+def matrix(kind, name, content, shape=(1, 1)):
+    sides = element(5, struct.pack("<2i", *shape)) if shape else b""
+    return element(14, element(6, struct.pack("<II", kind, 0)) + sides + element(1, name) + content)
+
+
+def matlab_object(name, kind):
+    reference = matrix(13, b"", element(6, struct.pack("<6I", 0xDD000000, 2, 1, 1, 1, 1)), (6, 1))
+    return matrix(17, name, element(1, b"MCOS") + element(1, kind) + reference, None)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_matlab_objects_are_skipped(mat, compress):
+    fields = element(5, struct.pack("<i", 8)) + element(1, b"when\0\0\0\0gain\0\0\0\0")
+    gain = matrix(6, b"", element(9, np.arange(6.0).tobytes()), (6, 1))
+    parts = [
+        matlab_object(b"title", b"string"),
+        matlab_object(b"results", b"table"),
+        matrix(2, b"info", fields + matlab_object(b"", b"datetime") + gain),
+        matrix(9, b"", element(2, bytes(6)), (6, 1)),  # where MATLAB keeps the objects' contents
+    ]
+    if compress:
+        parts = [struct.pack("<II", 15, len(packed)) + packed for packed in map(zlib.compress, parts)]
+    plain = (path := mat(X=X, y=Y)).read_bytes()
+    path.write_bytes(plain[:128] + parts[0] + plain[128:] + b"".join(parts[1:]))
+    data = read(path)
+    assert (data.features.tolist(), data.target.tolist(), list(data.aside)) == (X.tolist(), list(Y), ["info.gain"])
+    assert "Skipped 'title', 'results', 'info.when'" in data.notes[0]
+    path.write_bytes(plain[:128] + parts[1])
+    with pytest.raises(ReadError, match=r"no array of numbers.*'results'.*tables"):
+        read(path)
+
+
+def test_matlab_objects_are_skipped_in_version_7_3(tmp_path):
+    with h5py.File(path := tmp_path / "t.mat", "w", userblock_size=512) as file:
+        file["set/X"], file["set/answers"] = X.T, Y[None]
+        for name, kind in (("results", "table"), ("set/when", "datetime"), ("#refs#/a", "string")):
+            file[name] = np.uint32([[0xDD000000, 2, 1, 1, 1, 1]])
+            file[name].attrs.update(MATLAB_class=np.bytes_(kind), MATLAB_object_decode=3)
+        file.create_dataset("words", data=[[file["#refs#/a"].ref] * 6], dtype=h5py.ref_dtype)
+    with open(path, "r+b") as stream:
+        stream.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    data = read(path)
+    assert (data.features.tolist(), data.target.tolist()) == (X.tolist(), list(Y))
+    assert "Skipped 'results', 'set.when', 'words':" in data.notes[0]
+
+
+def test_other_vectors_are_set_aside_for_their_own_part(tmp_path, monkeypatch):
+    training = {"X": X, "y": [1, 2, np.nan, 1, 2, 1], "subject": list("aabbcc"), "scale": X[0], "raw": np.eye(6)}
+    np.savez(tmp_path / "t.npz", **training, Xtest=X, ytest=Y, subject_test=Y + 5)
+    loaded, load = [], np.lib.npyio.NpzFile.__getitem__
+    monkeypatch.setattr(np.lib.npyio.NpzFile, "__getitem__", lambda file, name: loaded.append(name) or load(file, name))
+    data = read(tmp_path / "t.npz")
+    assert {name: list(values) for name, values in data.aside.items()} == {"subject": list("aabcc")}
+    assert {name: list(values) for name, values in data.test.aside.items()} == {"subject_test": list(Y + 5)}
+    assert not {"raw", "scale"} & set(loaded)
 
 
 def test_hdf5_and_sparse_npz(tmp_path):

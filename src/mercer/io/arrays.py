@@ -1,10 +1,9 @@
 """Choose the samples, the target and the test part among a file's named arrays, and lay them out in rows."""
 
+import contextlib
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,10 +19,13 @@ _CHANNELS = (3, 4)
 
 
 def datasets(source: Source, variables: dict[str, Variable], matlab: bool) -> Iterator[Dataset]:
-    file = _File(source, variables, matlab)
-    if columns := file.columns_of_a_table():
+    # Where there is no matrix, vectors of one length are the columns of a table.
+    columns = {name: variable for name, variable in variables.items() if variable.sides and not variable.implied}
+    is_named = source.options.variable is not None or source.remembered("variable") in columns
+    shapes = [variable.sides for variable in columns.values()]
+    if not is_named and len(shapes) > 1 and set(shapes) == {shapes[0][:1]}:
         return _table(columns, source)
-    return file.datasets()
+    return _File(source, variables, matlab).datasets()
 
 
 def one_array(source: Source, variables: dict[str, Variable]) -> np.ndarray:
@@ -57,8 +59,8 @@ def _called(given: str, variables: dict[str, Variable], option: str) -> str:
     raise choose(f"There is no single array called {given!r}.", option, list(variables))
 
 
-def _vector(variable: Variable) -> np.ndarray:
-    values = np.array(dense(variable.load())).ravel()
+def _vector(variable: Variable, rows: slice = slice(None)) -> np.ndarray:
+    values = np.array(np.asarray(dense(variable.load())).reshape(-1)[rows])
     return np.strings.strip(np.strings.decode(values, "utf-8")) if values.dtype.kind == "S" else values
 
 
@@ -82,42 +84,30 @@ def _table(columns: dict[str, Variable], source: Source) -> Iterator[Dataset]:
     return table_datasets([Table(names if len(set(names)) == len(names) else list(columns), native)], source)
 
 
-@dataclass
 class _File:
-    source: Source
-    variables: dict[str, Variable]
-    matlab: bool
-
-    def __post_init__(self) -> None:
-        self.options = self.source.options
+    def __init__(self, source: Source, variables: dict[str, Variable], matlab: bool) -> None:
+        self.source, self.variables, self.matlab = source, variables, matlab
+        self.options, self.like = source.options, source.like or {}
         self.plain = {name: variable for name, variable in self.variables.items() if not variable.implied}
-
-    def columns_of_a_table(self) -> dict[str, Variable]:
-        """Where there is no matrix, vectors of one length are the columns of a table."""
-        sides = Counter(variable.sides for variable in self.plain.values() if variable.sides)
-        if self.options.variable is not None or any(len(shape) > 1 for shape in sides) or len(sides) != 1:
-            return {}
-        columns = {name: variable for name, variable in self.plain.items() if variable.sides}
-        return columns if len(columns) > 1 else {}
 
     def datasets(self) -> Iterator[Dataset]:
         name = self._samples_name()
         target = self._target_name(name)
         axis = self._sample_axis(name, target)
         if len(self.plain) > 1:
-            self.source.note(
-                f"Read the samples from {name!r}" + (f" and the target from {target!r}." if target else ".")
-            )
+            labels = f" and the target from {target!r}" if target else ""
+            self.source.note(f"Read the samples from {name!r}{labels}.")
         if axis and len(self.variables[name].shape) == 2:
             self.source.note(f"Each column of {name!r} is a sample.")
-        shape, step = self.variables[name].shape, None
+        shape = self.variables[name].shape
         if self.source.chunk_bytes and self.source.suffix == ".npy":
             step = max(1, self.source.chunk_bytes // (8 * math.prod(shape) // shape[axis]))
             for start in range(0, shape[axis], step):
                 yield self._part(name, target, axis, slice(start, start + step))
             return
         data = self._part(name, target, axis, slice(None))
-        if self.source.labels is None and (test := self._counterpart(name)):
+        is_asked_for = self.like and self.options.variable is not None
+        if self.source.labels is None and not is_asked_for and (test := self._counterpart(name)):
             test_target = self._counterpart(target) if target else None
             self.source.note(f"Read the test samples from {test!r}.")
             data.test = self._part(test, test_target, axis, slice(None))
@@ -126,24 +116,21 @@ class _File:
     def _samples_name(self) -> str:
         if self.options.variable is not None:
             return _called(self.options.variable, self.variables, "variable")
-        names = [name for name, variable in self.plain.items() if len(variable.sides) > 1]
-        names = names or [name for name, variable in self.plain.items() if variable.sides]
+        if trained := self.source.remembered("variable"):
+            with contextlib.suppress(ReadError):
+                return _called(trained, self.variables, "variable")
+        names = [name for name, variable in self.plain.items() if variable.sides]
         for is_likelier in (
+            lambda name: len(self.plain[name].sides) > 1,
             lambda name: role(name) in (None, "train"),
             lambda name: not names_target(name),
-            names_samples,
+            lambda name: names_samples(name) and len(stem(name)) == 1,  # just "X" or "data"
         ):
-            # Among many arrays, a name must be just "X" or "data" to stand out.
-            likelier = [
-                name
-                for name in names
-                if is_likelier(name) and (is_likelier is not names_samples or len(stem(name)) == 1)
-            ]
-            names = likelier or names
+            names = list(filter(is_likelier, names)) or names
         if len(names) == 1:
             return names[0]
         if not names:
-            raise ReadError("There is no array of numbers.")
+            raise ReadError(" ".join(["There is no array of numbers.", *self.source.notes]))
         raise choose("Several arrays may be the samples.", "variable", names)
 
     def _counterpart(self, name: str) -> str | None:
@@ -167,14 +154,13 @@ class _File:
             if (variable.sides and len(variable.sides) <= 1 + names_target(other) and set(variable.sides) & set(ends))
             or (not variable.sides and 1 in ends and names_target(other))
         ]
-        names = [other for other in fitting if other in self.plain]
+        trained = [other for other in fitting if stem(other) == stem(self.like.get("target") or "")]
+        names = trained or [other for other in fitting if other in self.plain]
         names = [other for other in names if role(other) == role(name)] or [o for o in names if not role(o)]
-        names = [other for other in names if names_target(other)] or (
-            names if self.source.labelled is not False else []
-        )
+        names = list(filter(names_target, names)) or (names if self.source.labelled is not False else [])
         if len(names) == 1:
             return names[0]
-        if self.source.labelled or (names and self.source.labelled is None and not self.source.like):
+        if self.source.labelled or (names and self.source.labelled is None and not self.like):
             raise self._no_target(name, names or fitting)
         return None
 
@@ -182,15 +168,12 @@ class _File:
         shape = self.variables[name].shape
         if choices:
             return choose(f"The target of {name!r} is not evident.", "target", choices)
-        others = [
-            f"{other!r} is {spelled(v.shape)}"
-            for other, v in self.plain.items()
-            if other != name and names_target(other)
-        ]
+        named = [name, *(other for other in self.plain if other != name and names_target(other))]
+        sizes = ", and ".join(f"{other!r} is {spelled(self.variables[other].shape)}" for other in named[:4])
         fixes = [Fix("labels", "FILE", "to take it from another file")]
         fixes += [Fix("target", -1, "or another column's number")] if len(shape) == 2 else []
-        sizes = ", and ".join([f"{name!r} is {spelled(shape)}", *others[:3]])
-        return ReadError(f"There is no target with a value for each sample: {sizes}.", *fixes)
+        cause = f"There is no target with a value for each sample: {sizes}."
+        return ReadError(" ".join([cause, *self.source.notes]), *fixes)
 
     def _target_column(self) -> int | None:
         given = str(self.options.target)
@@ -198,17 +181,15 @@ class _File:
 
     def _sample_axis(self, name: str, target: str | None) -> int:
         """0 if the samples lie along the first axis, or -1 if along the last."""
-        shape, like = self.variables[name].shape, self.source.like
+        shape, labels = self.variables[name].shape, self.source.labels
         if self.options.samples:
             return 0 if self.options.samples == "rows" else -1
         if self.variables[name].stacked or len(shape) == 1:
             return 0
-        counts = (
-            self.variables[target].sides if target else () if self.source.labels is None else self.source.labels.shape
-        )
+        counts = self.variables[target].sides if target else () if labels is None else labels.shape
         fitting = [axis for axis in (0, -1) if shape[axis] in counts]
-        if like and len(fitting) != 1:
-            fitting = [axis for axis in (0, -1) if math.prod(shape) == shape[axis] * like["n_features"]]
+        if self.like and len(fitting) != 1:
+            fitting = [axis for axis in (0, -1) if math.prod(shape) == shape[axis] * self.like["n_features"]]
         if len(fitting) == 1:
             return fitting[0]
         if len(shape) > 2:
@@ -219,11 +200,8 @@ class _File:
             return 0
         if shape[0] == 1:
             return -1
-        raise ReadError(
-            f"{name!r} is {spelled(shape)}, and its samples may be the rows or the columns.",
-            Fix("samples", "rows"),
-            Fix("samples", "columns"),
-        )
+        cause = f"{name!r} is {spelled(shape)}, and its samples may be the rows or the columns."
+        raise ReadError(cause, Fix("samples", "rows"), Fix("samples", "columns"))
 
     def _part(self, name: str, target: str | None, axis: int, rows: slice) -> Dataset:
         array = self.variables[name].load()
@@ -233,8 +211,7 @@ class _File:
             data.features = (array.T if axis else array).tocsr().astype(float, copy=False)
         else:
             array = np.moveaxis(array, axis, 0)[rows]
-            like = self.source.like or {}
-            if array.ndim == 1 and len(array) == like.get("n_features") != 1 and rows == slice(None):
+            if array.ndim == 1 and len(array) == self.like.get("n_features") != 1 and rows == slice(None):
                 array = array[None]
             check_declared(array.shape, repr(name))
             array = _channels_last(array)
@@ -244,11 +221,19 @@ class _File:
         if np.isinf(data.features.data if hasattr(data.features, "tocsr") else data.features).any():
             sample = (abs(data.features) == np.inf).nonzero()[0].min() + (rows.start or 0)
             raise ReadError(f"{name!r} has an infinite value in sample {sample + 1:,}.")
+        n_samples = self.variables[name].shape[axis] if rows.stop else data.features.shape[0]
+        trained = re.fullmatch(r"column (\d+)", self.like.get("target") or "")
         if target:
-            n_samples = self.variables[name].shape[axis] if rows.stop else data.features.shape[0]
             data.target, data.target_name = self._target(target, n_samples)[rows], target
         elif (column := self._target_column()) is not None:
             _split_target(data, column)
+        elif trained and data.features.shape[1] == self.like["n_features"] + 1:
+            _split_target(data, int(trained[1]))
+        roles = ["test"] if role(name) == "test" else [role(name), None]
+        for other, variable in self.variables.items():
+            if other not in (name, target) and variable.sides == (n_samples,) and role(other) in roles:
+                with contextlib.suppress(ReadError, UnicodeError):  # The samples can do without it.
+                    data.aside[other] = _vector(variable, rows)
         return data
 
     def _target(self, name: str, n_samples: int) -> np.ndarray:

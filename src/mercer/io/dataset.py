@@ -10,49 +10,23 @@ from mercer.io.errors import Fix, ReadError
 
 
 class Layout(TypedDict, total=False):
-    """How a training file was read, as plain JSON. Pass it as ``like`` to read other files the same way.
-
-    Attributes
-    ----------
-    n_features : int
-    target : str or None
-    target_kind : {"number", "text"}
-    columns : dict
-        Tables only: each column in file order, the target too, and its kind: "number", "text", "date", or
-        "dropped" if it was left out.
-    named : bool
-        Whether the file gave those names. Without them, columns are matched by position.
-    unused : list of str
-        Columns that the model does not use, for the caller to fill in. Other files need not have them, and
-        they are read as wholly missing.
-    levels : dict
-        The spelling of each category.
-    missing : list of str
-        The words that were declared to mean "no value".
-    decimal, dates : str
-        The conventions that the file showed, which settle values that are ambiguous in another file.
-    first_index : int
-        The LIBSVM index of the first feature.
-    image_shape : list of int
-    image_order : {"rows", "columns"}
-    resize : bool
-        Whether image files were resized.
-    """
+    """How a training file was read, as plain JSON. Pass it as ``like`` to read other files the same way."""
 
     n_features: int
     target: str | None
-    target_kind: str
-    columns: dict[str, str]
-    named: bool
-    unused: list[str]
-    levels: dict[str, list[str]]
-    missing: list[str]
-    decimal: str
+    target_kind: str  # "number" or "text"
+    columns: dict[str, str]  # of a table, in file order and with the target: "number", "text", "date" or "dropped"
+    named: bool  # whether the file gave those names; without them, columns are matched by position
+    unused: list[str]  # for the caller to fill in: other files need not have these, and they are read as missing
+    levels: dict[str, list[str]]  # the spelling of each category
+    missing: list[str]  # the words that were declared to mean "no value"
+    decimal: str  # with dates, the conventions that the file showed, which settle doubts in another file
     dates: str
-    first_index: int
+    first_index: int  # LIBSVM's index of the first feature
     image_shape: list[int]
     image_order: str
-    resize: bool
+    resize: bool  # whether image files or frames were resized
+    options: dict[str, Any]  # the other options that were given, which hold for another file where it fits them
 
 
 @dataclass(eq=False)

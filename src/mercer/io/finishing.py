@@ -27,6 +27,15 @@ def finish(data: Dataset, source: Source) -> Dataset:
     return data
 
 
+def starts_with_names(data: Dataset) -> bool:
+    """Whether the first row of a table has no number, and none of the training data's categories."""
+    if not (levels := data.layout.get("levels")):
+        return False
+    cells = [*data.features.iloc[0], *([] if data.target is None else data.target[:1])]
+    known = set(itertools.chain(*levels.values()))
+    return not any(cell in known if isinstance(cell, str) else cell == cell for cell in cells)
+
+
 def _finish_part(data: Dataset, source: Source, like: Layout | None) -> None:
     if not data.features.shape[1]:
         raise ReadError("There are no features, only a target.")
@@ -42,6 +51,7 @@ def _finish_part(data: Dataset, source: Source, like: Layout | None) -> None:
         data.layout = like
         return
     data.layout.update({"n_features": int(data.features.shape[1]), "target": data.target_name})
+    data.layout["options"] = source.to_remember()
     if data.target is not None:
         data.layout["target_kind"] = "text" if data.target.dtype == object else "number"
     if data.image_shape:

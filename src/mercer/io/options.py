@@ -94,7 +94,7 @@ class ReadOptions:
                 raise ReadError(f"{self.separator!r} cannot separate fields.", Fix("separator", ";", "or the like"))
         if self.header is not None and (not isinstance(self.header, int) or self.header < 0):
             raise ReadError(f"{self.header!r} is no row number.", Fix("header", 1), Fix("header", 0, "for none"))
-        if self.image_shape is not None and not re.fullmatch(r"[1-9]\d*(x[1-9]\d*){1,2}", self._shape_text()):
+        if self.image_shape is not None and not (len(self.shape) in (2, 3) and all(self.shape)):
             raise ReadError(f"{self.image_shape!r} is no image shape.", Fix("image_shape", "28x28", "or the like"))
         try:
             codecs.lookup(self.encoding or "utf-8")
@@ -102,11 +102,7 @@ class ReadOptions:
             raise ReadError(f"There is no encoding called {self.encoding!r}.") from None
 
     @property
-    def shape(self) -> tuple[int, ...] | None:
-        """``image_shape`` as numbers."""
-        return None if self.image_shape is None else tuple(map(int, self._shape_text().split("x")))
-
-    def _shape_text(self) -> str:
-        if isinstance(self.image_shape, str):
-            return re.sub(r"\s*[xX×,]\s*", "x", self.image_shape.strip())
-        return "x".join(map(str, self.image_shape or ()))
+    def shape(self) -> tuple[int, ...]:
+        """``image_shape`` as numbers, with 0 for what is not one."""
+        sides = re.split("[xX×,]", self.image_shape) if isinstance(self.image_shape, str) else self.image_shape
+        return tuple(int(side) if str(side).strip().isdecimal() else 0 for side in sides or ())

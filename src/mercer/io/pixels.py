@@ -44,6 +44,11 @@ def settle_images(data: Dataset, source: Source, like: Layout | None) -> None:
             data.image_order = like["image_order"]
 
 
+def wanted_shape(source: Source, like: Layout | None) -> tuple[int, ...] | None:
+    """The shape that images or frames are resized to, if any."""
+    return source.options.shape or (tuple(like["image_shape"]) if like and like.get("resize") else None)
+
+
 def spelled(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape))
 

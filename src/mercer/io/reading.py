@@ -2,17 +2,21 @@
 
 import contextlib
 import importlib
+import itertools
 import os
 import re
+import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mercer.io import arrays
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError
-from mercer.io.finishing import finish
+from mercer.io.finishing import finish, starts_with_names
 from mercer.io.options import ReadOptions
 from mercer.io.pixels import IMAGE_SUFFIXES
 from mercer.io.source import Source
@@ -40,6 +44,10 @@ _FIRST_BYTES = {
 }
 _LIBSVM_LINE = re.compile(r"[-+\d.,eE]+(\s+qid:\d+)?(\s+\d+:[-+.\w]+)+(\s|$)")
 _VARIABLE_FORMATS = ("mat", "hdf5", "npy", "npz", "idx")
+_DECODERS = re.compile(
+    r"_?(gzip|zlib|bz2|lzma|zipfile|tarfile|h5py|PIL|av|python_calamine|pyo3_runtime|xml|scipy\.io|"
+    r"scipy\.sparse\._matrix_io|numpy\.lib\._?(format|npyio)\w*|pyarrow\._?(csv|parquet))\b"
+)
 
 
 def read(
@@ -56,8 +64,8 @@ def read(
         ``target`` names it. Rows without a target value are dropped, unless this is False, or is left out
         while ``like`` is given.
     like : Layout, optional
-        The ``layout`` of the training data. The features then have its columns, order and kinds, and the
-        target is read if the file has it.
+        The ``layout`` of the training data. The features then have its columns, order and kinds, the
+        target is read if the file has it, and the options given in training hold where this file fits them.
     **options
         See `ReadOptions`. None stands for an option's default.
 
@@ -70,9 +78,7 @@ def read(
     ReadError
         If the file is faulty or ambiguous. The message names the option that settles an ambiguity.
     """
-    source = Source(Path(path), ReadOptions(**options), labelled, like)
-    with _naming(path):
-        (data,) = _datasets(source)
+    (data,) = _as_remembered(path, Source(Path(path), ReadOptions(**options), labelled, like))
     return data
 
 
@@ -99,14 +105,13 @@ def read_chunks(
         Each note comes once, with the first piece that it concerns.
     """
     source = Source(Path(path), ReadOptions(**options), None, like, chunk_bytes)
-    with _naming(path):
-        if source.options.labels is not None:
-            raise ReadError("A file of labels cannot be read in pieces.")
-        told: set[str] = set()
-        for data in _datasets(source):
-            data.notes = [note for note in data.notes if note not in told]
-            told.update(data.notes)
-            yield data
+    if source.options.labels is not None:
+        raise ReadError(f"{os.fspath(path)}: A file of labels cannot be read in pieces.")
+    told: set[str] = set()
+    for data in _as_remembered(path, source):
+        data.notes = [note for note in data.notes if note not in told]
+        told.update(data.notes)
+        yield data
 
 
 def read_array(path: str | os.PathLike[str], **options: Any) -> np.ndarray:
@@ -127,9 +132,7 @@ def read_array(path: str | os.PathLike[str], **options: Any) -> np.ndarray:
     source = Source(Path(path), ReadOptions(**options), labelled=False, whole_table=True)
     with _naming(path):
         if (name := _format(source)) in _VARIABLE_FORMATS:
-            from mercer.io.arrays import one_array
-
-            return one_array(source, _reader(name).variables(source))
+            return arrays.one_array(source, _reader(name).variables(source))
         (data,) = _reader(name).datasets(source)
         if name in ("images", "video"):
             return data.images().squeeze()
@@ -141,14 +144,33 @@ def read_array(path: str | os.PathLike[str], **options: Any) -> np.ndarray:
         return np.atleast_1d(data.features.to_numpy(float, copy=True).squeeze())
 
 
+def _as_remembered(path: str | os.PathLike[str], source: Source) -> Iterator[Dataset]:
+    """The pieces of the first reading that fits the training data. If none does, the plainest one's error."""
+    failures, n_done = [], 0
+    for remembered in source.readings():
+        trial = replace(source, options=replace(source.options, **remembered), notes=[])
+        try:
+            with _naming(path):
+                for data in itertools.islice(_datasets(trial), n_done, None):
+                    if not n_done and remembered.get("header") == 0 and starts_with_names(data):
+                        raise ReadError("The first row may hold column names.", Fix("header", 1), Fix("header", 0))
+                    n_done += 1
+                    yield data
+            return
+        except ReadError as error:
+            asked = {fix.option for fix in error.fixes} - {"separator"}
+            if n_done and "encoding" not in asked:  # Only an encoding can change without moving the rows.
+                raise
+            failures.append((any(map(source.remembered, asked)), len(remembered), error))
+    raise min(failures, key=lambda failure: failure[:2])[2]
+
+
 def _datasets(source: Source) -> Iterator[Dataset]:
     name = _format(source)
     if source.options.labels is not None:
         source.labels = _read_labels(Path(source.options.labels), source.options.encoding)
     if name in _VARIABLE_FORMATS:
-        from mercer.io.arrays import datasets
-
-        pieces = datasets(source, _reader(name).variables(source), matlab=name == "mat")
+        pieces = arrays.datasets(source, _reader(name).variables(source), matlab=name == "mat")
     else:
         pieces = _reader(name).datasets(source)
     empty = True
@@ -164,9 +186,7 @@ def _read_labels(path: Path, encoding: str | None) -> np.ndarray:
     with _naming(path):
         source = Source(path, ReadOptions(encoding=encoding), labelled=False, whole_table=True)
         if (name := _format(source)) in _VARIABLE_FORMATS:
-            from mercer.io.arrays import only_vector
-
-            return only_vector(_reader(name).variables(source))
+            return arrays.only_vector(_reader(name).variables(source))
         (data,) = _reader(name).datasets(source)
         if data.features.shape[1] != 1 or not hasattr(data.features, "iloc"):
             raise ReadError(f"A file of labels has one column, and this has {data.features.shape[1]:,}.")
@@ -218,9 +238,18 @@ def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
             f"{os.fspath(path)}: This is not text in the encoding {getattr(error, 'encoding', 'given')}.",
             Fix("encoding", "cp1252", "or the encoding that it was saved in"),
         ) from error
-    except (MemoryError, ImportError):
-        raise
-    except Exception as error:
-        # On a damaged file these libraries raise nearly anything, from zlib.error to IndexError.
+    except BaseException as error:
+        if not _is_damage(error):
+            raise
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
         raise ReadError(f"{os.fspath(path)}: The file is damaged or cannot be read ({reason}).") from error
+
+
+def _is_damage(error: BaseException) -> bool:
+    """On a damaged file a decoder raises nearly anything, so what counts is where the error comes from."""
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    called = itertools.takewhile(lambda module: not module.startswith("mercer."), reversed(modules))
+    if isinstance(error, OSError) or _DECODERS.match(type(error).__module__):
+        return True
+    is_fault = isinstance(error, Exception) and not isinstance(error, MemoryError | ImportError)
+    return is_fault and any(map(_DECODERS.match, called))

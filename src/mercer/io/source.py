@@ -3,10 +3,12 @@
 import functools
 import importlib
 import io
+import itertools
 import math
 import re
 import threading
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +27,12 @@ Parsed = TypeVar("Parsed")
 _COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 BLOCK_LENGTH = 2 << 20
 _MEMORY_PER_CHARACTER = 4
+# A reading that fits may still be wrong about these, so the training file's are tried first.
+_ASSUMED = ("header", "sheet", "samples", "dates")
+# A file shows these itself, so the training file's are a last resort.
+_SHOWN = ("format", "separator", "decimal", "encoding")
+# Nothing shows these to be wrong for a square matrix or for 1.250, so they hold only for files from the same program.
+_UNCHECKED = ("samples", "decimal")
 
 
 @dataclass
@@ -39,7 +47,40 @@ class Source:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.options.missing = [*self.options.missing, *(self.like or {}).get("missing", [])]
+        self.options.missing = list(dict.fromkeys([*self.options.missing, *(self.like or {}).get("missing", [])]))
+        self.options.case = self.options.case or self.remembered("case")
+
+    def to_remember(self) -> dict[str, Any]:
+        """The options for the layout."""
+        given = {name: getattr(self.options, name) for name in (*_ASSUMED, *_SHOWN, "case", "variable")}
+        given = {name: value for name, value in given.items() if value is not None}
+        return given | {f"{name} for": self._sign(name) for name in _UNCHECKED if name in given}
+
+    def remembered(self, option: str) -> Any:
+        """The option as it was given in training, unless the caller gives it now."""
+        is_given = getattr(self.options, option, None) is not None
+        return None if is_given else (self.like or {}).get("options", {}).get(option)
+
+    def readings(self) -> Iterator[dict[str, Any]]:
+        """Each choice among the remembered options, the likeliest first."""
+        known = {name: value for name in (*_ASSUMED, *_SHOWN) if (value := self.remembered(name)) is not None}
+        for name in _UNCHECKED:
+            if name in known and self.remembered(f"{name} for") != self._sign(name):
+                del known[name]
+        for used in itertools.product(*((name in _ASSUMED, name in _SHOWN) for name in known)):
+            yield dict(itertools.compress(known.items(), used))
+
+    def _sign(self, option: str) -> str | int:
+        """What files from one program share: for arrays the extension, and for text the first line."""
+        if option == "samples" or not self.path.is_file():
+            return self.suffix
+        with open(self.path, "rb") as stream:
+            return zlib.crc32(stream.readline(BLOCK_LENGTH).rstrip())
+
+    @property
+    def for_early_model(self) -> bool:
+        """Whether the model is from before layouts had options, and so learned from pixels as decoded then."""
+        return self.like is not None and "target" in self.like and "options" not in self.like
 
     @property
     def size(self) -> int:

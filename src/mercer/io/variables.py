@@ -1,10 +1,15 @@
 """The named arrays of a file, and what their names say about them."""
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from mercer.gate import plain
+from mercer.io.errors import ReadError
+from mercer.io.limits import check_declared
 
 _ROLES = {
     "train": "train|training|trn|tr",
@@ -32,20 +37,22 @@ def held(array: Any, **traits: bool) -> Variable:
     return Variable(array.shape, lambda: array, **traits)
 
 
+def held_sparse(matrix: Any, name: str, file_size: int) -> Variable:
+    check_declared([max(matrix.shape)], f"A side of {name!r}", file_size)
+    try:
+        return held(plain(matrix, repr(name)))
+    except ValueError as error:
+        raise ReadError(str(error)) from None
+
+
 def usable(name: str, shape: tuple[int, ...], dtype: np.dtype, load: Callable[[], Any]) -> dict[str, Variable]:
     """An array as variables: itself, each field of its records, or none if it is empty or of another type."""
     if dtype.names:
-        fields = {field: dtype[field] for field in dtype.names}
-        return {
-            key: variable
-            for field, kind in fields.items()
-            for key, variable in usable(
-                f"{name}.{field}",
-                shape + kind.shape,
-                kind.base,
-                lambda field=field: load()[field],  # type: ignore[misc]
-            ).items()
-        }
+        found: dict[str, Variable] = {}
+        for field in dtype.names:
+            load_field = functools.partial(lambda field: load()[field], field)
+            found |= usable(f"{name}.{field}", shape + dtype[field].shape, dtype[field].base, load_field)
+        return found
     variable = Variable(shape, load)
     is_usable = dtype.kind in "biuf" or (dtype.kind in "USTO" and len(variable.sides) <= 1)
     return {name: variable} if is_usable and shape and 0 not in shape else {}

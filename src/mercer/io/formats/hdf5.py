@@ -18,12 +18,9 @@ def variables(source: Source) -> dict[str, Variable]:
     def visit(name: str, node: Any) -> None:
         if "pandas_type" in node.attrs:
             raise ReadError("This is a pandas HDFStore, whose layout is pandas' own. Save the table as Parquet or CSV.")
-        if (
-            isinstance(node, h5py.Dataset)
-            and node.shape
-            and (node.dtype != object or h5py.check_string_dtype(node.dtype))
-        ):
-            found.update(usable(name, node.shape, node.dtype, functools.partial(_load, source, name)))
+        has_values = isinstance(node, h5py.Dataset) and node.shape
+        if has_values and (node.dtype != object or h5py.check_string_dtype(node.dtype)):
+            found.update(usable(str(name), node.shape, node.dtype, functools.partial(_load, source, name)))
 
     with h5py.File(source.path, "r") as file:
         file.visititems(visit)
@@ -36,7 +33,9 @@ def _load(source: Source, name: str) -> np.ndarray:
 
 
 def values(dataset: Any, source: Source) -> np.ndarray:
-    name = repr(dataset.name.lstrip("/"))
+    name = repr(str(dataset.name).lstrip("/"))
+    if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
+        raise ReadError(f"{name} is damaged: it holds no array.")
     check_declared(dataset.shape, name, source.size)
     if dataset.external or dataset.is_virtual:
         raise ReadError(f"{name} is stored in other files, which are not opened.")

@@ -26,12 +26,13 @@ def variables(source: Source) -> dict[str, Variable]:
 def _array(source: Source) -> np.ndarray:
     with source.binary() as stream:
         start = stream.read(4)
-        if len(start) < 4 or start[:2] != b"\0\0" or start[2] not in _TYPES:
+        sides = stream.read(4 * start[3]) if len(start) == 4 else b""
+        if not sides or start[:2] != b"\0\0" or start[2] not in _TYPES or len(sides) < 4 * start[3]:
             raise ReadError(f"{source.path.name} is not an IDX file.")
-        shape = np.frombuffer(stream.read(4 * start[3]), ">u4", start[3]).tolist()
+        shape = np.frombuffer(sides, ">u4").tolist()
         check_declared(shape, "The array", source.size)
         dtype = np.dtype(_TYPES[start[2]])
         values = stream.read(size := math.prod(shape) * dtype.itemsize)
-        if len(values) < size or stream.read(1):
+        if not size or len(values) < size or stream.read(1):
             raise ReadError(f"{source.path.name} is truncated or too long for its declared shape {tuple(shape)}.")
     return np.frombuffer(values, dtype).reshape(shape)

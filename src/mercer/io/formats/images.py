@@ -11,12 +11,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError, listing
 from mercer.io.limits import check_declared, check_memory
-from mercer.io.pixels import IMAGE_SUFFIXES, spelled
+from mercer.io.pixels import IMAGE_SUFFIXES, spelled, wanted_shape
 from mercer.io.source import Source
 from mercer.threads import parallel_map
 
@@ -93,12 +93,12 @@ def _dataset(
 ) -> Dataset:
     names = list(folders)
     trained = tuple((like or {}).get("image_shape", ()))
-    wanted = source.options.shape or (trained if like and like.get("resize") else None)
-    first = _pixels(names[0], files[names[0]], wanted)
+    wanted = wanted_shape(source, like)
+    first = _pixels(names[0], files[names[0]], source, wanted)
     check_declared((len(names), *first.shape), "The set of images")
 
     def pixels(name: PurePosixPath) -> np.ndarray:
-        image = _pixels(name, files[name], wanted, colour=len(trained) == 3 if trained else None)
+        image = _pixels(name, files[name], source, wanted, colour=len(trained) == 3 if trained else None)
         if image.shape[:2] != (size := trained[:2] or first.shape[:2]):
             raise ReadError(
                 f"{name} is {spelled(image.shape[:2])}, and "
@@ -111,47 +111,61 @@ def _dataset(
     if any(image.ndim == 3 for image in images):
         images = [image if image.ndim == 3 else np.dstack([image] * 3) for image in images]
     shape = images[0].shape
-    data = Dataset(
-        np.array(images, float).reshape(len(names), -1), image_shape=shape, sample_names=list(map(str, names))
-    )
+    features = np.array(images, float).reshape(len(names), -1)
+    data = Dataset(features, image_shape=shape, sample_names=list(map(str, names)))
     data.layout = Layout(image_shape=list(shape), resize=wanted is not None)
     if any(folders.values()):
         data.target = np.array([path[0] if path else None for path in folders.values()], object)
         data.target_name = "folder"
-
     elif source.labelled and source.labels is None and like is source.like:
-        raise ReadError(
-            "The images need a folder for each class.", Fix("labels", "FILE", "to take classes from a file")
-        )
+        raise ReadError("The images need a folder for each class.", Fix("labels", "FILE", "to take them from a file"))
     return data
 
 
-def _pixels(name: PurePosixPath, file: Any, shape: tuple[int, ...] | None, colour: bool | None = None) -> np.ndarray:
+def _pixels(name: PurePosixPath, file: Any, source: Source, shape: Any, colour: bool | None = None) -> np.ndarray:
     """An image, resized to ``shape``. Unless ``colour`` decides, it is in colour only if it has some."""
     try:
-        with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_DECODERS) as opened:
-            if opened.width * opened.height > _MAX_PIXELS:
-                raise Image.DecompressionBombError
-            has_frames = opened.format in ("GIF", "TIFF") and getattr(opened, "is_animated", False)
-            image = _flattened(opened, colour)
-            if shape and image.size != (shape[1], shape[0]):
-                image = image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
-            pixels = np.asarray(image)
+        # Given a path, Pillow maps a TIFF that lies on its side with the wrong line length.
+        image = Image.open(io.BytesIO(file if isinstance(file, bytes) else file.read_bytes()), formats=_DECODERS)
+        if image.width * image.height > _MAX_PIXELS:
+            raise Image.DecompressionBombError
+        has_frames = image.format in ("GIF", "TIFF") and getattr(image, "is_animated", False)
+        tiles = list(image.tile or ())
+        ImageOps.exif_transpose(image, in_place=True)
     except Image.DecompressionBombError:
         raise ReadError(f"{name} is too large: the limit is {_MAX_PIXELS:,} pixels.") from None
     except (OSError, ValueError, SyntaxError) as error:
-        raise ReadError(f"{name} is damaged or is no image.") from error
+        raise ReadError(f"{name} is damaged or is no image, or has a bit depth that cannot be read.") from error
     if has_frames:
         raise ReadError(f"{name} holds several frames. Save them as separate images, or as a video.")
+    stretch = 1 if source.for_early_model else _stretch(image, tiles)
+    if stretch < 1:
+        raise ReadError(f"{name} has colour or transparency in more than 8 bits. Save it as 8-bit, or as 16-bit grey.")
+    flat = _flattened(image, colour)
+    if shape and flat.size != (shape[1], shape[0]):
+        flat = flat.convert("F") if flat.mode in _DEEP_MODES else flat
+        flat = flat.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
+    pixels = np.asarray(flat) if stretch == 1 else np.rint(np.asarray(flat) / stretch)
     is_grey = pixels.ndim == 3 and not colour and (pixels == pixels[..., :1]).all()
     return pixels[..., 0] if is_grey else pixels
 
 
+def _stretch(image: Any, tiles: list[Any]) -> float:
+    """The factor by which Pillow has scaled the file's values to fill the range of its mode."""
+    if image.format == "PPM" and tiles[0][0] != "raw" and image.mode != "1":
+        return (65535 if image.mode == "I" else 255) / tiles[0][3][-1]
+    if image.format not in ("PNG", "TIFF") or image.mode in ("1", "P", *_DEEP_MODES):
+        return 1
+    bits = (
+        image.tag_v2[ExifTags.Base.BitsPerSample] if image.format == "TIFF" else re.findall(r"\d+", tiles[0][3]) or [8]
+    )
+    return 255 / (2 ** int(bits[0]) - 1)
+
+
 def _flattened(image: Image.Image, colour: bool | None) -> Image.Image:
-    """As a viewer shows it: upright, and on white where it is transparent."""
-    ImageOps.exif_transpose(image, in_place=True)
+    """As a viewer shows it: on white where it is transparent."""
     if image.mode in _DEEP_MODES:
-        return image.convert("F")
+        return image
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB" if colour or (colour is None and image.mode not in ("1", "L")) else "L")

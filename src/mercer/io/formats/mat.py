@@ -11,11 +11,10 @@ import numpy as np
 import scipy.io.matlab
 import scipy.sparse
 
-from mercer.gate import plain
 from mercer.io.errors import listing
 from mercer.io.limits import check_declared
 from mercer.io.source import Source
-from mercer.io.variables import Variable, held
+from mercer.io.variables import Variable, held, held_sparse
 
 _NAMED_CELLS = 20
 
@@ -25,16 +24,26 @@ def variables(source: Source) -> dict[str, Variable]:
         tree = _version_7_3(source) if scipy.io.matlab.matfile_version(stream)[0] == 2 else _version_5(stream, source)
     leaves = dict(leaf for name, value in tree.items() for leaf in _leaves(name, value, source))
     if skipped := [name for name, variable in leaves.items() if variable is None]:
-        source.note(f"Skipped {listing(skipped)}: complex numbers, and MATLAB tables and strings, cannot be read.")
+        source.note(
+            f"Skipped {listing(skipped)}: complex numbers, and MATLAB's tables, strings and dates, are not read."
+        )
     return {name: variable for name, variable in leaves.items() if variable}
 
 
 def _version_5(stream: Any, source: Source) -> dict[str, Any]:
-    for name, shape, kind in scipy.io.whosmat(stream):
-        check_declared([max(shape)] if kind == "sparse" else shape, repr(name), source.size)
-    stream.seek(0)
-    loaded = scipy.io.loadmat(stream, spmatrix=False)
-    return {name: _from_scipy(value) for name, value in loaded.items() if not name.startswith("__")}
+    try:
+        parts = [(stream, scipy.io.whosmat(stream))]
+    except TypeError:  # SciPy finds no shape for a string, table or other object, and calls each one "None".
+        apart = scipy.io.matlab.varmats_from_mat(stream)
+        parts = [(part, [] if name == "None" else scipy.io.whosmat(part)) for name, part in apart]
+    tree = {}
+    for part, declared in parts:
+        for name, shape, kind in declared:
+            check_declared([max(shape)] if kind == "sparse" else shape, repr(name), source.size)
+        for name, value in scipy.io.loadmat(part, spmatrix=False).items():
+            is_nameless = name == "None" and isinstance(value, scipy.io.matlab.MatlabOpaque)
+            tree[value.item()[0].decode("latin-1") if is_nameless else name] = _from_scipy(value)
+    return {name: value for name, value in tree.items() if not name.startswith("__")}
 
 
 def _from_scipy(value: Any) -> Any:
@@ -60,23 +69,24 @@ def _version_7_3(source: Source) -> dict[str, Any]:
         if "MATLAB_object_decode" in node.attrs:
             return None
         if "MATLAB_sparse" in node.attrs:
-            data, rows, starts = (
-                values(node[part], source) if part in node else np.empty(0) for part in ("data", "ir", "jc")
-            )
-            return scipy.sparse.csc_array((data, rows, starts), (int(node.attrs["MATLAB_sparse"]), len(starts) - 1))
+            parts = [values(node[part], source) if part in node else np.empty(0) for part in ("data", "ir", "jc")]
+            try:
+                return scipy.sparse.csc_array(tuple(parts), (int(node.attrs["MATLAB_sparse"]), len(parts[2]) - 1))
+            except (ValueError, TypeError, OverflowError):  # It is complex, or its parts disagree.
+                return None
         if isinstance(node, h5py.Group):
-            return {field: convert(child) for field, child in node.items()}
+            return {field: convert(node[field]) for field in node}
         if "MATLAB_empty" in node.attrs:
             return np.empty(0)
         array = values(node, source).T  # HDF5 lists MATLAB's axes in reverse.
         if array.dtype == object:
             return _cells([convert(node.file[reference]) for reference in array.flat], array.shape)
         if node.attrs.get("MATLAB_class") == b"char":
-            return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in array])
+            return np.array([row.astype("<u2").tobytes().decode("utf-16-le", "replace") for row in array])
         return array
 
     with h5py.File(source.path, "r") as file:
-        return {name: convert(node) for name, node in file.items() if not name.startswith("#")}
+        return {str(name): convert(file[name]) for name in file if name not in ("#refs#", "#subsystem#")}
 
 
 def _leaves(name: str, value: Any, source: Source) -> Iterator[tuple[str, Variable | None]]:
@@ -87,8 +97,7 @@ def _leaves(name: str, value: Any, source: Source) -> Iterator[tuple[str, Variab
     elif value is None or (not isinstance(value, str) and value.dtype.kind not in "biufUO"):
         yield name, None
     elif scipy.sparse.issparse(value):
-        check_declared([max(value.shape)], f"A side of {name!r}", source.size)
-        yield name, held(plain(value, repr(name)))
+        yield name, held_sparse(value, name, source.size)
     elif isinstance(value, str) or not value.size:
         return
     elif value.dtype == object:
@@ -100,7 +109,7 @@ def _leaves(name: str, value: Any, source: Source) -> Iterator[tuple[str, Variab
 def _cell_leaves(name: str, cells: np.ndarray, source: Source) -> Iterator[tuple[str, Variable | None]]:
     items = list(cells.flat)
     is_grid = cells.ndim == 2 and min(cells.shape) > 1
-    if len(items) == 1:
+    if len(items) == 1 or all(item is None for item in items):
         yield from _leaves(name, items[0], source)
     elif all(isinstance(item, dict) and item.keys() == items[0].keys() for item in items):
         fields = {field: _cells([_only(item[field]) for item in items], cells.shape) for field in items[0]}

@@ -7,12 +7,14 @@ import zipfile
 from typing import IO, Any
 
 import numpy as np
+import scipy.sparse
 
-from mercer.gate import plain
 from mercer.io.errors import ReadError
 from mercer.io.limits import check_declared
 from mercer.io.source import Source
-from mercer.io.variables import Variable, held, names_target, usable
+from mercer.io.variables import Variable, held, held_sparse, names_target, usable
+
+_HOLDS_OBJECTS = "holds Python objects, which could run code when loaded. Save it as numbers or str."
 
 
 def variables(source: Source) -> dict[str, Variable]:
@@ -22,7 +24,7 @@ def variables(source: Source) -> dict[str, Variable]:
         stream.seek(0)
         shape, dtype = _header(stream, "The array", None if source.compressed else source.size)
     if dtype.hasobject:
-        raise ReadError("The array holds Python objects, which could run code when loaded. Save it as numbers.")
+        raise ReadError(f"The array {_HOLDS_OBJECTS}")
     if source.compressed:
         check_declared(shape, "The array", source.size)
     return usable("array", shape, dtype, functools.partial(_load, source))
@@ -37,13 +39,10 @@ def _load(source: Source) -> np.ndarray:
 
 def _header(stream: IO[bytes], what: str, size: int | None) -> tuple[tuple[int, ...], np.dtype]:
     npy = np.lib.format
-    shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0)(
-        stream
-    )
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
     if size is not None and not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size - stream.tell():
-        raise ReadError(
-            f"{what} is declared with the shape {shape}, too large for its {size:,} bytes: is it truncated?"
-        )
+        raise ReadError(f"{what} has the shape {shape}, too large for its {size:,} bytes: is it truncated?")
     return shape, dtype
 
 
@@ -62,19 +61,10 @@ def _archive(source: Source) -> dict[str, Variable]:
             if not dtype.hasobject:
                 found |= usable(name, shape, dtype, functools.partial(load, name, shape))
             elif names_target(name) or len(members) == 1:
-                raise ReadError(
-                    f"{name!r} holds Python objects, which could run code when loaded. Save it as numbers or str."
-                )
+                raise ReadError(f"{name!r} {_HOLDS_OBJECTS}")
             else:
                 source.note(f"Skipped {name!r}, which holds Python objects.")
     if {"format", "shape", "data"} <= set(members):
-        return {"matrix": _sparse(source, found)}
+        matrix = held_sparse(scipy.sparse.load_npz(source.path), "matrix", source.size)
+        return {"matrix": held(scipy.sparse.csr_array(matrix.load()))}
     return found
-
-
-def _sparse(source: Source, parts: dict[str, Variable]) -> Variable:
-    import scipy.sparse
-
-    for length in parts["shape"].load():
-        check_declared([length], "A side of the matrix", source.size)
-    return held(scipy.sparse.csr_array(plain(scipy.sparse.load_npz(source.path), "The data")))
