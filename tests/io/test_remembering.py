@@ -49,6 +49,13 @@ def test_names_above_categories_are_not_taken_for_a_row(write):
     assert len(read(write("colour,shape,ripe\n" + text), like=like).features) == 4
 
 
+def test_columns_that_pandas_numbered_are_not_taken_for_a_row(write):
+    like = layout(write(pd.DataFrame(np.c_[X, Y]).to_csv(index=False, header=False)), header=0)
+    for header, matrix in itertools.product((True, False), (X, np.c_[X, Y])):
+        data = read(write(pd.DataFrame(matrix).to_csv(index=False, header=header)), like=like)
+        np.testing.assert_array_equal(data.features, X)
+
+
 def test_a_separator_that_cannot_be_guessed(write):
     path = write("a#b#y\n1#2#0\n3#4#1\n")
     assert read(path, like=layout(path, separator="#")).features.b.tolist() == [2, 4]

@@ -28,12 +28,13 @@ def finish(data: Dataset, source: Source) -> Dataset:
 
 
 def starts_with_names(data: Dataset) -> bool:
-    """Whether the first row of a table has no number, and none of the training data's categories."""
-    if not (levels := data.layout.get("levels")):
-        return False
-    cells = [*data.features.iloc[0], *([] if data.target is None else data.target[:1])]
-    known = set(itertools.chain(*levels.values()))
-    return not any(cell in known if isinstance(cell, str) else cell == cell for cell in cells)
+    """Whether the first row of a table has none of the training data's categories, and no numbers but 0, 1, 2..."""
+    known = set(itertools.chain(*data.layout.get("levels", {}).values()))
+    cells = [cell for cell in data.features.iloc[0] if cell == cell] if "columns" in data.layout else []
+    numbers = [cell for cell in cells if not isinstance(cell, str)]
+    is_known = not known.isdisjoint([*cells, *([] if data.target is None else data.target[:1])])
+    are_positions = numbers == sorted(set(range(len(cells) + 1)).intersection(numbers))
+    return bool(known or numbers) and are_positions and not is_known
 
 
 def _finish_part(data: Dataset, source: Source, like: Layout | None) -> None:

@@ -151,8 +151,9 @@ def _as_remembered(path: str | os.PathLike[str], source: Source) -> Iterator[Dat
         trial = replace(source, options=replace(source.options, **remembered), notes=[])
         try:
             with _naming(path):
+                may_have_names = remembered.get("header") == 0 and not source.is_alike("header")
                 for data in itertools.islice(_datasets(trial), n_done, None):
-                    if not n_done and remembered.get("header") == 0 and starts_with_names(data):
+                    if may_have_names and not n_done and starts_with_names(data):
                         raise ReadError("The first row may hold column names.", Fix("header", 1), Fix("header", 0))
                     n_done += 1
                     yield data

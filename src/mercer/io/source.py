@@ -54,7 +54,7 @@ class Source:
         """The options for the layout."""
         given = {name: getattr(self.options, name) for name in (*_ASSUMED, *_SHOWN, "case", "variable")}
         given = {name: value for name, value in given.items() if value is not None}
-        return given | {f"{name} for": self._sign(name) for name in _UNCHECKED if name in given}
+        return given | {f"{name} for": self._sign(name) for name in (*_UNCHECKED, "header") if name in given}
 
     def remembered(self, option: str) -> Any:
         """The option as it was given in training, unless the caller gives it now."""
@@ -64,11 +64,12 @@ class Source:
     def readings(self) -> Iterator[dict[str, Any]]:
         """Each choice among the remembered options, the likeliest first."""
         known = {name: value for name in (*_ASSUMED, *_SHOWN) if (value := self.remembered(name)) is not None}
-        for name in _UNCHECKED:
-            if name in known and self.remembered(f"{name} for") != self._sign(name):
-                del known[name]
+        known = {name: value for name, value in known.items() if name not in _UNCHECKED or self.is_alike(name)}
         for used in itertools.product(*((name in _ASSUMED, name in _SHOWN) for name in known)):
             yield dict(itertools.compress(known.items(), used))
+
+    def is_alike(self, option: str) -> bool:
+        return self.remembered(f"{option} for") == self._sign(option)
 
     def _sign(self, option: str) -> str | int:
         """What files from one program share: for arrays the extension, and for text the first line."""
