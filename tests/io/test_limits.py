@@ -81,13 +81,6 @@ def test_a_huge_shape_is_refused(tmp_path, name):
         read(tmp_path / name)
 
 
-def test_a_million_distinct_strings_are_refused(write):
-    path = write("name,a,y\n" + "".join(f"n{i},1,{i & 1}\n" for i in range(1_000_000)))
-    with pytest.raises(ReadError, match=r"1,000,000 distinct texts.*500,000.*drop='name'"):
-        read(path)
-    assert read(path, drop="name").features.shape == (1_000_000, 1)
-
-
 def test_text_that_cannot_fit_is_refused(write, monkeypatch):
     monkeypatch.setattr(limits, "usable_memory", lambda: 1 << 20)
     with pytest.raises(ReadError, match="too large to read whole"):

@@ -8,7 +8,6 @@ from mercer.memory import usable_memory
 
 MAX_SPARSE_FEATURES = 10_000_000
 MAX_TABLE_COLUMNS = 100_000
-MAX_DISTINCT_TEXTS = 500_000
 MAX_LINE_LENGTH = 64 << 20
 # Deflate cannot pack more than 1,032 bytes into one, so no honest array is past both of these.
 _VALUES_PER_BYTE = 2_000
