@@ -92,6 +92,14 @@ def test_a_damaged_file_is_read_or_refused(tmp_path, name):
     assert n_read < 17
 
 
+def test_parquet_parts_that_disagree_are_refused(tmp_path):
+    (folder := tmp_path / "t.parquet").mkdir()
+    FRAME.to_parquet(folder / "1.parquet")
+    FRAME.assign(a="text").to_parquet(folder / "2.parquet")
+    with pytest.raises(ReadError, match="types"):
+        read(folder)
+
+
 @pytest.mark.parametrize(
     ("name", "module", "function"),
     [

@@ -250,7 +250,9 @@ def _is_damage(error: BaseException) -> bool:
     """On a damaged file a decoder raises nearly anything, so what counts is where the error comes from."""
     modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
     called = itertools.takewhile(lambda module: not module.startswith("mercer."), reversed(modules))
-    if isinstance(error, OSError) or _DECODERS.match(type(error).__module__):
+    home = type(error).__module__
+    is_parquets = home.startswith(("pyarrow", "json")) and "mercer.io.formats.parquet" in modules
+    if isinstance(error, OSError) or is_parquets or _DECODERS.match(home):
         return True
     is_fault = isinstance(error, Exception) and not isinstance(error, MemoryError | ImportError)
     return is_fault and any(map(_DECODERS.match, called))
