@@ -18,6 +18,7 @@ from mercer.io.errors import Fix, ReadError, listing
 from mercer.io.limits import check_declared, check_memory
 from mercer.io.pixels import IMAGE_SUFFIXES, spelled, wanted_shape
 from mercer.io.source import Source
+from mercer.spelling import natural_order
 from mercer.threads import parallel_map
 
 _DECODERS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP"]
@@ -27,7 +28,7 @@ _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "tes
 
 
 def datasets(source: Source) -> Iterator[Dataset]:
-    files = dict(sorted(_files(source), key=lambda file: _natural_order(file[0])))
+    files = dict(sorted(_files(source), key=lambda file: list(map(natural_order, file[0].parts))))
     if not files:
         raise ReadError("There are no image files here. To read a table, give the path of its own file.")
     # The folders that every image shares say nothing of its class.
@@ -46,11 +47,6 @@ def datasets(source: Source) -> Iterator[Dataset]:
     data = _dataset(files, train, source, source.like)
     data.test = _dataset(files, test, source, data.layout)
     yield data
-
-
-def _natural_order(name: PurePosixPath) -> list[list[Any]]:
-    """So that 2.png comes before 10.png."""
-    return [[int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", part))] for part in name.parts]
 
 
 def _is_image(name: PurePosixPath) -> bool:
