@@ -165,6 +165,8 @@ def test_a_model_takes_only_its_own_unit(write):
     for cell in ("3lb", "3%", "$3"):
         with pytest.raises(ReadError, match="in kg, but row 2"):
             read(write(f"x,label\n{cell},0\n"), like=like)
+    with pytest.raises(ReadError, match="no unit, but row 2 has '5k'"):
+        read(write(feature(["5k"]), "new.csv"), like=read(write(feature([1, 2]))).layout)
 
 
 DOUBTS = table(

@@ -56,15 +56,15 @@ def _table(piece: Any, source: Source) -> Table:
     named = [options.target or "", *options.text, *options.drop, *(source.like or {}).get("columns", ())]
     index = {str(index["name"]) if isinstance(index, dict) else index for index in _index(piece)}
     hidden = (index | set(filter(_NAMELESS.fullmatch, names))) - set(as_known(map(str, named), names))
-    table = Table([], [])
-    assert table.names is not None
+    kept: list[str] = []
+    table = Table(kept, [])
     for name, stored in sorted(zip(names, piece.columns, strict=True), key=lambda pair: pair[0] not in index):
         column = stored.cast(stored.type.value_type) if pa.types.is_dictionary(stored.type) else stored
         column = column.cast(pa.string()) if column.type == pa.string_view() else column
         if name not in hidden:
             if column.type in _STRINGS or pa.types.is_dictionary(stored.type) or column.type == pa.bool_():
-                table.kinds[len(table.names)] = "literal" if column.type in _STRINGS else "text"
-            table.names.append(name)
+                table.kinds[len(kept)] = "literal" if column.type in _STRINGS else "text"
+            kept.append(name)
             table.columns.append(column)
         elif not (_NAMELESS.fullmatch(name) and pa.types.is_integer(column.type)):
             table.index["index" if _NAMELESS.fullmatch(name) and len(index) == 1 else name] = column

@@ -105,12 +105,10 @@ def _add_column(table: Table, cells: tuple[Any, ...]) -> None:
         with contextlib.suppress(pa.ArrowInvalid):
             column = column.cast(pa.int64())
     else:
-        column = pa.array(texts := list(map(_text, cells)), pa.string())
+        column = pa.array(list(map(_text, cells)), pa.string())
         if any(isinstance(cell, float) and cell % 1 for cell in cells):
             # 1125e-3 means the same whichever decimal mark the text cells have.
-            spelled = [
-                without_mark(cell) if isinstance(cell, float) else text for cell, text in zip(cells, texts, strict=True)
-            ]
+            spelled = [without_mark(cell) if isinstance(cell, float) else _text(cell) for cell in cells]
             table.numerals[len(table.columns)] = pa.array(spelled)
         elif matching(column, r"^0\d+$").any():
             table.kinds[len(table.columns)] = "text"

@@ -70,5 +70,6 @@ def as_numpy(values: Any) -> np.ndarray:
     return values.to_numpy(zero_copy_only=False)
 
 
-def matching(values: Any, pattern: str) -> np.ndarray:
-    return as_numpy(pc.match_substring_regex(values, pattern))
+def matching(values: Any, pattern: str, among: np.ndarray | None = None) -> np.ndarray:
+    values = values if among is None else pc.if_else(among, values, None)
+    return as_numpy(pc.match_substring_regex(values, pattern).fill_null(False))

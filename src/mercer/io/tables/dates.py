@@ -30,8 +30,8 @@ def may_be_serials(name: str, numbers: np.ndarray) -> bool:
 def read_dates(cells: Cells) -> np.ndarray:
     """Times with a zone become UTC."""
     source, present = cells.reading.source, cells.present()
-    values = pc.if_else(matching(cells.values, DATE) & present, cells.values, None)
-    year_last = matching(cells.values, f"^({YEAR_LAST})") & present
+    values = pc.if_else(matching(cells.values, DATE, present), cells.values, None)
+    year_last = matching(cells.values, f"^({YEAR_LAST})", present)
     if not year_last.any():
         dates = _parse(values)
     elif source.options.dates:
@@ -40,7 +40,7 @@ def read_dates(cells: Cells) -> np.ndarray:
         orders = [*_TO_YEAR_FIRST, *(["year-first"] if matching(cells.values, _SHORT_ISO).any() else [])]
         readings = {order: _parse(_year_first(values, order)) for order in orders}
         dates = readings[_order(cells, readings)]
-    if (serial := matching(cells.values, r"^\d{5}([.,]\d+)?$") & present).any():
+    if (serial := matching(cells.values, r"^\d{5}([.,]\d+)?$", present)).any():
         days = as_numpy(pc.replace_substring(cells.values.filter(serial), ",", ".").cast(pa.float64()))
         days = np.where((days >= _SERIALS[0]) & (days < _SERIALS[1]), days, np.nan)
         dates[serial] = cells.reading.epoch + np.rint(days * 86_400).astype("timedelta64[s]")

@@ -10,17 +10,7 @@ from mercer.io.dataset import Layout
 from mercer.io.errors import Fix, ReadError, choose, listing
 from mercer.io.source import Source
 from mercer.io.tables.columns import Column
-from mercer.spelling import (
-    FEATURE_NAME,
-    OUTCOME_NAME,
-    RESPONSE_NAME,
-    SEXES,
-    SIZE_NAME,
-    STATE_NAME,
-    as_known,
-    folded,
-    words_of,
-)
+from mercer.spelling import SEXES, as_known, folded, name_role
 
 # In order of how surely they mark a target.
 _TARGET_NAMES = [re.compile(rf"({names})[ _]?\d*") for names in ("target|labels?", "class|outcome", "y")]
@@ -55,10 +45,10 @@ def column_called(given: str | int, names: list[str], option: str) -> str:
 def find_target(columns: dict[str, Column], empty: list[str], ends_empty: bool, source: Source) -> str | None:
     """The column that its name marks, or else the last, unless that is implausible."""
     names = list(columns)
+    plain = {name: folded(name) for name in names}
+    coordinate = "y" if "x" in plain.values() and plain[names[-1]] != "y" else None
     for pattern in _TARGET_NAMES:
-        marked = [name for name in names if pattern.fullmatch(folded(name))]
-        if "x" in map(folded, names) and folded(names[-1]) != "y":
-            marked = [name for name in marked if folded(name) != "y"]  # a coordinate
+        marked = [name for name in names if pattern.fullmatch(plain[name]) and plain[name] != coordinate]
         if len(marked) == 1:
             source.note(f"Took column {marked[0]!r} as the target, by its name.")
             return marked[0]
@@ -89,18 +79,17 @@ def _outcome(columns: dict[str, Column]) -> str | None:
     *names, last = columns
     if _are_classes(columns[last]):
         return None
-    is_response = RESPONSE_NAME.search(words_of(last))
-    found = [name for name in names if OUTCOME_NAME.search(words_of(name)) and _are_classes(columns[name])]
-    is_plain = len(found) == 1 and not is_response and not SIZE_NAME.search(words_of(last))
-    if not found and not is_response:
-        found = [name for name in names if STATE_NAME.fullmatch(words_of(name)) and _are_classes(columns[name])]
+    roles = {name: name_role(name) for name in columns}
+    found = [name for name in names if roles[name] == "outcome" and _are_classes(columns[name])]
+    is_plain = len(found) == 1 and roles[last] not in ("response", "size")
+    if not found and roles[last] != "response":
+        found = [name for name in names if roles[name] == "state" and _are_classes(columns[name])]
         # Classes come first, or after an identifier, and then a run of measurements of one sort.
-        for name in [] if found else names[:2]:
-            is_unnamed, is_words = bool(re.fullmatch(r"column \d", name)), columns[name].kind == "text"
-            if _stands_alone(name, columns) and not FEATURE_NAME.search(words_of(name)):
+        for name in names[:2]:
+            if roles[name] in ("none", "unnamed") and not found and _stands_alone(name, columns):
                 is_run = len(names) >= _MANY_MEASUREMENTS and _is_whole(columns[last]) == _is_whole(columns[names[-1]])
-                found += [name] if is_run + is_unnamed + is_words >= 2 else []
-                is_plain = is_run and is_unnamed and is_words
+                n_signs = sum([is_run, roles[name] == "unnamed", columns[name].kind == "text"])
+                found, is_plain = [name] if n_signs > 1 else [], n_signs == 3
     if found and not is_plain:
         cause = f"The last column, {last!r}, is a measurement, and the target may instead be {listing(found)}."
         raise choose(cause, "target", [*found, last])
@@ -108,7 +97,7 @@ def _outcome(columns: dict[str, Column]) -> str | None:
 
 
 def _is_whole(column: Column) -> bool:
-    return column.kind == "number" and not (column.values % 1 > 0).any()
+    return column.kind == "number" and not (np.floor(column.values) < column.values).any()
 
 
 def _are_classes(column: Column) -> bool:

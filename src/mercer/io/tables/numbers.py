@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -51,31 +52,33 @@ class Figures:
     def __init__(self, cells: Cells) -> None:
         self.cells, self.present = cells, cells.present()
         text = pc.replace_substring(cells.values, "−", "-")
-        text = pc.replace_substring_regex(text, f"^(-?)({CURRENCY}){GROUPING}?(.+)", r"\1\3\2")
-        number, unit = pc.extract_regex(text, SIGNED_AMOUNT).flatten()
-        self.bare = pc.coalesce(number, text)
-        self.fits = {mark: matching(self.bare, pattern) & self.present for mark, pattern in NUMBER.items()}
+        signed = pc.if_else(matching(text, r"[^-+\d.,]"), text, None)  # Arrow skips nulls, which saves time.
+        signed = pc.replace_substring_regex(signed, f"^(-?)({CURRENCY}){GROUPING}?(.+)", r"\1\3\2")
+        number, unit = pc.extract_regex(signed, SIGNED_AMOUNT).flatten()
+        self.bare = pc.coalesce(number, signed, text)
+        self.fits = {mark: matching(self.bare, pattern, self.present) for mark, pattern in NUMBER.items()}
         self.numbers = self.fits["point"] | self.fits["comma"]
         units = pc.if_else(self.numbers, unit, None).fill_null("").dictionary_encode()
-        self.units = np.array(list(map(unit_name, units.dictionary.to_pylist())), object)[as_numpy(units.indices)]
-        self.worded = self.numbers & matching(units.dictionary, r"\pL|°")[as_numpy(units.indices)]
+        self.units = pd.Categorical(list(map(unit_name, units.dictionary.to_pylist())))[as_numpy(units.indices)]
+        self.worded = matching(units.dictionary, r"\pL|°")[as_numpy(units.indices)]
 
     def are_numbers(self) -> bool:
         """Whether the column holds numbers, perhaps with stray words, rather than words, bins or codes."""
         cells, counts, n_numbers = self.cells, self.cells.counts, self.numbers.sum()
         if not n_numbers:
             return not self.present.any()
+        others = self.present & ~self.numbers
         repeat = 2 * self.present.sum() <= counts[self.present].sum()
-        bins = matching(cells.values, BIN) & self.present & ~self.numbers
+        bins = matching(cells.values, BIN, others)
         if bins.sum() >= n_numbers or (bins.any() and repeat and n_numbers <= 2 * _FEW):
             return False
         amounts = cells.mostly(self.worded, self.present)
         if amounts and self._are_codes(repeat):
             return False
         # Neither (12) nor 12- is a word.
-        words = self.present & ~(self.numbers | bins) & ~matching(self.bare, r"^[^\pL\d]*\d[\d.,]*[^\pL\d]*$")
+        words = others & ~bins & ~matching(self.bare, r"^[^\pL\d]*\d[\d.,]*[^\pL\d]*$", others)
         words |= self.worded & (not amounts)
-        codes = words & matching(self.bare, r"^\pL.*\d")
+        codes = matching(self.bare, r"^\pL.*\d", words)
         if codes.sum() > _FEW and _FEW * counts[codes].sum() > counts[self.present].sum():
             return False
         return cells.mostly(self.present & ~words, self.present) or (words.sum() <= 3 and n_numbers > _FEW)
@@ -83,7 +86,7 @@ class Figures:
     def _are_codes(self, repeat: bool) -> bool:
         """Like amounts, but a few such as "36 months" and "60 months", or many such as 12A and 14C."""
         n_units, are_few = len(set(self.units[self.worded])), self.numbers.sum() <= _FEW
-        if matching(self.bare.filter(self.worded), "[.,]").any():
+        if matching(self.bare, "[.,]", self.worded).any():
             return n_units > (1 if are_few and repeat else 4)
         if matching(self.cells.values.filter(self.worded), CODE).all():
             return are_few or n_units > 1
@@ -95,19 +98,19 @@ class Figures:
         return None if point == comma else "point" if point > comma else "comma"
 
     def has_comma(self) -> bool:
-        return bool((matching(self.bare, ",") & self.numbers).any())
+        return bool(matching(self.bare, ",", self.numbers).any())
 
     def read(self, table_mark: str | None) -> np.ndarray:
         cells, reading = self.cells, self.cells.reading
         mark = reading.options.decimal or self.own_mark() or table_mark
-        if not mark and (either := self.fits["point"] & matching(self.bare, "[.,]")).any():
+        if not mark and (either := matching(self.bare, "[.,]", self.fits["point"])).any():
             fixes = Fix("decimal", "comma", "if decimals follow a comma"), Fix("decimal", "point")
             cells.ask("In column {name}, {}, where the mark may be decimal or for thousands.", either, *fixes)
         fits, unit = self.fits[mark] if mark else self.numbers, self._unit()
         is_percent = unit == "%" and unit in self.units
         clash = fits & (self.units != unit) & ((self.units != "") | is_percent)
         stray = self.present & ~fits
-        if clash.any() or matching(cells.values.filter(stray), BIN).any():
+        if clash.any() or matching(cells.values, BIN, stray).any():
             held = f"holds {'in training ' * bool(reading.like)}numbers {f'in {unit}' if unit else 'with no unit'}"
             cause = f"Column {{name}} {held}, but {{}}. Write them all so, if they are measurements."
             cells.ask_of_strays(cause, clash | stray, may_be_gaps=False)
@@ -125,6 +128,8 @@ class Figures:
         """The training data's unit, or else the first here, if it is a currency or most values have one."""
         units, marked = self.cells.reading.shown["units"], self.units != ""
         unit = self.units[marked.argmax()]
-        if re.fullmatch(CURRENCY, unit) or self.cells.mostly(marked, self.numbers):
+        # To a model of bare numbers, 5k is not 5.
+        is_suffix = self.cells.reading.like and matching(self.cells.values, r"\d\pL", self.worded).any()
+        if re.fullmatch(CURRENCY, unit) or (self.cells.mostly(marked, self.numbers) and not is_suffix):
             units.setdefault(self.cells.name, unit)
         return units.get(self.cells.name, "")

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mercer.io.dataset import Dataset, Layout
-from mercer.io.errors import ReadError, choose, listing, together
+from mercer.io.errors import Fix, ReadError, choose, listing, together
 from mercer.io.source import Source
 from mercer.io.tables.cells import Reading
 from mercer.io.tables.columns import Column, column_groups, read_columns
@@ -95,10 +95,8 @@ class _Piece:
 
     def _read(self, names: dict[str, str], kinds: dict[str, str]) -> dict[str, Column]:
         """The columns that have the values of ``names`` here, under its keys."""
-        second = {
-            self.names[j]: _chunked(column)[: len(self.raw[self.names[j]])] for j, column in self.table.numerals.items()
-        }
-        numerals = {name: second[here] for name, here in names.items() if here in second}
+        second = {self.names[j]: column[: len(self.table.columns[0])] for j, column in self.table.numerals.items()}
+        numerals = {name: _chunked(second[here]) for name, here in names.items() if here in second}
         return read_columns({name: self.raw[here] for name, here in names.items()}, numerals, kinds, self.reading)
 
     def _ask(self, *last: ReadError) -> None:
@@ -157,7 +155,7 @@ class _Piece:
                     "to use the time of the week and year too."
                 )
         if source.like and (words := [name for name in kept if columns[name].kind != "number" and name != target]):
-            raise choose("The training data was all numbers, and some of these columns are not.", "drop", words)
+            self._ask(ReadError("The training data was all numbers, and some columns are not.", Fix("drop", words)))
         layout = Layout(
             columns={name: columns[name].kind if name in columns else "dropped" for name in names},
             named=self.table.names is not None,
