@@ -177,9 +177,9 @@ class _Piece:
             raise choose(f"The target column {target!r} is missing.", "target", names)
         kinds = {name: kind for name, kind in like["columns"].items() if kind != "dropped"}
         used = [name for name in kinds if name in found and name != target and name not in like.get("unused", [])]
-        # A model from before layouts had units learned from declared text as from any other.
+        # An early model learned from declared text as from any other.
         exact = [name for name in found if self.declared.get(found[name]) == "literal" and kinds.get(name) == "text"]
-        told = kinds | dict.fromkeys(exact if "units" in like or "levels" not in like else [], "literal")
+        told = kinds | dict.fromkeys([] if self.source.for_early_model and "levels" in like else exact, "literal")
         columns = self._read({name: found[name] for name in used}, told)
         self._ask()
         n_rows = len(self.table.columns[0])
