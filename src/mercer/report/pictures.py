@@ -59,8 +59,9 @@ def roc_curves(found: Assessment) -> tuple[str, str] | None:
     truth: Any
     scores: Any
     if len(found.classes) == 2:
-        truth, scores = genuine[:, 1], found.scores[:, 1] - found.scores[:, 0]
-        caption = f"Accepting means predicting the class “{found.classes[1]}”."
+        own = int(found.positive != found.classes[0])
+        truth, scores = genuine[:, own], found.scores[:, own] - found.scores[:, 1 - own]
+        caption = f"Accepting means predicting the class “{found.classes[own]}”."
     elif 2 < len(present) <= _MOST_CURVES:
         truth, scores = (
             found.truth,
