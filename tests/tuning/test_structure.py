@@ -71,6 +71,11 @@ def test_no_false_alarm(column):
     assert not found(**column)
 
 
+def test_subjects_are_tested_later_too_only_if_the_whole_table_runs_in_time():
+    assert found(patient=PERSON, day=DAYS).time_column == "day"
+    assert found(patient=PERSON // 4, day=np.tile(DAYS[:20], 10)).times is None
+
+
 def test_stems_that_are_the_classes_are_no_groups():
     assert not found(PERSON, file=[f"s{p}_{k}" for p, k in zip(PERSON, TAKE, strict=True)])
 
@@ -198,6 +203,7 @@ def test_an_interval_counts_groups_and_not_rows():
     ("y", "settings", "cause"),
     [
         (PERSON > 25, {"time": PERSON}, "later rows.*only one class.*--time none"),
+        (PERSON < 8, {"time": PERSON}, "to test on have only one class"),
         (PERSON > 0, {"groups": PERSON}, "40 groups.*only one class.*--groups none"),
         (TAKE > 1, {"groups": "ward"}, "no column named 'ward'"),
         (TAKE > 1, {"groups": PERSON[1:]}, "each of the 200 rows"),

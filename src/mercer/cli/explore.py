@@ -20,10 +20,17 @@ class _Samples:
         from mercer import io
         from mercer.cli.studies import column_settings
         from mercer.preprocessing import transformer_for
+        from mercer.spelling import as_known
 
         self.data = io.read(path, labelled=False, **reading.given)
         console.say(*self.data.notes)
-        self.transformer = transformer_for(self.data.features, *column_settings(self.data, scale, keep, reading.given))
+        scale, kinds = column_settings(self.data, scale, keep, reading.given)
+        # Thousands of words would swamp the other columns, with no target to show which matter.
+        kept = as_known(keep or (), kinds or ())
+        kinds = kinds and {
+            name: "dropped" if kind == "words" and name not in kept else kind for name, kind in kinds.items()
+        }
+        self.transformer = transformer_for(self.data.features, scale, kinds)
         self.X = self.transformer.fit_transform(self.data.features)
 
     @property

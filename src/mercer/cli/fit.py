@@ -143,7 +143,9 @@ def fit(
         studies.mark_unused(training, recipe.kinds | {structure["groups"]: "group"})
     testing = training.test if test_size is None else None
     if test:
-        testing = studies.read_test(test, training.layout, reading.without("labels", "target", "drop"), test_labels)
+        testing = studies.read_test(
+            test, training.layout, reading.without("labels", "target", "drop", "variable"), test_labels
+        )
     as_images = model == "filter" and training.image_shape is not None
     for part in (training, testing):
         if part and as_images:

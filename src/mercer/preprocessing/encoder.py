@@ -1,6 +1,7 @@
 """A table of numbers, categories, dates and free text as a matrix."""
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Self
@@ -127,7 +128,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if not texts:
             return matrix
         blocks = [sp.csr_matrix(matrix), *(weigh_words(column, self.words_[name]) for name, column in texts.items())]
-        return dense(sp.hstack(blocks)) if self.dense else sp.hstack(blocks, format="csr")
+        whole = sp.hstack(blocks, format="csr")
+        if self.dense:
+            require_memory(8 * math.prod(whole.shape), f"Encoding {len(table):,} rows as {whole.shape[1]:,} columns")
+        return dense(whole) if self.dense else whole
 
     def _matrix(self, numbers: np.ndarray, categories: dict[str, Any], days: dict[str, np.ndarray]) -> np.ndarray:
         if not (categories or days):

@@ -43,6 +43,13 @@ def group_numbers(values: pd.Series) -> np.ndarray:
     return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
 
 
+def may_show_any(name: str, dtype: Any) -> bool:
+    """Whether a column is worth a look. Numbers are only if their name says so, which spares a wide table."""
+    patterns = (_SURE_NAME, _POSSIBLE_NAME, _TIME_NAME)
+    is_named = names_identifier(name) or any(pattern.fullmatch(name_words(name)) for pattern in patterns)
+    return dtype.kind not in "iufmb" or (is_named and dtype.kind in "iuf")
+
+
 def of_groups(columns: dict[str, pd.Series], y: np.ndarray, classes: np.ndarray | None) -> Sign | None:
     """A column of subjects, or of identifiers with a repeating stem. Of several, that with the fewest groups."""
     found = []
@@ -56,9 +63,8 @@ def of_groups(columns: dict[str, pd.Series], y: np.ndarray, classes: np.ndarray 
 
 def _names_subjects(name: str, values: pd.Series, y: np.ndarray) -> bool:
     words = name_words(name)
-    is_text = values.dtype.kind not in "iufMmb"
-    is_named = _SURE_NAME.fullmatch(words) or _POSSIBLE_NAME.fullmatch(words) or names_identifier(name)
-    if not (is_text or (is_named and values.dtype.kind in "iuf" and not (values.dropna() % 1).any())):
+    is_text = values.dtype.kind not in "iufM"
+    if not is_text and (values.dtype.kind == "M" or (values.dropna() % 1).any()):
         return False
     is_code = is_text and values[:_SAMPLED].dropna().astype(str).str.fullmatch(r"[^\W\d]+\W?\d+").all()
     if words == "subject" and is_text and not is_code:  # Perhaps "maths" and "history".
@@ -113,10 +119,9 @@ def of_copies(X: Any, kinds: dict[str, str], classes: np.ndarray | None) -> Sign
     if isinstance(X, pd.DataFrame):
         used = X.iloc[:, [at for at, kind in enumerate(kinds.values()) if kind in FEATURE_KINDS]]
         continuous = X.iloc[:, [at for at, kind in enumerate(kinds.values()) if kind in ("number", "date", "words")]]
-        marks = pd.util.hash_pandas_object(used, index=False).to_numpy() if used.shape[1] else np.zeros(len(X))
     else:
-        continuous = X if sp.issparse(X) else X.reshape(len(X), -1)
-        marks = _fingerprints(continuous)
+        used = continuous = X if sp.issparse(X) else X.reshape(len(X), -1)
+    marks = _fingerprints(used)
     is_copy = pd.Series(marks).duplicated().to_numpy()
     parts = np.zeros(len(marks), int) if classes is None else classes
     if (np.bincount(parts, is_copy) < np.maximum(_COPIED * np.bincount(parts), _FEWEST_COPIES)).all():
@@ -128,12 +133,14 @@ def of_copies(X: Any, kinds: dict[str, str], classes: np.ndarray | None) -> Sign
 
 
 def _fingerprints(X: Any) -> np.ndarray:
-    """A number for each row, which equal rows share: the same sum in the same order rounds alike."""
-    direction = np.random.default_rng(0).random(X.shape[1])
-    if sp.issparse(X):
-        return X.sorted_indices() @ direction
-    blocks = np.array_split(X, X.size // 2**18 + 1)
-    return np.concatenate([(np.nan_to_num(block.astype(float), nan=np.pi) * direction).sum(axis=1) for block in blocks])
+    """A number for each row, which equal rows share."""
+    if sp.issparse(X):  # The same sum in the same order rounds alike.
+        return X.sorted_indices() @ np.random.default_rng(0).random(X.shape[1])
+    if isinstance(X, pd.DataFrame):
+        is_number = np.array([dtype.kind in "iufb" for dtype in X.dtypes], bool)
+        coded = [pd.factorize(column)[0] for _, column in X.iloc[:, ~is_number].items()]
+        X = np.column_stack([X.iloc[:, is_number].to_numpy(np.float64, na_value=np.nan), *coded])
+    return np.fromiter((hash(row.tobytes()) for row in (X.astype(float) if X.dtype == object else X)), np.int64)
 
 
 def _chance_of_equal_rows(X: Any, rows: np.ndarray) -> float:
@@ -144,15 +151,20 @@ def _chance_of_equal_rows(X: Any, rows: np.ndarray) -> float:
     return float(np.prod([part @ part for part in shares if len(part) >= min(_CONTINUOUS, len(rows))]))
 
 
-def of_time(columns: dict[str, pd.Series]) -> Sign | None:
-    """The first column of dates that the rows follow, upwards or downwards, perhaps within each subject."""
+def of_time(columns: dict[str, pd.Series], has_subjects: bool) -> Sign | None:
+    """The first column of dates that the rows follow, upwards or downwards, perhaps in several runs.
+
+    A run for each subject is no sign: such a study is for new subjects, at the same stage as these.
+    """
     for name, values in columns.items():
         words = name_words(name)
         is_number = values.dtype.kind in "iuf"
         if (_TIME_NAME.fullmatch(words) if is_number else holds_dates(values)) and not _BIRTH_NAME.search(words):
             times = values.to_numpy(np.float64, na_value=np.nan) if is_number else as_days(values)
             known = times[~np.isnan(times)]
-            if len(np.unique(known)) >= _MANY and 2 * len(known) > len(times) and is_in_order(times):
+            if len(np.unique(known)) < _MANY or 2 * len(known) <= len(times) or not is_in_order(times):
+                continue
+            if not has_subjects or abs(np.corrcoef(pd.Series(known).rank(), range(len(known)))[0, 1]) >= _IN_ORDER:
                 return Sign(name, values, f"the rows are in the order of column {name!r}")
     return None
 

@@ -97,16 +97,22 @@ def find_structure(
     kinds: Mapping[str, str] | None = None,
 ) -> Structure:
     """Take ``groups`` and ``time`` as `tune` describes them. If neither is given, look for their signs."""
-    columns = _named_columns(X, aside or {}, len(y))
-    group_column, group_values = _given(groups, "groups", columns, len(y))
-    time_column, time_values = _given(time, "time", columns, len(y))
+    kinds = column_kinds(X, kinds) if isinstance(X, pd.DataFrame) else {}
+    aside = _index_levels(X) | dict(aside or {})
+    group_column, group_values = _given(groups, "groups", X, aside)
+    time_column, time_values = _given(time, "time", X, aside)
     group_sign = time_sign = None
     if group_values is None and time_values is None:
-        kinds = column_kinds(X, kinds) if isinstance(X, pd.DataFrame) else {}
+        typed = zip(X.columns, X.dtypes, strict=True) if isinstance(X, pd.DataFrame) else ()
+        columns = {
+            str(name): _column(X[name], name, len(y)) for name, dtype in typed if signs.may_show_any(str(name), dtype)
+        }
+        others = {name: _column(values, name, len(y)) for name, values in aside.items()}
+        columns |= {name: values for name, values in others.items() if signs.may_show_any(name, values.dtype)}
         classes = np.unique(y, return_inverse=True)[1] if classifies else None
         if groups is None and (sign := signs.of_groups(columns, y, classes) or signs.of_copies(X, kinds, classes)):
             group_column, group_values, group_sign = sign
-        if time is None and (sign := signs.of_time(columns)):
+        if time is None and (sign := signs.of_time(columns, has_subjects=group_column is not None)):
             time_column, time_values, time_sign = sign
     codes = None if group_values is None else signs.group_numbers(group_values)
     times = None if time_values is None else _times(time_values, time_column or "time")
@@ -124,14 +130,11 @@ def where_present(options: Mapping[str, str | None], X: Any, aside: Mapping[str,
     return {option: name for option, name in options.items() if name and as_known([name], names)[0] in {*names, "none"}}
 
 
-def _named_columns(X: Any, aside: Mapping[str, Any], n_rows: int) -> dict[str, pd.Series]:
-    """A table's columns and the levels of its index, and what is set aside."""
-    named: dict[Any, Any] = {}
-    if isinstance(X, pd.DataFrame):
-        levels = map(X.index.get_level_values, range(X.index.nlevels))
-        named = {level.name or "index": level for level in levels if level.name or level.dtype.kind in "MO"}
-        named |= dict(X.items())
-    return {str(name): _column(values, name, n_rows) for name, values in {**named, **aside}.items()}
+def _index_levels(X: Any) -> dict[str, Any]:
+    """Those that have a name, or hold dates or text."""
+    levels = map(X.index.get_level_values, range(X.index.nlevels)) if isinstance(X, pd.DataFrame) else ()
+    named = {str(level.name or "index"): level for level in levels if level.name or level.dtype.kind in "MO"}
+    return {name: level for name, level in named.items() if name not in X}
 
 
 def _column(values: Any, name: Any, n_rows: int) -> pd.Series:
@@ -141,16 +144,17 @@ def _column(values: Any, name: Any, n_rows: int) -> pd.Series:
     return pd.Series(values if hasattr(values, "isna") else np.asarray(values), name=str(name), copy=False)
 
 
-def _given(value: Any, option: str, columns: dict[str, pd.Series], n_rows: int) -> tuple[str | None, pd.Series | None]:
+def _given(value: Any, option: str, X: Any, aside: dict[str, Any]) -> tuple[str | None, pd.Series | None]:
     """The column's name, if the option gives one, and the values."""
-    if value is None or (isinstance(value, str) and value == "none" and value not in columns):
+    names = [*map(str, getattr(X, "columns", ())), *aside]
+    if value is None or (isinstance(value, str) and value == "none" and value not in names):
         return None, None
     if np.ndim(value):
-        return None, _column(value, option, n_rows)
-    if not columns:
+        return None, _column(value, option, X.shape[0])
+    if not names:
         raise ValueError(f"The data has no named columns, so the {option} cannot be {value!r}.")
-    name = list(columns)[match_names([value], columns)[0]]
-    return name, columns[name]
+    name = names[position := match_names([value], names)[0]]
+    return name, _column(aside[name] if name in aside else X.iloc[:, position], name, X.shape[0])
 
 
 def _times(values: pd.Series, name: str) -> np.ndarray:

@@ -208,7 +208,13 @@ class _Job:
             self.y, size, stratify=self.classifies, shuffle=shuffle, seed=seed, structure=self.structure
         )
         self.check(train)
+        self.check_tested(test)
         return train, test
+
+    def check_tested(self, rows: np.ndarray) -> None:
+        if self.structure and self.classifies and (self.y[rows] == (first := self.y[rows[0]])).all():
+            fault = f"The rows to test on have only one class, {str(first)!r}, so their error would say little."
+            raise ValueError(f"{self.structure.rule()} {fault} {self.structure.advice()}")
 
     def check(self, rows: np.ndarray) -> None:
         """Refuse rows from which too little can be learned, and say if groups or times left so few."""
@@ -278,6 +284,7 @@ class _Job:
         folds = self.options.split(self.y, self.classifies, self.structure)
         for train, _ in folds if self.structure else ():
             self.check(train)
+        self.check_tested(np.concatenate([unseen for _, unseen in folds]))
         for done, (train, unseen) in enumerate(folds):
             self.options.report("Estimating the error by nested folds", done, len(folds))
             pipeline, stages = self.quiet.choose(train)
