@@ -39,19 +39,6 @@ BIN = (
     rf"|{_END} ?(\+|(or|and) (more|less|over|under|above|below|older|up))( ?({_UNIT}))?|[(\[].*\d.*[,;].*[)\]])$"
 )
 
-# What the words of a column's name say that it is for. The first that fits counts.
-_ROLES = {
-    "unnamed": r"^column$",
-    "outcome": r"\b(diagnosis|survived|species|churn|churned|attrition|exited|fraud|malignant|spam|defaulted|died"
-    r"|death event|class label|class name|target class)$",
-    "state": r"^((loan |health |disease |patient )?status|disease|letter|variety|cultivar)$",
-    "response": r"(price|charge|cost|salary|wage|income|sale|revenue|profit|amount|yield|score|rating)s?\b"
-    r"|\b(value|count|cnt|total|rent|demand|output|response|result|strength|mpg|medv|consumption|expectancy|stay"
-    r"|expenses)\b",
-    "size": r"\b(weight|mass|height|volume|age|time|days|months|duration)\b",
-    "setting": r"\b(sex|gender|type|region|city|state|country|site|station|location|brand|make|model|season|month|day"
-    r"|id|subject|patient|speaker|participant|user|name|batch)\b",
-}
 SEXES = frozenset(["m", "f", "i", "w", "male", "female", "infant"])
 _ANSWERS = frozenset(["yes", "no", "y", "n", "true", "false", "t", "f", "pos", "neg", "positive", "negative"])
 _REGIONS = frozenset(["EU", "AS", "AF", "SA", "OC", "EUR", "EMEA", "APAC", "LATAM", "ASIA"])
@@ -171,13 +158,6 @@ def unit_name(unit: str) -> str:
     if len(unit) < 2 or (len(unit) < 5 and (unit[0] == "M" or "B" in unit or unit[0] == "°")):
         return unit
     return unit.lower().removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit.lower()
-
-
-def name_role(name: str) -> str:
-    """What a column's name suggests: an "outcome", a "state" that may be one, a measured "response", a "size" that
-    may be one, or the "setting" of a sample. Otherwise it is "unnamed" or "none"."""
-    words = " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
-    return next((role for role, pattern in _ROLES.items() if re.search(pattern, words)), "none")
 
 
 def without_mark(number: float) -> str:

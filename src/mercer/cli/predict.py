@@ -53,7 +53,7 @@ class _Saved:
 
     def identifiers(self, data: Any) -> dict[str, Any]:
         """The file's columns that say which row is which: those of the training data, and any named like an ID."""
-        from mercer.preprocessing.columns import names_identifier
+        from mercer.names import IDENTIFIER, is_like
         from mercer.spelling import as_known
 
         kinds = getattr(self.tuned.pipeline[0], "kinds_", {})
@@ -61,7 +61,7 @@ class _Saved:
         if "layout" in self.metadata and "identifiers" not in self.metadata:
             return {}  # The command's files of format version 1 keep the output that they had.
         trained = dict(zip(data.aside, as_known(data.aside, known), strict=True))
-        return {name: data.aside[name] for name in data.aside if trained[name] in known or names_identifier(name)}
+        return {name: data.aside[name] for name in data.aside if trained[name] in known or is_like(name, IDENTIFIER)}
 
     def answers(self, X: Any, proba: bool) -> dict[str, Any]:
         """The columns to write. A model of several targets, saved from Python, has a prediction for each."""

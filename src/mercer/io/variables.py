@@ -1,7 +1,6 @@
-"""The named arrays of a file, and what their names say about them."""
+"""The named arrays of a file."""
 
 import functools
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,14 +9,6 @@ import numpy as np
 from mercer.gate import plain
 from mercer.io.errors import ReadError
 from mercer.io.limits import check_declared
-
-_ROLES = {
-    "train": "train|training|trn|tr",
-    "test": "test|testing|tst|te|t10k",
-    "validation": "val|valid|validation",
-}
-_SAMPLES = re.compile(r"x|data|fea|feats?|features?|images?|imgs?|inputs?|samples|patterns")
-_TARGET = re.compile(r"y|gnd|labels?|lbls?|targets?|class|classes|outputs?|responses?")
 
 
 class Variable(NamedTuple):
@@ -56,34 +47,3 @@ def usable(name: str, shape: tuple[int, ...], dtype: np.dtype, load: Callable[[]
     variable = Variable(shape, load)
     is_usable = dtype.kind in "biuf" or (dtype.kind in "USTO" and len(variable.sides) <= 1)
     return {name: variable} if is_usable and shape and 0 not in shape else {}
-
-
-def _words(name: str) -> list[str]:
-    """The parts of a name such as Xtrain, trainX, train_data_01 or train/data."""
-    spaced = re.sub(r"(?i)(train(ing)?|test(ing)?|t10k)", r" \1 ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-    spaced = re.sub(r"(?i)\b([xy])(trn?|te|tst|val)\b", r"\1 \2", spaced)
-    return re.findall(r"t10k|[^\W\d_]+|\d+", spaced.lower())
-
-
-def role(name: str) -> str | None:
-    """Whether a name marks its array as for "train", "test" or "validation"."""
-    words = _words(name)
-    return next((role for role, marks in _ROLES.items() if set(marks.split("|")) & set(words)), None)
-
-
-def stem(name: str) -> list[str]:
-    """What the names of a training array and of its test array share."""
-    return [word for word in _words(name) if not role(word)]
-
-
-def names_samples(name: str) -> bool:
-    return any(_SAMPLES.fullmatch(word) for word in _last_part(name)) and not names_target(name)
-
-
-def names_target(name: str) -> bool:
-    words = _last_part(name)
-    return any(_TARGET.fullmatch(word) for word in words) and not {"name", "names"} & set(words)
-
-
-def _last_part(name: str) -> list[str]:
-    return next((words for part in reversed(re.split("[./]", name)) if (words := stem(part))), [])

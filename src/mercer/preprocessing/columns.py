@@ -1,32 +1,20 @@
 """What kind of thing each column of a table holds. No label is looked at."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mercer.names import COUNTER, FREE_TEXT, IDENTIFIER, SAVED_INDEX, UNNAMED, is_like, matched, name_words
 from mercer.preprocessing.values import as_table, holds_dates, some_texts, unit_of
 from mercer.preprocessing.words import words_per_text
-from mercer.spelling import as_known
 
 FEATURE_KINDS = ("number", "category", "code", "date", "words")
 UNUSED_KINDS = ("identifier", "group", "constant", "empty", "dropped")
 MAX_CATEGORIES = 100
 _FEWEST_ROWS = 20  # in fewer, values that never repeat are no sign of an identifier
 _FEW_AMOUNTS = 10  # such as "36 months" and "60 months"
-_IDENTIFIER_NAME = re.compile(r"(.* )?(id|uuid|key)( .*)?|(index|unnamed)( .*)?")
-# What pandas, Dask, Polars, R, readr and Spark call a saved index. Its values may be shuffled, or start again.
-_INDEX_NAME = re.compile(
-    r"unnamed \d+( \d+)?|level \d|(null dask )?index( level \d)?|row ?(names?|n[or]|num(ber)?|id|index)|idx"
-)
-# In first place, these head row numbers if the values could be such.
-_COUNTER_NAME = re.compile(
-    r"|\d+|(column|x|v|c|var) ?\d*|row|obs(ervation)?|case|record|entry|(s|sl|sr|serial)? ?(n|no|nr|num|number)"
-)
-_UNNAMED = re.compile(r"(column )?\d+")
-_TEXT_NAME = re.compile(r"(.* )?(text|message|comment|review|title|description|note|remark|tweet|summary|query)s?")
 
 
 def column_kinds(table: Any, given: Mapping[Any, str] | None = None, keep: Iterable[Any] = ()) -> dict[str, str]:
@@ -96,7 +84,7 @@ def _is_free_text(column: pd.Series, share_distinct: float, n_distinct: int) -> 
     if (n_distinct <= MAX_CATEGORIES and share_distinct <= 0.5) or not len(texts := some_texts(column)):
         return False
     words = name_words(str(column.name))
-    return words_per_text(texts) >= (1.5 if _TEXT_NAME.fullmatch(words) else 6 if "name" in words else 3)
+    return words_per_text(texts) >= (1.5 if FREE_TEXT.fullmatch(words) else 6 if "name" in words else 3)
 
 
 def _numbers_identify(values: np.ndarray, position: int, names: list[str]) -> bool:
@@ -104,16 +92,16 @@ def _numbers_identify(values: np.ndarray, position: int, names: list[str]) -> bo
         return False
     name, words = names[position], name_words(names[position])
     # A header that names every column but the first has left out the name of an index.
-    is_nameless = position == 0 and name in ("", "column 1") and not _UNNAMED.fullmatch(names[1])
-    is_index = is_nameless or _INDEX_NAME.fullmatch(words)
-    if (is_index or names_identifier(name)) and len(np.unique(values)) > 0.9 * len(values):
+    is_nameless = position == 0 and name in ("", "column 1") and not UNNAMED.fullmatch(names[1])
+    is_index = is_nameless or SAVED_INDEX.fullmatch(words)
+    if (is_index or is_like(name, IDENTIFIER)) and len(np.unique(values)) > 0.9 * len(values):
         return True
     if is_index:  # Tables that were joined end to end, or sampled with replacement, repeat their indexes.
         return len(np.unique(values)) >= _FEWEST_ROWS or bool((np.diff(values) == 1).mean() > 0.8)
     if len(values) < _FEWEST_ROWS:
         return False
-    if position == 0 and _COUNTER_NAME.fullmatch(words) and len(np.unique(values)) > 0.9 * len(values):
-        is_code = _UNNAMED.fullmatch(name) and values.min() >= 10_000
+    if position == 0 and COUNTER.fullmatch(words) and len(np.unique(values)) > 0.9 * len(values):
+        is_code = UNNAMED.fullmatch(name) and values.min() >= 10_000
         if is_code or _could_count_rows(values):
             return True
     return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all()) and _could_count_rows(values)
@@ -124,22 +112,13 @@ def _could_count_rows(values: np.ndarray) -> bool:
     return bool(0 <= values.min() <= _FEWEST_ROWS and values.max() <= 4 * len(values))
 
 
-def name_words(name: str) -> str:
-    """``PatientID``, ``patient_id`` and ``Patient.Id`` as ``patient id``."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
-
-
-def names_identifier(name: str) -> bool:
-    return bool(_IDENTIFIER_NAME.fullmatch(name_words(name)))
-
-
 def match_names(wanted: Iterable[Any], present: Iterable[Any]) -> list[int]:
     """The position of each wanted column: by its exact name, or else by the only one that it could be."""
     positions = {str(name): position for position, name in enumerate(present)}
-    found = as_known(map(str, wanted), positions)
-    if absent := [name for name in found if name not in positions]:
+    found = matched(wanted := list(map(str, wanted)), list(positions))
+    if absent := [name for name in wanted if name not in found]:
         raise ValueError(f"The data has no column named {_some(absent)}. Its columns are {_some(list(positions))}.")
-    return [positions[name] for name in found]
+    return [positions[found[name]] for name in wanted]
 
 
 def _some(names: list[str], most: int = 12) -> str:

@@ -8,18 +8,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 from mercer.arrays import dense
+from mercer.names import BIRTH, IDENTIFIER, PERHAPS_SUBJECT, SUBJECT, TIME_AS_NUMBER, is_like, name_words
 from mercer.preprocessing import FEATURE_KINDS
-from mercer.preprocessing.columns import name_words, names_identifier
 from mercer.preprocessing.values import as_days, holds_dates
 
-_SUBJECTS = "subject|subj|patient|speaker|participant|proband|talker|volunteer|respondent|donor|writer|signer"
-# These also name flags and kinds, as in "student: yes" or "customer: new".
-_OTHER_BEINGS = "person|individual|user|customer|client|student|employee|player|child|animal|mouse|rat|pat|pt|sub|group"
-_LABEL = "id|no|nr|nbr|num|number|code|name|index|key"
-_SURE_NAME = re.compile(rf"({_SUBJECTS}) ?({_LABEL})?|({_OTHER_BEINGS}) ?({_LABEL})|[psu]?id|u?subjid")
-_POSSIBLE_NAME = re.compile(rf"(?!group){_OTHER_BEINGS}|name")
-_TIME_NAME = re.compile(r"year|date .*|(.* )?(date|datetime|timestamp)( (utc|ms|s))?")
-_BIRTH_NAME = re.compile(r"\b(birth|born|dob)")
 # A stem ends before a separator, or where a number gives way to a letter.
 _PART = r"[\W_]*(?:[^\W\d_]+\d*|\d+)"
 _FEWEST_GROUPS = 3
@@ -45,8 +37,7 @@ def group_numbers(values: pd.Series) -> np.ndarray:
 
 def may_show_any(name: str, dtype: Any) -> bool:
     """Whether a column is worth a look. Numbers are only if their name says so, which spares a wide table."""
-    patterns = (_SURE_NAME, _POSSIBLE_NAME, _TIME_NAME)
-    is_named = names_identifier(name) or any(pattern.fullmatch(name_words(name)) for pattern in patterns)
+    is_named = is_like(name, SUBJECT, PERHAPS_SUBJECT, IDENTIFIER, TIME_AS_NUMBER)
     return dtype.kind not in "iufmb" or (is_named and dtype.kind in "iuf")
 
 
@@ -69,12 +60,12 @@ def _names_subjects(name: str, values: pd.Series, y: np.ndarray) -> bool:
     is_code = is_text and values[:_SAMPLED].dropna().astype(str).str.fullmatch(r"[^\W\d]+\W?\d+").all()
     if words == "subject" and is_text and not is_code:  # Perhaps "maths" and "history".
         return values.nunique() > _MANY or values.astype(str).str.len().max() <= 3 or _fixes_target(values, y)
-    if _SURE_NAME.fullmatch(words):
+    if SUBJECT.fullmatch(words):
         return True
-    if _POSSIBLE_NAME.fullmatch(words):
+    if PERHAPS_SUBJECT.fullmatch(words):
         return is_code or values.nunique() > _MANY
     # Under any other name, codes are subjects if each keeps one answer.
-    return (is_code or names_identifier(name)) and values.nunique() > _MANY and _fixes_target(values, y)
+    return (is_code or is_like(name, IDENTIFIER)) and values.nunique() > _MANY and _fixes_target(values, y)
 
 
 def _fixes_target(values: pd.Series, y: np.ndarray) -> bool:
@@ -159,7 +150,7 @@ def of_time(columns: dict[str, pd.Series], has_subjects: bool) -> Sign | None:
     for name, values in columns.items():
         words = name_words(name)
         is_number = values.dtype.kind in "iuf"
-        if (_TIME_NAME.fullmatch(words) if is_number else holds_dates(values)) and not _BIRTH_NAME.search(words):
+        if (TIME_AS_NUMBER.fullmatch(words) if is_number else holds_dates(values)) and not BIRTH.fullmatch(words):
             times = values.to_numpy(np.float64, na_value=np.nan) if is_number else as_days(values)
             known = times[~np.isnan(times)]
             if len(np.unique(known)) < _MANY or 2 * len(known) <= len(times) or not is_in_order(times):

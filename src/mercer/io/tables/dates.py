@@ -1,6 +1,5 @@
 """Columns of dates, and whether the day or the month comes first."""
 
-import re
 import warnings
 from typing import Any
 
@@ -9,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer import names
 from mercer.io.errors import Fix
 from mercer.io.tables.cells import Cells, as_numpy, matching
 from mercer.spelling import DATE, YEAR_LAST
@@ -19,12 +19,11 @@ _TO_YEAR_FIRST = {"day-first": r"\3-\2-\1", "month-first": r"\3-\1-\2"}
 _SLOW_PARSES = 10_000
 # A spreadsheet's cell that has lost its format shows the days since an epoch. Those of 1927 to 2099 are believed.
 _SERIALS = (10_000, 73_051)
-_DATE_NAME = re.compile(r"(?i)(?<!to[\W_])(?<![^\W_])(date|datetime|datum|dob)(?![^\W_])|(?-i:(?<!To)(?<=[a-z])Date)$")
 
 
 def may_be_serials(name: str, numbers: np.ndarray) -> bool:
     """Whether a column's name and all its numbers suggest serial dates. They could still be a mileage at some date."""
-    return bool(_DATE_NAME.search(name)) and not ((numbers < _SERIALS[0]) | (numbers >= _SERIALS[1])).any()
+    return names.is_like(name, names.DATE) and not ((numbers < _SERIALS[0]) | (numbers >= _SERIALS[1])).any()
 
 
 def read_dates(cells: Cells) -> np.ndarray:

@@ -17,7 +17,8 @@ from mercer.io.source import Source
 from mercer.io.tables.cells import Reading
 from mercer.io.tables.columns import Column, column_groups, read_columns
 from mercer.io.tables.dates import may_be_serials
-from mercer.io.tables.matching import column_called, distinct_names, find_target, match_training, other_targets
+from mercer.io.tables.matching import column_called, find_target, match_training
+from mercer.names import distinct_names, target_rank
 from mercer.spelling import doubtful_gaps
 from mercer.threads import parallel_map
 
@@ -144,7 +145,8 @@ class _Piece:
             if gaps.any():
                 cells.ask_of_strays("In the target {name}, {}, which may be a class or a gap.", gaps)
         self._ask()
-        if target and (others := other_targets(target, kept)):
+        rank = target_rank(target or "")
+        if rank is not None and (others := [name for name in kept if name != target and target_rank(name) == rank]):
             source.note(f"Kept {listing(others)} among the features. Drop any that is another outcome.")
         if target and columns[target].kind == "date":
             raise choose(f"The target {target!r} holds dates, which cannot be predicted.", "target", kept)
