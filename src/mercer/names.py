@@ -7,27 +7,27 @@ from collections import Counter
 from mercer.spelling import as_known, folded
 
 # Each pattern is matched against the whole of `name_words`.
-IDENTIFIER = re.compile(r"(.* )?(id|uuid|key)( .*)?|(index|unnamed)( .*)?")
+IDENTIFIER = re.compile(r"(.* )?(id|identifier|uuid|key)( .*)?|(index|unnamed)( .*)?")
 # What pandas, Dask, Polars, R and Spark call a saved index. Its values may be shuffled, or start again.
 SAVED_INDEX = re.compile(
     r"unnamed \d+( \d+)?|level \d|(null dask )?index( level \d)?|row ?(names?|n[or]|num(ber)?|id|index)|idx"
 )
-# In first place, these head row numbers if the values could be such.
+# Among the first columns, these head row numbers if the values could be such.
 COUNTER = re.compile(
-    r"|\d+|(column|x|v|c|var) ?\d*|row|obs(ervation)?|case|record|entry|(s|sl|sr|serial)? ?(n|no|nr|num|number)"
+    r"|\d+|(column|x|v|c|var)( 1)?|row|obs(ervation)?|case|record|entry|n|\w+id|(\w+ |s|sl|sr)?(no|nr|num|number)"
 )
 UNNAMED = re.compile(r"(column )?\d+")
 FREE_TEXT = re.compile(r"(.* )?(text|message|comment|review|title|description|note|remark|tweet|summary|query)s?")
 
-_SUBJECTS = "subject|subj|patient|speaker|participant|proband|talker|volunteer|respondent|donor|writer|signer"
+_SUBJECTS = "subject|subj|patient|speaker|participant|proband|talker|volunteer|respondent|writer|signer|mrn"
 # These also name flags and kinds, as in "student: yes" or "customer: new".
-_BEINGS = "person|individual|user|customer|client|student|employee|player|child|animal|mouse|rat|pat|pt|sub"
-_LABEL = "id|no|nr|nbr|num|number|code|name|index|key"
-SUBJECT = re.compile(rf"({_SUBJECTS}) ?({_LABEL})?|({_BEINGS}|group) ?({_LABEL})|[psu]?id|u?subjid")
-PERHAPS_SUBJECT = re.compile(rf"{_BEINGS}|name")
+_BEINGS = "person|individual|user|customer|client|student|employee|player|actor|donor|child|animal|mouse|rat|pat|pt|sub"
+_LABEL = "id|identifier|no|nr|nbr|num|number|code|name|index|key"
+SUBJECT = re.compile(rf"({_SUBJECTS}) ?({_LABEL})?|({_BEINGS}) ?({_LABEL})|u?subjid")
+PERHAPS_SUBJECT = re.compile(rf"{_BEINGS}|({_SUBJECTS})s|name|group id|[psu]?id")
 
 DATE = re.compile(r"(.* )?(?<!\bto )(date|datetime|datum|dob)( .*)?")
-TIME_AS_NUMBER = re.compile(r"year|date .*|(.* )?(?<!\bto )(date|datetime|timestamp)( (utc|ms|s))?")
+TIME_AS_NUMBER = re.compile(r"year|time|date .*|(.* )?(?<!\bto )(date|datetime|timestamp)( (utc|ms|s))?")
 BIRTH = re.compile(r"(.* )?(birth|born|dob).*")
 
 # A table's target, in order of how surely they mark one.

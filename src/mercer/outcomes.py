@@ -63,15 +63,17 @@ def _classes_before(columns: Columns) -> tuple[list[str], bool]:
     roles = {name: column_role(name) for name in columns}
     found = [name for name in names if roles[name] == "outcome" and _are_classes(columns[name])]
     if found or roles[last] == "response":
-        return found, len(found) == 1 and roles[last] not in ("response", "size")
+        is_run = len(found) == 1 and len(names) >= _MANY_MEASUREMENTS and _stands_alone(found[0], columns)
+        return found, is_run and roles[last] not in ("response", "size")
     if found := [name for name in names if roles[name] == "state" and _are_classes(columns[name])]:
         return found, False
     # Classes come first, or after an identifier, and then a run of measurements of one sort.
     for name in names[:2]:
         if roles[name] in ("none", "unnamed") and _stands_alone(name, columns):
             is_run = len(names) >= _MANY_MEASUREMENTS and _is_whole(columns[last]) == _is_whole(columns[names[-1]])
-            if (n_signs := sum([is_run, roles[name] == "unnamed", columns[name].kind == "text"])) > 1:
-                return [name], n_signs == 3
+            signs = [is_run, roles[name] == "unnamed", columns[name].kind == "text"]
+            if sum(signs) > 1 or (is_run and len(pd.unique(columns[name].values)) == 2):
+                return [name], all(signs)
     return [], False
 
 

@@ -22,10 +22,12 @@ NUMBER = {"point": _number(r"\.", ","), "comma": _number(",", r"\.")}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _CLOCK = r"([ t,]+\d{1,2}:\d\d.*)?"
 YEAR_LAST = r"\d{1,2}[-/.]\d{1,2}[-/.]\d{4}|\d{1,2}/\d{1,2}/\d\d|\d\d[-.]\d\d[-.]\d\d"
+SHORT_ISO = r"^(\d\d)-(\d\d)-(\d\d)\b"
 DATE = (
     rf"(?i)^(\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|{YEAR_LAST}"
     rf"|\d{{1,2}}[-/ ]{_MONTH}[-/ ,]+\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}}){_CLOCK}$"
 )
+PERIOD = rf"(?i)^((1[6-9]|20)\d\d(-(0[1-9]|1[0-2])|[- ]?q[1-4])|{_MONTH}[- ]\d{{4}})$"  # a month or a quarter
 _FIGURES = re.compile(rf"[-+−(]?{CURRENCY}?[-+]?[.,]?\d([\d.,]|{GROUPING})*([eE][-+]?\d+)?\s?(%|\)|{CURRENCY})?")
 _UNIT = "[A-Za-z°µΑ-я][A-Za-z°µΑ-я²³/]{0,11}(?:m[23])?|m[23]"
 _SPACE = "[ \u00a0\u202f\u2009]"
@@ -50,6 +52,18 @@ _SHORT_WORDS = ("no", "ok", "na", "ja", "si", "sí", "up", "on", "mr", "ms", "dr
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number or a date."""
     return bool(_FIGURES.fullmatch(cell) or re.match(DATE, cell))
+
+
+def to_year_first(order: str) -> list[tuple[str, str]]:
+    """The substitutions that turn a date such as 01/02/24 into 2024-02-01, if that is its order."""
+    parts = r"^(\d{1,2})[-/.](\d{1,2})[-/.]"
+    return [
+        *[(SHORT_ISO, r"\3/\2/\1")] * (order == "year-first"),
+        (parts + r"(69|[7-9]\d)\b", r"\1/\2/19\3"),  # Years of two digits are 1969 to 2068, as in POSIX.
+        (parts + r"(\d\d)\b", r"\1/\2/20\3"),
+        (parts + r"(\d{4})", r"\3-\1-\2" if order == "month-first" else r"\3-\2-\1"),
+        (r"^\d{4}-(1[3-9]|[2-9]\d).*", "no date"),  # Given a month past 12, pandas would quietly swap it with the day.
+    ]
 
 
 def folded(text: str) -> str:

@@ -79,6 +79,12 @@ def test_free_text_is_learned_from(run, model):
     assert run("predict said.mercer new.csv --json").json == {"prediction": [1, 0]}
 
 
+def test_classes_that_are_equal_as_numbers_stay_apart(run):
+    Path("versions.csv").write_text("x,label\n" + "1,1.1\n2,1.10\n3,1.2\n" * 5)
+    got = run("fit versions.csv --task classification --estimate none --json", QUICK).json
+    assert got["classes"] == ["1.1", "1.10", "1.2"]
+
+
 def test_public_tables(run, data):
     speech = run("fit", data / "wild/parkinsons.data", "--target status --json").json
     assert speech["n_groups"] == 32 and 0.18 < speech["error"] < 0.3

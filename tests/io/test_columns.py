@@ -51,7 +51,7 @@ def test_na_among_answers_or_numbers_is_a_gap(write, classes):
 
 @pytest.mark.parametrize("word", ["NA", "null", "N/A"])
 def test_a_word_that_may_be_a_class_or_a_gap_is_asked_about(write, word):
-    with pytest.raises(ReadError, match=f"row 4 has '{word}'.*missing='{word}'.*text='label'"):
+    with pytest.raises(ReadError, match=f"row 4 has '{word}'.*text='label'.*missing='{word}'"):
         read(path := write(labelled(["cat", "dog", word, ""] * 3)))
     assert list(read(path, missing=word).target) == ["cat", "dog"] * 3
     assert list(read(path, text="label").target) == ["cat", "dog", word] * 3
@@ -77,9 +77,8 @@ RUN = " a b c d e f g h i"
 @pytest.mark.parametrize(
     ("text", "target"),
     [
-        (measured("id Diagnosis* radius texture", "B M"), "Diagnosis"),
-        (measured("Survived* age fare", "0 1"), "Survived"),
-        (measured("a isFraud* b", "0 1"), "isFraud"),
+        (measured("id Diagnosis*" + RUN, "B M"), "Diagnosis"),
+        (measured("a isFraud*" + RUN, "0 1"), "isFraud"),
         (measured("id k*" + RUN, "B M", header=False), "column 2"),
         (measured("k*" + RUN, "A B C D E F G H I J K L M", header=False, whole=True), "column 1"),
         (measured("*" + RUN, "SKY GRASS PATH"), "column 1"),
@@ -89,7 +88,7 @@ RUN = " a b c d e f g h i"
         (measured("marital_status* age hours", "single married"), "hours"),
         (measured("fuel* size emission", "petrol diesel"), "emission"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_the_outcome_is_found_where_it_is_plain(write, text, target):
     assert read(write(text)).target_name == target
@@ -101,11 +100,13 @@ def test_the_outcome_is_found_where_it_is_plain(write, text, target):
         (measured("a status* b", "0 1"), ["status", "b"]),
         (measured("churn* tenure TotalCharges", "Yes No"), ["churn", "TotalCharges"]),
         (measured("species* length weight", "pike perch"), ["species", "weight"]),
+        (measured("age diagnosis* bmi LOS", "flu asthma"), ["diagnosis", "LOS"]),
+        (measured("Bankrupt?*" + RUN, "0 1"), ["Bankrupt?", "i"]),
         (measured("lettr*" + RUN, "A B C"), ["lettr", "i"]),
         (measured("k* a b", "x y z", header=False), ["column 1", "column 3"]),
         (measured("k*" + RUN, "1 2 3", header=False), ["column 1", "column 10"]),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_possible_outcome_is_asked_about(write, text, choices):
     with pytest.raises(ReadError, match="is a measurement") as caught:

@@ -128,6 +128,8 @@ KEPT = np.delete(np.arange(1, 64), [4, 30, 31])
         ("Unnamed: 0", np.arange(60) % 30),
         ("X", np.random.default_rng(0).permutation(KEPT)),
         ("Lfd. Nr.", KEPT),
+        ("...1", KEPT**2),
+        ("patientid", np.arange(1001, 1061)),
     ],
 )
 def test_row_numbers_with_gaps_shuffled_or_restarted_are_no_features(name, values):
@@ -137,6 +139,8 @@ def test_row_numbers_with_gaps_shuffled_or_restarted_are_no_features(name, value
 def test_a_counter_is_no_feature_in_any_place_but_a_sorted_measurement_is():
     table = pd.DataFrame({"column 1": np.arange(60) // 2 + 18, "column 2": np.arange(60) ** 2, "column 3": KEPT})
     assert list(column_kinds(table).values()) == ["number", "number", "identifier"]
+    table = pd.DataFrame({"temperature": 2 * np.arange(60), "age": KEPT + 14, "day": np.arange(60)})
+    assert set(column_kinds(table).values()) == {"number"}
 
 
 def test_amounts_and_dates_that_come_as_text():

@@ -43,6 +43,12 @@ def test_f1_gets_near_the_best_threshold_and_plain_error_is_left_alone():
     assert assess(models["error"], X, y).recall < 0.05
 
 
+def test_a_quarter_of_the_rows_is_not_given_up_on_either():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    y = np.arange(600) % 4 == 0
+    assert tune(X + 0.3 * y[:, None], y, QUICK["svm"], estimate="none").missed is True
+
+
 def test_a_rare_class_that_is_found_anyway_changes_nothing():
     tuning = tune(*frauds(600, 0, shift=5), QUICK["svm"], estimate="none")
     assert (tuning.metric_name, tuning.is_rebalanced) == ("error", False)

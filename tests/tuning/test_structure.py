@@ -26,7 +26,7 @@ def people(seed=0):
 
 def found(y=None, **columns):
     X, classes = people()
-    return find_structure(X.assign(**columns), classes if y is None else y, True)
+    return find_structure(pd.concat([pd.DataFrame(columns), X], axis=1), classes if y is None else y, True)
 
 
 @pytest.mark.parametrize(
@@ -40,6 +40,8 @@ def found(y=None, **columns):
         {"cage_tag": [f"M{p}" for p in PERSON]},
         {"name": [f"phon_R01_S{p:02}_{k}" for p, k in zip(PERSON, TAKE, strict=True)]},
         {"file": [f"p{p}-trial{k}.wav" for p, k in zip(PERSON, TAKE, strict=True)]},
+        {"file": [f"03-01-0{k}-01-{p:02}.wav" for p, k in zip(PERSON, TAKE, strict=True)]},
+        {"Chick": PERSON},
         {"sample": [f"S{p}T{k}" for p, k in zip(PERSON, TAKE, strict=True)]},
         {"scan": [f"S{p}_{1000 + row}" for row, p in enumerate(PERSON)]},
     ],
@@ -57,6 +59,11 @@ def test_subjects_are_recognised(column):
         {"student": np.where(TAKE % 2, "yes", "no")},
         {"subject": np.take(["maths", "history", "music", "art", "physics"], TAKE)},
         {"region_id": TAKE},
+        {"PID": TAKE},
+        {"patient": np.take(["inpatient", "outpatient", "emergency"], TAKE % 3)},
+        {"name": [f"Model {chr(65 + row % 23)}" for row in range(200)]},
+        {"departs": [f"{row % 24}:{row * 7 % 60:02}" for row in range(200)]},
+        {"time": np.arange(200) / 2},
         {"patient": np.arange(200)},
         {"image": [f"img_{row:03}.png" for row in range(200)]},
         {"order": [f"ORD-{2019 + row // 40}-{row:05}" for row in range(200)]},
@@ -74,6 +81,35 @@ def test_no_false_alarm(column):
 def test_subjects_are_tested_later_too_only_if_the_whole_table_runs_in_time():
     assert found(patient=PERSON, day=DAYS).time_column == "day"
     assert found(patient=PERSON // 4, day=np.tile(DAYS[:20], 10)).times is None
+
+
+def test_a_subject_column_beats_a_stem_that_cuts_across_it():
+    files = [f"{k}_{p:02}.wav" for p, k in zip(PERSON, TAKE, strict=True)]
+    assert found(file=files, speaker=PERSON, group_id=TAKE).group_column == "speaker"
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"when": DAYS.strftime("%m/%d/%Y")},
+        {"when": DAYS.strftime("%d.%m.%y")},
+        {"when": DAYS.strftime("%d-%b-%y")},
+        {"when": pd.date_range("1990", periods=200, freq="MS").strftime("%b %Y")},
+        {"when": pd.period_range("1960", periods=200, freq="M")},
+        {"when": pd.period_range("1960", periods=200, freq="Q").astype(str)},
+        {"time": DAYS.astype("M8[s]").astype(int)},
+        {"year": DAYS.year, "Month": DAYS.month, "day": DAYS.day},
+    ],
+)
+def test_dates_in_any_spelling_give_the_order_and_no_stems(columns):
+    structure = found(**columns)
+    assert structure.groups is None and (np.diff(structure.times) > 0).all()
+
+
+def test_one_new_subject_can_be_the_test_data():
+    X, y = people()
+    X = X.assign(who=PERSON)
+    assert len(tune(X[5:], y[5:], FIXED, groups="who", test=(X[:5], y[:5])).assessment.interval) == 2
 
 
 def test_stems_that_are_the_classes_are_no_groups():

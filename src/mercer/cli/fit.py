@@ -135,12 +135,13 @@ def fit(
     from mercer.tuning.splits import naming_rows
 
     recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size, keep=keep or ())
-    training = io.read(data, labelled=True, **reading.given)
-    console.say(*training.notes)
+    training = studies.read_training(data, reading.given, task)
     recipe.scaling, recipe.kinds = studies.column_settings(training, scale, keep, reading.given)
     structure = studies.structure_options(training, groups, time)
     if recipe.kinds and structure.get("groups") in recipe.kinds and not keep:
         studies.mark_unused(training, recipe.kinds | {structure["groups"]: "group"})
+    if structure.get("time") in training.layout.get("unused", ()):
+        training.layout["unused"].remove(structure["time"])
     testing = training.test if test_size is None else None
     if test:
         testing = studies.read_test(

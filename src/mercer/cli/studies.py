@@ -89,6 +89,17 @@ def shared_groups(structure: Structure, training: io.Dataset, testing: io.Datase
     return [f"{note} The error on new ones may be greater."] if n_shared else []
 
 
+def read_training(path: Path, reading: dict[str, Any], task: str | None) -> io.Dataset:
+    data = io.read(path, labelled=True, **reading)
+    is_column = data.target_name in data.layout.get("columns", ())
+    if task == "classification" and is_column and np.asarray(data.target).dtype.kind == "f":
+        # As numbers, the classes 1.1 and 1.10 would be one.
+        as_written: dict[str, Any] = {"text": [*reading.get("text", ()), data.target_name], "target": data.target_name}
+        data = io.read(path, labelled=True, **reading | as_written)
+    console.say(*data.notes)
+    return data
+
+
 def read_test(path: Path, layout: io.Layout | None, reading: dict[str, Any], labels: Path | None) -> io.Dataset:
     """Labelled rows to test on. Of a file with a training and a test part, that is the latter."""
     data = io.read(path, labelled=True, like=layout, labels=labels, **reading)

@@ -6,7 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer.names import COUNTER, FREE_TEXT, IDENTIFIER, SAVED_INDEX, UNNAMED, is_like, matched, name_words
+from mercer.names import (
+    COUNTER,
+    FREE_TEXT,
+    IDENTIFIER,
+    SAVED_INDEX,
+    SUBJECT,
+    UNNAMED,
+    column_role,
+    is_like,
+    matched,
+    name_words,
+)
 from mercer.preprocessing.values import as_table, holds_dates, some_texts, unit_of
 from mercer.preprocessing.words import words_per_text
 
@@ -14,6 +25,7 @@ FEATURE_KINDS = ("number", "category", "code", "date", "words")
 UNUSED_KINDS = ("identifier", "group", "constant", "empty", "dropped")
 MAX_CATEGORIES = 100
 _FEWEST_ROWS = 20  # in fewer, values that never repeat are no sign of an identifier
+_FIRST_COLUMNS = 3
 _FEW_AMOUNTS = 10  # such as "36 months" and "60 months"
 
 
@@ -53,7 +65,8 @@ def column_kinds(table: Any, given: Mapping[Any, str] | None = None, keep: Itera
 
 
 def _kind(column: pd.Series, position: int, names: list[str], keep: bool) -> str:
-    if pd.api.types.is_numeric_dtype(column):
+    is_decimal = column.dtype == object and pd.api.types.infer_dtype(column) in ("decimal", "floating")
+    if pd.api.types.is_numeric_dtype(column) or is_decimal:
         if keep:
             return "number"
         values = column.to_numpy(np.float64, na_value=np.nan)
@@ -94,22 +107,26 @@ def _numbers_identify(values: np.ndarray, position: int, names: list[str]) -> bo
     # A header that names every column but the first has left out the name of an index.
     is_nameless = position == 0 and name in ("", "column 1") and not UNNAMED.fullmatch(names[1])
     is_index = is_nameless or SAVED_INDEX.fullmatch(words)
-    if (is_index or is_like(name, IDENTIFIER)) and len(np.unique(values)) > 0.9 * len(values):
+    if (is_index or is_like(name, IDENTIFIER, SUBJECT)) and len(np.unique(values)) > 0.9 * len(values):
         return True
     if is_index:  # Tables that were joined end to end, or sampled with replacement, repeat their indexes.
         return len(np.unique(values)) >= _FEWEST_ROWS or bool((np.diff(values) == 1).mean() > 0.8)
     if len(values) < _FEWEST_ROWS:
         return False
-    if position == 0 and COUNTER.fullmatch(words) and len(np.unique(values)) > 0.9 * len(values):
-        is_code = UNNAMED.fullmatch(name) and values.min() >= 10_000
-        if is_code or _could_count_rows(values):
+    steps = np.abs(np.diff(values))
+    is_sorted = bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
+    is_placed = position < (1 if UNNAMED.fullmatch(name) else _FIRST_COLUMNS)
+    if is_placed and COUNTER.fullmatch(words) and len(np.unique(values)) > 0.9 * len(values):
+        if UNNAMED.fullmatch(name) and values.min() >= 10_000:
             return True
-    return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all()) and _could_count_rows(values)
-
-
-def _could_count_rows(values: np.ndarray) -> bool:
-    """Whether they start near 0 or 1, and would leave gaps for at most three rows in four."""
-    return bool(0 <= values.min() <= _FEWEST_ROWS and values.max() <= 4 * len(values))
+        is_scale = (steps == steps[0]).all() and steps[0] > 1  # such as doses of 0, 5, 10
+        are_years = values.min() >= 1700 and values.max() <= 2100
+        could_count = np.ptp(values) <= 4 * len(values) or (is_sorted and not UNNAMED.fullmatch(name))
+        # R writes a capital X. A small one is more often the x of a curve.
+        if could_count and not (is_scale or are_years or name == "x"):
+            return True
+    counts_rows = is_sorted and 0 <= values.min() <= 3 and np.mean(steps == 1) >= 0.5
+    return bool(counts_rows and (position == 0 or column_role(name) in ("none", "unnamed")))
 
 
 def match_names(wanted: Iterable[Any], present: Iterable[Any]) -> list[int]:

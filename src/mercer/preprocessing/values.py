@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer.spelling import AMOUNT
+from mercer.spelling import AMOUNT, DATE, PERIOD, YEAR_LAST
 
 _SAMPLED = 200
-_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?"
 _ZONE = r"(?<=:\d\d)(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)$"
 
 
 def as_table(X: Any) -> Any:
     """A Polars or Arrow table as a DataFrame, so that its columns keep their names. Anything else as it is."""
+    X = X.collect() if hasattr(X, "collect_schema") and hasattr(X, "collect") else X
     return X.to_pandas() if hasattr(X, "to_pandas") else X
 
 
@@ -25,11 +25,19 @@ def some_texts(column: pd.Series) -> pd.Series:
     return texts[texts != ""]
 
 
-def holds_dates(column: pd.Series) -> bool:
-    if column.dtype.kind in "Miufb":
+def spells_dates(column: pd.Series) -> bool:
+    """Whether the values are dates, or look like days, months or quarters."""
+    if column.dtype.kind in "Miufbm":
         return column.dtype.kind == "M"
     texts = some_texts(column)
-    return bool(len(texts) and texts.str.fullmatch(_ISO_DATE).all()) and _failure(column, _dates(column)) is None
+    return bool(len(texts)) and all(re.match(DATE, text) or re.match(PERIOD, text) for text in texts)
+
+
+def holds_dates(column: pd.Series) -> bool:
+    """Whether they are dates that can be read in only one way, as 01/02/2024 cannot."""
+    if column.dtype.kind == "M" or not spells_dates(column):
+        return column.dtype.kind == "M"
+    return _failure(column, _dates(column)) is None
 
 
 def as_days(column: pd.Series) -> np.ndarray:
@@ -41,7 +49,16 @@ def as_days(column: pd.Series) -> np.ndarray:
 
 def _dates(column: pd.Series) -> pd.Series:
     local = column.astype("string").str.strip().str.replace(_ZONE, r"\1", regex=True)
-    return pd.to_datetime(local, format="ISO8601", errors="coerce")
+    dates = pd.to_datetime(local, format="ISO8601", errors="coerce").astype("M8[us]")
+    left = local[dates.isna().to_numpy()].dropna().unique()
+    plain = [
+        text for text in left if (re.match(DATE, text) or re.match(PERIOD, text)) and not re.match(YEAR_LAST, text)
+    ]
+    if not plain:
+        return dates
+    months = [re.sub(r"(?i)[- ]?q([1-4])$", lambda found: f"-{3 * int(found[1]) - 2:02}", text) for text in plain]
+    others = pd.Series(pd.to_datetime(months, format="mixed", errors="coerce", utc=True).tz_localize(None), plain)
+    return dates.where(dates.notna(), others.reindex(local).to_numpy("M8[us]"))
 
 
 def unit_of(column: pd.Series) -> str | None:

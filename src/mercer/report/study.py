@@ -86,7 +86,7 @@ class Study:
         if found.classes is not None:
             rows = f"{counted(len(found.mistakes), 'mistake')} in {rows}"
         if found.method == "test" and found.structure.groups is not None:
-            rows += f", of {found.structure.n_groups:,} groups"
+            rows += f", of {counted(found.structure.n_groups, 'group')}"
         return {
             "name": f"{_ERROR_NAMES[found.method]} {found.metric.title}{_new_to_the_model(found)}",
             "error": show(found.error),

@@ -9,6 +9,9 @@ from mercer.spelling import as_known
 # Rows of a class, as a share of the commonest one's.
 _RARE, _UNEVEN = 0.3, 2 / 3
 _FEWEST_ROWS = 5  # fewer can be neither learned nor judged
+# By metric, the recall below which a rare class is missed, and one that is only small. A metric that the user chose
+# for a class's sake asks for more.
+LEAST_RECALLS = {None: (0.2, 0.05), "f1": (0.5, 0.5), "auc": (0.5, 0.5)}
 _SCALE_STEPS = 5
 
 
@@ -18,15 +21,20 @@ def is_uneven(y: np.ndarray) -> bool:
     return bool(counts.min() <= _UNEVEN * counts.max())
 
 
-def missed_class(y: np.ndarray, truth: np.ndarray, prediction: np.ndarray, positive: Any, least_recall: float) -> Any:
+def missed_class(y: np.ndarray, truth: np.ndarray, prediction: np.ndarray, positive: Any, metric: str | None) -> Any:
     """The rarest class of ``y`` that held-out predictions seldom find, or None. ``positive`` is one that matters."""
     classes, counts = np.unique(y, return_counts=True)
-    suspects = (counts <= _RARE * counts.max()) & (counts >= _FEWEST_ROWS) & (not _is_scale(classes, counts))
-    if positive is not None:
-        suspects |= (classes == positive) & (counts <= _UNEVEN * counts.max())
-    for label in classes[suspects][counts[suspects].argsort(kind="stable")]:
-        if (found := prediction[truth == label] == label).sum() < least_recall * len(found):
-            return label.item()
+    is_named = classes == positive
+    least = np.where(is_named | (counts <= _RARE * counts.max()), *LEAST_RECALLS[metric])
+    is_real = (counts >= _FEWEST_ROWS) & (not _is_scale(classes, counts))
+    for at in counts.argsort(kind="stable"):
+        found = prediction[truth == classes[at]] == classes[at]
+        if (
+            counts[at] <= _UNEVEN * counts.max()
+            and (is_real[at] or is_named[at])
+            and found.sum() < least[at] * len(found)
+        ):
+            return classes[at].item()
     return None
 
 

@@ -86,6 +86,10 @@ class Recipe:
         """Whether a search on subsets saves enough to be worth it."""
         return self.model in ("svm", "cluster", "filter")
 
+    @property
+    def takes_weights(self) -> bool:
+        return self.model in ("svm", "ridge", "tsvd")
+
     def preprocessing(self, X: Any, time_column: str | None = None) -> list[tuple[str, Any]]:
         """The pipeline's steps before the model. A filter takes images as they are."""
         if self.model == "filter" and np.ndim(X) > 2:

@@ -74,8 +74,8 @@ class SearchOptions:
     def telling_folds(self, y: np.ndarray, classifies: bool, structure: Structure) -> list[Split]:
         """The folds that can tell candidates apart. Whole groups or periods may leave others with one class."""
         folds = self.split(y, classifies, structure)
-        if structure and classifies:
-            sides = 2 if self.metric == "auc" else 1
+        sides = 2 if self.metric == "auc" else 1 if structure else 0
+        if classifies:
             folds = [fold for fold in folds if all((y[rows] != y[rows[0]]).any() for rows in fold[:sides])]
         if not folds:
             raise ValueError(f"Too few groups or periods hold each class to tune on them. {structure.advice()}")

@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mercer.names import IDENTIFIER, PERHAPS_SUBJECT, SUBJECT, TIME_AS_NUMBER, is_like, name_words
 from mercer.preprocessing import column_kinds
 from mercer.preprocessing.columns import match_names
-from mercer.preprocessing.values import as_days, as_numbers, unit_of
 from mercer.spelling import as_known
-from mercer.tuning import signs
+from mercer.tuning.copies import find_copies
+from mercer.tuning.subjects import find_subjects, group_numbers
+from mercer.tuning.timeline import CALENDAR, find_timeline, row_times
+
+_FIRST_COLUMNS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +78,12 @@ class Structure:
         if self.times is not None:
             source = f" by {self.time_column!r}" if self.time_column and not self.time_sign else ""
             parts += [f"test on later rows{source}{_since(self.time_sign)}"]
-        return f"The splits {', and '.join(parts)}."
+        return f"The splits {', and '.join(parts) or 'take the rows to be independent'}."
+
+    def check(self) -> None:
+        for values, name in ((self.groups, self.group_column or "group"), (self.times, self.time_column or "time")):
+            if values is not None and not np.ptp(values):
+                raise ValueError(f"Every row has the same {name!r}, so no split can go by it.")
 
     def advice(self) -> str:
         """How to split at random after all."""
@@ -103,23 +112,25 @@ def find_structure(
     time_column, time_values = _given(time, "time", X, aside)
     group_sign = time_sign = None
     if group_values is None and time_values is None:
-        typed = zip(X.columns, X.dtypes, strict=True) if isinstance(X, pd.DataFrame) else ()
-        columns = {
-            str(name): _column(X[name], name, len(y)) for name, dtype in typed if signs.may_show_any(str(name), dtype)
-        }
-        others = {name: _column(values, name, len(y)) for name, values in aside.items()}
-        columns |= {name: values for name, values in others.items() if signs.may_show_any(name, values.dtype)}
+        columns = _worth_a_look(X, aside)
         classes = np.unique(y, return_inverse=True)[1] if classifies else None
-        if groups is None and (sign := signs.of_groups(columns, y, classes) or signs.of_copies(X, kinds, classes)):
+        if groups is None and (sign := find_subjects(columns, X, y, classes) or find_copies(X, kinds, classes)):
             group_column, group_values, group_sign = sign
-        if time is None and (sign := signs.of_time(columns, has_subjects=group_column is not None)):
+        if time is None and (sign := find_timeline(columns, has_subjects=group_column is not None)):
             time_column, time_values, time_sign = sign
-    codes = None if group_values is None else signs.group_numbers(group_values)
-    times = None if time_values is None else _times(time_values, time_column or "time")
-    for values, option, column in ((codes, "groups", group_column), (times, "time", time_column)):
-        if values is not None and not np.ptp(values):
-            raise ValueError(f"Every row has the same {column or option!r}, so no split can go by it.")
+    codes = None if group_values is None else group_numbers(group_values)
+    times = None if time_values is None else row_times(time_values, time_column or "time")
     return Structure(codes, times, group_column, time_column, group_sign, time_sign)
+
+
+def _worth_a_look(X: Any, aside: dict[str, Any]) -> dict[str, pd.Series]:
+    """All but those numbers that neither come first nor have a telling name, which spares a wide table."""
+    found = {}
+    for position, (label, dtype) in enumerate(X.dtypes.items() if isinstance(X, pd.DataFrame) else ()):
+        is_named = is_like(name := str(label), SUBJECT, PERHAPS_SUBJECT, IDENTIFIER, TIME_AS_NUMBER)
+        if dtype.kind not in "iuf" or is_named or position < _FIRST_COLUMNS or name_words(name) in CALENDAR:
+            found[name] = X.iloc[:, position]
+    return {name: _column(values, name, X.shape[0]) for name, values in (found | aside).items()}
 
 
 def where_present(options: Mapping[str, str | None], X: Any, aside: Mapping[str, Any]) -> dict[str, Any]:
@@ -155,12 +166,3 @@ def _given(value: Any, option: str, X: Any, aside: dict[str, Any]) -> tuple[str 
         raise ValueError(f"The data has no named columns, so the {option} cannot be {value!r}.")
     name = names[position := match_names([value], names)[0]]
     return name, _column(aside[name] if name in aside else X.iloc[:, position], name, X.shape[0])
-
-
-def _times(values: pd.Series, name: str) -> np.ndarray:
-    times = pd.Series(as_numbers(values) if values.dtype.kind in "iuf" or unit_of(values) == "" else as_days(values))
-    if times.isna().any() and not signs.is_in_order(times.to_numpy()):
-        raise ValueError(
-            f"Row {times.isna().argmax() + 1} has no {name!r}, and the rows are not in an order that shows it."
-        )
-    return times.ffill().bfill().to_numpy()

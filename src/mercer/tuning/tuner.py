@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from mercer.names import COUNTER, IDENTIFIER, SAVED_INDEX, is_like
 from mercer.preprocessing import as_target, choose_task
 from mercer.preprocessing.columns import match_names
 from mercer.tuning import rare
@@ -29,8 +30,6 @@ _FEW_GROUPS, _MORE_ROWS = 50, 15
 _HOLD_OUT_SHARE = 0.2
 _CALIBRATION_ROWS = 8000
 _CALIBRATION_ROWS_IF_RARE = 100
-# A rare class is missed below this recall. A metric that the user chose for its sake asks for more.
-_LEAST_RECALL = {None: 0.2, "f1": 0.5, "auc": 0.5}
 _FEWEST_ROWS = 6
 _FEWEST_IN_CLASS = 3
 
@@ -51,7 +50,7 @@ class Tuning:
     assessment : Assessment or None
         The error on rows that took no part in that choice.
     search_metric : str
-        The metric of ``stages``. It is ``metric_name``, unless a threshold was chosen for F1 after the search.
+        The metric of ``stages``. It is ``metric_name``, unless a threshold was chosen after the search.
     structure : Structure
         The groups and times that every split respected, and what showed them.
     positive : class or None
@@ -137,7 +136,8 @@ def tune(
         raise ValueError("A positive class is for classification, and the target is a quantity.")
     positive = None if positive is None else rare.class_called(positive, np.unique(y))
     structure = find_structure(X, y, classifies, groups, time, aside, recipe.kinds)
-    recipe = _without_groups(recipe, X, structure)
+    structure.check()
+    recipe = _with_structure(recipe, X, structure)
     job = _Job(X, y, task, recipe, replace(options, metric=metric_name(options.metric, task)), structure, positive)
     sets_aside = isinstance(test, int | float)
     estimate = "none" if test is not None else job.usual_estimate() if estimate == "auto" else estimate
@@ -167,12 +167,21 @@ def tune(
     return Tuning(model, task, metric, rows, stages, assessment, job.search_metric, structure, *aim)
 
 
-def _without_groups(recipe: Recipe, X: Any, structure: Structure) -> Recipe:
-    """A column of groups is no feature, since new rows are in other groups."""
-    names, column = list(map(str, getattr(X, "columns", ()))), structure.group_column
-    if column not in names or names.index(column) in match_names(recipe.keep, names):
-        return recipe
-    return replace(recipe, kinds={**(recipe.kinds or {}), column: "group"})
+def _with_structure(recipe: Recipe, X: Any, structure: Structure) -> Recipe:
+    """A column of groups is no feature, since new rows are in other groups. Days that count the rows are one."""
+    names, kinds = list(map(str, getattr(X, "columns", ()))), dict(recipe.kinds or {})
+    group, time = structure.group_column, structure.time_column
+    if group in names and names.index(group) not in match_names(recipe.keep, names):
+        kinds[group] = "group"
+    is_number = time in names and X.dtypes.iloc[names.index(time)].kind in "iuf"
+    if (
+        time
+        and is_number
+        and kinds.get(time) in (None, "identifier")
+        and not is_like(time, IDENTIFIER, SAVED_INDEX, COUNTER)
+    ):
+        kinds[time] = "number"
+    return replace(recipe, kinds=kinds or None)
 
 
 @dataclass
@@ -246,8 +255,8 @@ class _Job:
         if not self.classifies:
             return TunedModel(pipeline), stages, None
         held = self.held_out(pipeline, rows[stages[-1].rows])
-        if may_rebalance and metric in _LEAST_RECALL:
-            missed = rare.missed_class(y, held.truth, held.prediction, self.positive, _LEAST_RECALL[metric])
+        if may_rebalance and metric in rare.LEAST_RECALLS:
+            missed = rare.missed_class(y, held.truth, held.prediction, self.positive, metric)
         if missed is not None:
             self.rebalances, self.options = True, replace(self.options, metric=metric or "balanced-error")
             pipeline, stages = self.choose(rows)
@@ -256,14 +265,19 @@ class _Job:
 
     @property
     def search_metric(self) -> str:
-        """Under class weights F1 favours models that learn the rare rows by heart, so a threshold sees to it later."""
-        return "balanced-error" if self.rebalances and self.options.metric == "f1" else str(self.options.metric)
+        """Where a threshold is moved afterwards, the search must not judge by the model's own.
+
+        Under class weights F1 would favour learning the rare rows by heart, and with no weights none may be found.
+        """
+        if not self.leans:
+            return str(self.options.metric)
+        return "balanced-error" if self.recipe.takes_weights or len(np.unique(self.y)) > 2 else "auc"
 
     def choose(self, rows: np.ndarray) -> tuple[Pipeline, list[Stage]]:
         """An unfitted pipeline with the best parameters. No other row shapes the grid or the choice."""
         X, y = self.data(rows)
         pipeline, axes = self.recipe.plan(self.steps, X, y, self.task)
-        if self.rebalances and _takes_weights(pipeline):
+        if self.rebalances and self.recipe.takes_weights:
             pipeline.set_params(model__class_weight="balanced")
         subsets = self.options.subsets and self.recipe.grows_faster_than_rows
         options = replace(self.options, metric=self.search_metric, subsets=subsets)
@@ -289,7 +303,7 @@ class _Job:
             self.options.report("Estimating the error by nested folds", done, len(folds))
             pipeline, stages = self.quiet.choose(train)
             chosen = TunedModel(pipeline, prior_weight=float(self.rebalances))
-            if self.leans(pipeline):
+            if self.leans:
                 chosen = self.calibrate(pipeline, self.quiet.held_out(pipeline, train[stages[-1].rows]), train)
             yield self.quiet.fit(chosen, train), unseen
 
@@ -307,9 +321,10 @@ class _Job:
         model = TunedModel(pipeline, prior_weight=float(self.rebalances))
         return self.assess("nested", ((self.quiet.fit(model, rows[a]), rows[b]) for a, b in folds))
 
-    def leans(self, pipeline: Pipeline) -> bool:
+    @property
+    def leans(self) -> bool:
         """Whether a threshold must do what class weights cannot: they aim at balanced error, where a model has any."""
-        return self.rebalances and (self.options.metric == "f1" or not _takes_weights(pipeline))
+        return self.rebalances and (self.options.metric == "f1" or not self.recipe.takes_weights)
 
     def calibrate(self, pipeline: Pipeline, held: Assessment, rows: np.ndarray) -> TunedModel:
         assert held.scores is not None and held.classes is not None
@@ -319,12 +334,8 @@ class _Job:
         scores, shares = held.scores[:, np.searchsorted(held.classes, classes)], counts / len(rows)
         truth = np.searchsorted(classes, held.truth)
         sharpness, prior_weight = fit_with_priors(scores, truth, shares)
-        if not self.leans(pipeline):
+        if not self.leans:
             return TunedModel(pipeline, sharpness, prior_weight)
         logits = sharpness * scores + prior_weight * np.log(shares)
         power = best_f1_power(logits, truth, shares) if self.options.metric == "f1" else 1.0
         return TunedModel(pipeline, sharpness, prior_weight, (power - prior_weight) / sharpness)
-
-
-def _takes_weights(pipeline: Pipeline) -> bool:
-    return "class_weight" in pipeline[-1].get_params()

@@ -58,12 +58,12 @@ class Cells:
         place += f" ({others:,} more like it)" if (others := self.counts[marked].sum() - 1) else ""
         problems.setdefault(self.name, []).append(ReadError(cause.format(place, name=repr(self.name)), *fixes))
 
-    def ask_of_strays(self, cause: str, marked: np.ndarray, may_be_gaps: bool = True) -> None:
+    def ask_of_strays(self, cause: str, marked: np.ndarray, may_be_gaps: bool = True, keep_first: bool = False) -> None:
         """Ask whether the marked values are gaps, or the column is text."""
         words = self.values.filter(marked).unique()
         fixes = [Fix("missing", words.to_pylist(), "for no value")] if may_be_gaps and len(words) <= LISTED else []
         fixes += [] if self.reading.like else [Fix("text", [self.name], "for categories as they are written")]
-        self.ask(cause, marked, *fixes)
+        self.ask(cause, marked, *(fixes[::-1] if keep_first else fixes))
 
 
 def as_numpy(values: Any) -> np.ndarray:

@@ -11,11 +11,8 @@ import pyarrow.compute as pc
 from mercer import names
 from mercer.io.errors import Fix
 from mercer.io.tables.cells import Cells, as_numpy, matching
-from mercer.spelling import DATE, YEAR_LAST
+from mercer.spelling import DATE, SHORT_ISO, YEAR_LAST, to_year_first
 
-_PARTS = r"^(\d{1,2})[-/.](\d{1,2})[-/.]"
-_SHORT_ISO = r"^(\d\d)-(\d\d)-(\d\d)\b"
-_TO_YEAR_FIRST = {"day-first": r"\3-\2-\1", "month-first": r"\3-\1-\2"}
 _SLOW_PARSES = 10_000
 # A spreadsheet's cell that has lost its format shows the days since an epoch. Those of 1927 to 2099 are believed.
 _SERIALS = (10_000, 73_051)
@@ -36,7 +33,7 @@ def read_dates(cells: Cells) -> np.ndarray:
     elif source.options.dates:
         dates = _parse(_year_first(values, source.options.dates))
     else:
-        orders = [*_TO_YEAR_FIRST, *(["year-first"] if matching(cells.values, _SHORT_ISO).any() else [])]
+        orders = ["day-first", "month-first", *(["year-first"] if matching(cells.values, SHORT_ISO).any() else [])]
         readings = {order: _parse(_year_first(values, order)) for order in orders}
         dates = readings[_order(cells, readings)]
     if (serial := matching(cells.values, r"^\d{5}([.,]\d+)?$", present)).any():
@@ -70,13 +67,9 @@ def _order(cells: Cells, readings: dict[str, np.ndarray]) -> str:
 
 
 def _year_first(values: Any, order: str) -> Any:
-    if order == "year-first":
-        values, order = pc.replace_substring_regex(values, _SHORT_ISO, r"\3/\2/\1"), "day-first"
-    # Years of two digits are 1969 to 2068, as in POSIX.
-    values = pc.replace_substring_regex(values, _PARTS + r"(69|[7-9]\d)\b", r"\1/\2/19\3")
-    values = pc.replace_substring_regex(values, _PARTS + r"(\d\d)\b", r"\1/\2/20\3")
-    values = pc.replace_substring_regex(values, _PARTS + r"(\d{4})", _TO_YEAR_FIRST[order])
-    return pc.if_else(pc.match_substring_regex(values, r"^\d{4}-(1[3-9]|[2-9]\d)"), None, values)
+    for pattern, replacement in to_year_first(order):
+        values = pc.replace_substring_regex(values, pattern, replacement)
+    return values
 
 
 def _parse(values: Any) -> np.ndarray:

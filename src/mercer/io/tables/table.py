@@ -18,7 +18,7 @@ from mercer.io.tables.cells import Reading
 from mercer.io.tables.columns import Column, column_groups, read_columns
 from mercer.io.tables.dates import may_be_serials
 from mercer.io.tables.matching import column_called, find_target, match_training
-from mercer.names import distinct_names, target_rank
+from mercer.names import SAVED_INDEX, distinct_names, is_like, target_rank
 from mercer.spelling import doubtful_gaps
 from mercer.threads import parallel_map
 
@@ -137,13 +137,13 @@ class _Piece:
         no_target = source.whole_table or source.labels is not None
         if not (target or no_target or (source.like and source.like["n_features"] == len(kept))):
             try:
-                target = find_target(columns, empty, names[-1] in empty, source)
+                target = find_target(columns, empty, names[-1] in empty and not is_like(names[-1], SAVED_INDEX), source)
             except ReadError as error:
                 self._ask(error)
         if target and (cells := columns[target].cells) and not source.like and source.labelled is not False:
             gaps = cells.among(doubtful_gaps(columns[target].levels)) & ~cells.among(list(source.options.missing))
             if gaps.any():
-                cells.ask_of_strays("In the target {name}, {}, which may be a class or a gap.", gaps)
+                cells.ask_of_strays("In the target {name}, {}, which may be a class or a gap.", gaps, keep_first=True)
         self._ask()
         rank = target_rank(target or "")
         if rank is not None and (others := [name for name in kept if name != target and target_rank(name) == rank]):
