@@ -2,81 +2,118 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mercer.io.dataset import Dataset
-from mercer.io.errors import ReadError, quoted
+from mercer.io.errors import Fix, ReadError, quoted
 from mercer.io.limits import MAX_TABLE_COLUMNS, check_declared, check_width
 from mercer.io.source import Source
 from mercer.io.tables.table import Table, table_datasets
 
-_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
-_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)")
-_FIELD = re.compile(rf"(?:^|,)\s*+((?:\d+\s+)?(?:{_QUOTED})|[^,]*)")
-_KINDS = {"numeric": "number", "real": "number", "integer": "number", "date": "date", "string": "text"}
+# A comment, a brace, a quotation or a word. Commas and white space only part them.
+_TOKEN = re.compile(r"""%.*|([{}]|'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|[^\0- ,%{}]+)""")
+_ESCAPE = re.compile(r"(\\[0-3]?[0-7]{1,2}|\\[abfnrtv])|\\(.)")
+_KINDS = dict.fromkeys(["numeric", "real", "integer"], "number") | {"date": "date", "string": "literal", "{": "literal"}
+# The fields of Java's SimpleDateFormat, with strptime's code for each.
+_DATE_FIELDS = {"yy": "%y", "y+": "%Y", "MM?": "%m", "MMM": "%b", "M+": "%B", "d+": "%d", "D+": "%j", "E{1,3}": "%a"}
+_DATE_FIELDS |= {"E+": "%A", "H+": "%H", "h+": "%I", "a+": "%p", "m+": "%M", "s+": "%S", "SSS+": "%f", "z+": "%Z"}
+_DATE_FIELDS |= {"Z+|X+": "%z", "''": "'"}
 
 
 def datasets(source: Source) -> Iterator[Dataset]:
     with source.text() as stream:
         text = "".join(source.blocks(stream))
-    numbered = ((number, line.strip()) for number, line in enumerate(text.split("\n"), 1))
-    filled = ((number, line) for number, line in numbered if line and line[0] != "%")
-    names, kinds, zeros = _declarations(filled)
-    body = list(filled)
-    check_declared((len(body), len(names)), "The table", len(text))
-    cells: list[str] = []
-    for number, line in body:
-        row = _sparse_row(line, zeros, number) if line[0] == "{" else _fields(line)
-        if len(row) != len(names):
-            raise ReadError(f"Row {number} has {len(row):,} values for {len(names):,} attributes.")
+    filled = ((number, tokens) for number, line in enumerate(text.split("\n"), 1) if (tokens := _tokens(line)))
+    names, types = _declarations(filled)
+    check_declared((text.count("\n"), len(names)), "The table", len(text))
+    # A sparse row leaves out each zero, and the first value of a nominal attribute.
+    zeros = [rest[0] if word == "{" else "0" if _KINDS[word] == "number" else "?" for word, *rest in types]
+    numbers, cells = [], []
+    for number, tokens in filled:
+        row = _sparse_row(tokens, zeros, number) if tokens[0] == "{" else tokens
+        if len(row) != len(names) or row[-1] == "}":
+            advice = "Quote a value that has a space, write ? for a missing one, and remove any weight in braces."
+            raise ReadError(f"Row {number} has {len(row):,} values for {len(names):,} attributes. {advice}")
+        numbers.append(number)
         cells += row
-    flat = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
-    flat = pc.if_else(pc.equal(flat, "?"), None, flat)
-    columns = [flat.take(np.arange(j, len(flat), len(names))) for j in range(len(names))]
-    table = Table(names, columns, lambda position: body[position][0], dict(enumerate(kinds)))
-    return table_datasets([table], source)
+    flat, columns = _values(cells), []
+    for j, (word, *rest) in enumerate(types):
+        column = texts = flat.take(np.arange(j, len(flat), len(names)))
+        if word == "{":
+            column = pc.if_else(pc.is_in(texts, _values(rest[:-1])), texts, None)
+        elif word == "date":
+            column = _dates(texts, _unquoted(rest[0]) if rest else "")
+        for i in pc.indices_nonzero(pc.xor(column.is_null(), texts.is_null())).to_pylist():
+            if (stray := texts[i].as_py()) not in source.options.missing:
+                cause = f"Row {numbers[i]} has {quoted(stray)}, which does not fit the declaration of {names[j]!r}."
+                raise ReadError(cause, Fix("missing", stray, "if it means no value"))
+        columns.append(column)
+    kinds = {j: _KINDS[word] for j, (word, *_) in enumerate(types)}
+    return table_datasets([Table(names, columns, numbers.__getitem__, kinds)], source)
 
 
-def _declarations(filled: Iterator[tuple[int, str]]) -> tuple[list[str], list[str], list[str]]:
-    """Each attribute's name, its kind, and the value that a sparse row means by leaving it out."""
+def _tokens(line: str) -> list[str]:
+    is_plain = line.isascii() and not ("'" in line or '"' in line or "%" in line or "{" in line)
+    return line.replace(",", " ").split() if is_plain else list(filter(None, _TOKEN.findall(line)))
+
+
+def _unquoted(token: str) -> str:
+    if token[0] not in "'\"" or not token.endswith(token[0], 1):
+        return token
+    return _ESCAPE.sub(lambda escape: escape[2] or escape[1].encode().decode("unicode_escape"), token[1:-1])
+
+
+def _values(tokens: list[str]) -> Any:
+    """Only a ? without quotes is missing."""
+    raw = pa.array(tokens, pa.string())
+    in_quotes = pc.or_(pc.starts_with(raw, "'"), pc.starts_with(raw, '"'))
+    inner = pa.array(map(_unquoted, raw.filter(in_quotes).to_pylist()), pa.string())
+    return pc.if_else(pc.equal(raw, "?"), None, pc.replace_with_mask(raw, in_quotes, inner))
+
+
+def _declarations(filled: Iterator[tuple[int, list[str]]]) -> tuple[list[str], list[list[str]]]:
+    """Each attribute's name, and the tokens that give its type."""
     names: list[str] = []
-    kinds: list[str] = []
-    zeros: list[str] = []
-    for number, line in filled:
-        if line.lower().startswith("@data") and names:
+    types: list[list[str]] = []
+    for number, tokens in filled:
+        keyword, _, word, *rest = [token.lower() for token in tokens[:3]] + (tokens[3:] or ["", ""])
+        if keyword == "@data" and names:
             check_width(len(names), MAX_TABLE_COLUMNS)
-            return names, kinds, zeros
-        if line.lower().startswith("@relation"):
-            continue
-        declared = _ATTRIBUTE.match(line)
-        if not declared or not (declared[2][0] == "{" or declared[2].lower() in _KINDS):
-            raise ReadError(f"Row {number} declares no numeric, nominal, string or date attribute: {quoted(line)}.")
-        names.append(_unquoted(declared[1]))
-        kinds.append(_KINDS.get(declared[2].lower(), "literal"))
-        zeros.append(_fields(declared[2][1:-1])[0] if declared[2][0] == "{" else "0")
+            return names, types
+        if keyword == "@attribute" and word in _KINDS and (word != "{" or rest[-1] == "}"):
+            names.append(_unquoted(tokens[1]))
+            types.append([word, *tokens[3:]])
+        elif keyword != "@relation":
+            line = quoted(" ".join(tokens))
+            raise ReadError(f"Row {number} declares no numeric, nominal, string or date attribute: {line}.")
     raise ReadError("There is no @data section.")
 
 
-def _fields(line: str) -> list[str]:
-    if "'" in line or '"' in line:
-        return [_unquoted(field.strip()) for field in _FIELD.findall(line)]
-    return line.split(",") if "," in line else line.split()
-
-
-def _unquoted(field: str) -> str:
-    if field[:1] not in ("'", '"') or field[-1] != field[0]:
-        return field
-    return re.sub(r"\\(.)", r"\1", field[1:-1]) if "\\" in field else field[1:-1]
-
-
-def _sparse_row(line: str, zeros: list[str], number: int) -> list[str]:
+def _sparse_row(tokens: list[str], zeros: list[str], number: int) -> list[str]:
     row = zeros.copy()
-    for entry in filter(str.strip, _FIELD.findall(line[1:].removesuffix("}"))):
-        index, *value = entry.split(maxsplit=1)
-        if not (value and index.isdecimal() and int(index) < len(row) and line.endswith("}")):
-            raise ReadError(f"Row {number} has {quoted(entry)}, where a sparse row has an index and a value.")
-        row[int(index)] = _unquoted(value[0].strip())
+    for index, value in zip(tokens[1:-1:2], tokens[2::2], strict=False):
+        if not (index.isdecimal() and int(index) < len(row) and value != "}" and tokens[-1] == "}"):
+            raise ReadError(f"Row {number} has {quoted(index)}, where a sparse row has an index and a value.")
+        row[int(index)] = value
     return row
+
+
+def _dates(texts: Any, pattern: str) -> Any:
+    """Times in UTC, with nulls for those that are not in the declared form."""
+
+    def translated(field: re.Match[str]) -> str:
+        code = next((code for letters, code in _DATE_FIELDS.items() if re.fullmatch(letters, field[0])), None)
+        if not code and field[1]:
+            raise ReadError(f"The {field[0]} of the date format {pattern!r} cannot be read. Declare a string instead.")
+        return code or field[2].replace("''", "'")
+
+    spelling = re.sub(r"([a-zA-Z])\1*|''|'((?:[^']|'')+)'", translated, pattern.replace("%", "%%")) or "ISO8601"
+    dates = pd.to_datetime(texts.to_pandas(), format=spelling, errors="coerce", utc=True).dt.tz_localize(None)
+    if "%y" in spelling:  # Java puts a year of two digits no more than 20 years ahead.
+        dates = dates.mask(dates > pd.Timestamp.now() + pd.DateOffset(years=20), dates - pd.DateOffset(years=100))
+    return pa.array(dates)

@@ -1,5 +1,6 @@
 """Text tables, with fields between separators or white space. Arrow does the splitting."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -10,14 +11,13 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import BLOCK_LENGTH, Source, lines
 from mercer.io.tables.header import HEAD_ROWS, Heading, Row, find_heading
-from mercer.io.tables.table import Table, is_blank, table_datasets
+from mercer.io.tables.table import Table, table_datasets
 from mercer.spelling import NUMBER, is_value
 
 # A comma may be part of a number and a space part of anything, so the earlier separator wins a tie.
@@ -26,39 +26,35 @@ _HEAD_LENGTH = 1 << 17
 _FEWEST_HEAD_LINES = 12
 _LONGEST_CELL_LINES = 1_000
 _POINTED = re.compile(r"[-+]?\d*\.\d+")
+_PADDING = re.compile(r"(?m),(?<!,,),*+$")
 _TWO_NUMBERS = re.compile(r"[-+.\deE]*\d +[-+.\deE]*\d( .*)?")
 
 
 def datasets(source: Source) -> Iterator[Dataset]:
     with source.text() as stream:
-        head = _head(stream)
+        head = list(itertools.islice(lines(stream), _FEWEST_HEAD_LINES))
+        head += itertools.islice(lines(stream), min(HEAD_ROWS, _HEAD_LENGTH // len(max(head or " ", key=len))))
+        head += _rest_of_cell("".join(head), stream)
     if any("\0\0" in line or line.count("\0") > len(line) / 3 for line in head[:1]):
-        raise ReadError(
-            "This is not UTF-8 text or any format that can be read.",
-            Fix("encoding", "utf-16", "if it is that"),
-        )
+        cause = "This is not UTF-8 text or any format that can be read."
+        raise ReadError(cause, Fix("encoding", "utf-16", "if it is that"))
     if told := re.fullmatch(r'"?sep=(.)"?\n', head[0] if head else ""):
         head[0] = "\n"
-    separator = source.options.separator or (told[1] if told else _separator(head))
-    heading = find_heading(rows := list(_rows(head, separator)), source)
-    tables = _Body(source, separator, heading).tables()
-    return table_datasets(tables, source, doubt_points=separator == ";" and _points_may_group(rows))
+    if padded := source.options.separator in (None, ";") and _is_padded(head):
+        head = [_PADDING.sub("", line) for line in head]
+    separator = source.options.separator or (told[1] if told else ";" if padded else _separator(head))
+    heading = find_heading(rows := list(_rows(head, separator)), source, all(line[0] == '"' for line in head[-2:]))
+    # Among semicolons, 1.500 is often fifteen hundred.
+    pointed = [cell for row in rows for cell in row.cells if _POINTED.fullmatch(cell)] if separator == ";" else []
+    doubt_points = bool(pointed) and all(re.match(NUMBER["comma"], cell) for cell in pointed)
+    return table_datasets(_Body(source, separator, heading, padded).tables(), source, doubt_points)
 
 
-def _points_may_group(rows: list[Row]) -> bool:
-    """Whether every number with a point is like 1.500, which among semicolons is often fifteen hundred."""
-    pointed = [cell for row in rows for cell in row.cells if _POINTED.fullmatch(cell)]
-    return bool(pointed) and all(re.match(NUMBER["comma"], cell) for cell in pointed)
-
-
-def _head(stream: IO[str]) -> list[str]:
-    head, length = [], 0
-    for line in itertools.islice(lines(stream), HEAD_ROWS):
-        head.append(line)
-        length += len(line)
-        if length > _HEAD_LENGTH and len(head) >= _FEWEST_HEAD_LINES:
-            break
-    return head + _rest_of_cell("".join(head), stream)
+def _is_padded(head: list[str]) -> bool:
+    """Whether a spreadsheet has split lines with semicolons at their decimal commas, and filled the short ones."""
+    is_even = len({line.count(",") for line in head if line.strip()}) == 1
+    is_filled = any(";" in line and line.endswith(",\n") for line in head)
+    return is_even and is_filled and all(";" in line for line in head if "," in line.rstrip(",\n"))
 
 
 def _rest_of_cell(text: str, stream: IO[str]) -> list[str]:
@@ -80,7 +76,7 @@ def _rows(text_lines: Iterable[str], separator: str, start: int = 1, strict: boo
     number = start
     try:
         for cells in reader:
-            if any(cells := list(map(str.strip, cells))):
+            if any(cells := list(map(str.strip, cells))) and cells != ["\x1a"]:  # DOS ends a file so
                 yield Row(number, cells)
             number = start + reader.line_num
     except csv.Error as error:
@@ -120,6 +116,7 @@ class _Body:
     source: Source
     separator: str
     heading: Heading
+    padded: bool
 
     def tables(self) -> Iterator[Table]:
         for piece in self.source.pieces(self._split, self._blocks()):
@@ -131,65 +128,60 @@ class _Body:
                 stream.readline()
             # Each block has a cost for each column, so a wide table takes longer ones.
             for block in self.source.blocks(stream, max(BLOCK_LENGTH, 2048 * self.heading.width)):
-                yield block + "".join(_rest_of_cell(block, stream))
+                block += "".join(_rest_of_cell(block, stream))
+                block += "".join(self._rest_of_heading(block[block.rfind("\n", 0, -1) + 1 :], stream))
+                yield _PADDING.sub("", block) if self.padded else block
+
+    def _rest_of_heading(self, line: str, stream: IO[str]) -> Iterator[str]:
+        """The lines down to the next row of data, so that a title stays in one block with its header."""
+        for _ in range(HEAD_ROWS):
+            row = next(_rows([_PADDING.sub("", line) if self.padded else line], self.separator), None)
+            if row and not self.heading.may_be_title(row):
+                return
+            line = next(lines(stream), "")
+            yield (line := line + "".join(_rest_of_cell(line, stream)))
 
     def _split(self, text: str) -> Any:
-        block, mark = text.encode(), re.escape(self.separator.encode())
+        """Arrow splits a block that holds only data. Any other goes row by row."""
+        block, mark = text.encode(), self.separator.encode()
         if self.separator == " ":
             block = _single_spaced(block)
-        elif b'"' in block and self.separator.encode() + b" " in block and b' "' in block:
-            block = re.sub(b"(?m)(^|" + mark + b') *("(?:[^"]|"")*+")', rb"\1\2", block)
-        if b'"' in block and block.count(b'"') % 2 and self._has_open_quote(text):
-            self._check_rows(strict=True)
-        try:
-            table = self._parse(block)
-        except pa.ArrowInvalid:
-            try:
-                table = self._parse(re.sub(b'(?m)^([ \t"\x1a]|' + mark + b")+$", b"", block))
-            except pa.ArrowInvalid:
-                self._check_rows(strict=False)
-                raise
-        return _without_blank_rows(table)
-
-    def _has_open_quote(self, text: str) -> bool:
-        """Arrow would take all that follows one for a single cell. A quote for inches does no harm."""
-        try:
-            return not sum(1 for _ in _rows(io.StringIO(text), self.separator, strict=True))
-        except ReadError:
-            return True
-
-    def _parse(self, block: bytes) -> Any:
+        elif b'"' in block and mark + b" " in block and b' "' in block:
+            block = re.sub(b"(?m)(^|" + re.escape(mark) + b') *("(?:[^"]|"")*+")', rb"\1\2", block)
         names = [str(position) for position in range(self.heading.width)]
-        return pyarrow.csv.read_csv(
-            pa.py_buffer(block or b"\n"),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 2),
-            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
+        # Arrow would take all that follows an open quote for a single cell.
+        if not (odd_quotes := b'"' in block and block.count(b'"') % 2 == 1):
+            with contextlib.suppress(pa.ArrowInvalid):
+                table = pyarrow.csv.read_csv(
+                    pa.py_buffer(block),
+                    pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 2),
+                    pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+                )
+                if self.heading.is_all_data(table):
+                    return table
+        try:
+            rows = [row.cells for row in self._data_rows([text], odd_quotes)]
+        except ReadError:
+            max(self._data_rows(self._blocks(), odd_quotes))  # From the top, the fault gets its true row number.
+            raise
+        return pa.table([pa.array([cells[j] for cells in rows], pa.string()) for j in range(len(names))], names)
 
-    def _rescan(self, strict: bool = False) -> Iterator[Row]:
-        """The slow way through the file, which knows line numbers and serves only to explain a fault."""
-        with self.source.text() as stream:
-            start = self.heading.first_row
-            yield from _rows(itertools.islice(lines(stream), start - 1, None), self.separator, start, strict)
-
-    def _row_number(self, position: int) -> int:
-        return next(itertools.islice(self._rescan(), position, None)).number
-
-    def _check_rows(self, strict: bool) -> None:
-        for row in self._rescan(strict):
+    def _data_rows(self, blocks: Iterable[str], strict: bool = False) -> Iterator[Row]:
+        text_lines = itertools.chain.from_iterable(map(io.StringIO, blocks))
+        for row in self.heading.without_repeats(_rows(text_lines, self.separator, self.heading.first_row, strict)):
             if len(row.cells) != self.heading.width:
                 name = {" ": "white space", "\t": "tabs"}.get(self.separator, repr(self.separator))
-                other = "space" if self.separator == "\t" else ";" if self.separator == "," else ","
+                other = {"\t": "space", ",": ";"}.get(self.separator, ",")
                 raise ReadError(
                     f"Row {row.number} has {len(row.cells):,} field{'s' * (len(row.cells) > 1)} "
                     f"where the table has {self.heading.width:,}, split at {name}.",
-                    *(
-                        []
-                        if self.source.options.separator
-                        else [Fix("separator", other, "or the like if that is wrong")]
-                    ),
+                    *[Fix("separator", other, "or the like if that is wrong")] * (not self.source.options.separator),
                 )
+            yield row
+
+    def _row_number(self, position: int) -> int:
+        return next(itertools.islice(self._data_rows(self._blocks()), position, None)).number
 
 
 def _single_spaced(block: bytes) -> bytes:
@@ -197,12 +189,3 @@ def _single_spaced(block: bytes) -> bytes:
     text = np.frombuffer(b"\n" + block.replace(b"\t", b" ") + b"\n", np.uint8)
     text = np.compress((text[:-1] != ord(" ")) | (text[1:] > ord(" ")), text)
     return np.compress((text[1:] != ord(" ")) | (text[:-1] != ord("\n")), text[1:]).tobytes()
-
-
-def _without_blank_rows(table: Any) -> Any:
-    blank = pa.scalar(True)
-    for column in table.itercolumns():
-        blank = pc.and_(blank, is_blank(column))
-        if not pc.any(blank).as_py():
-            return table
-    return table.filter(pc.invert(blank))

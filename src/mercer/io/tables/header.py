@@ -2,7 +2,11 @@
 
 import itertools
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mercer.io.errors import Fix, ReadError, quoted
 from mercer.io.limits import MAX_TABLE_COLUMNS, check_width
@@ -12,35 +16,12 @@ from mercer.spelling import MISSING_NUMBER, folded, is_value
 HEAD_ROWS = 200
 _EDGE_COLUMNS = 20
 _DASHES = frozenset(["-", "--", "–", "—"])
+_AROUND_NAMES = '\ufeff"#%/ \t\xa0'  # Files that were joined keep their byte-order marks.
 
 
 class Row(NamedTuple):
     number: int
     cells: list[str]
-
-
-class Heading(NamedTuple):
-    names: list[str] | None
-    width: int
-    first_row: int
-
-
-def find_heading(rows: list[Row], source: Source) -> Heading:
-    """Read the top of a table, given its first rows that are not blank, with their cells stripped."""
-    if not rows:
-        raise ReadError("There are no rows of data.")
-    top = _Top(rows, source)
-    check_width(top.width, MAX_TABLE_COLUMNS)
-    header = top.header()
-    below = [row for row in rows if row.number > header.number] if header else top.without_titles()
-    if not below:
-        raise ReadError("There are no rows of data.")
-    if titles := [row for row in rows if row.number < (header or below[0]).number]:
-        source.note(f"Skipped what is above row {(header or below[0]).number}, from {_shown(titles[0])}.")
-    if header and len(below) > 1 and top.is_units(below[0]):
-        source.note(f"Skipped row {below[0].number}, which looks like units: {_shown(below[0])}.")
-        below = below[1:]
-    return Heading(top.names(header, below) if header else None, top.width, below[0].number)
 
 
 def _shown(row: Row) -> str:
@@ -55,30 +36,88 @@ def _may_be_name(cell: str) -> bool:
     return cell[:1] not in ("", "(", "[", "-") and not is_value(cell)
 
 
-def _usual_width(widths: list[int]) -> int:
-    """The commonest number of fields, of equals the last. A title may have more lines than the table."""
-    counts = Counter(reversed(widths))
-    if counts[widths[-1]] > 1 and widths[-1] > 1:
-        counts.pop(1, None)
-    return counts.most_common(1)[0][0]
+def _bare(cells: list[str]) -> list[str]:
+    """The filled cells, without what may differ between two copies of a header."""
+    return [bare for cell in cells if (bare := cell.strip(_AROUND_NAMES).lower())]
 
 
-class _Top:
-    """The first rows, judged by how they fit the columns that hold numbers or dates further down."""
+def _outline(row: Row) -> tuple[Any, ...]:
+    return *_bare(row.cells)[:1], *map(bool, row.cells)
 
-    def __init__(self, rows: list[Row], source: Source) -> None:
+
+class Heading:
+    """The top of a table, judged by how its rows fit the columns that hold numbers or dates further down.
+
+    ``rows`` are the first that are not blank, with their cells stripped. ``r_quotes`` says that they start with quotes.
+    """
+
+    def __init__(self, rows: list[Row], source: Source, r_quotes: bool = False) -> None:
+        if not rows:
+            raise ReadError("There are no rows of data.")
         self.rows, self.source = rows, source
         self.missing = {*MISSING_NUMBER, "inf", "-inf", *map(str.lower, source.options.missing)}
-        self.width = _usual_width([len(row.cells) for row in rows])
+        # The commonest number of fields, of equals the last. A title may have more lines than the table.
+        widths = Counter(len(row.cells) for row in reversed(rows))
+        if widths[len(rows[-1].cells)] > 1 and len(rows[-1].cells) > 1:
+            del widths[1]
+        self.width = widths.most_common(1)[0][0]
+        check_width(self.width, MAX_TABLE_COLUMNS)
         body = [row.cells for row in rows if len(row.cells) == self.width]
-        self.lower = body[len(body) // 2 :][-30:]
-        self.n_used = sum(map(any, zip(*self.lower, strict=True)))
+        lower = list(zip(*body[len(body) // 2 :][-30:], strict=True))
+        self.n_used = sum(map(any, lower))
         edges = [j for j in range(self.width) if min(j, self.width - 1 - j) < _EDGE_COLUMNS]
-        votes = {j: [is_value(cell) for cell in self._present([cells[j] for cells in self.lower])] for j in edges}
+        votes = {j: list(map(is_value, self._present(lower[j]))) for j in edges}
         self.typed = [j for j in edges if 2 * sum(votes[j]) > len(votes[j])]
         self.wordy = [j for j in edges if votes[j] and j not in self.typed]
 
-    def _present(self, cells: list[str]) -> list[str]:
+        header = self._header()
+        below = [row for row in rows if row.number > header.number] if header else self._without_titles()
+        if not below:
+            raise ReadError("There are no rows of data.")
+        self.titles = [row for row in rows if row.number < (header or below[0]).number]
+        if self.titles:
+            source.note(f"Skipped what is above row {(header or below[0]).number}, from {_shown(self.titles[0])}.")
+        self.repeats = [_bare(header.cells)] if header else []
+        self.words = set(itertools.filterfalse(is_value, itertools.chain(*self.repeats)))
+        if header and len(below) > 1 and self._is_units(below[0]):
+            source.note(f"Skipped row {below[0].number}, which looks like units: {_shown(below[0])}.")
+            self.repeats.append(_bare(below.pop(0).cells))
+        self.first_row = below[0].number
+        self.names = self._names(header, list(self.without_repeats(below)), r_quotes) if header else None
+
+    def without_repeats(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """The rows of data, where the header may come again below a title."""
+        held: list[Row] = []
+        for row in rows:
+            if (cells := _bare(row.cells)) in self.repeats:
+                self.source.note("The header comes again further down. Skipped it there, with any title above it.")
+                # Rows of data may be as empty as a title, so no more are taken for titles than at the top.
+                doubtful, held = held[: -max(len(self.titles), self.width > 2) or None], []
+                yield from (other for other in doubtful if len(other.cells) == self.width)
+            elif len(self.words) > 1 and len(cells) == len(self.repeats[0]) and self.words == set(cells):
+                raise ReadError(f"Row {row.number} has the header's names in another order. Put them in one order.")
+            else:
+                held.append(row)
+                if not self.may_be_title(row):
+                    yield from held
+                    held = []
+        yield from held
+
+    def may_be_title(self, row: Row) -> bool:
+        is_like_top = any(row.cells[0] == title.cells[0] and _outline(row) == _outline(title) for title in self.titles)
+        return bool(self.repeats) and (is_like_top or self._is_title(row) or _bare(row.cells) in self.repeats)
+
+    def is_all_data(self, table: Any) -> bool:
+        """A quick test that no row of an Arrow table is blank or a header."""
+        odd = pa.scalar(True)
+        for j in range(min(self.width, _EDGE_COLUMNS)):
+            known = pa.array(["", "\x1a", *self.words, *_bare((self.names or [])[j : j + 1])])
+            odd = pc.and_(odd, pc.is_in(pc.utf8_lower(pc.utf8_trim(table[j], _AROUND_NAMES)), known))
+            if not pc.any(odd).as_py():
+                return True
+        return False
+
+    def _present(self, cells: Iterable[str]) -> list[str]:
         return [cell for cell in cells if cell.lower() not in self.missing]
 
     def _split(self, row: Row) -> tuple[list[str], list[str]]:
@@ -95,17 +134,15 @@ class _Top:
         fits = len(row.cells) == self.width and self._is_full(row) and not _is_comment(row)
         return fits and bool(values) and not words
 
-    def without_titles(self) -> list[Row]:
-        def is_title(row: Row) -> bool:
-            if _is_comment(row) and self.typed:
-                return True
-            if len(row.cells) != self.width:
-                return not is_value(row.cells[0])
-            return bool(row.cells[0]) and not any(row.cells[1:]) and not is_value(row.cells[0]) and self.n_used > 1
+    def _is_title(self, row: Row) -> bool:
+        is_alone = bool(row.cells[0]) and not any(row.cells[1:]) and self.n_used > 1
+        is_odd = is_alone or len(row.cells) != self.width
+        return (is_odd and not is_value(row.cells[0])) or (_is_comment(row) and bool(self.typed))
 
-        return list(itertools.dropwhile(is_title, self.rows))
+    def _without_titles(self) -> list[Row]:
+        return list(itertools.dropwhile(self._is_title, self.rows))
 
-    def is_units(self, row: Row) -> bool:
+    def _is_units(self, row: Row) -> bool:
         words, values = self._split(row)
         nothing_else = len(row.cells) == self.width and not self._present([row.cells[j] for j in self.wordy])
         n_dashes = sum(cell in _DASHES for cell in row.cells)  # a dash stands for "no unit"
@@ -116,22 +153,23 @@ class _Top:
         bracketed = all(word[0] in "([" for word in words)
         return not values and (bracketed or len(words) > 2 or (nothing_else and len(words) + n_dashes > 1))
 
-    def header(self) -> Row | None:
+    def _header(self) -> Row | None:
         if (given := self.source.options.header) is not None:
             named = next((row for row in self.rows if row.number == given), None)
             if given and not named:
                 raise ReadError(f"Row {given} is empty or not among the first {HEAD_ROWS}, so it is no header.")
             return named
-        if known := self._row_of_known_names():
-            return known
-        if self.typed and (named := self._row_of_words()):
+        if named := self._row_of_known_names() or (self.typed and self._row_of_words()):
             return named
-        rest = self.without_titles()
-        if not rest:
+        if not (rest := self._without_titles()):
             return None
+        # Rare copies of the first row may be its header again, so they show nothing about it.
+        others = [row for row in rest if _bare(row.cells) != _bare(rest[0].cells)]
+        others = others if self.width > 1 and 3 * (len(rest) - 1 - len(others)) <= len(others) else rest[1:]
         if not self.typed:
-            return rest[0] if self._heads_categories(rest[0], rest[1:], default=not self.source.like) else None
-        if self._is_named_by_numbers(rest[0], rest[1:]):
+            if self._heads_categories(rest[0], others, default=not self.source.like):
+                return rest[0]
+        elif self._is_named_by_numbers(rest[0], others):
             return rest[0]
         if (words := self._split(rest[0])[0]) and len(rest[0].cells) == self.width:
             raise ReadError(
@@ -139,7 +177,10 @@ class _Top:
                 Fix("header", rest[0].number, "if it holds the column names"),
                 Fix("header", 0, "if it is data"),
             )
-        return None
+        above = [row for row in self.rows if row.number == rest[0].number - 1 and not _is_comment(row)]
+        return next(
+            (row for row in above if 1 < len(row.cells) == self.width - 1 and all(map(_may_be_name, row.cells))), None
+        )
 
     def _row_of_known_names(self) -> Row | None:
         like = self.source.like or {}
@@ -165,7 +206,7 @@ class _Top:
             fitting.pop(0)
         n_names = [sum(map(_may_be_name, set(row.cells))) for row in fitting]
         best, *equals = (row for row, count in zip(fitting, n_names, strict=True) if count == max(n_names))
-        if equals and self.is_units(equals[0]):
+        if equals and self._is_units(equals[0]):
             raise ReadError(
                 f"The column names may be in row {best.number}, {_shown(best)}, "
                 f"or in row {equals[-1].number}, {_shown(equals[-1])}.",
@@ -203,23 +244,27 @@ class _Top:
         is_even = len(steps(first)) >= 2 and len(set(steps(first))) == 1
         return has_name and is_even and not any(len(set(steps(row))) == 1 for row in rest[:30])
 
-    def names(self, header: Row, below: list[Row]) -> list[str]:
+    def _names(self, header: Row, below: list[Row], r_quotes: bool) -> list[str]:
         names = header.cells if len(header.cells) == self.width else _uncommented(header.cells)
         body = [row.cells for row in below if len(row.cells) == self.width]
         if not any(names[self.width :]) and not any(any(cells[len(names) :]) for cells in body):
             return (names + [""] * self.width)[: self.width]
-        # R gives its column of row names no name.
-        first_cells = [cells[0] for cells in body]
-        if len(names) == self.width - 1 and (
-            first_cells == [str(i + 1) for i in range(len(body))]
-            or (len(set(first_cells)) == len(body) and not any(map(is_value, first_cells)))
-        ):
+        # R gives its column of row names no name. Numbers there may instead be halves of decimals such as 1,5.
+        firsts = [cells[0] for cells in body]
+        numbers = [int(cell) for cell in firsts if cell.isdecimal()]
+        counts_rows = len(set(numbers)) == len(body) and (len(body) > 9 or max(numbers) == len(body))
+        # With classes at both ends, either end may be the one without a name.
+        is_wordy = 0 in self.wordy and (len(set(firsts)) == len(body) or self.width - 1 not in self.wordy)
+        if len(names) == self.width - 1 and (r_quotes or counts_rows or is_wordy):
             return ["", *names]
         raise ReadError(
             f"Row {header.number} has {len(names):,} names, and the rows below have {self.width:,} fields.",
             Fix("separator", ";", "or the like if fields were split wrongly"),
-            Fix("header", 0, "if that row is a title"),
+            Fix("header", 0, "to do without that row"),
         )
+
+
+find_heading = Heading
 
 
 def _uncommented(cells: list[str]) -> list[str]:
