@@ -70,7 +70,9 @@ def test_what_breaks_the_declarations_is_refused(write, declared, rows, cause):
 
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(
-    st.lists(st.sampled_from(["?", "NA", "na"]) | st.text("aA %,{}'\"\\\té", max_size=4).map("<{}>".format), min_size=1),
+    st.lists(
+        st.sampled_from(["?", "NA", "na"]) | st.text("aA %,{}'\"\\\té", max_size=4).map("<{}>".format), min_size=1
+    ),
     st.sampled_from([",", " ", "\t", " ,, "]),
     st.booleans(),
 )

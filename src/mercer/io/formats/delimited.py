@@ -135,8 +135,8 @@ class _Body:
     def _rest_of_heading(self, line: str, stream: IO[str]) -> Iterator[str]:
         """The lines down to the next row of data, so that a title stays in one block with its header."""
         for _ in range(HEAD_ROWS):
-            row = next(_rows([_PADDING.sub("", line) if self.padded else line], self.separator), None)
-            if row and not self.heading.may_be_title(row):
+            rows = _rows([_PADDING.sub("", line) if self.padded else line], self.separator)
+            if len(line) > csv.field_size_limit() or not all(map(self.heading.may_be_title, rows)):
                 return
             line = next(lines(stream), "")
             yield (line := line + "".join(_rest_of_cell(line, stream)))

@@ -48,10 +48,11 @@ def _outline(row: Row) -> tuple[Any, ...]:
 class Heading:
     """The top of a table, judged by how its rows fit the columns that hold numbers or dates further down.
 
-    ``rows`` are the first that are not blank, with their cells stripped. ``r_quotes`` says that they start with quotes.
+    ``rows`` are the first that are not blank, with their cells stripped.
+    ``quoted_start`` says that their first cells were in quotes, as R's row names are.
     """
 
-    def __init__(self, rows: list[Row], source: Source, r_quotes: bool = False) -> None:
+    def __init__(self, rows: list[Row], source: Source, quoted_start: bool = False) -> None:
         if not rows:
             raise ReadError("There are no rows of data.")
         self.rows, self.source = rows, source
@@ -83,7 +84,7 @@ class Heading:
             source.note(f"Skipped row {below[0].number}, which looks like units: {_shown(below[0])}.")
             self.repeats.append(_bare(below.pop(0).cells))
         self.first_row = below[0].number
-        self.names = self._names(header, list(self.without_repeats(below)), r_quotes) if header else None
+        self.names = self._names(header, list(self.without_repeats(below)), quoted_start) if header else None
 
     def without_repeats(self, rows: Iterable[Row]) -> Iterator[Row]:
         """The rows of data, where the header may come again below a title."""
@@ -244,7 +245,7 @@ class Heading:
         is_even = len(steps(first)) >= 2 and len(set(steps(first))) == 1
         return has_name and is_even and not any(len(set(steps(row))) == 1 for row in rest[:30])
 
-    def _names(self, header: Row, below: list[Row], r_quotes: bool) -> list[str]:
+    def _names(self, header: Row, below: list[Row], quoted_start: bool) -> list[str]:
         names = header.cells if len(header.cells) == self.width else _uncommented(header.cells)
         body = [row.cells for row in below if len(row.cells) == self.width]
         if not any(names[self.width :]) and not any(any(cells[len(names) :]) for cells in body):
@@ -255,7 +256,7 @@ class Heading:
         counts_rows = len(set(numbers)) == len(body) and (len(body) > 9 or max(numbers) == len(body))
         # With classes at both ends, either end may be the one without a name.
         is_wordy = 0 in self.wordy and (len(set(firsts)) == len(body) or self.width - 1 not in self.wordy)
-        if len(names) == self.width - 1 and (r_quotes or counts_rows or is_wordy):
+        if len(names) == self.width - 1 and (quoted_start or counts_rows or is_wordy):
             return ["", *names]
         raise ReadError(
             f"Row {header.number} has {len(names):,} names, and the rows below have {self.width:,} fields.",
