@@ -160,7 +160,7 @@ class Heading:
             if given and not named:
                 raise ReadError(f"Row {given} is empty or not among the first {HEAD_ROWS}, so it is no header.")
             return named
-        if named := self._row_of_known_names() or (self.typed and self._row_of_words()):
+        if named := self._row_of_known_names() or self._row_of_words():
             return named
         if not (rest := self._without_titles()):
             return None
