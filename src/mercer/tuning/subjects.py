@@ -127,13 +127,6 @@ def _identifier_parts(name: str, values: pd.Series, X: Any, classes: np.ndarray 
     stems, has_stem = pd.Series("", parts.index, "string"), False
     for position, part in parts.astype("string").items():
         stems = stems + part
-        if position and _can_be_groups(part, classes):
-            sign = Sign(
-                name,
-                part,
-                f"column {name!r} has a part that repeats, such as {part.dropna().iat[0].lstrip(_SEPARATORS)!r}",
-            )
-            yield from [sign] if _likeness(sign, X) >= _ALIKE else []
         if position < n_parts - 1 and not has_stem and _can_be_groups(stems, classes):
             sign = Sign(name, stems, f"column {name!r} has stems that repeat, such as {stems.dropna().iat[0]!r}")
             # A subject's recordings are numbered afresh, or lie together. Serial or telephone numbers do neither.
@@ -141,6 +134,13 @@ def _identifier_parts(name: str, values: pd.Series, X: Any, classes: np.ndarray 
             are_together = groups.max() >= MANY and (np.diff(groups) >= 0).all()
             has_stem = bool(2 * n_ends <= len(parts) or are_together)
             yield from [sign] if has_stem else []
+        if position and _can_be_groups(part, classes):
+            sign = Sign(
+                name,
+                part,
+                f"column {name!r} has a part that repeats, such as {part.dropna().iat[0].lstrip(_SEPARATORS)!r}",
+            )
+            yield from [sign] if _likeness(sign, X) >= _ALIKE else []
 
 
 def _usual_parts(values: pd.Series) -> int:
