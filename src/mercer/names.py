@@ -116,6 +116,15 @@ def distinct_names(names: list[str]) -> list[str]:
     return list(result)
 
 
+def by_name_or_number(given: str | int, names: list[str]) -> str | None:
+    """The column with this name, in any letter case, or this number counting from 1 (or back from -1)."""
+    if not re.fullmatch(r"-?\d+", str(given)):
+        return matched([str(given)], names).get(str(given))
+    if given in names:
+        return str(given)
+    return names[int(given) - (int(given) > 0)] if 0 < abs(int(given)) <= len(names) else None
+
+
 def matched(wanted: list[str], present: list[str]) -> dict[str, str]:
     """For each wanted column that is present, its name there: the same, or the only other that it could be."""
     names = set(present)

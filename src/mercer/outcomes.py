@@ -72,6 +72,8 @@ def _classes_before(columns: Columns) -> tuple[list[str], bool]:
         if roles[name] in ("none", "unnamed") and _stands_alone(name, columns):
             is_run = len(names) >= _MANY_MEASUREMENTS and _is_whole(columns[last]) == _is_whole(columns[names[-1]])
             signs = [is_run, roles[name] == "unnamed", columns[name].kind == "text"]
+            if all(signs[1:]) and roles[last] != "unnamed":  # A header that leaves out one name leaves out a label's.
+                return [name], True
             if sum(signs) > 1 or (is_run and len(pd.unique(columns[name].values)) == 2):
                 return [name], all(signs)
     return [], False

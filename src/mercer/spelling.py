@@ -4,7 +4,7 @@ import decimal
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 # Among numbers these mean "no value" in any letter case. Among words, "None" and "-" may be categories.
 MISSING_NUMBER = ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "--", "."]
@@ -41,6 +41,9 @@ BIN = (
     rf"|{_END} ?(\+|(or|and) (more|less|over|under|above|below|older|up))( ?({_UNIT}))?|[(\[].*\d.*[,;].*[)\]])$"
 )
 
+LISTED = 12
+_QUOTED_LENGTH = 60
+TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
 SEXES = frozenset(["m", "f", "i", "w", "male", "female", "infant"])
 _ANSWERS = frozenset(["yes", "no", "y", "n", "true", "false", "t", "f", "pos", "neg", "positive", "negative"])
 _REGIONS = frozenset(["EU", "AS", "AF", "SA", "OC", "EUR", "EMEA", "APAC", "LATAM", "ASIA"])
@@ -183,3 +186,15 @@ def without_mark(number: float) -> str:
 def natural_order(name: object) -> list[str | int]:
     """A key that sorts part.2 before part.10."""
     return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", str(name)))]
+
+
+def quoted(text: str) -> str:
+    """A user's text, short and on one line."""
+    return repr(text if len(text) <= _QUOTED_LENGTH else text[:_QUOTED_LENGTH] + "...")
+
+
+def listing(names: Sequence[str]) -> str:
+    """Quoted names; of many, those at both ends."""
+    if len(names) <= LISTED:
+        return ", ".join(map(quoted, names))
+    return f"{listing(names[: LISTED - 3])}, ... {listing(names[-3:])} ({len(names):,} in all)"

@@ -75,7 +75,7 @@ def test_free_text_is_learned_from(run, model):
     said = [" ".join([*rng.choice(filler, 5), ["poor", "great"][k]]) for k in label]
     pd.DataFrame({"said": said, "label": label}).to_csv("said.csv", index=False)
     assert run("fit said.csv --estimate hold-out --json --model", model).json["error"] == 0
-    pd.DataFrame({"said": ["Great, bat!", "a POOR cat"], "label": 0}).to_csv("new.csv", index=False)
+    pd.DataFrame({"said": ["Great, bat!", "a POOR cat, 2 stars"]}).to_csv("new.csv", index=False)
     assert run("predict said.mercer new.csv --json").json == {"prediction": [1, 0]}
 
 

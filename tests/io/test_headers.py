@@ -39,6 +39,17 @@ def test_rows_without_answers_above_a_repeat_are_no_titles(write):
     assert len(read(path, labelled=False).features) == 303
 
 
+def test_each_block_may_end_with_its_totals(write):
+    block = "town,sold,label\n" + "Ayr,1,a\nEly,2,b\n" * 3 + "Total,9,3\n"
+    assert read(write(block * 2)).features.sold.tolist() == [1, 2] * 6
+
+
+def test_blocks_in_a_workbook_are_one_table(tmp_path):
+    rows = [["North", None], ["mass", "label"], [1.5, "a"], [2.5, "b"], ["South", None], ["mass", "label"], [3.5, "a"]]
+    pd.DataFrame(rows).to_excel(tmp_path / "t.xlsx", header=False, index=False, engine="openpyxl")
+    assert read(tmp_path / "t.xlsx").features.mass.tolist() == [1.5, 2.5, 3.5]
+
+
 def test_a_header_in_another_order_is_refused(write):
     with pytest.raises(ReadError, match="Row 7 has the header's names in another order"):
         read(write("\n".join(["colour,shape,label", *WORDS, "shape,colour,label", "flat,red,no"])))

@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-LISTED = 12
-_QUOTED_LENGTH = 60
+from mercer.spelling import listing
 
 
 class Fix(NamedTuple):
@@ -84,15 +83,3 @@ def choose(cause: str, option: str, choices: Sequence[str]) -> ReadError:
     """The error for an option that must name one of ``choices``."""
     fixes = [Fix(option, choice, "or another of them" if len(choices) > 1 else "") for choice in choices[:1]]
     return ReadError(cause, *fixes, choices=choices)
-
-
-def quoted(text: str) -> str:
-    """A user's text, short and on one line."""
-    return repr(text if len(text) <= _QUOTED_LENGTH else text[:_QUOTED_LENGTH] + "...")
-
-
-def listing(names: Sequence[str]) -> str:
-    """Quoted names; of many, those at both ends."""
-    if len(names) <= LISTED:
-        return ", ".join(map(quoted, names))
-    return f"{listing(names[: LISTED - 3])}, ... {listing(names[-3:])} ({len(names):,} in all)"

@@ -20,6 +20,7 @@ from mercer.names import (
 )
 from mercer.preprocessing.values import as_table, holds_dates, some_texts, unit_of
 from mercer.preprocessing.words import words_per_text
+from mercer.spelling import listing
 
 FEATURE_KINDS = ("number", "category", "code", "date", "words")
 UNUSED_KINDS = ("identifier", "group", "constant", "empty", "dropped")
@@ -134,9 +135,5 @@ def match_names(wanted: Iterable[Any], present: Iterable[Any]) -> list[int]:
     positions = {str(name): position for position, name in enumerate(present)}
     found = matched(wanted := list(map(str, wanted)), list(positions))
     if absent := [name for name in wanted if name not in found]:
-        raise ValueError(f"The data has no column named {_some(absent)}. Its columns are {_some(list(positions))}.")
+        raise ValueError(f"The data has no column named {listing(absent)}. Its columns are {listing(list(positions))}.")
     return [positions[found[name]] for name in wanted]
-
-
-def _some(names: list[str], most: int = 12) -> str:
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")

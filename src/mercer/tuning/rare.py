@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer.spelling import as_known
+from mercer.spelling import as_known, listing
 
 # Rows of a class, as a share of the commonest one's.
 _RARE, _UNEVEN = 0.3, 2 / 3
@@ -59,5 +59,5 @@ def class_called(given: Any, classes: np.ndarray) -> Any:
     names = classes.astype(str).tolist()
     (name,) = as_known([str(given)], names)
     if name not in names:
-        raise ValueError(f"There is no class {given!r}. The classes are {', '.join(map(repr, names[:20]))}.")
+        raise ValueError(f"There is no class {given!r}. The classes are {listing(names)}.")
     return classes[names.index(name)].item()

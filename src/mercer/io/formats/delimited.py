@@ -16,8 +16,9 @@ import pyarrow.csv
 from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import BLOCK_LENGTH, Source, lines
-from mercer.io.tables.header import HEAD_ROWS, Heading, Row, find_heading
+from mercer.io.tables.header import HEAD_ROWS, Heading, Row
 from mercer.io.tables.table import Table, table_datasets
+from mercer.names import matched
 from mercer.spelling import NUMBER, is_value
 
 # A comma may be part of a number and a space part of anything, so the earlier separator wins a tie.
@@ -42,8 +43,10 @@ def datasets(source: Source) -> Iterator[Dataset]:
         head[0] = "\n"
     if padded := source.options.separator in (None, ";") and _is_padded(head):
         head = [_PADDING.sub("", line) for line in head]
-    separator = source.options.separator or (told[1] if told else ";" if padded else _separator(head))
-    heading = find_heading(rows := list(_rows(head, separator)), source, all(line[0] == '"' for line in head[-2:]))
+    # A line with nothing but the name of a training column heads just that column, whatever its cells hold.
+    alone = "\t" if head and matched([head[0].strip('"\n')], list((source.like or {}).get("columns", ()))) else None
+    separator = source.options.separator or alone or (told[1] if told else ";" if padded else _separator(head))
+    heading = Heading(rows := list(_rows(head, separator)), source, all(line[0] == '"' for line in head[-2:]))
     # Among semicolons, 1.500 is often fifteen hundred.
     pointed = [cell for row in rows for cell in row.cells if _POINTED.fullmatch(cell)] if separator == ";" else []
     doubt_points = bool(pointed) and all(re.match(NUMBER["comma"], cell) for cell in pointed)

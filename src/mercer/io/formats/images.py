@@ -14,11 +14,11 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from mercer.io.dataset import Dataset, Layout
-from mercer.io.errors import Fix, ReadError, listing
+from mercer.io.errors import Fix, ReadError
 from mercer.io.limits import check_declared, check_memory
 from mercer.io.pixels import IMAGE_SUFFIXES, spelled, wanted_shape
 from mercer.io.source import Source
-from mercer.spelling import natural_order
+from mercer.spelling import listing, natural_order
 from mercer.threads import parallel_map
 
 _DECODERS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP"]

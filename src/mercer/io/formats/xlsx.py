@@ -17,7 +17,7 @@ from mercer.io.errors import ReadError, choose
 from mercer.io.limits import check_declared, check_memory
 from mercer.io.source import Source
 from mercer.io.tables.cells import matching
-from mercer.io.tables.header import HEAD_ROWS, Row, find_heading
+from mercer.io.tables.header import HEAD_ROWS, Heading, Row
 from mercer.io.tables.table import Table, table_datasets
 from mercer.spelling import without_mark
 
@@ -35,8 +35,11 @@ def datasets(source: Source) -> Iterator[Dataset]:
         rows = _rows(_sheet(CalamineWorkbook.from_filelike(stream), source))
     margin = min((next(j for j, cell in enumerate(cells) if _text(cell)) for cells in rows.values()), default=0)
     head = [Row(number, list(map(_text, rows[number][margin:]))) for number in list(rows)[:HEAD_ROWS]]
-    heading = find_heading(head, source)
+    heading = Heading(head, source)
     numbers = [number for number in rows if number >= heading.first_row]
+    if any(_text(cell).lower() in heading.words for number in numbers for cell in rows[number][margin : margin + 2]):
+        spelled = (Row(number, list(map(_text, rows[number][margin:]))) for number in numbers)
+        numbers = [row.number for row in heading.without_repeats(spelled)]
     table = Table(heading.names, [], numbers.__getitem__, by_hand=True)
     for cells in list(zip(*(rows[number] for number in numbers), strict=True))[margin:]:
         _add_column(table, cells)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mercer.io.errors import Fix, ReadError, quoted
+from mercer.io.errors import Fix, ReadError
 from mercer.io.limits import MAX_TABLE_COLUMNS, check_width
 from mercer.io.source import Source
-from mercer.spelling import MISSING_NUMBER, folded, is_value
+from mercer.spelling import MISSING_NUMBER, TOTAL, folded, is_value, quoted
 
 HEAD_ROWS = 200
 _EDGE_COLUMNS = 20
@@ -30,6 +30,10 @@ def _shown(row: Row) -> str:
 
 def _is_comment(row: Row) -> bool:
     return row.cells[0].startswith(("# ", "% ", "//", "##")) or row.cells[0] in ("#", "%")
+
+
+def _is_total(row: Row) -> bool:
+    return bool(TOTAL.fullmatch(row.cells[0]))
 
 
 def _may_be_name(cell: str) -> bool:
@@ -94,7 +98,7 @@ class Heading:
                 self.source.note("The header comes again further down. Skipped it there, with any title above it.")
                 # Rows of data may be as empty as a title, so no more are taken for titles than at the top.
                 doubtful, held = held[: -max(len(self.titles), self.width > 2) or None], []
-                yield from (other for other in doubtful if len(other.cells) == self.width)
+                yield from (other for other in doubtful if len(other.cells) == self.width and not _is_total(other))
             elif len(self.words) > 1 and len(cells) == len(self.repeats[0]) and self.words == set(cells):
                 raise ReadError(f"Row {row.number} has the header's names in another order. Put them in one order.")
             else:
@@ -106,7 +110,9 @@ class Heading:
 
     def may_be_title(self, row: Row) -> bool:
         is_like_top = any(row.cells[0] == title.cells[0] and _outline(row) == _outline(title) for title in self.titles)
-        return bool(self.repeats) and (is_like_top or self._is_title(row) or _bare(row.cells) in self.repeats)
+        return bool(self.repeats) and (
+            is_like_top or self._is_title(row) or _is_total(row) or _bare(row.cells) in self.repeats
+        )
 
     def is_all_data(self, table: Any) -> bool:
         """A quick test that no row of an Arrow table is blank or a header."""
@@ -186,8 +192,9 @@ class Heading:
     def _row_of_known_names(self) -> Row | None:
         like = self.source.like or {}
         known = set(map(folded, like["columns"])) if like.get("named") else set()
+        needed = known - {folded(name or "") for name in [like.get("target"), *like.get("unused", [])]}
         for row in self.rows[: 30 if known else 0]:
-            if 2 * len(known.intersection(map(folded, row.cells))) > len(known):
+            if 2 * len(known.intersection(map(folded, row.cells))) > len(needed):
                 return row
             if self._is_clean_data(row):
                 break
@@ -263,9 +270,6 @@ class Heading:
             Fix("separator", ";", "or the like if fields were split wrongly"),
             Fix("header", 0, "to do without that row"),
         )
-
-
-find_heading = Heading
 
 
 def _uncommented(cells: list[str]) -> list[str]:

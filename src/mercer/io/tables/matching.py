@@ -1,23 +1,17 @@
 """Which column is which: names, the target, and the columns of the training table."""
 
-import re
-
 from mercer.io.dataset import Layout
-from mercer.io.errors import Fix, ReadError, choose, listing
+from mercer.io.errors import Fix, ReadError, choose
 from mercer.io.source import Source
 from mercer.io.tables.columns import Column
-from mercer.names import matched, target_rank
+from mercer.names import by_name_or_number, matched, target_rank
 from mercer.outcomes import last_column, named_target, unnamed_target
-from mercer.spelling import as_known
+from mercer.spelling import listing
 
 
 def column_called(given: str | int, names: list[str], option: str) -> str:
-    """The column with this name, in any letter case, or this number counting from 1 (or back from -1)."""
-    is_number = re.fullmatch(r"-?\d+", str(given))
-    if isinstance(given, str) and (name := given if is_number else as_known([given], names)[0]) in names:
+    if name := by_name_or_number(given, names):
         return name
-    if is_number and 0 < abs(number := int(given)) <= len(names):
-        return names[number - (number > 0)]
     raise choose(f"There is no column {given!r}; columns count from 1.", option, names)
 
 
@@ -57,12 +51,8 @@ def match_training(names: list[str], named: bool, n_filled: int, like: Layout, s
     rest = [name for name in names if name not in found.values()]
     n_filled -= len(found)
     unlabelled = [name for name in trained if name != target]
-    needed = [name for name in trained if name not in optional]
-    fitting = [
-        order
-        for order in ([unlabelled] if found else [trained, unlabelled]) + [needed]
-        if n_filled <= len(order) <= len(rest)
-    ]
+    orders = [*[trained] * (not found), unlabelled, [name for name in trained if name not in optional]]
+    fitting = [order for order in orders if n_filled <= len(order) <= len(rest)]
     if not fitting or any(fitting[0][: len(order)] != order for order in fitting):
         fixes = [Fix("drop", len(names), "or the like to leave one out")] if n_filled > len(trained) else []
         raise ReadError(

@@ -1,7 +1,6 @@
 """From a table of raw columns to a `Dataset`."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,17 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mercer.io.dataset import Dataset, Layout
-from mercer.io.errors import Fix, ReadError, choose, listing, together
+from mercer.io.errors import Fix, ReadError, choose, together
 from mercer.io.source import Source
 from mercer.io.tables.cells import Reading
 from mercer.io.tables.columns import Column, column_groups, read_columns
 from mercer.io.tables.dates import may_be_serials
 from mercer.io.tables.matching import column_called, find_target, match_training
 from mercer.names import SAVED_INDEX, distinct_names, is_like, target_rank
-from mercer.spelling import doubtful_gaps
+from mercer.spelling import TOTAL, doubtful_gaps, listing
 from mercer.threads import parallel_map
 
-_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
 _NO_VALUE = {"number": np.nan, "date": np.datetime64("NaT", "us"), "text": None}
 
 
@@ -74,7 +72,7 @@ def _is_empty(column: Any) -> bool:
 def _ends_with_totals(table: Table, source: Source) -> bool:
     known = (source.like or {}).get("levels", {}).values()
     for column in table.columns[:3]:
-        if isinstance(word := column[-1].as_py(), str) and _TOTAL.fullmatch(word):
+        if isinstance(word := column[-1].as_py(), str) and TOTAL.fullmatch(word):
             is_category = pc.sum(pc.equal(column, word)).as_py() > 1 or any(word in levels for levels in known)
             return not is_category
     return False
