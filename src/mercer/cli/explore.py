@@ -18,7 +18,7 @@ class _Samples:
 
     def __init__(self, path: Path, reading: Reading, scale: str, keep: list[str] | None) -> None:
         from mercer import io
-        from mercer.cli.studies import column_settings
+        from mercer.cli.datasets import column_settings
         from mercer.preprocessing import transformer_for
         from mercer.spelling import as_known
 

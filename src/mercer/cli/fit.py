@@ -128,23 +128,23 @@ def fit(
     values = parse_grid(grid or [])
 
     from mercer import io
-    from mercer.cli import studies
+    from mercer.cli import datasets, studies
     from mercer.report import Study, write_report
     from mercer.report.study import unseen_notes
     from mercer.tuning import Recipe, SearchOptions, tune
     from mercer.tuning.splits import naming_rows
 
     recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size, keep=keep or ())
-    training = studies.read_training(data, reading.given, task)
-    recipe.scaling, recipe.kinds = studies.column_settings(training, scale, keep, reading.given)
-    structure = studies.structure_options(training, groups, time)
+    training = datasets.read_training(data, reading.given, task)
+    recipe.scaling, recipe.kinds = datasets.column_settings(training, scale, keep, reading.given)
+    structure = datasets.structure_options(training, groups, time)
     if recipe.kinds and structure.get("groups") in recipe.kinds and not keep:
-        studies.mark_unused(training, recipe.kinds | {structure["groups"]: "group"})
+        datasets.mark_unused(training, recipe.kinds | {structure["groups"]: "group"})
     if structure.get("time") in training.layout.get("unused", ()):
         training.layout["unused"].remove(structure["time"])
     testing = training.test if test_size is None else None
     if test:
-        testing = studies.read_test(
+        testing = datasets.read_test(
             test, training.layout, reading.without("labels", "target", "drop", "variable"), test_labels
         )
     as_images = model == "filter" and training.image_shape is not None
@@ -170,20 +170,20 @@ def fit(
             )
         encoder, found = tuning.model.pipeline[0], tuning.assessment
         if kinds := getattr(encoder, "kinds_", {}):
-            studies.mark_unused(training, kinds)
+            datasets.mark_unused(training, kinds)
         metadata: dict[str, Any] = {
             "layout": training.layout,
             "as_images": as_images,
             "metric": tuning.metric_name,
             "positive": tuning.positive,
             "structure": tuning.structure.for_test_data(),
-            "identifiers": studies.identifier_columns(training, kinds, tuning.structure),
+            "identifiers": datasets.identifier_columns(training, kinds, tuning.structure),
         }
         if testing:
             console.say(*unseen_notes(encoder, testing.features))
-            testing.notes += (shared := studies.shared_groups(tuning.structure, training, testing))
+            testing.notes += (shared := datasets.shared_groups(tuning.structure, training, testing))
             console.say(*shared)
-            found = studies.assess_file(
+            found = datasets.assess_file(
                 tuning.model, testing, tuning.metric_name, tuning.positive, metadata["structure"]
             )
         command = shlex.join(["mercer", *context.obj])

@@ -160,20 +160,20 @@ def evaluate(
     check_outputs([report], [model, data, labels])
 
     from mercer import io
-    from mercer.cli import studies
+    from mercer.cli import datasets, studies
     from mercer.report import Study, write_report
 
     saved = _Saved(model)
     is_known = "layout" in saved.metadata or labels
     target = None if is_known else io.read(data, labelled=True, **reading.given).target_name
-    testing = saved.prepared(studies.read_test(data, saved.layout(target), reading.without("labels"), labels))
-    found = studies.assess_file(
+    testing = saved.prepared(datasets.read_test(data, saved.layout(target), reading.without("labels"), labels))
+    found = datasets.assess_file(
         saved.tuned,
         testing,
         metric or saved.metadata.get("metric"),
         positive or saved.metadata.get("positive"),
         saved.metadata.get("structure", {}),
-        **studies.structure_options(testing, groups, time),
+        **datasets.structure_options(testing, groups, time),
     )
     command = shlex.join(["mercer", *context.obj])
     study = Study(data.resolve().name, saved.tuned, testing, found, command=command, names_positive=bool(positive))

@@ -1,37 +1,26 @@
 """From labelled data to a tuned model and an honest estimate of its error."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from mercer.names import COUNTER, IDENTIFIER, SAVED_INDEX, is_like
 from mercer.preprocessing import as_target, choose_task
 from mercer.preprocessing.columns import match_names
 from mercer.tuning import rare
-from mercer.tuning.assessment import Assessment, Part, assess, assess_parts
-from mercer.tuning.calibration import best_f1_power, fit_sharpness, fit_with_priors
+from mercer.tuning.assessment import Assessment, assess
 from mercer.tuning.metrics import metric_name
 from mercer.tuning.model import TunedModel
 from mercer.tuning.recipes import Recipe
-from mercer.tuning.search import SearchOptions, Stage, search_grid, short_name
-from mercer.tuning.splits import as_rows, hold_out, naming_rows, subset, take
+from mercer.tuning.search import SearchOptions, Stage, short_name
+from mercer.tuning.splits import as_rows
+from mercer.tuning.steps import Steps
 from mercer.tuning.structure import Structure, find_structure, where_present
 
 ESTIMATES = ("auto", "nested", "hold-out", "none")
-# Nested folds repeat the search five times. Past these sizes a hold-out's interval is narrow enough to spare
-# that, and the limit is lower where a search is dearer: for regression, and for many pairs of classes.
-_NESTED_ROWS, _NESTED_ROWS_IF_DEAR, _FEW_CLASSES = 2000, 500, 10
-# A fifth of a few groups says little however many rows they have, so these are nested up to more rows.
-_FEW_GROUPS, _MORE_ROWS = 50, 15
 _HOLD_OUT_SHARE = 0.2
-_CALIBRATION_ROWS = 8000
-_CALIBRATION_ROWS_IF_RARE = 100
-_FEWEST_ROWS = 6
-_FEWEST_IN_CLASS = 3
 
 
 @dataclass(eq=False)
@@ -138,33 +127,34 @@ def tune(
     structure = find_structure(X, y, classifies, groups, time, aside, recipe.kinds)
     structure.check()
     recipe = _with_structure(recipe, X, structure)
-    job = _Job(X, y, task, recipe, replace(options, metric=metric_name(options.metric, task)), structure, positive)
-    sets_aside = isinstance(test, int | float)
-    estimate = "none" if test is not None else job.usual_estimate() if estimate == "auto" else estimate
+    steps = Steps(X, y, task, recipe, replace(options, metric=metric_name(options.metric, task)), structure, positive)
+    estimate = "none" if test is not None else steps.usual_estimate() if estimate == "auto" else estimate
     rows = searched = unseen = np.arange(len(y))
-    job.check(rows)
+    steps.check(rows)
     if isinstance(test, int | float):
-        rows, unseen = searched, _ = job.hold_out(test)
+        searched, unseen = steps.hold_out(test)
+        rows = searched
     elif estimate == "hold-out":
-        searched, unseen = job.hold_out(_HOLD_OUT_SHARE)
-    job.steps = recipe.preprocessing(job.data(rows)[0], structure.time_column)
-    chosen, stages, missed = job.choose_aim(searched, options.metric)
+        searched, unseen = steps.hold_out(_HOLD_OUT_SHARE)
+    steps.preprocessing = recipe.preprocessing(steps.data(rows)[0], structure.time_column)
+    chosen, stages, missed = steps.choose_aim(searched, options.metric)
     if classifies and positive is None:
-        job.positive = rare.rarest_class(y, np.unique(y)) if missed is None else missed
+        steps.positive = rare.rarest_class(y, np.unique(y)) if missed is None else missed
     assessment = None
     if estimate == "hold-out":
-        assessment = job.assess("hold-out", [(job.fit(chosen, searched), unseen)])
+        assessment = steps.assess("hold-out", [(steps.fit(chosen, searched), unseen)])
     elif estimate == "nested":
-        assessment = job.assess("nested", job.outer_folds())
-    model = job.fit(chosen, rows)
-    if sets_aside:
-        assessment = job.assess("split", [(model, unseen)])
-    elif isinstance(test, tuple | list):
+        assessment = steps.assess("nested", steps.outer_folds())
+    model = steps.fit(chosen, rows)
+    if isinstance(test, int | float):
+        assessment = steps.assess("split", [(model, unseen)])
+    elif test is not None:
         same = where_present(structure.for_test_data(), test[0], {})
-        assessment = assess(model, test[0], test[1], job.options.metric, positive=job.positive, **same)
-    metric = str(job.options.metric)
-    aim = job.positive, job.rebalances, missed
-    return Tuning(model, task, metric, rows, stages, assessment, job.search_metric, structure, *aim)
+        assessment = assess(model, test[0], test[1], steps.options.metric, positive=steps.positive, **same)
+    aim = {"positive": steps.positive, "is_rebalanced": steps.rebalances, "missed": missed}
+    return Tuning(
+        model, task, str(steps.options.metric), rows, stages, assessment, steps.search_metric, structure, **aim
+    )
 
 
 def _with_structure(recipe: Recipe, X: Any, structure: Structure) -> Recipe:
@@ -182,160 +172,3 @@ def _with_structure(recipe: Recipe, X: Any, structure: Structure) -> Recipe:
     ):
         kinds[time] = "number"
     return replace(recipe, kinds=kinds or None)
-
-
-@dataclass
-class _Job:
-    """The steps of `tune`, each on some rows of the same data."""
-
-    X: Any
-    y: np.ndarray
-    task: str
-    recipe: Recipe
-    options: SearchOptions
-    structure: Structure
-    positive: Any
-    steps: list[tuple[str, Any]] = field(default_factory=list)
-    rebalances: bool = False
-
-    @property
-    def classifies(self) -> bool:
-        return self.task == "classification"
-
-    def data(self, rows: np.ndarray) -> tuple[Any, np.ndarray]:
-        return (self.X, self.y) if len(rows) == len(self.y) else (take(self.X, rows), self.y[rows])
-
-    def usual_estimate(self) -> str:
-        is_dear = not self.classifies or len(np.unique(self.y)) > _FEW_CLASSES
-        most = _NESTED_ROWS_IF_DEAR if is_dear else _NESTED_ROWS
-        most *= _MORE_ROWS if 0 < self.structure.n_groups < _FEW_GROUPS else 1
-        return "nested" if len(self.y) <= most else "hold-out"
-
-    def hold_out(self, size: float) -> tuple[np.ndarray, np.ndarray]:
-        shuffle, seed = self.options.shuffle, self.options.seed
-        train, test = hold_out(
-            self.y, size, stratify=self.classifies, shuffle=shuffle, seed=seed, structure=self.structure
-        )
-        self.check(train)
-        self.check_tested(test)
-        return train, test
-
-    def check_tested(self, rows: np.ndarray) -> None:
-        if self.structure and self.classifies and (self.y[rows] == (first := self.y[rows[0]])).all():
-            fault = f"The rows to test on have only one class, {str(first)!r}, so their error would say little."
-            raise ValueError(f"{self.structure.rule()} {fault} {self.structure.advice()}")
-
-    def check(self, rows: np.ndarray) -> None:
-        """Refuse rows from which too little can be learned, and say if groups or times left so few."""
-        if fault := self._fault(self.y[rows]):
-            is_split = self.structure and len(rows) < len(self.y)
-            raise ValueError(f"{self.structure.rule()} {fault} {self.structure.advice()}" if is_split else fault)
-
-    def _fault(self, y: np.ndarray) -> str | None:
-        values, counts = np.unique(y, return_counts=True)
-        if len(values) == 1:
-            kind = "one class" if self.classifies else "one value"
-            return f"The rows to train on have only {kind}, {str(values[0])!r}."
-        if len(y) < _FEWEST_ROWS:
-            return f"There are {len(y)} rows to train on, and tuning needs at least {_FEWEST_ROWS}."
-        if self.classifies and (counts >= _FEWEST_IN_CLASS).sum() < 2:
-            return (
-                f"Cross-validation needs two classes of at least {_FEWEST_IN_CLASS} rows each; the target's "
-                f"{len(values):,} classes have {', '.join(map(str, sorted(counts, reverse=True)[:5]))}"
-                f"{', ...' * (len(values) > 5)} rows."
-            )
-        return None
-
-    def choose_aim(self, rows: np.ndarray, metric: str | None) -> tuple[TunedModel, list[Stage], Any]:
-        """`choose` and `calibrate`; and if that all but misses a rare class, name it and start again to find it."""
-        y, missed = self.y[rows], None
-        may_rebalance = self.classifies and not any(short_name(name) == "class_weight" for name in self.recipe.grid)
-        self.rebalances = may_rebalance and metric == "balanced-error" and rare.is_uneven(y)
-        pipeline, stages = self.choose(rows)
-        if not self.classifies:
-            return TunedModel(pipeline), stages, None
-        held = self.held_out(pipeline, rows[stages[-1].rows])
-        if may_rebalance and metric in rare.LEAST_RECALLS:
-            missed = rare.missed_class(y, held.truth, held.prediction, self.positive, metric)
-        if missed is not None:
-            self.rebalances, self.options = True, replace(self.options, metric=metric or "balanced-error")
-            pipeline, stages = self.choose(rows)
-            held = self.held_out(pipeline, rows[stages[-1].rows])
-        return self.calibrate(pipeline, held, rows), stages, missed
-
-    @property
-    def search_metric(self) -> str:
-        """Where a threshold is moved afterwards, the search must not judge by the model's own.
-
-        Under class weights F1 would favour learning the rare rows by heart, and with no weights none may be found.
-        """
-        if not self.leans:
-            return str(self.options.metric)
-        return "balanced-error" if self.recipe.takes_weights or len(np.unique(self.y)) > 2 else "auc"
-
-    def choose(self, rows: np.ndarray) -> tuple[Pipeline, list[Stage]]:
-        """An unfitted pipeline with the best parameters. No other row shapes the grid or the choice."""
-        X, y = self.data(rows)
-        pipeline, axes = self.recipe.plan(self.steps, X, y, self.task)
-        if self.rebalances and self.recipe.takes_weights:
-            pipeline.set_params(model__class_weight="balanced")
-        subsets = self.options.subsets and self.recipe.grows_faster_than_rows
-        options = replace(self.options, metric=self.search_metric, subsets=subsets)
-        with naming_rows(rows):
-            stages = search_grid(pipeline, axes, X, y, options, self.structure.of(rows))
-        return pipeline.set_params(**stages[-1].best_params), stages
-
-    def fit(self, chosen: TunedModel, rows: np.ndarray) -> TunedModel:
-        self.options.report(f"Fitting on {len(rows):,} rows")
-        with naming_rows(rows):
-            return clone(chosen).fit(*self.data(rows))
-
-    @property
-    def quiet(self) -> "_Job":
-        return replace(self, options=replace(self.options, progress=None))
-
-    def outer_folds(self) -> Iterator[Part]:
-        folds = self.options.split(self.y, self.classifies, self.structure)
-        for train, _ in folds if self.structure else ():
-            self.check(train)
-        self.check_tested(np.concatenate([unseen for _, unseen in folds]))
-        for done, (train, unseen) in enumerate(folds):
-            self.options.report("Estimating the error by nested folds", done, len(folds))
-            pipeline, stages = self.quiet.choose(train)
-            chosen = TunedModel(pipeline, prior_weight=float(self.rebalances))
-            if self.leans:
-                chosen = self.calibrate(pipeline, self.quiet.held_out(pipeline, train[stages[-1].rows]), train)
-            yield self.quiet.fit(chosen, train), unseen
-
-    def assess(self, method: str, parts: Any) -> Assessment:
-        classes = np.unique(self.y) if self.classifies else None
-        metric = str(self.options.metric)
-        return assess_parts(method, metric, parts, self.X, self.y, classes, self.positive, self.structure)
-
-    def held_out(self, pipeline: Pipeline, rows: np.ndarray) -> Assessment:
-        """The chosen pipeline's answers for some of these rows, each from a fit on the other folds."""
-        self.options.report("Calibrating probabilities")
-        more = {"per_class": _CALIBRATION_ROWS_IF_RARE} if self.rebalances else {}
-        rows = rows[subset(self.y[rows], _CALIBRATION_ROWS, stratify=True, seed=self.options.seed, **more)]
-        folds = self.options.telling_folds(self.y[rows], True, self.structure.of(rows))
-        model = TunedModel(pipeline, prior_weight=float(self.rebalances))
-        return self.assess("nested", ((self.quiet.fit(model, rows[a]), rows[b]) for a, b in folds))
-
-    @property
-    def leans(self) -> bool:
-        """Whether a threshold must do what class weights cannot: they aim at balanced error, where a model has any."""
-        return self.rebalances and (self.options.metric == "f1" or not self.recipe.takes_weights)
-
-    def calibrate(self, pipeline: Pipeline, held: Assessment, rows: np.ndarray) -> TunedModel:
-        assert held.scores is not None and held.classes is not None
-        if not self.rebalances:
-            return TunedModel(pipeline, fit_sharpness(held.scores, np.searchsorted(held.classes, held.truth)))
-        classes, counts = np.unique(self.y[rows], return_counts=True)
-        scores, shares = held.scores[:, np.searchsorted(held.classes, classes)], counts / len(rows)
-        truth = np.searchsorted(classes, held.truth)
-        sharpness, prior_weight = fit_with_priors(scores, truth, shares)
-        if not self.leans:
-            return TunedModel(pipeline, sharpness, prior_weight)
-        logits = sharpness * scores + prior_weight * np.log(shares)
-        power = best_f1_power(logits, truth, shares) if self.options.metric == "f1" else 1.0
-        return TunedModel(pipeline, sharpness, prior_weight, (power - prior_weight) / sharpness)
