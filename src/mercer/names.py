@@ -14,7 +14,8 @@ SAVED_INDEX = re.compile(
 )
 # Among the first columns, these head row numbers if the values could be such.
 COUNTER = re.compile(
-    r"|\d+|(column|x|v|c|var)( 1)?|row|obs(ervation)?|case|record|entry|n|\w+id|(\w+ |s|sl|sr)?(no|nr|num|number)"
+    r"|\d+|(column|x|v|c|var)( 1)?|row|obs(ervation)?|case|record|entry|sample|item|serial|seq|n"
+    r"|\w+id|(\w+ |s|sl|sr)?(no|nr|num|number)"
 )
 UNNAMED = re.compile(r"(column )?\d+")
 FREE_TEXT = re.compile(r"(.* )?(text|message|comment|review|title|description|note|remark|tweet|summary|query)s?")
@@ -37,7 +38,8 @@ _COLUMN_ROLES = {
     "unnamed": r"^column$",
     "outcome": r"\b(diagnosis|survived|species|churn|churned|attrition|exited|fraud|malignant|spam|defaulted|died"
     r"|death event|class label|class name|target class)$",
-    "state": r"^((loan |health |disease |patient )?status|disease|letter|variety|cultivar)$",
+    "state": r"^((loan |health |disease |patient )?status|disease|result|response|default|decision|category"
+    r"|letter|variety|cultivar)$",
     "response": r"(price|charge|cost|salary|wage|income|sale|revenue|profit|amount|yield|score|rating)s?\b"
     r"|\b(value|count|cnt|total|rent|demand|output|response|result|strength|mpg|medv|consumption|expectancy|stay"
     r"|expenses)\b",

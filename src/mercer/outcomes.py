@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mercer.names import TARGETS, column_role, target_rank
+from mercer.names import IDENTIFIER, TARGETS, column_role, is_like, target_rank
 from mercer.spelling import SEXES, folded
 
 _ENOUGH_ROWS = 20
@@ -43,7 +43,7 @@ def last_column(names: list[str]) -> Guess:
 def unnamed_target(columns: Columns) -> Guess:
     """The last column, unless that is implausible, or is a measurement where another holds the outcome's classes."""
     *names, last = columns
-    if doubt := _doubt(columns[last]):
+    if doubt := "is named like an identifier" if is_like(last, IDENTIFIER) else _doubt(columns[last]):
         return Guess(None, f"The last column, {last!r}, {doubt}, so it is unlikely to be the target.", [*columns])
     found, is_plain = _classes_before(columns) if columns[last].kind == "number" else ([], False)
     if found and is_plain:
@@ -69,12 +69,12 @@ def _classes_before(columns: Columns) -> tuple[list[str], bool]:
         return found, False
     # Classes come first, or after an identifier, and then a run of measurements of one sort.
     for name in names[:2]:
-        if roles[name] in ("none", "unnamed") and _stands_alone(name, columns):
+        if (roles[name] in ("none", "unnamed") or folded(name) == "type") and _stands_alone(name, columns):
             is_run = len(names) >= _MANY_MEASUREMENTS and _is_whole(columns[last]) == _is_whole(columns[names[-1]])
             signs = [is_run, roles[name] == "unnamed", columns[name].kind == "text"]
             if all(signs[1:]) and roles[last] != "unnamed":  # A header that leaves out one name leaves out a label's.
                 return [name], True
-            if sum(signs) > 1 or (is_run and len(pd.unique(columns[name].values)) == 2):
+            if sum(signs) > 1 or (is_run and (len(pd.unique(columns[name].values)) == 2 or folded(name) == "type")):
                 return [name], all(signs)
     return [], False
 

@@ -29,7 +29,7 @@ DATE = (
 )
 PERIOD = rf"(?i)^((1[6-9]|20)\d\d(-(0[1-9]|1[0-2])|[- ]?q[1-4])|{_MONTH}[- ]\d{{4}})$"  # a month or a quarter
 _FIGURES = re.compile(rf"[-+−(]?{CURRENCY}?[-+]?[.,]?\d([\d.,]|{GROUPING})*([eE][-+]?\d+)?\s?(%|\)|{CURRENCY})?")
-_UNIT = "[A-Za-z°µΑ-я][A-Za-z°µΑ-я²³/]{0,11}(?:m[23])?|m[23]"
+_UNIT = "sq ?(?:ft|m|km)|[A-Za-z°µΑ-я][A-Za-z°µΑ-я²³/]{0,11}(?:m[23])?|m[23]"
 _SPACE = "[ \u00a0\u202f\u2009]"
 _QUANTITY = rf"[-+−]?[.,]?\d(?:[.,]?\d|{GROUPING}\d{{3}})*(?:[eE][-+]?\d+)?"
 AMOUNT = rf"^(?P<number>{_QUANTITY}){_SPACE}?(?P<unit>{_UNIT})\.?$"

@@ -85,6 +85,22 @@ def test_classes_that_are_equal_as_numbers_stay_apart(run):
     assert got["classes"] == ["1.1", "1.10", "1.2"]
 
 
+def test_any_parquet_column_can_be_dropped(run, visits):
+    odd = {"dose": 0.5, "day": pd.Timestamp("2024-01-01").date(), "lists": [[1, 2]] * 180, "raw": b"\xff"}
+    visits.assign(**odd).to_parquet("odd.parquet")
+    got = run("fit odd.parquet --estimate none --json", QUICK, *(f"--drop {name}" for name in odd)).json
+    assert got["n_groups"] == 30 and run("evaluate odd.mercer odd.parquet --json").json["n_tested"] == 180
+
+
+def test_a_gap_in_training_is_a_gap_in_parquet_too(run):
+    table = pd.DataFrame({"word": ["N/A", "b"] * 10, "label": [0, 1] * 10})
+    table.to_csv("t.csv", index=False)
+    table.to_parquet("t.parquet")
+    run("fit t.csv --estimate none", QUICK)
+    outcome = run("predict t.mercer t.parquet --json")
+    assert outcome.json["prediction"] == [0, 1] * 10 and "no category" not in outcome.err
+
+
 def test_public_tables(run, data):
     speech = run("fit", data / "wild/parkinsons.data", "--target status --json").json
     assert speech["n_groups"] == 32 and 0.18 < speech["error"] < 0.3

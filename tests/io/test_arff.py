@@ -55,11 +55,10 @@ def test_dates_follow_the_declared_format(write, pattern, cell, expected):
     [
         ("date yyyy-MM", "2021-03,p\n03/2021,q", "Row 6 has '03/2021'"),
         ("date yyyy-ww", "2021-03,p", "The ww of the date format"),
-        ("real", "1,p\n2,P", "Row 6 has 'P', which does not fit"),
         ("real", "1,p,{2}", "weight"),
         ("real", "{0 1},{2}", "sparse row"),
         ("real", "{0 1, 1}", "sparse row"),
-        ("string", "two words,p", "Quote a value"),
+        ("string", "'two' words,p", "Quote a value"),
         ("relational", "1,p", "Row 2 declares no"),
     ],
 )
@@ -82,3 +81,9 @@ def test_quoted_values_come_back_exactly(tmp_path_factory, words, between, nomin
     rows = "".join(f"{token}{between}p % it's\n" for token in [*tokens, "?"])
     (path := tmp_path_factory.mktemp("arff") / "t.arff").write_bytes(arff(declared, rows).encode())
     assert read(path).features.a.fillna("missing").tolist() == [*words, "missing"]
+
+
+def test_empty_fields_and_spaces_without_quotes_are_read_as_other_programs_mean_them(write):
+    text = "@relation r\n@attribute x real\n@attribute class {very good,bad}\n@data\n1,very good\n,bad\n"
+    data = read(write(text, "a.arff"))
+    assert (data.features.x.isna().tolist(), list(data.target)) == ([False, True], ["very good", "bad"])

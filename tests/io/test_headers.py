@@ -77,3 +77,15 @@ def test_commas_that_pad_lines_with_semicolons(write):
     assert data.target.tolist() == [0.25, 1, 7]
     data = read(write("label,tags,age\n0,a;b,\n1,c;d,3\n0,a;d,\n"))
     assert data.features.tags.tolist() == ["a;b", "c;d", "a;d"]
+
+
+@pytest.mark.parametrize(("separator", "padding"), [(",", ";;;"), ("\t", ",,")])
+def test_padding_of_another_mark(write, separator, padding):
+    lines = [line.replace(",", separator) + padding for line in ["a,b,label", *NUMBERS]]
+    assert list(read(write("\n".join(lines) + "\n")).target) == list("ababa")
+
+
+@pytest.mark.parametrize("header", ["#,a,b,label", ",0,1,2"])
+def test_a_header_may_start_with_a_number_sign_or_count_its_columns(write, header):
+    data = read(write("\n".join([header, *(f"{i},{row}" for i, row in enumerate(NUMBERS))])))
+    assert (data.target_name, list(data.target)) == (header.split(",")[-1], list("ababa"))

@@ -129,6 +129,7 @@ KEPT = np.delete(np.arange(1, 64), [4, 30, 31])
         ("X", np.random.default_rng(0).permutation(KEPT)),
         ("Lfd. Nr.", KEPT),
         ("...1", KEPT**2),
+        ("column 1", KEPT // 2 + KEPT % 2 / 10),
         ("patientid", np.arange(1001, 1061)),
     ],
 )

@@ -63,6 +63,8 @@ def test_subjects_are_recognised(column):
         {"patient": np.take(["inpatient", "outpatient", "emergency"], TAKE % 3)},
         {"name": [f"Model {chr(65 + row % 23)}" for row in range(200)]},
         {"departs": [f"{row % 24}:{row * 7 % 60:02}" for row in range(200)]},
+        {"price": [f"USD {row * 7 % 20}.{row % 97:02}" for row in range(200)]},
+        {"subject": np.take(["Art", "Bio", "Eng", "PE", "Law"], TAKE)},
         {"time": np.arange(200) / 2},
         {"patient": np.arange(200)},
         {"image": [f"img_{row:03}.png" for row in range(200)]},

@@ -10,6 +10,7 @@ from mercer import io
 from mercer.cli import console
 from mercer.io.tables.matching import column_called
 from mercer.preprocessing import FEATURE_KINDS, column_kinds
+from mercer.preprocessing.values import holds_scalars, plain_column
 from mercer.spelling import as_known, slips
 from mercer.tuning import Assessment, Structure, TunedModel, assess
 from mercer.tuning.structure import where_present
@@ -60,7 +61,10 @@ def identifier_columns(data: io.Dataset, kinds: dict[str, str], structure: Struc
     dropped = {name: values for name, values in data.aside.items() if name in data.layout.get("columns", ())}
     # What was set aside and is no column is a saved index.
     indexes = [name for name in data.aside if name not in dropped] if "columns" in data.layout else []
-    guessed = column_kinds(pd.DataFrame(dropped)) | kinds
+    columns = {name: plain_column(pd.Series(values)) for name, values in dropped.items()}
+    guessed = (
+        column_kinds(pd.DataFrame({name: cells for name, cells in columns.items() if holds_scalars(cells)})) | kinds
+    )
     found = [name for name, kind in guessed.items() if kind in ("identifier", "group")]
     return list(dict.fromkeys([*indexes, *found, *filter(None, [structure.group_column])]))
 

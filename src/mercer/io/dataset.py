@@ -19,6 +19,7 @@ class Layout(TypedDict, total=False):
     named: bool  # whether the file gave those names; without them, columns are matched by position
     unused: list[str]  # for the caller to fill in: other files need not have these, and they are read as missing
     levels: dict[str, list[str]]  # the spelling of each category
+    exact: list[str]  # the columns that the format declared to be text
     units: dict[str, str]  # the unit or currency that was written beside the numbers of a column
     missing: list[str]  # the words that were declared to mean "no value"
     decimal: str  # with dates, the conventions that the file showed, which settle doubts in another file

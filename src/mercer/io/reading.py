@@ -202,7 +202,7 @@ def _reader(name: str) -> Any:
 
 def _format(source: Source) -> str:
     if source.path.is_dir():
-        return "parquet" if source.suffix == ".parquet" else "images"
+        return "parquet" if source.suffix == ".parquet" or any(source.path.glob("*.parquet")) else "images"
     if not source.path.is_file():
         raise ReadError("This is a pipe or device, not a file." if source.path.exists() else "There is no such file.")
     if not source.size:

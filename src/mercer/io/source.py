@@ -80,7 +80,7 @@ class Source:
 
     @property
     def for_early_model(self) -> bool:
-        """Whether the model is from before layouts had options, and so learned from pixels as decoded then."""
+        """Whether the model is from before layouts had options, and so learned from files as they were read then."""
         return self.like is not None and "target" in self.like and "options" not in self.like
 
     @property

@@ -84,9 +84,9 @@ def _kind(column: pd.Series, position: int, names: list[str], keep: bool) -> str
         return "date"
     hardly_repeats = n_known >= _FEWEST_ROWS and n_distinct > 0.9 * n_known
     if not isinstance(column.dtype, pd.CategoricalDtype) and (unit := unit_of(column)) is not None:
-        # Without a unit, only measured decimals are surely no codes. Nor are letters after a number always a unit.
+        # Whole numbers may be codes, as may a few decimals, and a letter after a number is not always a unit.
         has_decimals = some_texts(column).str.contains(r"\.\d").any()
-        if (has_decimals and (unit or hardly_repeats)) or (len(unit) > 1 and n_distinct > _FEW_AMOUNTS):
+        if (has_decimals and unit) or ((has_decimals or len(unit) > 1) and n_distinct > _FEW_AMOUNTS):
             return "number"
     if n_known >= _FEWEST_ROWS and _is_free_text(column, n_distinct / n_known, n_distinct):
         return "words"
@@ -102,12 +102,16 @@ def _is_free_text(column: pd.Series, share_distinct: float, n_distinct: int) -> 
 
 
 def _numbers_identify(values: np.ndarray, position: int, names: list[str]) -> bool:
+    name, words = names[position], name_words(names[position])
+    # A header that names all columns but the first few has left out the names of an index. R's may be like 17.1.
+    is_nameless = name in ("", f"column {position + 1}") and not UNNAMED.fullmatch(names[-1])
+    if is_nameless and all(not other or UNNAMED.fullmatch(other) for other in names[:position]):
+        return True
+    is_index = bool(SAVED_INDEX.fullmatch(words))
+    if is_index and words.startswith(("unnamed", "row")) and position < _FIRST_COLUMNS:
+        return True
     if (values[:_FEWEST_ROWS] % 1).any() or (values % 1).any():
         return False
-    name, words = names[position], name_words(names[position])
-    # A header that names every column but the first has left out the name of an index.
-    is_nameless = position == 0 and name in ("", "column 1") and not UNNAMED.fullmatch(names[1])
-    is_index = is_nameless or SAVED_INDEX.fullmatch(words)
     if (is_index or is_like(name, IDENTIFIER, SUBJECT)) and len(np.unique(values)) > 0.9 * len(values):
         return True
     if is_index:  # Tables that were joined end to end, or sampled with replacement, repeat their indexes.

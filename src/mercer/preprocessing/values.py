@@ -18,10 +18,23 @@ def as_table(X: Any) -> Any:
     return X.to_pandas() if hasattr(X, "to_pandas") else X
 
 
+def plain_column(column: pd.Series) -> pd.Series:
+    """Arrow's types as NumPy's, on which every operation works."""
+    if not isinstance(column.dtype, pd.ArrowDtype):
+        return column
+    converted = column.array.__arrow_array__().to_pandas(date_as_object=False)
+    return converted.set_axis(column.index).rename(column.name)
+
+
+def holds_scalars(column: pd.Series) -> bool:
+    """Whether the values can be counted and compared, as lists and records cannot."""
+    return column.dtype != object or all(map(pd.api.types.is_scalar, column.dropna().iloc[:_SAMPLED]))
+
+
 def some_texts(column: pd.Series) -> pd.Series:
     """Values that are not blank, from all along the column."""
     known = column.dropna()
-    texts = known.iloc[:: len(known) // _SAMPLED + 1].astype(str).str.strip()
+    texts = known.iloc[:: len(known) // _SAMPLED + 1].astype(object).map(str).astype(str).str.strip()
     return texts[texts != ""]
 
 
@@ -42,7 +55,7 @@ def holds_dates(column: pd.Series) -> bool:
 
 def as_days(column: pd.Series) -> np.ndarray:
     """Days since 1970 on the local clock, since that is what daily and weekly habits follow."""
-    if column.dtype.kind != "M":
+    if (column := plain_column(column)).dtype.kind != "M":
         column = _checked(column, _dates(column), "a date such as 2024-01-31")
     return (column.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
 

@@ -8,10 +8,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 MAX_WORDS = 30_000
-# Chinese and Japanese put no spaces between words, so there each character counts as one.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-# Python's \w leaves out the vowel marks of Indic scripts, Thai, Arabic and Hebrew.
-_WORD = rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0980-\u0e4e]){{2,}}"
+# Thai, Chinese and Japanese put no spaces between words, so there each character counts as one.
+_UNSPACED = "\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff"
+# Python's \w leaves out the vowel marks of Indic scripts, Arabic and Hebrew.
+_WORD = rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0980-\u0dff]){{2,}}"
 
 
 class Vocabulary(NamedTuple):
@@ -23,7 +23,7 @@ class Vocabulary(NamedTuple):
 
 def words_per_text(texts: pd.Series) -> float:
     """The mean number of words, not counting numbers, codes, or the parts of one address or file name."""
-    pieces = (re.findall(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+", str(text)) for text in texts)
+    pieces = (re.findall(rf"[{_UNSPACED}]|[^\s,;|{_UNSPACED}]+", str(text)) for text in texts)
     return float(np.mean([sum(bool(re.search(r"[^\W\d_]", piece)) for piece in text) for text in pieces]))
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from mercer.names import IDENTIFIER, PERHAPS_SUBJECT, SUBJECT, TIME_AS_NUMBER, is_like, name_words
 from mercer.preprocessing import column_kinds
 from mercer.preprocessing.columns import match_names
+from mercer.preprocessing.values import holds_scalars, plain_column
 from mercer.spelling import as_known
 from mercer.tuning.copies import find_copies
 from mercer.tuning.subjects import find_subjects, group_numbers
@@ -130,7 +131,8 @@ def _worth_a_look(X: Any, aside: dict[str, Any]) -> dict[str, pd.Series]:
         is_named = is_like(name := str(label), SUBJECT, PERHAPS_SUBJECT, IDENTIFIER, TIME_AS_NUMBER)
         if dtype.kind not in "iuf" or is_named or position < _FIRST_COLUMNS or name_words(name) in CALENDAR:
             found[name] = X.iloc[:, position]
-    return {name: _column(values, name, X.shape[0]) for name, values in (found | aside).items()}
+    columns = {name: _column(values, name, X.shape[0]) for name, values in (found | aside).items()}
+    return {name: values for name, values in columns.items() if holds_scalars(values)}
 
 
 def where_present(options: Mapping[str, str | None], X: Any, aside: Mapping[str, Any]) -> dict[str, Any]:
@@ -152,7 +154,9 @@ def _column(values: Any, name: Any, n_rows: int) -> pd.Series:
     if np.shape(values) != (n_rows,):
         raise ValueError(f"{name} needs a value for each of the {n_rows:,} rows; got shape {np.shape(values)}.")
     values = values.array if isinstance(values, pd.Series | pd.Index) else values
-    return pd.Series(values if hasattr(values, "isna") else np.asarray(values), name=str(name), copy=False)
+    return plain_column(
+        pd.Series(values if hasattr(values, "isna") else np.asarray(values), name=str(name), copy=False)
+    )
 
 
 def _given(value: Any, option: str, X: Any, aside: dict[str, Any]) -> tuple[str | None, pd.Series | None]:

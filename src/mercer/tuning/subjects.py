@@ -49,12 +49,12 @@ def find_subjects(columns: dict[str, pd.Series], X: Any, y: np.ndarray, classes:
         repeats = _can_be_groups(values, classes)
         if repeats and _plainly_subjects(name, values):
             plain.append(sign)
-        elif repeats and _seem_subjects(name, values, X, y):
+        elif repeats and _seem_subjects(name, values, X, y, classes):
             possible.append(sign)
         else:
             possible += _identifier_parts(name, values, X, classes)
     found = plain or possible
-    if len(found) > 1 and max(likeness := [_likeness(sign, X) for sign in found]) >= _ALIKE:
+    if len(found) > 1 and max(likeness := [_likeness(sign, X, classes) for sign in found]) >= _ALIKE:
         found = [sign for sign, alike in zip(found, likeness, strict=True) if 2 * alike >= max(likeness)]
     return min(found, key=lambda sign: sign.values.nunique(), default=None)
 
@@ -68,7 +68,7 @@ def _can_be_groups(values: pd.Series, classes: np.ndarray | None) -> bool:
 
 
 def _are_codes(values: pd.Series) -> bool:
-    return values.dtype.kind in "iuf" or bool(some_texts(values).str.fullmatch(rf"{_CODE}|\d+|\w\w?\w?").all())
+    return values.dtype.kind in "iuf" or bool(some_texts(values).str.fullmatch(rf"{_CODE}|\d+|\w\w?").all())
 
 
 def _plainly_subjects(name: str, values: pd.Series) -> bool:
@@ -79,13 +79,13 @@ def _plainly_subjects(name: str, values: pd.Series) -> bool:
     return many and is_like(name, PERHAPS_SUBJECT) and _are_codes(values)
 
 
-def _seem_subjects(name: str, values: pd.Series, X: Any, y: np.ndarray) -> bool:
+def _seem_subjects(name: str, values: pd.Series, X: Any, y: np.ndarray, classes: np.ndarray | None) -> bool:
     """Whether the name leaves it open and the rows bear it out; or, under any name, the target does too."""
     many, sign = values.nunique() > MANY, Sign(name, values, "")
     if values.dtype.kind not in "iuf" and words_per_text(some_texts(values)) >= 3:
         return False
     if is_like(name, SUBJECT) or (is_like(name, PERHAPS_SUBJECT) and (many or name_words(name) != "name")):
-        return _likeness(sign, X) >= _ALIKE
+        return _likeness(sign, X, classes) >= _ALIKE
     groups = group_numbers(values)
     if (
         not many
@@ -93,13 +93,13 @@ def _seem_subjects(name: str, values: pd.Series, X: Any, y: np.ndarray) -> bool:
         or (y != y[np.unique(groups, return_index=True)[1]][groups]).any()
     ):
         return False
-    return is_like(name, IDENTIFIER) or _likeness(sign, X) >= _ALIKE
+    return is_like(name, IDENTIFIER) or _likeness(sign, X, classes) >= _ALIKE
 
 
-def _likeness(sign: Sign, X: Any) -> float:
+def _likeness(sign: Sign, X: Any, classes: np.ndarray | None) -> float:
     """The mean share of the other columns' variance that lies between the groups, less what chance would put there.
 
-    It is what lets a model recognise a subject.
+    It is what lets a model recognise a subject. What the classes explain is taken out first.
     """
     names = list(map(str, getattr(X, "columns", ())))
     X = X if X.ndim == 2 else X.reshape(len(X), -1)
@@ -112,11 +112,13 @@ def _likeness(sign: Sign, X: Any) -> float:
         values = (
             column.astype(float) if column.dtype.kind in "iufb" else pd.Series(pd.factorize(column)[0], dtype=float)
         )
-        deviations = (values - values.mean()).fillna(0).to_numpy()
+        means = values.mean() if classes is None else values.groupby(classes).transform("mean")
+        deviations = (values - means).fillna(0).to_numpy()
         if (total := deviations @ deviations) > 0:
             within = total - np.sum(np.bincount(groups, deviations) ** 2 / sizes)
             shares.append(1 - within / (len(groups) - len(sizes)) / (total / (len(groups) - 1)))
-    return float(np.mean(shares)) if shares else 0.0
+    # With few repeats the share is uncertain, so its standard error is taken off.
+    return float(np.mean(shares) - (2 / len(shares) / (len(groups) - len(sizes))) ** 0.5) if shares else 0.0
 
 
 def _identifier_parts(name: str, values: pd.Series, X: Any, classes: np.ndarray | None) -> Iterator[Sign]:
@@ -133,14 +135,16 @@ def _identifier_parts(name: str, values: pd.Series, X: Any, classes: np.ndarray 
             groups, n_ends = group_numbers(stems), parts.groupby(list(parts)[position + 1 :], dropna=False).ngroups
             are_together = groups.max() >= MANY and (np.diff(groups) >= 0).all()
             has_stem = bool(2 * n_ends <= len(parts) or are_together)
-            yield from [sign] if has_stem else []
+            # Unless the rows bear it out, it must look like S01_3, and not like a price, a size or a postcode.
+            is_plain = groups.max() >= MANY and parts[position + 1].dropna().str.match("[-_]").all()
+            yield from [sign] if has_stem and (is_plain or _likeness(sign, X, classes) >= _ALIKE) else []
         if position and _can_be_groups(part, classes):
             sign = Sign(
                 name,
                 part,
                 f"column {name!r} has a part that repeats, such as {part.dropna().iat[0].lstrip(_SEPARATORS)!r}",
             )
-            yield from [sign] if _likeness(sign, X) >= _ALIKE else []
+            yield from [sign] if _likeness(sign, X, classes) >= _ALIKE else []
 
 
 def _usual_parts(values: pd.Series) -> int:

@@ -29,7 +29,8 @@ _DATE_FIELDS |= {"Z+|X+": "%z", "''": "'"}
 def datasets(source: Source) -> Iterator[Dataset]:
     with source.text() as stream:
         text = "".join(source.blocks(stream))
-    filled = ((number, tokens) for number, line in enumerate(text.split("\n"), 1) if (tokens := _tokens(line)))
+    lines = text.split("\n")
+    filled = ((number, tokens) for number, line in enumerate(lines, 1) if (tokens := _tokens(line)))
     names, types = _declarations(filled)
     check_declared((text.count("\n"), len(names)), "The table", len(text))
     # A sparse row leaves out each zero, and the first value of a nominal attribute.
@@ -37,6 +38,9 @@ def datasets(source: Source) -> Iterator[Dataset]:
     numbers, cells = [], []
     for number, tokens in filled:
         row = _sparse_row(tokens, zeros, number) if tokens[0] == "{" else tokens
+        if len(row) != len(names) and not re.search("['\"%{]", lines[number - 1]):
+            # Other programs leave fields empty, and spaces unquoted.
+            row = [field.strip() or "?" for field in lines[number - 1].split(",")]
         if len(row) != len(names) or row[-1] == "}":
             advice = "Quote a value that has a space, write ? for a missing one, and remove any weight in braces."
             raise ReadError(f"Row {number} has {len(row):,} values for {len(names):,} attributes. {advice}")
@@ -45,9 +49,7 @@ def datasets(source: Source) -> Iterator[Dataset]:
     flat, columns = _values(cells), []
     for j, (word, *rest) in enumerate(types):
         column = texts = flat.take(np.arange(j, len(flat), len(names)))
-        if word == "{":
-            column = pc.if_else(pc.is_in(texts, _values(rest[:-1])), texts, None)
-        elif word == "date":
+        if word == "date" and not source.for_early_model:
             column = _dates(texts, _unquoted(rest[0]) if rest else "")
         for i in pc.indices_nonzero(pc.xor(column.is_null(), texts.is_null())).to_pylist():
             if (stray := texts[i].as_py()) not in source.options.missing:

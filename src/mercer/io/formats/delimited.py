@@ -27,7 +27,6 @@ _HEAD_LENGTH = 1 << 17
 _FEWEST_HEAD_LINES = 12
 _LONGEST_CELL_LINES = 1_000
 _POINTED = re.compile(r"[-+]?\d*\.\d+")
-_PADDING = re.compile(r"(?m),(?<!,,),*+$")
 _TWO_NUMBERS = re.compile(r"[-+.\deE]*\d +[-+.\deE]*\d( .*)?")
 
 
@@ -41,23 +40,27 @@ def datasets(source: Source) -> Iterator[Dataset]:
         raise ReadError(cause, Fix("encoding", "utf-16", "if it is that"))
     if told := re.fullmatch(r'"?sep=(.)"?\n', head[0] if head else ""):
         head[0] = "\n"
-    if padded := source.options.separator in (None, ";") and _is_padded(head):
-        head = [_PADDING.sub("", line) for line in head]
+    if padding := _padding(head, source.options.separator):
+        head = [padding.sub("", line) for line in head]
     # A line with nothing but the name of a training column heads just that column, whatever its cells hold.
     alone = "\t" if head and matched([head[0].strip('"\n')], list((source.like or {}).get("columns", ()))) else None
-    separator = source.options.separator or alone or (told[1] if told else ";" if padded else _separator(head))
+    separator = source.options.separator or alone or (told[1] if told else _separator(head))
     heading = Heading(rows := list(_rows(head, separator)), source, all(line[0] == '"' for line in head[-2:]))
     # Among semicolons, 1.500 is often fifteen hundred.
     pointed = [cell for row in rows for cell in row.cells if _POINTED.fullmatch(cell)] if separator == ";" else []
     doubt_points = bool(pointed) and all(re.match(NUMBER["comma"], cell) for cell in pointed)
-    return table_datasets(_Body(source, separator, heading, padded).tables(), source, doubt_points)
+    return table_datasets(_Body(source, separator, heading, padding).tables(), source, doubt_points)
 
 
-def _is_padded(head: list[str]) -> bool:
-    """Whether a spreadsheet has split lines with semicolons at their decimal commas, and filled the short ones."""
-    is_even = len({line.count(",") for line in head if line.strip()}) == 1
-    is_filled = any(";" in line and line.endswith(",\n") for line in head)
-    return is_even and is_filled and all(";" in line for line in head if "," in line.rstrip(",\n"))
+def _padding(head: list[str], separator: str | None) -> re.Pattern[str] | None:
+    """What a spreadsheet added to the lines' ends if it split them at the wrong mark, such as decimal commas."""
+    for pad, true in (",;", ",\t", ";,", ";\t"):
+        inside = [line for line in head if pad in line.rstrip(pad + "\n")]
+        is_even = len({line.count(pad) for line in head if line.strip()}) == 1
+        is_filled = any(true in line and line.endswith(pad + "\n") for line in head)
+        if is_even and is_filled and separator != pad and all(pad == "," and true in line for line in inside):
+            return re.compile(f"(?m){pad}(?<!{pad}{pad}){pad}*+$")
+    return None
 
 
 def _rest_of_cell(text: str, stream: IO[str]) -> list[str]:
@@ -119,7 +122,7 @@ class _Body:
     source: Source
     separator: str
     heading: Heading
-    padded: bool
+    padding: re.Pattern[str] | None
 
     def tables(self) -> Iterator[Table]:
         for piece in self.source.pieces(self._split, self._blocks()):
@@ -133,12 +136,12 @@ class _Body:
             for block in self.source.blocks(stream, max(BLOCK_LENGTH, 2048 * self.heading.width)):
                 block += "".join(_rest_of_cell(block, stream))
                 block += "".join(self._rest_of_heading(block[block.rfind("\n", 0, -1) + 1 :], stream))
-                yield _PADDING.sub("", block) if self.padded else block
+                yield self.padding.sub("", block) if self.padding else block
 
     def _rest_of_heading(self, line: str, stream: IO[str]) -> Iterator[str]:
         """The lines down to the next row of data, so that a title stays in one block with its header."""
         for _ in range(HEAD_ROWS):
-            rows = _rows([_PADDING.sub("", line) if self.padded else line], self.separator)
+            rows = _rows([self.padding.sub("", line) if self.padding else line], self.separator)
             if len(line) > csv.field_size_limit() or not all(map(self.heading.may_be_title, rows)):
                 return
             line = next(lines(stream), "")

@@ -13,6 +13,7 @@ from mercer.io.errors import ReadError
 from mercer.io.limits import MAX_TABLE_COLUMNS, check_declared, check_width
 from mercer.io.source import Source
 from mercer.io.tables.table import Table, table_datasets
+from mercer.names import target_rank
 from mercer.spelling import as_known, natural_order
 
 _NAMELESS = re.compile(r"__(index_level_\d+|null_dask_index)__")
@@ -51,9 +52,10 @@ def _index(piece: Any) -> list[Any]:
 
 
 def _table(piece: Any, source: Source) -> Table:
-    """A saved index is set aside, unless the model or an option names it."""
+    """A saved index is set aside, unless the model or an option names it, or its name marks a target."""
     options, names = source.options, piece.schema.names
     named = [options.target or "", *options.text, *options.drop, *(source.like or {}).get("columns", ())]
+    named += [name for name in names if target_rank(name) is not None]
     index = {str(index["name"]) if isinstance(index, dict) else index for index in _index(piece)}
     hidden = (index | set(filter(_NAMELESS.fullmatch, names))) - set(as_known(map(str, named), names))
     kept: list[str] = []

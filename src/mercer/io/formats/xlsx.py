@@ -32,7 +32,7 @@ def datasets(source: Source) -> Iterator[Dataset]:
         raise ReadError(f"Workbooks are read as .xlsx or .xls, not as {source.suffix}. Save it as one of those.")
     settings = _inspect(source) if zipfile.is_zipfile(source.path) else source.path.read_bytes()
     with open(source.path, "rb") as stream:
-        rows = _rows(_sheet(CalamineWorkbook.from_filelike(stream), source))
+        rows = _rows(_sheet(CalamineWorkbook.from_filelike(stream), source), merge=not source.for_early_model)
     margin = min((next(j for j, cell in enumerate(cells) if _text(cell)) for cells in rows.values()), default=0)
     head = [Row(number, list(map(_text, rows[number][margin:]))) for number in list(rows)[:HEAD_ROWS]]
     heading = Heading(head, source)
@@ -43,7 +43,9 @@ def datasets(source: Source) -> Iterator[Dataset]:
     table = Table(heading.names, [], numbers.__getitem__, by_hand=True)
     for cells in list(zip(*(rows[number] for number in numbers), strict=True))[margin:]:
         _add_column(table, cells)
-    return table_datasets([table], source, epoch="1904-01-01" if _FROM_1904.search(settings) else "1899-12-30")
+    table.numerals = {} if source.for_early_model else table.numerals
+    from_1904 = _FROM_1904.search(settings) and not source.for_early_model
+    return table_datasets([table], source, epoch="1904-01-01" if from_1904 else "1899-12-30")
 
 
 def _inspect(source: Source) -> bytes:
@@ -82,11 +84,11 @@ def _sheet(workbook: CalamineWorkbook, source: Source) -> Any:
     return load(known[str(given).casefold()])
 
 
-def _rows(sheet: Any) -> dict[int, list[Any]]:
+def _rows(sheet: Any, merge: bool) -> dict[int, list[Any]]:
     """The rows that are not blank, by number. A merged cell fills its range, unless it is a title across its row."""
     grid = sheet.to_python(skip_empty_area=False) if sheet else []
     rows = {number: cells for number, cells in enumerate(grid, 1) if any(map(_text, cells))}
-    for (top, left), (bottom, right) in sorted(sheet.merged_cell_ranges) if rows else ():
+    for (top, left), (bottom, right) in sorted(sheet.merged_cell_ranges) if rows and merge else ():
         first = rows.get(top + 1, [])
         if left < len(first) and (left == right or len(first) - first.count("") > 1):
             for cells in grid[top : bottom + 1]:

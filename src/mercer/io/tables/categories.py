@@ -27,13 +27,16 @@ def read_text(cells: Cells, kind: str) -> tuple[Any, list[str]]:
     known = like.get("levels", {}).get(cells.name, [])
     is_categorical = len(cells.values) <= min(_MAX_LEVELS, max(_FEW_LEVELS, len(cells.codes) // 2))
     counts: Counter[str] = Counter()
-    if is_categorical and kind == "text" and not like:
+    mends = options.case != "keep" if kind == "text" else kind == "literal" and options.case == "ignore"
+    if is_categorical and (mends or kind == "text") and not like:
         for value, count in zip(cells.values.to_pylist(), cells.counts, strict=True):
-            counts[value] += count * (value.count(" ") < _MOST_WORDS and value not in options.missing)
+            counts[value or ""] += count * (
+                bool(value) and value.count(" ") < _MOST_WORDS and value not in options.missing
+            )
         known = ["NA"] if is_na_a_code(+counts) else []
     gaps = [word for word in {"text": MISSING_TEXT, "written": [""], "literal": []}[kind] if word not in known]
     values = pc.if_else(cells.among([*gaps, *options.missing]), None, cells.values)
-    if (counts or known) and kind == "text" and options.case != "keep":
+    if (counts or known) and mends:
         words = values.drop_null().to_pylist()
         meant = dict(zip(words, as_known(words, known), strict=True)) if like else _slips(cells, counts, gaps)
         values = pa.array([meant.get(value, value) for value in values.to_pylist()], pa.string())

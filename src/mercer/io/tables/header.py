@@ -193,12 +193,10 @@ class Heading:
         like = self.source.like or {}
         known = set(map(folded, like["columns"])) if like.get("named") else set()
         needed = known - {folded(name or "") for name in [like.get("target"), *like.get("unused", [])]}
-        for row in self.rows[: 30 if known else 0]:
-            if 2 * len(known.intersection(map(folded, row.cells))) > len(needed):
-                return row
-            if self._is_clean_data(row):
-                break
-        return None
+        above = itertools.takewhile(lambda row: not self._is_clean_data(row), self.rows[: 30 if known else 0])
+        rows = self.rows[: len(list(above)) + 1]
+        counts = [len(known.intersection(map(folded, row.cells))) for row in rows]
+        return rows[counts.index(max(counts))] if 2 * max(counts) > len(needed) else None
 
     def _row_of_words(self) -> Row | None:
         """The likeliest of the rows above the data that have words where numbers belong."""
@@ -206,7 +204,7 @@ class Heading:
         wordy = [row for row in above if len((split := self._split(row))[0]) > len(split[1]) and self._is_full(row)]
         plain = [row for row in wordy if not _is_comment(row)]
         if not plain:
-            commented = [Row(row.number, _uncommented(row.cells)) for row in wordy[-1:]]
+            commented = [Row(row.number, cells) for row in wordy[-1:] for cells in (_uncommented(row.cells), row.cells)]
             return next((row for row in commented if len(row.cells) == self.width), None)
         fitting = [row for row in plain if len(row.cells) == self.width] or plain[-1:]
         # Only the last unbroken run counts: a blank row parts a table from the details above it.
@@ -244,8 +242,13 @@ class Heading:
 
         if not rest or not is_steady(first):
             return False
-        if first.cells[-self.n_used :] == [str(j) for j in range(self.n_used)]:
-            return self.n_used > 4 or any(not cell.isdigit() for cell in self._present(rest[0].cells))
+        n_names = self.n_used - (not first.cells[0])  # Above a saved index there is none.
+        if first.cells[-n_names:] == [str(j) for j in range(n_names)]:
+            return (
+                self.n_used > 4
+                or n_names < self.n_used
+                or any(not cell.isdigit() for cell in self._present(rest[0].cells))
+            )
         if len(steps(first)) >= 9:
             return len(rest) >= 3 and not any(map(is_steady, rest[:30]))
         has_name = bool(self._split(first)[0]) or self._heads_categories(first, rest, default=False)

@@ -72,6 +72,10 @@ class Figures:
         bins = matching(cells.values, BIN, others)
         if bins.sum() >= n_numbers or (bins.any() and repeat and n_numbers <= 2 * _FEW):
             return False
+        # A few steps and a common word, as in 2, 4 and "more", are categories.
+        odd = counts[others | self.worded].sum()
+        if n_numbers <= _FEW // 2 and odd >= _FEW and _FEW * odd > counts[self.present].sum():
+            return False
         amounts = cells.mostly(self.worded, self.present)
         if amounts and self._are_codes(repeat):
             return False
@@ -109,6 +113,7 @@ class Figures:
         fits, unit = self.fits[mark] if mark else self.numbers, self._unit()
         is_percent = unit == "%" and unit in self.units
         clash = fits & (self.units != unit) & ((self.units != "") | is_percent)
+        clash &= not (reading.source.for_early_model and re.fullmatch(CURRENCY, unit))
         stray = self.present & ~fits
         if clash.any() or matching(cells.values, BIN, stray).any():
             held = f"holds {'in training ' * bool(reading.like)}numbers {f'in {unit}' if unit else 'with no unit'}"

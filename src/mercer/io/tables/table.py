@@ -159,6 +159,7 @@ class _Piece:
         layout = Layout(
             columns={name: columns[name].kind if name in columns else "dropped" for name in names},
             named=self.table.names is not None,
+            exact=[name for name in kept if kinds.get(name) == "literal"],
             missing=list(source.options.missing),
             levels={name: column.levels for name, column in columns.items() if column.levels},
         )
@@ -177,9 +178,9 @@ class _Piece:
             raise choose(f"The target column {target!r} is missing.", "target", names)
         kinds = {name: kind for name, kind in like["columns"].items() if kind != "dropped"}
         used = [name for name in kinds if name in found and name != target and name not in like.get("unused", [])]
-        # An early model learned from declared text as from any other.
-        exact = [name for name in found if self.declared.get(found[name]) == "literal" and kinds.get(name) == "text"]
-        told = kinds | dict.fromkeys([] if self.source.for_early_model and "levels" in like else exact, "literal")
+        # Text is exact only if it was so in training too. A layout without levels is not from a file.
+        exact = [name for name in like.get("exact", [] if "levels" in like else kinds) if kinds.get(name) == "text"]
+        told = kinds | {name: "literal" for name in exact if self.declared.get(found.get(name, "")) == "literal"}
         columns = self._read({name: found[name] for name in used}, told)
         self._ask()
         n_rows = len(self.table.columns[0])
