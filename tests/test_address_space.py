@@ -11,8 +11,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
 START = """
 import resource, threading
 import numpy as np, psutil, pytest
-from mercer.memory import memory_budget, require_memory
-from mercer.threads import parallel_map, thread_count, usable_cores
+from mercer._machine.memory import memory_budget, require_memory
+from mercer._machine.threads import parallel_map, thread_count, usable_cores
 
 MB = 1 << 20
 
@@ -59,7 +59,7 @@ def test_threads_start_only_where_they_fit():
 
 
 def test_the_compiler_and_blas_are_not_called_without_room(tmp_path):
-    (tmp_path / "small.py").write_text("from mercer.jit import jit\ntwice = jit(lambda x: 2 * x)")
+    (tmp_path / "small.py").write_text("from mercer._machine.jit import jit\ntwice = jit(lambda x: 2 * x)")
     run(f"""
         import sys; sys.path.insert(0, {str(tmp_path)!r})
         from small import twice

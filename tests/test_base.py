@@ -9,10 +9,18 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
+from mercer._machine.memory import _cgroup_limits, memory_budget, usable_memory
+from mercer._machine.threads import (
+    _pool,
+    free_threads,
+    holding,
+    limit_threads,
+    parallel_map,
+    single_threaded_blas,
+    usable_cores,
+)
 from mercer.kernels.points import _compress, frozen
-from mercer.memory import _cgroup_limits, memory_budget, usable_memory
 from mercer.paths import Step, run_plan
-from mercer.threads import _pool, free_threads, holding, limit_threads, parallel_map, single_threaded_blas, usable_cores
 
 
 def test_nested_maps_keep_their_order_and_give_back_their_cores():

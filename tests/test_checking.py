@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from mercer.checking import checked_rows, checked_rows_and_targets
+from mercer._contract.checking import checked_rows, checked_rows_and_targets
 
 GOOD = np.arange(6.0).reshape(3, 2)
 NAMED = pd.DataFrame(GOOD, columns=["a", "b"])

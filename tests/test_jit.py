@@ -18,11 +18,11 @@ import numpy as np
 import pytest
 from numba.core import codegen, event
 
-from mercer import address_space
-from mercer.threads import parallel_map, usable_cores
+from mercer._machine import address_space
+from mercer._machine.threads import parallel_map, usable_cores
 
 SOURCE = """
-from mercer.jit import jit
+from mercer._machine.jit import jit
 
 @jit
 def twice(x):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mercer.spelling import AMOUNT, as_known, folded, slips
+from mercer._conventions.spelling import AMOUNT, as_known, folded, slips
 
 
 @pytest.mark.parametrize(

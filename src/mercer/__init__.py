@@ -1,5 +1,5 @@
 """Exact, fast kernel machines and classical pattern recognition."""
 
-from mercer import forks  # noqa: F401  (from here on, a fork waits for other threads' imports and compiling)
+from mercer._machine import forks  # noqa: F401  (from here on, a fork waits for other threads' imports and compiling)
 
 __version__ = "0.1.0"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from mercer.threads import check_cancelled, holding, parallel_map, thread_count
+from mercer._machine.threads import check_cancelled, holding, parallel_map, thread_count
 
 Cell = tuple[int, int]  # the positions of a candidate and of a split
 

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mercer._conventions.spreadsheets import inert, inert_column
 from mercer.cli.writing import write_table
-from mercer.spreadsheets import inert, inert_column
 
 READERS = {
     "csv": pd.read_csv,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from mercer._contract.attributes import check_attributes
 from mercer.decomposition import PCA, KernelPCA
-from mercer.gate import check_attributes
 
 ROWS = np.random.default_rng(0).normal(size=(40, 5))
 WILD = np.r_[ROWS, 1e9 * ROWS[:1]]

@@ -11,8 +11,8 @@ import pytest
 SWEEPS = """
 import json
 import numpy as np
-from mercer import simd
-from mercer.jit import inlined, jit
+from mercer._machine import simd
+from mercer._machine.jit import inlined, jit
 
 N = simd.VECTOR_BYTES // 8
 WIDE = simd.WIDE_BYTES // 8

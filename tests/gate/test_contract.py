@@ -12,7 +12,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils import get_tags
 
 from mercer import bayes, cluster, decomposition, filters, kernels, svm
-from mercer.gate import check_attributes
+from mercer._contract.attributes import check_attributes
 
 WRITER = runpy.run_path(str(Path(__file__).parents[1] / "io" / "write_model_files.py"))
 METHODS = ("predict", "decision_function", "predict_proba", "transform", "correlate")

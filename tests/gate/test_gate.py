@@ -11,13 +11,15 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from mercer import filters, gate, plot, qp, tuning
+from mercer import filters, plot, qp, tuning
+from mercer._contract import attributes, gate
+from mercer._contract.attributes import check_attributes
+from mercer._contract.checking import checked_array
+from mercer._contract.gate import plain
 from mercer.bayes.covariance import TRIANGULAR_FROM, Covariance
-from mercer.checking import checked_array
 from mercer.cluster import KMeans
 from mercer.cluster.rows import as_rows
 from mercer.decomposition import PCA
-from mercer.gate import check_attributes, plain
 from mercer.io import ReadError, read
 from mercer.linear_model import Ridge
 from mercer.preprocessing import TableEncoder, choose_scaling
@@ -134,9 +136,9 @@ def test_a_centre_that_is_not_finite_is_refused(value):
         model.predict(X)
 
 
-@pytest.mark.parametrize("most_watched", [12, gate._MOST_WATCHED])
+@pytest.mark.parametrize("most_watched", [12, attributes._MOST_WATCHED])
 def test_edits_in_place_are_seen_after_a_pass(monkeypatch, most_watched):
-    monkeypatch.setattr(gate, "_MOST_WATCHED", most_watched)
+    monkeypatch.setattr(attributes, "_MOST_WATCHED", most_watched)
 
     def counts(model):
         model.n_support_[0] += 1

@@ -46,7 +46,7 @@ TABLE = pd.DataFrame(
 
 def public_classes():
     """Every estimator and kernel that a package exports, by its public name."""
-    packages = [found.name for found in pkgutil.iter_modules(mercer.__path__) if found.ispkg]
+    packages = [found.name for found in pkgutil.iter_modules(mercer.__path__) if found.ispkg and found.name[0] != "_"]
     modules = [importlib.import_module(f"mercer.{name}") for name in packages if name not in ("cli", "plot", "report")]
     exported = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
     return {

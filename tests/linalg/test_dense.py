@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mercer._machine.threads import limit_threads
 from mercer.linalg import centred
 from mercer.linalg.data import projected
-from mercer.threads import limit_threads
 
 LAYOUTS = {
     "rows": lambda X: X,

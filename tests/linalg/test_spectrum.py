@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mercer._machine.threads import limit_threads
 from mercer.linalg import centred, factorise, leading_eigenpairs
-from mercer.threads import limit_threads
 
 
 def planted(shape, values, seed=0):

@@ -17,10 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from mercer._machine.threads import parallel_map, usable_cores
 from mercer.linear_model import Ridge
 from mercer.model_selection import GridSearchCV
 from mercer.svm import SVC
-from mercer.threads import parallel_map, usable_cores
 
 X, Y = make_classification(120, 5, flip_y=0.3, random_state=0)
 WEIGHTS, OTHERS = np.where(Y, 8.0, 1.0), np.exp(X[:, 0])

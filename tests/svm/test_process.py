@@ -14,10 +14,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_classification
 
+from mercer._machine.threads import thread_count
 from mercer.kernels.formula import FormulaGram
 from mercer.model_selection import GridSearchCV
 from mercer.svm import SVC, SVR, certify
-from mercer.threads import thread_count
 
 X, Y = make_classification(3000, 30, n_informative=8, n_classes=3, random_state=0)
 

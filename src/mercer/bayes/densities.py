@@ -9,8 +9,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import ndtr
 
+from mercer._machine.threads import lazy
 from mercer.linalg import Gaussian
-from mercer.threads import lazy
 
 # Knots are the quantiles at these standard normal deviates, mirrored. The far ones serve thresholds alone.
 _DEVIATES = np.linspace(-7, 0, 36)

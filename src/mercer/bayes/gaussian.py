@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import assert_all_finite
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
-from mercer.arguments import validate_arguments
+from mercer._contract.arguments import validate_arguments
+from mercer._contract.attributes import check_attributes
+from mercer._contract.checking import checked_rows, checked_rows_and_targets, require_fitted
+from mercer._contract.private import Interval, StrOptions
+from mercer._machine.memory import require_memory
+from mercer._machine.threads import limit_threads, parallel_map, single_threaded_blas
 from mercer.bayes.covariance import TRIANGULAR_FROM, Covariance, from_residuals, from_scatter
 from mercer.bayes.decisions import check_costs, check_priors, decide, log_posteriors
-from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
-from mercer.gate import check_attributes
 from mercer.linalg import Gaussian, centred
 from mercer.linalg.data import projected
 from mercer.linalg.lapack import mirrored
-from mercer.memory import require_memory
-from mercer.threads import limit_threads, parallel_map, single_threaded_blas
 
 _BLOCK_VALUES = 1 << 17
 _LEAST_BLOCK_ROWS = 256

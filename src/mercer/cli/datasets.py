@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from mercer import io
+from mercer._conventions.spelling import as_known, slips
 from mercer.cli import console
 from mercer.io.tables.matching import column_called
 from mercer.preprocessing import FEATURE_KINDS, column_kinds
 from mercer.preprocessing.values import holds_scalars, plain_column
-from mercer.spelling import as_known, slips
 from mercer.tuning import Assessment, Structure, TunedModel, assess
 from mercer.tuning.structure import where_present
 

@@ -18,9 +18,9 @@ class _Samples:
 
     def __init__(self, path: Path, reading: Reading, scale: str, keep: list[str] | None) -> None:
         from mercer import io
+        from mercer._conventions.spelling import as_known
         from mercer.cli.datasets import column_settings
         from mercer.preprocessing import transformer_for
-        from mercer.spelling import as_known
 
         self.data = io.read(path, labelled=False, **reading.given)
         console.say(*self.data.notes)

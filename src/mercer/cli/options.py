@@ -108,8 +108,8 @@ def subcommand(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(jobs: int | None, **values: Any) -> None:
-        from mercer.jit import announce_compiling
-        from mercer.threads import limit_threads
+        from mercer._machine.jit import announce_compiling
+        from mercer._machine.threads import limit_threads
 
         announce_compiling()
         given = {name: value for name in _READING if (value := values.pop(name)) is not None}

@@ -53,8 +53,8 @@ class _Saved:
 
     def identifiers(self, data: Any) -> dict[str, Any]:
         """The file's columns that say which row is which: those of the training data, and any named like an ID."""
-        from mercer.names import IDENTIFIER, is_like
-        from mercer.spelling import as_known
+        from mercer._conventions.names import IDENTIFIER, is_like
+        from mercer._conventions.spelling import as_known
 
         kinds = getattr(self.tuned.pipeline[0], "kinds_", {})
         known = self.metadata.get("identifiers", [name for name, kind in kinds.items() if kind in _IDENTIFIERS])

@@ -13,8 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mercer import spreadsheets
-from mercer.threads import parallel_map
+from mercer._conventions import spreadsheets
+from mercer._machine.threads import parallel_map
 
 Batches = Iterator[pa.RecordBatch]
 

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import inlined, jit
+from mercer._machine.simd import square_roots
 from mercer.cluster.rows import Centres, Rows, distance, in_ranges
 from mercer.cluster.screen import (
     BATCH,
@@ -24,8 +26,6 @@ from mercer.cluster.screen import (
     load_centre,
     make_panel,
 )
-from mercer.jit import inlined, jit
-from mercer.simd import square_roots
 
 _ROUNDING = 2.0**-21  # covers a few float32 operations
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import inlined, jit
 from mercer.cluster.rows import all_distances, as_centres, as_rows, in_ranges, require_finite
-from mercer.jit import inlined, jit
 
 _LANES = simd.WIDE_BYTES // 8
 _WIDEST, _WIDEST_SPARSE = 8192, 128  # features; more would leave the cache, or waste too much on zeros

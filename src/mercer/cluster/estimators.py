@@ -15,20 +15,19 @@ from sklearn.base import (
 )
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight
 
-from mercer.arguments import validate_arguments
-from mercer.arrays import dense
-from mercer.checking import checked_array, checked_rows, checked_rows_and_targets, require_fitted
+from mercer._contract.arguments import validate_arguments
+from mercer._contract.arrays import dense
+from mercer._contract.checking import checked_array, checked_rows, checked_rows_and_targets, require_fitted
+from mercer._contract.private import Interval, StrOptions, _check_sample_weight
+from mercer._machine.memory import require_memory
+from mercer._machine.threads import limit_threads
 from mercer.cluster.lloyd import Clustering, distances, lloyd, nearest
 from mercer.cluster.means import unit_of
 from mercer.cluster.rows import Rows, as_centres, as_rows, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
 from mercer.cluster.seeding import plus_plus
-from mercer.memory import require_memory
-from mercer.threads import limit_threads
 
 # NaN and infinity are caught in the first sweep over the data.
 _INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import inlined, jit
 from mercer.cluster.rows import Centres, Rows, add_exactly, in_ranges, measure, request, squared_gap
-from mercer.jit import inlined, jit
 
 _BLOCK = 2048  # rows searched for changes at a time
 _UNEVEN = 1e12  # the rounding that so heavy a row leaves in two floats is still below that of a light one

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.jit import inlined, jit
-from mercer.simd import prefetch
-from mercer.threads import check_cancelled, parallel_map, thread_count
+from mercer._machine.jit import inlined, jit
+from mercer._machine.simd import prefetch
+from mercer._machine.threads import check_cancelled, parallel_map, thread_count
 
 # Costs are in nanoseconds, roughly. They decide only how a sweep is shared between threads.
 _SHORTEST_TASK, _LONGEST_TASK = 1e5, 5e7

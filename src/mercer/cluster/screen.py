@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import inlined, jit
 from mercer.cluster.rows import Centres, Rows, in_ranges, request, require_finite, squared_gap, take
-from mercer.jit import inlined, jit
 
 LANES = simd.VECTOR_BYTES // 4
 BATCH = 256  # rows whose floors are computed together

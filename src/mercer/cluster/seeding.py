@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import array_jit, jit
 from mercer.cluster.rows import Centres, Rows, as_centres, distance, in_ranges, own_distances, take
 from mercer.cluster.screen import (
     BATCH,
@@ -16,7 +17,6 @@ from mercer.cluster.screen import (
     load_centre,
     make_panel,
 )
-from mercer.jit import array_jit, jit
 
 
 class _Round(NamedTuple):

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets
 
-from mercer.arguments import validate_arguments
-from mercer.checking import checked_rows_and_targets
+from mercer._contract.arguments import validate_arguments
+from mercer._contract.checking import checked_rows_and_targets
+from mercer._contract.private import Interval
 from mercer.decomposition.stacks import Subspace, as_rows, result_type
 from mercer.linalg import Centred, centred, factorise, leading_eigenpairs
 from mercer.linalg.centring import Derived, Differences

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mercer._machine.threads import check_cancelled
 from mercer.linalg import Spectrum, centred, factorise, leading_eigenpairs
 from mercer.linalg.interruption import matmul
 from mercer.linalg.lapack import blas, blas_threads_for
 from mercer.linalg.rounding import EPSILON, precision_of
-from mercer.threads import check_cancelled
 
 _UNEVEN = 1e3  # a diagonal that is within this of its median costs the others three digits at most
 _RESOLVED = 1e-8  # an eigenvalue that is this share of the greatest keeps about eight digits

@@ -10,17 +10,19 @@ import scipy.sparse as sp
 import sklearn.decomposition
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import _safe_indexing, gen_batches
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
-from sklearn.utils.validation import _num_samples, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mercer.arguments import validate_arguments
-from mercer.arrays import dense
-from mercer.checking import checked_array, checked_rows, require_fitted
+from mercer._contract.arguments import validate_arguments
+from mercer._contract.arrays import dense
+from mercer._contract.checking import checked_array, checked_rows, require_fitted
+from mercer._contract.gate import plain
+from mercer._contract.private import StrOptions, _num_samples, _safe_indexing
+from mercer._machine.memory import require_memory
+from mercer._machine.threads import limit_threads
 from mercer.decomposition.kernel_axes import Axes, axes_of_gram, axes_of_rows, finite
 from mercer.decomposition.stacks import as_rows, checksums, keep_if_needed, result_type
-from mercer.gate import plain
 from mercer.kernels import Kernel, Linear, as_kernel
 from mercer.kernels.catalogue import NAMES
 from mercer.kernels.gram import Mixture
@@ -30,8 +32,6 @@ from mercer.linalg.eigen import fix_signs
 from mercer.linalg.interruption import all_or_nothing, matmul
 from mercer.linalg.lapack import lapack
 from mercer.linalg.spectrum import completion
-from mercer.memory import require_memory
-from mercer.threads import limit_threads
 
 _BATCH_ENTRIES = 1 << 22
 _FEW_COMPONENTS = 64  # up to so many, kernel values are quicker summed as they are made than stored

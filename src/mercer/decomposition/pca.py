@@ -8,12 +8,12 @@ import scipy.special
 import sklearn.decomposition
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from mercer.arguments import validate_arguments
-from mercer.arrays import dense
-from mercer.checking import checked_array, checked_rows
+from mercer._contract.arguments import validate_arguments
+from mercer._contract.arrays import dense
+from mercer._contract.attributes import check_attributes
+from mercer._contract.checking import checked_array, checked_rows
 from mercer.decomposition.stacks import Subspace, as_rows, checksums, keep_if_needed, result_type
 from mercer.decomposition.streaming import Summary, anchor_scores, extended, summarised
-from mercer.gate import check_attributes
 from mercer.linalg import Spectrum, centred, factorise
 from mercer.linalg.data import centred_as_checked, projected
 from mercer.linalg.eigen import fix_signs

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.jit import array_jit, inlined, jit
+from mercer._machine.jit import array_jit, inlined, jit
+from mercer._machine.threads import check_cancelled, parallel_map, single_threaded_blas
 from mercer.linalg import Centred, centred, factorise
 from mercer.linalg.eigen import Tridiagonal
 from mercer.linalg.interruption import factored, matmul
 from mercer.linalg.rounding import EPSILON
-from mercer.threads import check_cancelled, parallel_map, single_threaded_blas
 
 _RELAXATION = 1.5
 # The penalty doubles only once a step gains less than this share of the objective. Raising it at every step,

@@ -5,18 +5,17 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import _fit_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.checking import checked_rows
+from mercer._contract.checking import checked_rows
+from mercer._contract.private import Interval, _fit_context
+from mercer._machine.memory import require_memory
 from mercer.decomposition.pursuit import constrained_split, principal_component_pursuit, robust_scores
 from mercer.decomposition.stacks import Subspace, as_rows, result_type
 from mercer.linalg.eigen import with_fixed_signs
 from mercer.linalg.interruption import all_or_nothing
-from mercer.memory import require_memory
 
 
 class RobustPCA(Subspace):

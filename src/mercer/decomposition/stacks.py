@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from mercer.checking import checked_array, checked_rows, require_fitted
-from mercer.gate import check_attributes
+from mercer._contract.attributes import check_attributes
+from mercer._contract.checking import checked_array, checked_rows, require_fitted
 from mercer.linalg.interruption import matmul
 
 

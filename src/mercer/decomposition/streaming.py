@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.arrays import dense
+from mercer._contract.arrays import dense
 from mercer.linalg import Centred, Spectrum, factorise, leading_eigenpairs
 from mercer.linalg.centring import Derived, Differences, exact_sum
 from mercer.linalg.graded import EVEN

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import array_jit, inlined
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL, clearance_of, survey
 from mercer.dual.selection import FEWEST_NEW, choose
 from mercer.dual.tile import subtract_rows
-from mercer.jit import array_jit, inlined
 
 _WORTH_SHRINKING = 0.75  # the share of the rows that would stay
 _WORTH_REUSING = 0.1  # the tile's share of the active rows

@@ -7,8 +7,8 @@ is called from compiled code on many threads, where BLAS's own threads would get
 
 import numpy as np
 
-from mercer import simd
-from mercer.jit import inlined
+from mercer._machine import simd
+from mercer._machine.jit import inlined
 
 
 @inlined

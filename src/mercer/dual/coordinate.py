@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import jit
+from mercer._machine.threads import check_cancelled
 from mercer.dual.optimality import LEVEL, can_fall, can_rise, group_of, survey
 from mercer.dual.problem import Problem, Settings, Solution, nearest_start
-from mercer.jit import jit
-from mercer.threads import check_cancelled
 
 _ENTRIES_A_CALL = 1e8
 _MAX_PASSES = 600  # over the data's non-zeros, after which the two-level solver is the better bet

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer._machine.threads import single_threaded_blas
 from mercer.dual.active import ActiveSet, Choice, Moves
 from mercer.dual.effort import REMEDY, Effort, PrecisionError, factor_nanoseconds
 from mercer.dual.interior import USUAL_ITERATIONS, interior_point
@@ -15,7 +16,6 @@ from mercer.dual.tile import NO_MEMBERS, solve_tiles, warm_factor
 from mercer.kernels.gram import UNIT, Gram, median
 from mercer.kernels.precision import precise_sums
 from mercer.kernels.stored import RowCache, worth_storing
-from mercer.threads import single_threaded_blas
 
 LARGEST_TILE, _FIRST_LEAP = 4096, 1024  # variables; rows
 _TILE_GAP = 0.15  # the share of the gap that a tile leaves

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.lapack import dposv
 
-from mercer.arrays import dense
+from mercer._contract.arrays import dense
 from mercer.dual.effort import Effort, PrecisionError, factor_nanoseconds
 
 _WIDEST_FACTOR = 1000  # columns

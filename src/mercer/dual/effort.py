@@ -11,7 +11,7 @@ same time however ill-conditioned the problem is. So a problem that float64 can 
 Effort is time as a model gives it, in nanoseconds, and never the clock's: results are repeatable.
 """
 
-from mercer.threads import check_cancelled
+from mercer._machine.threads import check_cancelled
 
 _LEAST = 5e4
 

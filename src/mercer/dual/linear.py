@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.arrays import dense
+from mercer._contract.arrays import dense
+from mercer._machine.threads import single_threaded_blas
 from mercer.dual.coordinate import descend_coordinates
 from mercer.dual.effort import REMEDY, PrecisionError
 from mercer.dual.one_tile import ONE_TILE
@@ -18,7 +19,6 @@ from mercer.kernels import Linear
 from mercer.kernels.gram import UNIT
 from mercer.kernels.points import Points, shifted
 from mercer.kernels.sums import row_sums
-from mercer.threads import single_threaded_blas
 
 _NARROW = 400  # columns up to which Newton's method on w is the fastest route
 _TINY, _SMALL = 2000, 20_000  # entries

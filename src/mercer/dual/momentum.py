@@ -6,11 +6,11 @@ no kernel values, since the gradient is linear in β, and saves between a half a
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import inlined
 from mercer.dual.cholesky import add_row
 from mercer.dual.optimality import BETA, BOUND, can_fall, can_rise, group_of
 from mercer.dual.smo import EARLIER_BETA, EARLIER_GRADIENT, GRADIENT, MOVE, set_bars
-from mercer.jit import inlined
 
 
 @inlined

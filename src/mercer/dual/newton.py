@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import inlined, jit
 from mercer.dual import cholesky
 from mercer.dual.optimality import can_fall, can_rise, group_of
-from mercer.jit import inlined, jit
 
 
 @inlined

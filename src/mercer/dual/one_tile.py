@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mercer._machine.threads import parallel_map
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL
 from mercer.dual.problem import Problem, Settings
 from mercer.dual.proof import ALLOWED, Proof, prove, summing_doubts
 from mercer.dual.tile import NO_MEMBERS, solve_tiles
 from mercer.kernels.gram import Gram
-from mercer.threads import parallel_map
 
 ONE_TILE = 768  # variables
 _WORTH_FLOAT32 = 300  # variables

@@ -3,8 +3,8 @@ variables of a problem with a constraint per sign; all others are in group 0."""
 
 import numpy as np
 
-from mercer import simd
-from mercer.jit import array_jit, inlined, jit
+from mercer._machine import simd
+from mercer._machine.jit import array_jit, inlined, jit
 
 RESIDUAL, BETA, BOUND = 0, 1, 2  # the lines of an array of variables
 TOP, BOTTOM, LEVEL = 0, 1, 2  # the marks of a group

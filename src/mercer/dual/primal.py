@@ -11,12 +11,12 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from mercer._machine.jit import jit
 from mercer.dual.design import Design
 from mercer.dual.effort import REMEDY, Effort, PrecisionError
 from mercer.dual.optimality import BOTTOM, TOP, drop_crumbs, survey
 from mercer.dual.problem import Problem, Settings, Solution
 from mercer.dual.solver import proved_by_normal
-from mercer.jit import jit
 
 _STIFFENING = 4.0
 _MAX_OUTER, _MAX_NEWTON = 60, 100

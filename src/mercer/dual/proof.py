@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mercer._machine.jit import jit
+from mercer._machine.threads import parallel_map
 from mercer.dual.optimality import BETA, BOTTOM, RESIDUAL, TOP, can_fall, can_rise, extremes, group_of, survey
 from mercer.dual.problem import Problem
-from mercer.jit import jit
 from mercer.kernels.gram import Gram, Mixture
 from mercer.kernels.precision import exposures, plain_sums, precise_sums
-from mercer.threads import parallel_map
 
 ALLOWED = 1.99  # times the aim
 _BOUNDLESS = 1e300  # stands for a doubt that is not a finite number

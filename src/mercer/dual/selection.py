@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import inlined, pasted
 from mercer.dual.optimality import BOTTOM, LEVEL, TOP, can_fall, can_rise, group_of
-from mercer.jit import inlined, pasted
 
 FEWEST_NEW, _USUAL_TILE = 256, 2048  # variables
 _HARD = 30  # steps for each variable, after which it pays to have every free one in the tile

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import inlined
 from mercer.dual.optimality import BETA, BOUND, LEVEL, can_fall, can_rise, group_of
-from mercer.jit import inlined
 
 # The working lines, in the tile's precision; RISE and FALL have one for each group.
 GRADIENT, DIAGONAL, RISE, FALL, EARLIER_GRADIENT, MOVE, N_LINES = 0, 1, 2, 4, 6, 7, 8

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from mercer._machine.threads import parallel_map
 from mercer.dual.descent import Descent
 from mercer.dual.effort import REMEDY, PrecisionError
 from mercer.dual.merging import Merger
@@ -16,7 +17,6 @@ from mercer.dual.problem import Problem, Settings, Solution, checked_problem
 from mercer.dual.proof import ALLOWED, Proof, prove_given
 from mercer.kernels.gram import UNIT, Gram
 from mercer.kernels.sums import exact_sum, segment_sums
-from mercer.threads import parallel_map
 
 _RECHECKS = 6
 _DEFAULTS = Settings()

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.jit import inlined, jit, pasted
 from mercer.dual import momentum, newton, smo
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL, drop_crumbs, survey
-from mercer.jit import inlined, jit, pasted
 
 # Modelled nanoseconds after which the compiled code returns, so that Ctrl-C gets its turn.
 _LONGEST_CALL = 1.5e8

@@ -7,18 +7,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
-from mercer.checking import require_fitted
+from mercer._contract.attributes import check_attributes
+from mercer._contract.checking import require_fitted
+from mercer._contract.private import Interval, StrOptions
+from mercer._machine.threads import limit_threads, parallel_map, single_threaded_blas
 from mercer.filters.base import CorrelationFilter, fit_together
 from mercer.filters.correlation import Matcher
 from mercer.filters.estimators import MOSSE
 from mercer.filters.images import check_images, check_size
 from mercer.filters.scores import Peaks
-from mercer.gate import check_attributes
-from mercer.threads import limit_threads, parallel_map, single_threaded_blas
 
 # Transformed filters serve later calls, one image at a time, but are no part of a saved model.
 _matchers: WeakKeyDictionary["FilterBank", Matcher] = WeakKeyDictionary()

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.checking import checked_array
+from mercer._contract.attributes import check_attributes
+from mercer._contract.checking import checked_array
+from mercer._contract.private import StrOptions
+from mercer._machine.threads import single_threaded_blas
 from mercer.filters.correlation import Matcher, correlate
 from mercer.filters.detection import Detections, detect
 from mercer.filters.images import as_stack, check_images, check_size
 from mercer.filters.metric import METRICS
 from mercer.filters.scores import Peaks
-from mercer.gate import check_attributes
-from mercer.threads import single_threaded_blas
 
 _MANY_IMAGES = 500  # with fewer, BLAS's waiting threads cost the transforms more than its products gain
 

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mercer._machine.jit import inlined, jit
+from mercer._machine.simd import aligned_empty, fma, item, load, maximum, spread, store, where_less
+from mercer._machine.threads import limit_threads, parallel_map, thread_count
 from mercer.filters.images import Shape, as_stack, from_spectra, stack_shape, to_spectra
 from mercer.filters.lane_fft import (
     LANES,
@@ -17,9 +20,6 @@ from mercer.filters.lane_fft import (
     store_point,
 )
 from mercer.filters.scores import N_MEASURES, Peaks, measure_peak, measure_planes, sidelobe_offsets
-from mercer.jit import inlined, jit
-from mercer.simd import aligned_empty, fma, item, load, maximum, spread, store, where_less
-from mercer.threads import limit_threads, parallel_map, thread_count
 
 _BATCH_PIXELS = 1 << 15  # of the planes that one task holds for one filter
 _THREAD_PIXELS = 1 << 13  # less is not worth a thread

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
+from mercer._machine.jit import array_jit
 from mercer.filters.correlation import map_batches, plane_grid, planes_from
 from mercer.filters.images import Shape, as_stack, fast_grid, to_spectra
 from mercer.filters.scores import FLAT, sidelobe_offsets, sidelobe_ratio
-from mercer.jit import array_jit
 
 _IMAGE_WINDOW = 41
 _NEIGHBOURHOOD = 5  # the side of the square that a proposed place tops

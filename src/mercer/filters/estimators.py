@@ -3,8 +3,8 @@
 from numbers import Real
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
+from mercer._contract.private import Interval
 from mercer.filters.base import CorrelationFilter
 from mercer.filters.losses import averaged_planes, closest_planes, exact_peaks, widest_margins
 from mercer.filters.metric import METRICS, mean_power

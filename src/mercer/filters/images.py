@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from mercer.checking import checked_array
-from mercer.threads import thread_count
+from mercer._contract.checking import checked_array
+from mercer._machine.threads import thread_count
 
 Shape = tuple[int, ...]
 

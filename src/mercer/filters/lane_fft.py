@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer.jit import inlined, jit
-from mercer.simd import VECTOR_BYTES, fma, item, load, spread, store
+from mercer._machine.jit import inlined, jit
+from mercer._machine.simd import VECTOR_BYTES, fma, item, load, spread, store
 
 LANES = VECTOR_BYTES // 8
 POINT = 2 * LANES

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from mercer._machine.threads import parallel_map
 from mercer.dual import MatrixGram, Problem, Settings, solve
 from mercer.filters.images import Shape, from_spectra, shifts, to_spectra
 from mercer.filters.metric import METRICS, CircularMetric, mean_power, reciprocal
 from mercer.kernels import Linear
-from mercer.threads import parallel_map
 
 _PEAK_TOLERANCE = 1e-6
 _DEPENDENT = 1e-9  # whitening can raise rounding errors to about this share of the greatest singular value

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
+from mercer._machine.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 from mercer.filters.images import Shape, fast_grid, from_spectra, shifts, to_spectra
 from mercer.linalg import Spectrum, centred, factorise
-from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 
 # Power below this share of the mean is what rounding pixels to float32 leaves at an empty frequency.
 _EMPTY = 1e-13

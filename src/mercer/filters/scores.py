@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer.checking import checked_array
+from mercer._contract.checking import checked_array
+from mercer._machine.jit import jit
 from mercer.filters.images import Shape, as_stack, shifts
-from mercer.jit import jit
 
 # The side of the default window. Along a signal it holds as many sidelobes as 21 x 21 - 5 x 5.
 _IMAGE_WINDOW, _SIGNAL_WINDOW = 21, 421

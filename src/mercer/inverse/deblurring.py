@@ -4,10 +4,10 @@ import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions, validate_params
 from sklearn.utils.validation import check_scalar
 
-from mercer.checking import checked_array
+from mercer._contract.checking import checked_array
+from mercer._contract.private import Interval, StrOptions, validate_params
 from mercer.inverse.blurs import Blur, blur_of
 from mercer.inverse.choice import choose_level
 

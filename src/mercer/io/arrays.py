@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mercer.arrays import dense
+from mercer._contract.arrays import dense
+from mercer._conventions.names import names_samples, names_target, role, stem
 from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError, choose
 from mercer.io.limits import MAX_SPARSE_FEATURES, check_declared, check_width
 from mercer.io.pixels import spelled
 from mercer.io.source import Source
 from mercer.io.variables import Variable
-from mercer.names import names_samples, names_target, role, stem
 
 _CHANNELS = (3, 4)
 

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from mercer.arrays import dense
+from mercer._contract.arrays import dense
 from mercer.io.errors import Fix, ReadError
 
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from mercer.gate import check_attributes, plain
+from mercer._contract.attributes import check_attributes
+from mercer._contract.gate import plain
 from mercer.io import registry
 from mercer.io.errors import ModelFileError
 

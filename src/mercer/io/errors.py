@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from mercer.spelling import listing
+from mercer._conventions.spelling import listing
 
 
 class Fix(NamedTuple):

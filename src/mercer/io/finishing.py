@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer.arrays import dense
+from mercer._contract.arrays import dense
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError
 from mercer.io.pixels import settle_images

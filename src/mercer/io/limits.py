@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from mercer._machine.memory import usable_memory
 from mercer.io.errors import ReadError
-from mercer.memory import usable_memory
 
 MAX_SPARSE_FEATURES = 10_000_000
 MAX_TABLE_COLUMNS = 100_000

@@ -16,11 +16,11 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
+from mercer._machine.threads import check_cancelled, parallel_map, thread_count
 from mercer.io.dataset import Layout
 from mercer.io.errors import ReadError
 from mercer.io.limits import MAX_LINE_LENGTH, check_memory
 from mercer.io.options import ReadOptions
-from mercer.threads import check_cancelled, parallel_map, thread_count
 
 Parsed = TypeVar("Parsed")
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer.gate import plain
+from mercer._contract.gate import plain
 from mercer.io.errors import ReadError
 from mercer.io.limits import check_declared
 

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _num_samples
 
-from mercer.arrays import dense
-from mercer.checking import checked_array
+from mercer._contract.arrays import dense
+from mercer._contract.checking import checked_array
+from mercer._contract.private import _num_samples, _safe_indexing
+from mercer._machine.memory import require_memory
+from mercer._machine.threads import lazy
 from mercer.kernels.gram import BlockwiseGram, Gram
 from mercer.kernels.rows import own_rows, rows_like, training_rows
-from mercer.memory import require_memory
-from mercer.threads import lazy
 
 FLOATS = [np.float64, np.float32]
 _NUDGE = 2.0**-30  # small enough that an expression is linear across it

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import _num_samples
 
-from mercer.checking import checked_array
-from mercer.gate import plain
+from mercer._contract.checking import checked_array
+from mercer._contract.gate import plain
+from mercer._contract.private import _num_samples
 from mercer.kernels import maps
 from mercer.kernels.base import FLOATS, Function, Kernel, check_number
 from mercer.kernels.formula import FormulaGram

@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _num_samples
 
+from mercer._contract.private import _num_samples, _safe_indexing
 from mercer.kernels.catalogue import as_kernel
 from mercer.kernels.definite import MercerCheck, check_gram
 

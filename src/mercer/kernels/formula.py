@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mercer._machine.threads import lazy
 from mercer.kernels.gram import DEVIATIONS, SUM_ROUNDINGS, UNIT, TiledGram, median
 from mercer.kernels.maps import DOT, MANHATTAN, POWER, SQUARED, UNMAPPED, Formula
 from mercer.kernels.points import Points, squared_norms
 from mercer.kernels.sweep import DEPTH, sweep
-from mercer.threads import lazy
 
 _SHAPE_COST = 24
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer import simd
+from mercer._machine import simd
+from mercer._machine.threads import check_cancelled, free_threads, lazy, parallel_map, thread_count
 from mercer.kernels.sums import segment_sums
 from mercer.kernels.tiles import STORE, STORE_SYMMETRIC, WEIGH
-from mercer.threads import check_cancelled, free_threads, lazy, parallel_map, thread_count
 
 # Work is counted in multiply-adds of the sweep, which does about a hundred of them in a nanosecond.
 _WORTH_SHARING = 2e7

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from mercer import simd
-from mercer.jit import inlined
+from mercer._machine import simd
+from mercer._machine.jit import inlined
 
 DOT, SQUARED, MANHATTAN = 0, 1, 2  # what is measured between two rows
 IDENTITY, POWER, TANH, DECAY, RECIPROCAL = 0, 1, 2, 3, 4  # the map

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mercer import simd
-from mercer.jit import inlined, jit
+from mercer._machine import simd
+from mercer._machine.jit import inlined, jit
+from mercer._machine.threads import lazy
 from mercer.kernels.gram import BlockwiseGram, Gram, TiledGram, sizes_of
 from mercer.kernels.maps import UNMAPPED, Formula, apply_shape
 from mercer.kernels.tiles import STORE_SYMMETRIC, TILE_ROWS, use_tile
-from mercer.threads import lazy
 
 READ_COST = 40.0
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.arrays import dense
-from mercer.jit import array_jit, inlined, jit
+from mercer._contract.arrays import dense
+from mercer._machine.jit import array_jit, inlined, jit
+from mercer._machine.threads import lazy, map_row_chunks
 from mercer.kernels.gram import median
 from mercer.kernels.twins import first_twins
-from mercer.threads import lazy, map_row_chunks
 
 _SAMPLE_ROWS = 63
 _SMALL = 20_000  # entries, below which preparing costs more than it saves

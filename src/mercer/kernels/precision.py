@@ -15,10 +15,10 @@ Worst-case sums would be a hundred times as large, and would leave float32 no us
 
 import numpy as np
 
-from mercer.jit import inlined, jit
+from mercer._machine.jit import inlined, jit
+from mercer._machine.threads import parallel_map
 from mercer.kernels.gram import DEVIATIONS, UNIT, Gram, Mixture, padded, positions
 from mercer.kernels.sums import row_sums, writable
-from mercer.threads import parallel_map
 
 _PRECISE_VALUES = 1 << 17  # in one block
 _UNDERFLOW = 1e-25  # an exposure that covers the terms too small for float32 to hold

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import _safe_indexing
 
-from mercer.checking import count_rows
-from mercer.gate import plain
+from mercer._contract.checking import count_rows
+from mercer._contract.gate import plain
+from mercer._contract.private import _safe_indexing
 from mercer.kernels.definite import check_gram
 
 _TRIED_ROWS = 48

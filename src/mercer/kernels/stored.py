@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from mercer._machine.threads import holding, lazy
 from mercer.kernels.formula import FormulaGram
 from mercer.kernels.gram import Gram, Mixture, empty_block, median
 from mercer.kernels.matrix import READ_COST, MatrixGram
-from mercer.threads import holding, lazy
 
 _SMALL = 1000  # rows
 _WORTH_STORING = 110.0  # the cost of a float32 value above which reading beats recomputing

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mercer.jit import jit
+from mercer._machine.jit import jit
 
 _ONE_TARGET = np.zeros((1, 1), np.int64)
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mercer import simd
-from mercer.jit import inlined, jit
+from mercer._machine import simd
+from mercer._machine.jit import inlined, jit
 from mercer.kernels.maps import DOT, MANHATTAN, SQUARED, Formula, apply_shape
 from mercer.kernels.points import Operand
 from mercer.kernels.tiles import STORE_SYMMETRIC, TILE_ROWS, use_tile

@@ -5,8 +5,8 @@ A tile is ``TILE_ROWS`` rows of one wide vector each.
 
 import numpy as np
 
-from mercer import simd
-from mercer.jit import inlined
+from mercer._machine import simd
+from mercer._machine.jit import inlined
 
 TILE_ROWS = 32
 _RUN = 8  # rows that are summed apart, which keeps the partial sums, and so their roundings, small

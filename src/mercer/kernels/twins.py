@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.threads import map_row_chunks
+from mercer._machine.threads import map_row_chunks
 
 _FEWEST_ROWS = 2500
 _WIDEST = 1 << 20  # columns

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from mercer.arrays import dense as as_array
+from mercer._contract.arrays import dense as as_array
+from mercer._machine.memory import require_memory
+from mercer._machine.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 from mercer.linalg import dense
 from mercer.linalg.interruption import matmul
 from mercer.linalg.lapack import THREADED_FROM, add_cross, add_gram, blas_threads_for
 from mercer.linalg.rounding import EPSILON, a_few, central_row, precision_of, typical_sizes, unevenness
-from mercer.memory import require_memory
-from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 
 _BLOCK_ENTRIES = 1 << 16  # a block of this size stays in a core's own cache
 _LEAST_BLOCK_LENGTH = 384  # below this, products fall short of their peak

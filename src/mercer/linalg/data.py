@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import assert_all_finite
 
-from mercer.gate import plain
+from mercer._contract.gate import plain
+from mercer._machine.memory import memory_budget
 from mercer.linalg import sparse
 from mercer.linalg.centring import TINY_ENTRIES, Centred
 from mercer.linalg.rounding import row_chunks
 from mercer.linalg.sparse_centring import SparseCentred
-from mercer.memory import memory_budget
 
 _SAFE_OFFSET = 1e4  # subtracting an offset this many times the result loses four digits
 _DENSE_FROM = 0.03  # the share of non-zeros above which dense products are the faster

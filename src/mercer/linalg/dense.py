@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from mercer import simd
-from mercer.jit import inlined, jit
+from mercer._machine import simd
+from mercer._machine.jit import inlined, jit
 
 _WIDE = simd.WIDE_BYTES // 8
 _DEPTH = 96  # rows of a tile; a panel of them, one wide vector across, stays in the first-level cache

@@ -11,10 +11,10 @@ from scipy.linalg import eigvalsh_tridiagonal
 from scipy.linalg.lapack import dsyevd
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from mercer.jit import jit
+from mercer._machine.jit import jit
+from mercer._machine.threads import check_cancelled, lazy
 from mercer.linalg.interruption import interruptibly
 from mercer.linalg.lapack import GREATEST_INTEGER, blas, blas_threads_for, check_finished, lapack
-from mercer.threads import check_cancelled, lazy
 
 Eigenpairs = tuple[np.ndarray, np.ndarray]  # decreasing values, and the vectors as columns
 TINY = 32  # up to this order, one call for all the eigenpairs is quicker than several for a few

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.jit import jit
+from mercer._machine.jit import jit
+from mercer._machine.threads import check_cancelled
 from mercer.linalg.interruption import factored, interruptibly, matmul
 from mercer.linalg.lapack import check_finished, lapack
 from mercer.linalg.rounding import CANCELLED, EPSILON, a_few, is_blur, squared_blur, typical_sizes
-from mercer.threads import check_cancelled
 
 EVEN = 1e3  # lines that differ in size by no more than this lose three digits to an ordinary SVD
 _LEEWAY = 8  # sizes within this factor of each other are alike, in choosing a pivot

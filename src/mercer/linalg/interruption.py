@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mercer.threads import check_cancelled
+from mercer._machine.threads import check_cancelled
 
 Result = TypeVar("Result")
 

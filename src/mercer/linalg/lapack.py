@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numba.extending import get_cython_function_address
 
+from mercer._machine.threads import single_threaded_blas
 from mercer.linalg.interruption import interruptibly
-from mercer.threads import single_threaded_blas
 
 THREADED_FROM = 600  # the order of matrix from which BLAS's own threads pay
 GREATEST_INTEGER = 2**31 - 1  # that these routines can be given

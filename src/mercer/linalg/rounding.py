@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.arrays import dense
-from mercer.jit import jit
+from mercer._contract.arrays import dense
+from mercer._machine.jit import jit
 
 EPSILON = float(np.finfo(np.float64).eps)
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import _check_sample_weight
 
-from mercer.checking import checked_array
+from mercer._contract.checking import checked_array
+from mercer._contract.private import _check_sample_weight
 from mercer.linalg.data import centred
 from mercer.linalg.lapack import mirrored
 

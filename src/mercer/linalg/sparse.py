@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mercer.jit import inlined, jit
-from mercer.threads import parallel_map
+from mercer._machine.jit import inlined, jit
+from mercer._machine.threads import parallel_map
 
 _PART_ENTRIES = 250_000  # fewer would not repay a thread
 _MOST_PARTS = 8

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mercer._machine.threads import lazy, single_threaded_blas
 from mercer.linalg import sparse
 from mercer.linalg.centring import Centred, exact_sum
 from mercer.linalg.lapack import blas
-from mercer.threads import lazy, single_threaded_blas
 
 
 class SparseCentred(Centred):

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mercer._machine.memory import require_memory
+from mercer._machine.threads import lazy, single_threaded_blas
 from mercer.linalg.centring import Centred
 from mercer.linalg.eigen import TINY, Tridiagonal, lanczos, lanczos_pays, leading_eigenpairs
 from mercer.linalg.graded import EVEN, Factor, arithmetic_noise, graded_svd
@@ -26,8 +28,6 @@ from mercer.linalg.rounding import (
     uncertainty,
 )
 from mercer.linalg.sparse_centring import SparseCentred
-from mercer.memory import require_memory
-from mercer.threads import lazy, single_threaded_blas
 
 _SVD_RESOLUTION = 1e-7  # an SVD gives about nine digits of a singular value that is this share of the greatest
 _UNEVEN = 1e5  # and as many of each row and column, if none is this many times smaller than the greatest entry

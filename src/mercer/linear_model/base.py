@@ -8,21 +8,21 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
-from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import _check_sample_weight, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
-from mercer.arguments import validate_arguments
-from mercer.arrays import dense
-from mercer.checking import checked_rows, checked_rows_and_targets, require_fitted
+from mercer._contract.arguments import validate_arguments
+from mercer._contract.arrays import dense
+from mercer._contract.checking import checked_rows, checked_rows_and_targets, require_fitted
+from mercer._contract.private import StrOptions, _check_sample_weight, validate_parameter_constraints
+from mercer._machine.threads import single_threaded_blas
 from mercer.linalg.centring import select_rows
 from mercer.linalg.data import projected
 from mercer.linalg.interruption import all_or_nothing
 from mercer.linear_model.folds import SharedProblem, as_positions
 from mercer.linear_model.problem import LeastSquares, predictions
 from mercer.paths import Folds, Outcome, Step
-from mercer.threads import single_threaded_blas
 
 Settings = Sequence[dict[str, Any]]
 

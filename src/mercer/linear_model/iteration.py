@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
-from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_scalar
+from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from mercer.checking import checked_array
-from mercer.gate import check_attributes
+from mercer._contract.attributes import check_attributes
+from mercer._contract.checking import checked_array
+from mercer._contract.private import Interval, _check_sample_weight
+from mercer._machine.threads import check_cancelled
 from mercer.linalg.interruption import all_or_nothing
 from mercer.linear_model.base import Classification, Regression, Regularised, Settings
 from mercer.linear_model.problem import LeastSquares, centred_targets
-from mercer.threads import check_cancelled
 
 
 def checked_step(step: float | None, top: float) -> float:

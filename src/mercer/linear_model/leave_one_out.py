@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mercer._machine.threads import check_cancelled
 from mercer.linalg import centred
 from mercer.linalg.graded import arithmetic_noise
 from mercer.linalg.interruption import matmul
 from mercer.linalg.rounding import EPSILON, unevenness
 from mercer.linear_model.problem import LeastSquares
-from mercer.threads import check_cancelled
 
 _CHUNK_ENTRIES = 1 << 15  # of residuals; two such arrays stay in a core's own cache
 _LEAST_CHUNK_ROWS = 512

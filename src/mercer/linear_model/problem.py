@@ -9,6 +9,8 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg, lsqr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import row_norms
 
+from mercer._machine.memory import memory_budget
+from mercer._machine.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 from mercer.linalg import Centred, Spectrum, factorise
 from mercer.linalg.data import centred_as_checked, projected
 from mercer.linalg.eigen import Tridiagonal
@@ -16,8 +18,6 @@ from mercer.linalg.interruption import matmul
 from mercer.linalg.lapack import blas, blas_threads_for, lapack, mirrored
 from mercer.linalg.rounding import CANCELLED, EPSILON, GRAM_RESOLUTION
 from mercer.linalg.sparse_centring import SparseCentred
-from mercer.memory import memory_budget
-from mercer.threads import check_cancelled, lazy, parallel_map, single_threaded_blas
 
 _ITERATE_FROM = 1500  # the size of a sparse problem's Gram matrix from which iterating is tried first
 _BATCH_UP_TO = 16  # the size of system that costs less than the call to solve it

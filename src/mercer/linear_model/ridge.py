@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import sklearn.linear_model
 
-from mercer.arguments import keep_arguments
+from mercer._contract.arguments import keep_arguments
 from mercer.linear_model.base import Classification, Regression, Regularised, Settings
 from mercer.linear_model.nonnegative import nonnegative_ridge
 from mercer.linear_model.problem import LeastSquares, ridge_factors

@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import LeaveOneOut, check_cv
 
-from mercer.arguments import validate_arguments
+from mercer._contract.arguments import validate_arguments
+from mercer._machine.threads import parallel_map, single_threaded_blas
 from mercer.linalg.centring import select_rows
 from mercer.linalg.interruption import all_or_nothing
 from mercer.linear_model.base import LinearModel, Regression
@@ -19,7 +20,6 @@ from mercer.linear_model.folds import SharedProblem, as_positions
 from mercer.linear_model.leave_one_out import leave_one_out_errors, leave_one_out_residuals
 from mercer.linear_model.problem import LeastSquares, predictions
 from mercer.linear_model.ridge import Ridge, checked_penalties
-from mercer.threads import parallel_map, single_threaded_blas
 
 _THREADS_FROM = 5e6  # multiplications in the Gram matrix; below it, threads only contend
 

@@ -4,8 +4,8 @@ import numbers
 from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
+from mercer._contract.private import Interval
 from mercer.linear_model.base import Classification, Regression, Regularised, Settings
 from mercer.linear_model.problem import LeastSquares
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer.threads import parallel_map
+from mercer._machine.threads import parallel_map
 
 _THREADED_SIZE = 50_000
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
+from mercer._machine.threads import limit_threads
 from mercer.model_selection.job import Job, Records
 from mercer.paths import Cell, Step, run_step
-from mercer.threads import limit_threads
 
 try:
     import cloudpickle

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import _num_samples
 
+from mercer._contract.private import _num_samples
 from mercer.model_selection.search import GridSearchCV, tied_with_best
 
 

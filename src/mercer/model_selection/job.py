@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import clone
-from sklearn.model_selection._validation import _fit_and_score
 from sklearn.pipeline import Pipeline
 
+from mercer._contract.private import _fit_and_score
 from mercer.model_selection.planning import plan_search
 from mercer.model_selection.scoring import PartScorer, can_score_outcomes, uses_own_score, wants_decisions
 from mercer.paths import Cell, Folds, Outcome, Step

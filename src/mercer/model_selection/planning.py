@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import get_tags
 
+from mercer._contract.private import _safe_indexing
 from mercer.paths import Cell, Folds, OffersPath, Outcome, Step, group_candidates
 
 

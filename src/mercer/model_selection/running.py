@@ -9,11 +9,11 @@ from typing import Any
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
+from mercer._machine.threads import limit_threads, thread_count
 from mercer.model_selection.checkpoint import Checkpoint
 from mercer.model_selection.job import Job, Records
 from mercer.model_selection.planning import without
 from mercer.paths import Cell, run_plan
-from mercer.threads import limit_threads, thread_count
 
 _WORTH_PROCESSES = 5.0  # seconds of work, against the time that starting them takes
 _ROUND = 8  # cells for each worker, where results come back only in whole rounds

@@ -6,13 +6,18 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
-from sklearn.model_selection._validation import _score
-from sklearn.utils import _safe_indexing, get_tags
-from sklearn.utils.validation import _check_method_params
+from sklearn.utils import get_tags
 
+from mercer._contract.private import (
+    _check_method_params,
+    _MultimetricScorer,
+    _PassthroughScorer,
+    _safe_indexing,
+    _score,
+    _Scorer,
+)
+from mercer._machine.threads import lazy
 from mercer.paths import Outcome
-from mercer.threads import lazy
 
 Scores = float | dict[str, float]
 

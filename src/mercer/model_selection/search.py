@@ -9,16 +9,21 @@ from typing import Any, Self
 import numpy as np
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier
-from sklearn.metrics._scorer import _MultimetricScorer
-from sklearn.model_selection._search import BaseSearchCV
-from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
-from sklearn.utils.validation import _check_method_params, _num_samples, indexable
+from sklearn.utils.validation import indexable
 
-from mercer.arguments import keep_arguments
-from mercer.gate import plain
+from mercer._contract.arguments import keep_arguments
+from mercer._contract.gate import plain
+from mercer._contract.private import (
+    BaseSearchCV,
+    _check_method_params,
+    _insert_error_scores,
+    _MultimetricScorer,
+    _num_samples,
+    _warn_or_raise_about_fit_failures,
+)
+from mercer._machine.threads import limit_threads
 from mercer.model_selection.job import Job, Records
 from mercer.model_selection.running import run_job
-from mercer.threads import limit_threads
 
 _OUR_PARAMETERS = {
     "client": "no_validation",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from mercer.checking import checked_array
+from mercer._contract.checking import checked_array
 from mercer.decomposition import PCA
 from mercer.plot.style import (
     BLACK,

@@ -11,8 +11,8 @@ from rich.cells import cell_len
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
+from mercer._conventions.spreadsheets import inert
 from mercer.plot.style import label_text, require_few
-from mercer.spreadsheets import inert
 
 _LATEX = str.maketrans(
     {symbol: "\\" + symbol for symbol in "&%$#_{}"}

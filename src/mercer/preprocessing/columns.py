@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer.names import (
+from mercer._conventions.names import (
     COUNTER,
     FREE_TEXT,
     IDENTIFIER,
@@ -18,9 +18,9 @@ from mercer.names import (
     matched,
     name_words,
 )
+from mercer._conventions.spelling import listing
 from mercer.preprocessing.values import as_table, holds_dates, some_texts, unit_of
 from mercer.preprocessing.words import words_per_text
-from mercer.spelling import listing
 
 FEATURE_KINDS = ("number", "category", "code", "date", "words")
 UNUSED_KINDS = ("identifier", "group", "constant", "empty", "dropped")

@@ -12,14 +12,14 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.arrays import dense
-from mercer.gate import plain
-from mercer.memory import require_memory
+from mercer._contract.arrays import dense
+from mercer._contract.gate import plain
+from mercer._conventions.spelling import as_known, slips
+from mercer._machine.memory import require_memory
 from mercer.preprocessing.columns import FEATURE_KINDS, MAX_CATEGORIES, column_kinds, match_names
 from mercer.preprocessing.scaling import SCALINGS, Scaler, choose_scaling
 from mercer.preprocessing.values import as_days, as_numbers, as_table, unit_of
 from mercer.preprocessing.words import MAX_WORDS, learn_words, weigh_words
-from mercer.spelling import as_known, slips
 
 _MOST_DENSE_WORDS = 500
 _CYCLE_DAYS = {"day": 1.0, "week": 7.0, "year": 365.2425}

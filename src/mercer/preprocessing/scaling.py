@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.arrays import dense
-from mercer.gate import check_attributes, plain
-from mercer.memory import require_memory
+from mercer._contract.arrays import dense
+from mercer._contract.attributes import check_attributes
+from mercer._contract.gate import plain
+from mercer._machine.memory import require_memory
 
 SCALINGS = {
     "standard": "standardised",

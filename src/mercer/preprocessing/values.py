@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer.spelling import AMOUNT, DATE, PERIOD, YEAR_LAST
+from mercer._conventions.spelling import AMOUNT, DATE, PERIOD, YEAR_LAST
 
 _SAMPLED = 200
 _ZONE = r"(?<=:\d\d)(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)$"

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from mercer.gate import plain
+from mercer._contract.gate import plain
 
 
 class Program(NamedTuple):

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils import check_X_y
 
-from mercer.checking import checked_array
-from mercer.gate import plain
-from mercer.memory import require_memory
+from mercer._contract.checking import checked_array
+from mercer._contract.gate import plain
+from mercer._machine.memory import require_memory
 from mercer.qp.solve import InfeasibleError, UnboundedError, solve_qp
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]

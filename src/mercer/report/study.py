@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mercer._machine.threads import lazy
 from mercer.io import Dataset
 from mercer.preprocessing import SCALINGS, Scaler, TableEncoder, as_target
-from mercer.threads import lazy
 from mercer.tuning import METRICS, Assessment, Stage, TunedModel, Tuning, column_importances, short_name
 from mercer.tuning.importance import measured_columns
 

@@ -12,20 +12,19 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import _safe_indexing
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils._sparse import _align_api_if_sparse
 
-from mercer.arguments import validate_arguments
-from mercer.arrays import dense
-from mercer.checking import count_rows, require_fitted
+from mercer._contract.arguments import validate_arguments
+from mercer._contract.arrays import dense
+from mercer._contract.attributes import check_attributes
+from mercer._contract.checking import count_rows, require_fitted
+from mercer._contract.private import Interval, StrOptions, _align_api_if_sparse, _safe_indexing
+from mercer._machine.memory import memory_budget
+from mercer._machine.threads import limit_threads, map_row_chunks
 from mercer.dual import Problem, Settings
-from mercer.gate import check_attributes
 from mercer.kernels import Kernel, as_kernel
 from mercer.kernels.catalogue import NAMES
 from mercer.kernels.gram import Mixture
 from mercer.kernels.sums import writable
-from mercer.memory import memory_budget
 from mercer.paths import Step
 from mercer.svm import formulations
 from mercer.svm.expansion import Expansion
@@ -36,7 +35,6 @@ from mercer.svm.spaces import Space
 from mercer.svm.training import Sample, Trained, pair_targets, train_machines
 from mercer.svm.validation import Data, check_data, check_rows, scale_gamma, take_sample
 from mercer.svm.watching import lock_large_arrays, snapshots
-from mercer.threads import limit_threads, map_row_chunks
 
 COST = [Interval(Real, 0, None, closed="right")]
 NU = [Interval(Real, 0, 1, closed="right")]

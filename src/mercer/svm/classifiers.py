@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from mercer.arguments import keep_arguments
+from mercer._contract.arguments import keep_arguments
+from mercer._contract.private import Hidden, StrOptions
+from mercer._machine.threads import usable_cores
 from mercer.dual import Problem, Settings
 from mercer.paths import Step
 from mercer.svm import formulations
@@ -23,7 +24,6 @@ from mercer.svm.probability import calibrate, probabilities
 from mercer.svm.spaces import Space, decision_batches
 from mercer.svm.training import Sample, Trained, class_pairs
 from mercer.svm.validation import Data, take_sample
-from mercer.threads import usable_cores
 
 
 class BaseSVC(ClassifierMixin, BaseSVM):

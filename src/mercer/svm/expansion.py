@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer.arrays import dense
-from mercer.jit import jit
+from mercer._contract.arrays import dense
+from mercer._machine.jit import jit
 from mercer.kernels.gram import Gram, Mixture, median
 from mercer.kernels.precision import exposures
 

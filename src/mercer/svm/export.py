@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.gate import plain
+from mercer._contract.gate import plain
 from mercer.kernels import RBF, Linear, Polynomial, Sigmoid
 from mercer.svm.base import BaseSVM
 from mercer.svm.classifiers import SVC, BaseSVC, NuSVC

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from mercer.arrays import dense
+from mercer._contract.arrays import dense
+from mercer._machine.memory import memory_budget
 from mercer.dual import Problem
 from mercer.dual.optimality import LEVEL, survey
 from mercer.kernels.matrix import given_gram
 from mercer.kernels.precision import plain_sums, precise_sums
 from mercer.kernels.sums import exact_sum
-from mercer.memory import memory_budget
 from mercer.svm.base import BaseSVM
 from mercer.svm.classifiers import BaseSVC, NuSVC
 from mercer.svm.training import class_pairs, pair_of

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from mercer.arguments import keep_arguments
+from mercer._contract.arguments import keep_arguments
 from mercer.dual import Problem, Settings
 from mercer.svm import formulations
 from mercer.svm.base import NU, BaseSVM

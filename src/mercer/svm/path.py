@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from mercer.arguments import validate_arguments
-from mercer.memory import memory_budget
+from mercer._contract.arguments import validate_arguments
+from mercer._machine.memory import memory_budget
+from mercer._machine.threads import usable_cores
 from mercer.paths import Folds, Outcome, Step, group_candidates
 from mercer.svm.spaces import Space, Spaces, decision_batches
 from mercer.svm.training import Sample
 from mercer.svm.validation import Data, check_data
-from mercer.threads import usable_cores
 
 if TYPE_CHECKING:
     from mercer.svm.base import BaseSVM

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import _safe_indexing
 
-from mercer.checking import count_rows
-from mercer.jit import array_jit
+from mercer._contract.checking import count_rows
+from mercer._contract.private import _safe_indexing
+from mercer._machine.jit import array_jit
+from mercer._machine.memory import memory_budget
+from mercer._machine.threads import limit_threads, parallel_map, usable_cores
 from mercer.kernels import Kernel
 from mercer.kernels.gram import Gram, padded
 from mercer.kernels.matrix import MatrixGram
-from mercer.memory import memory_budget
 from mercer.svm.expansion import Expansion, KernelSums, linear_decisions
-from mercer.threads import limit_threads, parallel_map, usable_cores
 
 _BATCH_BYTES = 1 << 22
 _ANY_THREADS = contextlib.nullcontext()

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mercer.jit import jit
+from mercer._machine.jit import jit
+from mercer._machine.threads import parallel_map
 from mercer.svm.training import Sample, class_pairs, pair_of, pair_targets
-from mercer.threads import parallel_map
 
 _SMALL = 200  # rows, below which five folds are worth their cost
 _WORTH_THREADS = 500  # rows

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils._param_validation import Interval
 
-from mercer.arguments import keep_arguments
+from mercer._contract.arguments import keep_arguments
+from mercer._contract.private import Interval
 from mercer.dual import PrecisionError, Problem, Settings
 from mercer.dual.effort import REMEDY
 from mercer.svm import formulations

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.arrays import dense
-from mercer.checking import count_rows
+from mercer._contract.arrays import dense
+from mercer._contract.checking import count_rows
 from mercer.dual import Problem, Settings, Solution, solve_path
 from mercer.dual.linear import solve_linear_path
 from mercer.kernels import Kernel, Linear

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from mercer._machine.memory import require_memory
+from mercer._machine.threads import parallel_map, usable_cores
 from mercer.dual import Settings
 from mercer.kernels.gram import Mixture
-from mercer.memory import require_memory
 from mercer.svm.expansion import Expansion
 from mercer.svm.formulations import Machine
 from mercer.svm.small_pairs import train_small_pairs
 from mercer.svm.spaces import KernelSpace, LinearSpace, Space
-from mercer.threads import parallel_map, usable_cores
 
 _WORTH_THREADS = 200  # rows in a pair
 

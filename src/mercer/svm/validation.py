@@ -8,16 +8,16 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from mercer.checking import checked_array, checked_rows, count_rows, plain_target
-from mercer.gate import check_attributes
-from mercer.jit import jit
+from mercer._contract.attributes import check_attributes
+from mercer._contract.checking import checked_array, checked_rows, count_rows, plain_target
+from mercer._machine.jit import jit
+from mercer._machine.threads import map_row_chunks
 from mercer.kernels.base import FLOATS, Kernel
 from mercer.kernels.catalogue import as_kernel
 from mercer.kernels.points import canonical, frozen
 from mercer.kernels.rows import own_rows, training_rows
 from mercer.svm.spaces import Spaces
 from mercer.svm.training import Sample
-from mercer.threads import map_row_chunks
 
 
 class Data(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.jit import jit
+from mercer._machine.jit import jit
 from mercer.kernels import Kernel
 from mercer.kernels.points import frozen
 

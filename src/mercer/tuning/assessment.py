@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from mercer._machine.threads import lazy
 from mercer.preprocessing import as_target
-from mercer.threads import lazy
 from mercer.tuning.metrics import METRICS, Metric, interval, metric_name
 from mercer.tuning.model import TunedModel
 from mercer.tuning.rare import class_called, rarest_class

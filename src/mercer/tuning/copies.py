@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from mercer.arrays import dense
+from mercer._contract.arrays import dense
 from mercer.preprocessing import FEATURE_KINDS
 from mercer.tuning.subjects import Sign
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer.arrays import dense
+from mercer._contract.arrays import dense
 from mercer.preprocessing import FEATURE_KINDS
 from mercer.preprocessing.columns import match_names
 from mercer.tuning.assessment import Assessment, assess_parts

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer.spelling import as_known, listing
+from mercer._conventions.spelling import as_known, listing
 
 # Rows of a class, as a share of the commonest one's.
 _RARE, _UNEVEN = 0.3, 2 / 3

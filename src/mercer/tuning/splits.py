@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from mercer.gate import plain
+from mercer._contract.gate import plain
 from mercer.preprocessing.values import as_table
 from mercer.tuning.structure import Structure
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer.names import IDENTIFIER, PERHAPS_SUBJECT, SUBJECT, TIME_AS_NUMBER, is_like, name_words
+from mercer._conventions.names import IDENTIFIER, PERHAPS_SUBJECT, SUBJECT, TIME_AS_NUMBER, is_like, name_words
+from mercer._conventions.spelling import as_known
 from mercer.preprocessing import column_kinds
 from mercer.preprocessing.columns import match_names
 from mercer.preprocessing.values import holds_scalars, plain_column
-from mercer.spelling import as_known
 from mercer.tuning.copies import find_copies
 from mercer.tuning.subjects import find_subjects, group_numbers
 from mercer.tuning.timeline import CALENDAR, find_timeline, row_times

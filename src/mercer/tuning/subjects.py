@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mercer.arrays import dense
-from mercer.names import IDENTIFIER, PERHAPS_SUBJECT, SUBJECT, column_role, is_like, name_words
+from mercer._contract.arrays import dense
+from mercer._conventions.names import IDENTIFIER, PERHAPS_SUBJECT, SUBJECT, column_role, is_like, name_words
 from mercer.preprocessing.values import some_texts, spells_dates
 from mercer.preprocessing.words import words_per_text
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from mercer.names import BIRTH, TIME_AS_NUMBER, is_like, name_words
+from mercer._conventions.names import BIRTH, TIME_AS_NUMBER, is_like, name_words
+from mercer._conventions.spelling import to_year_first
 from mercer.preprocessing.values import as_days, as_numbers, holds_dates, spells_dates, unit_of
-from mercer.spelling import to_year_first
 from mercer.tuning.subjects import MANY, Sign
 
 CALENDAR = ("year", "month", "day", "hour", "minute")

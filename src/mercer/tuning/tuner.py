@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer.names import COUNTER, IDENTIFIER, SAVED_INDEX, is_like
+from mercer._conventions.names import COUNTER, IDENTIFIER, SAVED_INDEX, is_like
 from mercer.preprocessing import as_target, choose_task
 from mercer.preprocessing.columns import match_names
 from mercer.tuning import rare

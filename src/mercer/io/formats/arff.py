@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer._conventions.spelling import quoted
 from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError
 from mercer.io.limits import MAX_TABLE_COLUMNS, check_declared, check_width
 from mercer.io.source import Source
 from mercer.io.tables.table import Table, table_datasets
-from mercer.spelling import quoted
 
 # A comment, a brace, a quotation or a word. Commas and white space only part them.
 _TOKEN = re.compile(r"""%.*|([{}]|'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|[^\0- ,%{}]+)""")

@@ -13,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from mercer._conventions.names import matched
+from mercer._conventions.spelling import NUMBER, is_value
 from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import BLOCK_LENGTH, Source, lines
 from mercer.io.tables.header import HEAD_ROWS, Heading, Row
 from mercer.io.tables.table import Table, table_datasets
-from mercer.names import matched
-from mercer.spelling import NUMBER, is_value
 
 # A comma may be part of a number and a space part of anything, so the earlier separator wins a tie.
 _SEPARATORS = "\t;,|"

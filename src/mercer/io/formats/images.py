@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from mercer._conventions.spelling import listing, natural_order
+from mercer._machine.threads import parallel_map
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError
 from mercer.io.limits import check_declared, check_memory
 from mercer.io.pixels import IMAGE_SUFFIXES, spelled, wanted_shape
 from mercer.io.source import Source
-from mercer.spelling import listing, natural_order
-from mercer.threads import parallel_map
 
 _DECODERS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP"]
 _MAX_PIXELS = 80_000_000

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
+from mercer._conventions.spelling import quoted
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import ReadError
 from mercer.io.limits import MAX_SPARSE_FEATURES, check_width
 from mercer.io.source import Source, lines
-from mercer.spelling import quoted
 
 _COMMENT = re.compile("#.*")
 _QUERY = re.compile(r"qid:(\d{1,18})\b")

@@ -11,10 +11,10 @@ import numpy as np
 import scipy.io.matlab
 import scipy.sparse
 
+from mercer._conventions.spelling import listing
 from mercer.io.limits import check_declared
 from mercer.io.source import Source
 from mercer.io.variables import Variable, held, held_sparse
-from mercer.spelling import listing
 
 _NAMED_CELLS = 20
 

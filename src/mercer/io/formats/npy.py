@@ -9,11 +9,11 @@ from typing import IO, Any
 import numpy as np
 import scipy.sparse
 
+from mercer._conventions.names import names_target
 from mercer.io.errors import ReadError
 from mercer.io.limits import check_declared
 from mercer.io.source import Source
 from mercer.io.variables import Variable, held, held_sparse, usable
-from mercer.names import names_target
 
 _HOLDS_OBJECTS = "holds Python objects, which could run code when loaded. Save it as numbers or str."
 

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from mercer._conventions.names import target_rank
+from mercer._conventions.spelling import as_known, natural_order
 from mercer.io.dataset import Dataset
 from mercer.io.errors import ReadError
 from mercer.io.limits import MAX_TABLE_COLUMNS, check_declared, check_width
 from mercer.io.source import Source
 from mercer.io.tables.table import Table, table_datasets
-from mercer.names import target_rank
-from mercer.spelling import as_known, natural_order
 
 _NAMELESS = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())

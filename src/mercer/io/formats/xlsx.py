@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
+from mercer._conventions.spelling import without_mark
 from mercer.io.dataset import Dataset
 from mercer.io.errors import ReadError, choose
 from mercer.io.limits import check_declared, check_memory
@@ -19,7 +20,6 @@ from mercer.io.source import Source
 from mercer.io.tables.cells import matching
 from mercer.io.tables.header import HEAD_ROWS, Heading, Row
 from mercer.io.tables.table import Table, table_datasets
-from mercer.spelling import without_mark
 
 _FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^>/]*>')
 _BYTES_PER_CELL = 64

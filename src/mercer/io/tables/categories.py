@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer._conventions.spelling import MISSING_TEXT, as_known, doubtful_cases, is_na_a_code, lookalikes, quoted, slips
 from mercer.io.errors import Fix
 from mercer.io.tables.cells import Cells
-from mercer.spelling import MISSING_TEXT, as_known, doubtful_cases, is_na_a_code, lookalikes, quoted, slips
 
 _MAX_LEVELS = 2_000
 _FEW_LEVELS = 30

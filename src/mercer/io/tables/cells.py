@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer._conventions.spelling import LISTED, MISSING_NUMBER, quoted
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import Source
-from mercer.spelling import LISTED, MISSING_NUMBER, quoted
 
 
 class Reading:

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer._conventions.spelling import DATE
+from mercer._machine.threads import parallel_map
 from mercer.io.errors import Fix, ReadError
 from mercer.io.tables.categories import read_text
 from mercer.io.tables.cells import Cells, Reading, as_numpy, matching
 from mercer.io.tables.dates import read_dates
 from mercer.io.tables.numbers import Figures, plain_numbers
-from mercer.spelling import DATE
-from mercer.threads import parallel_map
 
 _CELLS_PER_TASK = 100_000
 

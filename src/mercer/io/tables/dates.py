@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mercer import names
+from mercer._conventions import names
+from mercer._conventions.spelling import DATE, SHORT_ISO, YEAR_LAST, to_year_first
 from mercer.io.errors import Fix
 from mercer.io.tables.cells import Cells, as_numpy, matching
-from mercer.spelling import DATE, SHORT_ISO, YEAR_LAST, to_year_first
 
 _SLOW_PARSES = 10_000
 # A spreadsheet's cell that has lost its format shows the days since an epoch. Those of 1927 to 2099 are believed.

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer._conventions.spelling import MISSING_NUMBER, TOTAL, folded, is_value, quoted
 from mercer.io.errors import Fix, ReadError
 from mercer.io.limits import MAX_TABLE_COLUMNS, check_width
 from mercer.io.source import Source
-from mercer.spelling import MISSING_NUMBER, TOTAL, folded, is_value, quoted
 
 HEAD_ROWS = 200
 _EDGE_COLUMNS = 20

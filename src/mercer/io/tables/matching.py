@@ -1,12 +1,12 @@
 """Which column is which: names, the target, and the columns of the training table."""
 
+from mercer._conventions.names import by_name_or_number, matched, target_rank
+from mercer._conventions.outcomes import last_column, named_target, unnamed_target
+from mercer._conventions.spelling import listing
 from mercer.io.dataset import Layout
 from mercer.io.errors import Fix, ReadError, choose
 from mercer.io.source import Source
 from mercer.io.tables.columns import Column
-from mercer.names import by_name_or_number, matched, target_rank
-from mercer.outcomes import last_column, named_target, unnamed_target
-from mercer.spelling import listing
 
 
 def column_called(given: str | int, names: list[str], option: str) -> str:

@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer._conventions.spelling import BIN, CODE, CURRENCY, GROUPING, MISSING_TEXT, NUMBER, SIGNED_AMOUNT, unit_name
 from mercer.io.errors import Fix
 from mercer.io.tables.cells import Cells, as_numpy, matching
-from mercer.spelling import BIN, CODE, CURRENCY, GROUPING, MISSING_TEXT, NUMBER, SIGNED_AMOUNT, unit_name
 
 _FEW = 10
 

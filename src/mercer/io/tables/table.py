@@ -10,6 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer._conventions.names import SAVED_INDEX, distinct_names, is_like, target_rank
+from mercer._conventions.spelling import TOTAL, doubtful_gaps, listing
+from mercer._machine.threads import parallel_map
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError, choose, together
 from mercer.io.source import Source
@@ -17,9 +20,6 @@ from mercer.io.tables.cells import Reading
 from mercer.io.tables.columns import Column, column_groups, read_columns
 from mercer.io.tables.dates import may_be_serials
 from mercer.io.tables.matching import column_called, find_target, match_training
-from mercer.names import SAVED_INDEX, distinct_names, is_like, target_rank
-from mercer.spelling import TOTAL, doubtful_gaps, listing
-from mercer.threads import parallel_map
 
 _NO_VALUE = {"number": np.nan, "date": np.datetime64("NaT", "us"), "text": None}
 

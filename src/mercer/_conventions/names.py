@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 
-from mercer.spelling import as_known, folded
+from mercer._conventions.spelling import as_known, folded
 
 # Each pattern is matched against the whole of `name_words`.
 IDENTIFIER = re.compile(r"(.* )?(id|identifier|uuid|key)( .*)?|(index|unnamed)( .*)?")

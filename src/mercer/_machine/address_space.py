@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from mercer.interrupts import enclosing_maps
+from mercer._machine.interrupts import enclosing_maps
 
 BLAS_BYTES = 66 << 20  # NumPy's OpenBLAS and SciPy's each map 32 MB for a thread that calls them
 COMPILER_BYTES = 32 << 20  # twice what one pass takes for the largest function

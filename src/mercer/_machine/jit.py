@@ -13,10 +13,10 @@ import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from mercer import bounds
-from mercer.address_space import COMPILER_BYTES, require_address_space
-from mercer.code_cache import CodeCache
-from mercer.interrupts import check_cancelled, postponed_interrupts
+from mercer._machine import bounds
+from mercer._machine.address_space import COMPILER_BYTES, require_address_space
+from mercer._machine.code_cache import CodeCache
+from mercer._machine.interrupts import check_cancelled, postponed_interrupts
 
 _LOAD_BYTES = 8 << 20  # ample for one function
 _njit: Any = numba.njit  # its type hints leave out options that save compile time

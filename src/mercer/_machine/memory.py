@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from mercer.address_space import free_address_space, require_address_space, reserve_blas, room
+from mercer._machine.address_space import free_address_space, require_address_space, reserve_blas, room
 
 MEGABYTE = 1 << 20
 _DEFAULT_SHARE = 0.25

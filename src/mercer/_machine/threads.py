@@ -13,8 +13,8 @@ from typing import Any, Generic, TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from mercer.address_space import free_address_space, reserve_blas, room, thread_bytes
-from mercer.interrupts import check_cancelled, enclosing_maps
+from mercer._machine.address_space import free_address_space, reserve_blas, room, thread_bytes
+from mercer._machine.interrupts import check_cancelled, enclosing_maps
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

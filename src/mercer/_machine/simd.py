@@ -18,8 +18,8 @@ from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from mercer.bounds import check_span
-from mercer.jit import inlined
+from mercer._machine.bounds import check_span
+from mercer._machine.jit import inlined
 
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which a type checker cannot know
 

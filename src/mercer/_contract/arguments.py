@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from sklearn.utils._param_validation import validate_parameter_constraints
+from mercer._contract.private import validate_parameter_constraints
 
 
 def keep_arguments(arguments: dict[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """scikit-learn's checks of data, which cost as much as a small fit, skipped where the input is plainly good.
 
 Whatever is not plainly good goes to scikit-learn, so conversions and messages are always its own. All of it
-passes ``mercer.gate`` first.
+passes ``mercer._contract.gate`` first.
 """
 
 import sys
@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import _num_samples, check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from mercer.gate import check_attributes, plain
+from mercer._contract.attributes import check_attributes
+from mercer._contract.gate import plain
+from mercer._contract.private import _num_samples
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _COLUMN_TYPES = frozenset([*_FLOATS, np.dtype(np.int64)])

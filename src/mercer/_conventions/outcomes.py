@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mercer.names import IDENTIFIER, TARGETS, column_role, is_like, target_rank
-from mercer.spelling import SEXES, folded
+from mercer._conventions.names import IDENTIFIER, TARGETS, column_role, is_like, target_rank
+from mercer._conventions.spelling import SEXES, folded
 
 _ENOUGH_ROWS = 20
 _FEW_CLASSES = 10

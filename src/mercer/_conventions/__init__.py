@@ -1,0 +1,1 @@
+"""How people lay out a table, name its columns and write its values."""
