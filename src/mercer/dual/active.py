@@ -10,25 +10,25 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import array_jit, inlined
+from mercer.dual.inner import subtract_rows
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL, clearance_of, survey
 from mercer.dual.selection import FEWEST_NEW, choose
-from mercer.dual.tile import subtract_rows
 
 _WORTH_SHRINKING = 0.75  # the share of the rows that would stay
-_WORTH_REUSING = 0.1  # the tile's share of the active rows
+_WORTH_REUSING = 0.1  # the working set's share of the active rows
 
 
 class Choice(NamedTuple):
-    """The variables of the next tile; none if the active ones meet the goal, or have overflowed."""
+    """The variables of the next working set; none if the active ones meet the goal, or have overflowed."""
 
     gap: float
     variables: np.ndarray
     positions: np.ndarray  # of their rows in the problem
-    given: np.ndarray  # their residuals, β and bounds
+    initial: np.ndarray  # their residuals, β and bounds
 
 
 class Moves(NamedTuple):
-    """What a tile changed, and where Kβ must still be brought up to date."""
+    """What solving a working set changed, and where Kβ must still be brought up to date."""
 
     rows: np.ndarray
     changes: np.ndarray
@@ -38,57 +38,62 @@ class Moves(NamedTuple):
 
 
 class ActiveSet:
-    """Compact copies of the variables in ``whole``, which gets them back as they are set aside."""
+    """Compact copies of the variables in ``full_state``, which gets them back as they are set aside."""
 
-    def __init__(self, whole: np.ndarray, rows: np.ndarray, per_sign: bool) -> None:
-        self.whole, self.all_rows, self.per_sign, self.copies = whole, rows, per_sign, whole.shape[1]
-        self.state, self.recent = whole.reshape(3, -1).copy(), np.zeros(whole[0].size, bool)
+    def __init__(self, full_state: np.ndarray, rows: np.ndarray, per_sign: bool) -> None:
+        self.full_state, self.all_rows, self.per_sign, self.copies = full_state, rows, per_sign, full_state.shape[1]
+        self.state, self.recent = full_state.reshape(3, -1).copy(), np.zeros(full_state[0].size, bool)
         self.positions, self.rows = np.arange(len(rows)), rows
         self.outside = self.positions[:0]  # the places of the last ``Moves.columns``, unless those are all
         self.shrinkings: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # positions before and after, and β
 
-    def _line(self, line: int) -> np.ndarray:
-        return self.state[line, : len(self.rows) * self.copies].reshape(self.copies, -1)
+    def _field(self, field: int) -> np.ndarray:
+        return self.state[field, : len(self.rows) * self.copies].reshape(self.copies, -1)
 
-    def next_tile(self, fitted: np.ndarray, may_shrink: bool, goal: float, n_iter: int, largest: int) -> Choice:
+    def next_set(self, fitted: np.ndarray, may_shrink: bool, goal: float, n_iter: int, largest: int) -> Choice:
         """Take the last moves' ``fitted`` values off the residual, set settled rows aside, and choose."""
-        arrays = self.whole, self.state, self.recent, self.positions, self.outside, fitted
-        staying, *choice = _next_tile(*arrays, self.per_sign, may_shrink, goal, n_iter, largest)
+        arrays = self.full_state, self.state, self.recent, self.positions, self.outside, fitted
+        staying, *choice = _next_set(*arrays, self.per_sign, may_shrink, goal, n_iter, largest)
         if len(staying) < len(self.positions):
             before, self.positions, self.rows = self.positions, staying, self.all_rows[staying]
-            self.shrinkings.append((before, staying, self._line(BETA).copy()))
+            self.shrinkings.append((before, staying, self._field(BETA).copy()))
         return Choice(*choice)
 
-    def take(self, choice: Choice, tile: np.ndarray, solved: np.ndarray, scales: np.ndarray) -> Moves:
-        """Enter a tile's solution. ``scales`` are the problem's rows' factors in the bound on rounding."""
-        arrays = self.state, self.rows, choice.variables, choice.given, tile, solved, scales[choice.positions]
+    def take(self, choice: Choice, K: np.ndarray, solved: np.ndarray, scales: np.ndarray) -> Moves:
+        """Enter a working set's solution. ``scales`` are the problem's rows' factors in the bound on rounding."""
+        arrays = self.state, self.rows, choice.variables, choice.initial, K, solved, scales[choice.positions]
         self.outside, *moves = _take_moves(*arrays, self.copies)
         return Moves(*moves)
 
     def close(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Hand everything back. For each group that was set aside, return its positions, and the positions and
         changes of the variables that may have moved since."""
-        for line in (RESIDUAL, BETA):
-            for target, values in zip(self.whole[line], self._line(line), strict=True):
+        for field in (RESIDUAL, BETA):
+            for target, values in zip(self.full_state[field], self._field(field), strict=True):
                 target[self.positions] = values
         stayed, groups = np.zeros(len(self.all_rows), bool), []
         for before, after, beta in reversed(self.shrinkings):
             stayed[after] = True
-            groups.append((before[~stayed[before]], after, self.whole[BETA].take(after, axis=1) - beta))
+            groups.append((before[~stayed[before]], after, self.full_state[BETA].take(after, axis=1) - beta))
         return groups
 
 
 @inlined
 def _shrink(
-    whole: np.ndarray, state: np.ndarray, recent: np.ndarray, positions: np.ndarray, per_sign: bool, marks: np.ndarray
+    full_state: np.ndarray,
+    state: np.ndarray,
+    recent: np.ndarray,
+    positions: np.ndarray,
+    per_sign: bool,
+    thresholds: np.ndarray,
 ) -> np.ndarray:
-    """If many rows are in no violating pair, hand them back to ``whole``. Return the positions that stay."""
-    count, copies = len(positions), whole.shape[1]
+    """If many rows are in no violating pair, hand them back to ``full_state``. Return the positions that stay."""
+    count, copies = len(positions), full_state.shape[1]
     near, n_near = np.zeros(count, np.bool_), 0
     for copy in range(copies):
         for row in range(count):
             k = np.uintp(copy * count + row)
-            near[row] |= clearance_of(state[RESIDUAL, k], state[BETA, k], state[BOUND, k], per_sign, marks) <= 0
+            near[row] |= clearance_of(state[RESIDUAL, k], state[BETA, k], state[BOUND, k], per_sign, thresholds) <= 0
     for row in range(count):
         n_near += near[row]
     if n_near >= _WORTH_SHRINKING * count:
@@ -97,8 +102,8 @@ def _shrink(
     for copy in range(copies):
         for row in range(count):
             k, position = np.uintp(copy * count + row), np.uintp(positions[row])
-            whole[RESIDUAL, copy, position] = state[RESIDUAL, to] = state[RESIDUAL, k]
-            whole[BETA, copy, position] = state[BETA, to] = state[BETA, k]
+            full_state[RESIDUAL, copy, position] = state[RESIDUAL, to] = state[RESIDUAL, k]
+            full_state[BETA, copy, position] = state[BETA, to] = state[BETA, k]
             state[BOUND, to], recent[to] = state[BOUND, k], recent[k]
             staying[to - np.uintp(copy * n_near)] = position
             to += np.uintp(near[row])
@@ -106,8 +111,8 @@ def _shrink(
 
 
 @array_jit
-def _next_tile(
-    whole: np.ndarray,
+def _next_set(
+    full_state: np.ndarray,
     state: np.ndarray,
     recent: np.ndarray,
     positions: np.ndarray,
@@ -119,26 +124,26 @@ def _next_tile(
     n_iter: int,
     largest: int,
 ) -> tuple:
-    count, copies, marks = len(positions), whole.shape[1], np.zeros((2, 3))
+    count, copies, thresholds = len(positions), full_state.shape[1], np.zeros((2, 3))
     for copy in range(copies):
         for row in range(0 if len(outside) else len(fitted)):
             state[RESIDUAL, np.uintp(copy * count + row)] -= fitted[row]
         for at, row in enumerate(outside):
             state[RESIDUAL, np.uintp(copy * count + row)] -= fitted[at]
     size = count * copies
-    gap, n_free = survey(state[RESIDUAL, :size], state[BETA, :size], state[BOUND, :size], per_sign, marks)
+    gap, n_free = survey(state[RESIDUAL, :size], state[BETA, :size], state[BOUND, :size], per_sign, thresholds)
     if not goal <= gap < np.inf:
         return positions, gap, positions[:0], positions[:0], np.empty((3, 0))
     if may_shrink and count > 2 * FEWEST_NEW:
-        positions = _shrink(whole, state, recent, positions, per_sign, marks)
+        positions = _shrink(full_state, state, recent, positions, per_sign, thresholds)
         count, size = len(positions), len(positions) * copies
     residual, beta, bound = state[RESIDUAL, :size], state[BETA, :size], state[BOUND, :size]
-    chosen = choose(residual, beta, bound, per_sign, marks, recent, count, n_free, n_iter, largest)
-    places, given = np.empty(len(chosen), np.int64), np.empty((3, len(chosen)))
+    chosen = choose(residual, beta, bound, per_sign, thresholds, recent, count, n_free, n_iter, largest)
+    places, initial = np.empty(len(chosen), np.int64), np.empty((3, len(chosen)))
     for at, k in enumerate(chosen):
         places[at] = simd.item(positions, k if k < count else k - count)
-        given[RESIDUAL, at], given[BETA, at], given[BOUND, at] = residual[k], beta[k], bound[k]
-    return positions, gap, chosen, places, given
+        initial[RESIDUAL, at], initial[BETA, at], initial[BOUND, at] = residual[k], beta[k], bound[k]
+    return positions, gap, chosen, places, initial
 
 
 @array_jit
@@ -146,13 +151,13 @@ def _take_moves(
     state: np.ndarray,
     rows: np.ndarray,
     chosen: np.ndarray,
-    given: np.ndarray,
-    tile: np.ndarray,
+    initial: np.ndarray,
+    K: np.ndarray,
     solved: np.ndarray,
     scales: np.ndarray,
     copies: int,
 ) -> tuple:
-    count, before, after = len(rows), given[BETA], solved[BETA, 0]
+    count, before, after = len(rows), initial[BETA], solved[BETA, 0]
     moved, changes = np.empty(len(chosen), np.int64), np.empty(len(chosen))
     n_moved, variance, fall, length = np.uintp(0), 0.0, 0.0, 0.0
     for at, k in enumerate(chosen):
@@ -160,12 +165,12 @@ def _take_moves(
         moved[n_moved], changes[n_moved] = simd.item(rows, k if k < count else k - count), change
         n_moved += np.uintp(change != 0)
         variance, length = variance + (change * scales[at]) ** 2, length + change * change
-        fall += change * (given[RESIDUAL, at] + solved[RESIDUAL, 0, at]) / 2
+        fall += change * (initial[RESIDUAL, at] + solved[RESIDUAL, 0, at]) / 2
     outside, columns = chosen[:0], rows
     if len(chosen) > _WORTH_REUSING * count:
-        # The tile holds the values for its own rows. Its residuals are not used, as they drift over many steps.
+        # K holds the values for the set's own rows. Its residuals are not used, as they drift over many steps.
         shift, inside = np.zeros(len(chosen)), np.zeros(count, np.bool_)
-        subtract_rows(tile, after, before, shift)
+        subtract_rows(K, after, before, shift)
         for at, k in enumerate(chosen):
             row = k if k < count else k - count
             for copy in range(0 if inside[row] else copies):

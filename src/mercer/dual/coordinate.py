@@ -1,6 +1,8 @@
 """The linear kernel on wide sparse data: one variable at a time, at the cost of its row's non-zeros.
 
-The intercept is the multiplier of Σβ, found by the method of multipliers, so it stays unpenalised.
+The intercept b is the multiplier of Σβ, found by the method of multipliers, so it stays unpenalised. With w = Xᵀβ
+(``normal``), e the ``excess`` of Σβ over its start and ρ the ``penalty``, a step moves βᵢ, within its bounds, by
+(targetᵢ − w·xᵢ − b − ρe) / (‖xᵢ‖² + ρ).
 """
 
 from typing import Any
@@ -12,6 +14,7 @@ from mercer._machine.jit import jit
 from mercer._machine.threads import check_cancelled
 from mercer.dual.optimality import LEVEL, can_fall, can_rise, group_of, survey
 from mercer.dual.problem import Problem, Settings, Solution, nearest_start
+from mercer.kernels.points import squared_norms
 
 _ENTRIES_A_CALL = 1e8
 _MAX_PASSES = 600  # over the data's non-zeros, after which the two-level solver is the better bet
@@ -77,20 +80,20 @@ def descend_coordinates(X: Any, problem: Problem, settings: Settings) -> Solutio
     target, bound = problem.target.ravel(), problem.bound.ravel()
     beta = np.zeros(len(bound)) if problem.start is None else problem.start.ravel().copy()
     values, features, starts = X.data, X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64)
-    norms = np.add.reduceat(np.append(values * values, 0), starts[:-1]) * (np.diff(starts) > 0)
+    norms = squared_norms(X)
     penalty = 0.03 * float(norms.mean()) or 1.0
     normal = beta.reshape(-1, len(norms)).sum(axis=0) @ X if beta.any() else np.zeros(X.shape[1])
-    marks, work, tol, n_iter = np.zeros((2, 3)), 0.0, 0.4 * settings.tol, 0
+    thresholds, work, tol, n_iter = np.zeros((2, 3)), 0.0, 0.4 * settings.tol, 0
     while True:
         check_cancelled()
         n_iter += 1
-        state = beta, normal, marks[:, LEVEL].copy(), np.zeros(2)
+        state = beta, normal, thresholds[:, LEVEL].copy(), np.zeros(2)
         work += _sweep(values, features, starts, norms, target, bound, problem.per_sign, *state, penalty, tol, n_iter)
         feasible = nearest_start(problem, beta).ravel()
         mended = np.flatnonzero(feasible != beta)
         normal += (feasible - beta)[mended] @ X[mended % len(norms)]
         beta = feasible
-        gap = survey((problem.target - X @ normal).ravel(), beta, bound, problem.per_sign, marks)[0]
+        gap = survey((problem.target - X @ normal).ravel(), beta, bound, problem.per_sign, thresholds)[0]
         work += X.nnz
         if gap < settings.tol or work > _MAX_PASSES * X.nnz:
-            return Solution(beta.reshape(problem.bound.shape), marks[:, LEVEL], gap, n_iter, False, normal)
+            return Solution(beta.reshape(problem.bound.shape), thresholds[:, LEVEL], gap, n_iter, False, normal)

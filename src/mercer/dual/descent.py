@@ -1,4 +1,8 @@
-"""The outer level: pick a tile, solve it, and update the residual for the variables that moved."""
+"""The outer level: pick a working set S, minimise over it with the other variables held, and repeat.
+
+Over S the problem has the same form, with the block K[S, S] and the residuals r[S]. Its move Δβ[S] then updates
+every residual, as r ← r − K[:, S] Δβ[S]. That sum is where most kernel values are computed.
+"""
 
 from typing import Any
 
@@ -7,21 +11,21 @@ import numpy as np
 from mercer._machine.threads import single_threaded_blas
 from mercer.dual.active import ActiveSet, Choice, Moves
 from mercer.dual.effort import REMEDY, Effort, PrecisionError, factor_nanoseconds
+from mercer.dual.inner import NO_MEMBERS, Manner, solve_sets, warm_factor
 from mercer.dual.interior import USUAL_ITERATIONS, interior_point
 from mercer.dual.optimality import clearance, drop_crumbs, survey
 from mercer.dual.problem import Problem, Settings
 from mercer.dual.proof import Proof, prove, summing_doubts
 from mercer.dual.selection import FEWEST_NEW
-from mercer.dual.tile import NO_MEMBERS, solve_tiles, warm_factor
 from mercer.kernels.gram import UNIT, Gram, median
 from mercer.kernels.precision import precise_sums
 from mercer.kernels.stored import RowCache, worth_storing
 
-LARGEST_TILE, _FIRST_LEAP = 4096, 1024  # variables; rows
-_TILE_GAP = 0.15  # the share of the gap that a tile leaves
+LARGEST_SET, _FIRST_LEAP = 4096, 1024  # variables; rows
+_SET_GAP = 0.15  # the share of the gap that a working set leaves
 _PATIENCE = 30  # rounds without progress
 _SETBACKS = 5  # passes that fail to halve the gap
-_CRAWLING = 2e5  # nanoseconds of tiles for each variable: some five hundred steps
+_CRAWLING = 2e5  # nanoseconds of descent for each variable: some five hundred steps
 _USUAL_ROUNDINGS = {np.float32: 16, np.float64: 2}  # in a kernel value and its sum
 _UNSCALED, _NO_CHANGE = np.ones(1), np.empty(0)
 
@@ -32,14 +36,14 @@ class Descent:
     def __init__(self, gram: Gram, problem: Problem, settings: Settings, dtype: type, beta: Any, n_iter: int) -> None:
         self.source, self.settings, self.rows = gram, settings, problem.rows
         self.per_sign, self.target = problem.per_sign, np.atleast_2d(problem.target)
-        # A third of the memory is for a tile and its factor, and the rest for cached rows.
-        self.largest_tile = int(min(max((settings.memory / 3 / 16) ** 0.5, FEWEST_NEW), LARGEST_TILE))
+        # A third of the memory is for a working set's block and its factor, and the rest for cached rows.
+        self.largest_set = int(min(max((settings.memory / 3 / 16) ** 0.5, FEWEST_NEW), LARGEST_SET))
         self.unit = float(np.abs(self.target).max())
-        self.whole = np.empty((3, *self.target.shape))
-        self.residual, self.beta, self.bound = self.whole
+        self.full_state = np.empty((3, *self.target.shape))
+        self.residual, self.beta, self.bound = self.full_state
         self._begin_stage(problem, n_iter)
         self.beta[:] = 0 if beta is None else np.clip(beta, np.minimum(self.bound, 0), np.maximum(self.bound, 0))
-        self.gap, self.marks, self.has_stalled = np.inf, np.zeros((2, 3)), False  # as ``run`` left them
+        self.gap, self.thresholds, self.has_stalled = np.inf, np.zeros((2, 3)), False  # as ``run`` left them
         self.dtype: type = object
         self.newton_is_next = True
         self.restart(dtype)
@@ -97,7 +101,7 @@ class Descent:
             # The moves were far longer than the answer, so a fresh sum in float32 may well do.
             fresh = summing_doubts(self.gram, self.problem, edges, self.beta.reshape(1, -1), self.dtype)
             finer = [np.float32, *finer] if median(fresh[0]) < aim / 2 else finer
-        results, aims = self.whole[:2].reshape(2, 1, -1), np.full((1, 1), aim)
+        results, aims = self.full_state[:2].reshape(2, 1, -1), np.full((1, 1), aim)
         return prove(self.gram, self.problem, edges, _UNSCALED, results, aims, self.doubts, finer)
 
     def widen(self, problem: Problem, ratio: float) -> None:
@@ -131,9 +135,9 @@ class Descent:
         A leap over some of the rows is no quicker way to the answer. It can show at once that there is none, though,
         so it comes first where the bounds are large enough for that.
         """
-        n_rows, most = len(self.rows), max(self.largest_tile, 2 * _FIRST_LEAP)
-        reach = float(np.abs(self.bound).max()) * self.source.magnitude * n_rows**0.5
-        tries_a_part = not self.leapt and n_rows > 2 * _FIRST_LEAP and reach * UNIT[np.float64] > 1e-4 * self.unit > 0
+        n_rows, most = len(self.rows), max(self.largest_set, 2 * _FIRST_LEAP)
+        rounding = float(np.abs(self.bound).max()) * self.source.magnitude * n_rows**0.5 * UNIT[np.float64]
+        tries_a_part = not self.leapt and n_rows > 2 * _FIRST_LEAP and rounding > 1e-4 * self.unit > 0
         self.leap_rows = _FIRST_LEAP if tries_a_part else n_rows if self.leapt < n_rows <= most else 0
         wait = max(USUAL_ITERATIONS * factor_nanoseconds(self.leap_rows), _CRAWLING * self.beta.size)
         self.leap_at = self.effort.spent + wait if self.leap_rows else np.inf
@@ -144,13 +148,15 @@ class Descent:
     def leap(self, tol: float) -> None:
         """Solve for the rows that matter most by the interior-point method."""
         free = ((self.beta != 0) & (self.beta != self.bound)).any(axis=0)
-        chosen = np.sort(np.lexsort([clearance(self.whole, self.per_sign, self.marks), ~free])[: self.leap_rows])
-        rows, (residual, beta, bound) = self.rows[chosen], self.whole[:, :, chosen]
+        chosen = np.sort(
+            np.lexsort([clearance(self.full_state, self.per_sign, self.thresholds), ~free])[: self.leap_rows]
+        )
+        rows, (residual, beta, bound) = self.rows[chosen], self.full_state[:, :, chosen]
         K, unit = self.gram.block(rows, rows)[:, : len(rows)], self.unit
         with single_threaded_blas():
             part = Problem(rows, residual, bound, beta, self.per_sign)
             self.beta[:, chosen] = interior_point(K, part, tol, unit, self.effort)
-        self.leapt, self.largest_tile = len(rows), max(self.largest_tile, min(len(rows) + FEWEST_NEW, LARGEST_TILE))
+        self.leapt, self.largest_set = len(rows), max(self.largest_set, min(len(rows) + FEWEST_NEW, LARGEST_SET))
         self._plan_leap()
         self.restart(np.float64)
         # The objective has fallen by no more than targetᵀβ can be at the minimum, which bounds that β from below.
@@ -167,22 +173,22 @@ class Descent:
             self.effort.spend(self.beta.size)
             # Where rows that were set aside keep undoing the work, passes can go round for ever. The last keeps all.
             self.has_stalled = not self._run_pass(tol, noise_share, shrinks=setbacks < _SETBACKS)
-            self.gap, _ = survey(*self.whole.reshape(3, -1), self.per_sign, self.marks)
+            self.gap, _ = survey(*self.full_state.reshape(3, -1), self.per_sign, self.thresholds)
             if self.has_stalled or not self.gap >= max(tol, noise_share * self.noise()):
                 return
             least_gap, setbacks = min(self.gap, least_gap), setbacks + (self.gap > 0.5 * least_gap)
 
     def _run_pass(self, tol: float, noise_share: float, shrinks: bool) -> bool:
         """One pass, which may set rows aside as they settle. Return whether the rest converged."""
-        active, fitted = ActiveSet(self.whole, self.rows, self.per_sign), _NO_CHANGE
+        active, fitted = ActiveSet(self.full_state, self.rows, self.per_sign), _NO_CHANGE
         least_gap, patience = np.inf, _PATIENCE
         while True:
             goal = max(tol, noise_share * self.noise())
-            choice = active.next_tile(fitted, shrinks and least_gap < np.inf, goal, self.n_iter, self.largest_tile)
+            choice = active.next_set(fitted, shrinks and least_gap < np.inf, goal, self.n_iter, self.largest_set)
             is_due = self.n_iter == self.settings.max_iter or self.effort.spent > self.leap_at
             if not len(choice.variables) or not patience or is_due:
                 break
-            moves = self._solve_tile(active, choice, goal)
+            moves = self._solve_set(active, choice, goal)
             fitted = _NO_CHANGE
             if len(moves.columns):
                 fitted = self.gram.combine(moves.rows, moves.changes, moves.columns, self.dtype)
@@ -196,16 +202,16 @@ class Descent:
                 residual[positions] -= fitted
         return choice.gap < goal
 
-    def _solve_tile(self, active: ActiveSet, choice: Choice, goal: float) -> Moves:
+    def _solve_set(self, active: ActiveSet, choice: Choice, goal: float) -> Moves:
         rows, size = self.rows[choice.positions], len(choice.variables)
-        tol = goal if size == len(active.rows) * active.copies else max(0.8 * goal, _TILE_GAP * choice.gap)
+        tol = goal if size == len(active.rows) * active.copies else max(0.8 * goal, _SET_GAP * choice.gap)
         allowed = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else -1
-        tile, edges = self.gram.block(rows, rows, self.dtype), np.array((0, size))
+        K, edges = self.gram.block(rows, rows, self.dtype), np.array((0, size))
         solved, steps = np.empty((2, 1, size)), np.empty((1, 1), np.int64)
         # After a leap over all the rows the free variables are known, so Newton's method goes first, every other time.
         head_start = np.inf if self.leapt == len(self.rows) and self.newton_is_next else 0.0
         self.newton_is_next = not head_start
-        manner = self.per_sign, _UNSCALED, True, np.array(tol, ndmin=2), allowed, head_start
-        self.effort.spend(solve_tiles(tile, NO_MEMBERS, edges, choice.given, *manner, solved, steps) + size**2)
+        manner, aims = Manner(self.per_sign, _UNSCALED, allowed, True, head_start), np.array(tol, ndmin=2)
+        self.effort.spend(solve_sets(K, NO_MEMBERS, edges, choice.initial, manner, aims, solved, steps) + size**2)
         self.n_iter += int(steps[0, 0])
-        return active.take(choice, tile, solved, self.scales)
+        return active.take(choice, K, solved, self.scales)

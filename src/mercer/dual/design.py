@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dposv
 
 from mercer._contract.arrays import dense
 from mercer.dual.effort import Effort, PrecisionError, factor_nanoseconds
+from mercer.kernels.points import squared_norms
 
 _WIDEST_FACTOR = 1000  # columns
 _CHUNK = 1 << 17  # entries
@@ -18,7 +19,7 @@ _MAX_ITERATIONS = 300
 class Design:
     """A row for each variable: its point, then a one in the column of its level. It is never formed.
 
-    ``X`` serves ``copies`` times over. ``second`` marks the variables of the second level, if there is one.
+    ``X`` serves ``copies`` times over. ``second`` flags the variables of the second level, if there is one.
     """
 
     def __init__(self, X: Any, second: np.ndarray | None, copies: int = 1) -> None:
@@ -43,9 +44,8 @@ class Design:
         return Design(self.X[rows], None if self.second is None else self.second[variables])
 
     def column_squares(self) -> np.ndarray:
-        X = self.X
-        squares = np.bincount(X.indices, X.data**2, X.shape[1]) if sp.issparse(X) else np.einsum("ij,ij->j", X, X)
-        return np.concatenate([self.copies * squares, self._level_sums(np.ones(self.copies * X.shape[0]))])
+        ones = np.ones(self.copies * self.X.shape[0])
+        return np.concatenate([self.copies * squared_norms(self.X.T), self._level_sums(ones)])
 
     def _gram(self, variables: np.ndarray) -> np.ndarray:
         n_features, gram = self.X.shape[1], np.zeros((self.width, self.width))

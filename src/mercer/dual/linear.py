@@ -11,13 +11,13 @@ from mercer._contract.arrays import dense
 from mercer._machine.threads import single_threaded_blas
 from mercer.dual.coordinate import descend_coordinates
 from mercer.dual.effort import REMEDY, PrecisionError
-from mercer.dual.one_tile import ONE_TILE
 from mercer.dual.primal import solve_primal
 from mercer.dual.problem import Problem, Settings, Solution, nearest_start
+from mercer.dual.small import SMALL_PROBLEM
 from mercer.dual.solver import proved_by_normal, solve_path
 from mercer.kernels import Linear
 from mercer.kernels.gram import UNIT
-from mercer.kernels.points import Points, shifted
+from mercer.kernels.points import Points, shifted, squared_norms
 from mercer.kernels.sums import row_sums
 
 _NARROW = 400  # columns up to which Newton's method on w is the fastest route
@@ -65,7 +65,7 @@ def _far_offsets(X: Any) -> np.ndarray:
 def _route(X: Any, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
     """Try the likelier of the primal and the dual route, and the other if that fails."""
     n_samples, n_features = X.shape
-    large = problem.bound.size > ONE_TILE
+    large = problem.bound.size > SMALL_PROBLEM
 
     def stages() -> Iterable[tuple[Problem, float]]:
         magnitude = Points(X, centred=False).typical_distance(squared=True) / 2 or 1.0
@@ -82,11 +82,11 @@ def _route(X: Any, problem: Problem, scales: Sequence[float], settings: Settings
     if large and n_features <= min(_NARROW, n_samples // 2):
         primal_first = True
     elif sp.issparse(X):  # one column that dwarfs the others stalls coordinate descent
-        squares = np.bincount(X.indices, np.square(X.data), n_features)
+        squares = squared_norms(X.T)
         primal_first = large and squares.max() > 0.9 * squares.sum()
     else:
-        reach = min(scales[-1] * np.abs(problem.bound).max(), 1e3) * np.einsum("ij,ij->i", X, X).max()
-        primal_first = n_features <= _NARROW and not reach < 5e7
+        largest_term = min(scales[-1] * np.abs(problem.bound).max(), 1e3) * squared_norms(X).max()
+        primal_first = n_features <= _NARROW and not largest_term < 5e7
     first, second = (primal, dual) if primal_first else (dual, primal)
     try:
         return first(settings._replace(settle=False))

@@ -14,32 +14,32 @@ from mercer.dual.smo import EARLIER_BETA, EARLIER_GRADIENT, GRADIENT, MOVE, set_
 
 
 @inlined
-def review_batch(lines: np.ndarray, variables: np.ndarray) -> tuple[int, int, bool]:
+def review_batch(scratch: np.ndarray, variables: np.ndarray) -> tuple[int, int, bool]:
     """The numbers of variables that are free and that came to a bound, and whether the move still leads downhill."""
-    span = lines.shape[1]
+    span = scratch.shape[1]
     n_free = n_landed = simd.spread(variables, 0)
     for k in range(0, span, simd.lanes(variables)):
         beta, bound = simd.load(variables, BETA * span + k), simd.load(variables, BOUND * span + k)
         move = beta - simd.load(variables, EARLIER_BETA * span + k)
-        simd.store(lines, MOVE * span + k, move)
+        simd.store(scratch, MOVE * span + k, move)
         free = simd.where_less(0, simd.minimum(simd.absolute(beta), simd.absolute(bound - beta)), 1, 0)
         n_free, n_landed = n_free + free, n_landed + simd.where_less(0, simd.absolute(move), 1 - free, 0)
-    slope = earlier_slope = simd.spread(lines, 0)
-    for k in range(0, span, simd.lanes(lines)):
-        move = simd.load(lines, MOVE * span + k)
-        slope = simd.fma(move, simd.load(lines, GRADIENT * span + k), slope)
-        earlier_slope = simd.fma(move, simd.load(lines, EARLIER_GRADIENT * span + k), earlier_slope)
+    slope = earlier_slope = simd.spread(scratch, 0)
+    for k in range(0, span, simd.lanes(scratch)):
+        move = simd.load(scratch, MOVE * span + k)
+        slope = simd.fma(move, simd.load(scratch, GRADIENT * span + k), slope)
+        earlier_slope = simd.fma(move, simd.load(scratch, EARLIER_GRADIENT * span + k), earlier_slope)
     downhill = simd.total(slope) > 0 and simd.total(slope + earlier_slope) > 0
     return int(simd.total(n_free)), int(simd.total(n_landed)), downhill
 
 
 @inlined
-def _extend(array: np.ndarray, line: int, earlier_line: int, share: float) -> None:
+def _extend(array: np.ndarray, field: int, earlier_field: int, share: float) -> None:
     span = array.shape[1]
     for k in range(0, span, simd.lanes(array)):
-        now = simd.load(array, line * span + k)
-        simd.store(array, line * span + k, simd.fma(now - simd.load(array, earlier_line * span + k), share, now))
-        simd.store(array, earlier_line * span + k, now)
+        now = simd.load(array, field * span + k)
+        simd.store(array, field * span + k, simd.fma(now - simd.load(array, earlier_field * span + k), share, now))
+        simd.store(array, earlier_field * span + k, now)
 
 
 @inlined
@@ -54,11 +54,11 @@ def _furthest_out(variables: np.ndarray) -> int:
 
 
 @inlined
-def coast(tile: np.ndarray, lines: np.ndarray, variables: np.ndarray, per_sign: bool, share: float) -> None:
+def coast(K: np.ndarray, scratch: np.ndarray, variables: np.ndarray, per_sign: bool, share: float) -> None:
     """Repeat ``share`` of the move since the last call. What passes a bound is handed to other variables."""
     _extend(variables, BETA, EARLIER_BETA, share)
-    _extend(lines, GRADIENT, EARLIER_GRADIENT, share)
-    beta, bound, size, stride = variables[BETA], variables[BOUND], len(tile), tile.shape[1]
+    _extend(scratch, GRADIENT, EARLIER_GRADIENT, share)
+    beta, bound, size, stride = variables[BETA], variables[BOUND], len(K), K.shape[1]
     while share:
         k = _furthest_out(variables)
         inside = min(max(beta[k], min(bound[k], 0.0)), max(bound[k], 0.0))
@@ -66,8 +66,8 @@ def coast(tile: np.ndarray, lines: np.ndarray, variables: np.ndarray, per_sign: 
         if not abs(excess) > 0:
             return
         beta[k] = inside
-        set_bars(lines, k, inside, bound[k], per_sign)
-        add_row(lines, GRADIENT, tile, k * stride, excess, 0, size)
+        set_bars(scratch, k, inside, bound[k], per_sign)
+        add_row(scratch, GRADIENT, K, k * stride, excess, 0, size)
         # The free variables take it if they can, and on a second lap any others.
         j = k
         for visit in range(2 * size):
@@ -78,8 +78,8 @@ def coast(tile: np.ndarray, lines: np.ndarray, variables: np.ndarray, per_sign: 
                 room = limit - beta[j]
                 if room * excess > 0:
                     fits = abs(excess) < abs(room)
-                    add_row(lines, GRADIENT, tile, j * stride, -excess if fits else -room, 0, size)
+                    add_row(scratch, GRADIENT, K, j * stride, -excess if fits else -room, 0, size)
                     beta[j], excess = beta[j] + excess if fits else limit, 0.0 if fits else excess - room
-                    set_bars(lines, j, beta[j], bound[j], per_sign)
+                    set_bars(scratch, j, beta[j], bound[j], per_sign)
                     if not excess:
                         break

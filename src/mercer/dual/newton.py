@@ -1,4 +1,9 @@
-"""Newton's method on the free variables, which finishes in a step what SMO would crawl through at large C."""
+"""Newton's method on the free variables, which finishes in a step what SMO would crawl through at large C.
+
+Free variable a rises by dₐ while its group's pivot p falls by as much. With q the pivot of b, the minimum is at
+
+    M d = g,  where M[a, b] = K[a, b] − K[a, q] − K[p, b] + K[p, q] and g[a] = r[a] − r[p].
+"""
 
 import numpy as np
 
@@ -35,8 +40,7 @@ def newton_steps(
 ) -> float:
     """Head for the minimum over the free variables, fixing each one that meets a bound on the way.
 
-    Each free variable trades with its group's pivot, which keeps the sums. ``matrix`` and ``gradient`` are
-    those of that unconstrained problem. Return the modelled time, negated if the matrix is not definite.
+    ``matrix`` is M and ``gradient`` is g. Return the modelled time, negated if the matrix is not definite.
     """
     size = len(free)
     spent = factor_nanoseconds(size)
@@ -76,7 +80,7 @@ def newton_steps(
 
 @inlined
 def reduce_to_free(
-    tile: np.ndarray, residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, ridge: float
+    K: np.ndarray, residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, ridge: float
 ) -> tuple:
     """The first four arguments of ``newton_steps``. The pivots are the variables furthest from a bound."""
     pivots, margins = np.empty(2, np.int64), np.zeros(2)
@@ -95,14 +99,14 @@ def reduce_to_free(
     span = (size + width - 1) // width * width
     matrix, gradient = np.zeros((span, span + 8)), np.zeros(span)
     for a in range(size):
-        own, pivot = free[a] * tile.shape[1], partners[a] * tile.shape[1]
+        own, pivot = free[a] * K.shape[1], partners[a] * K.shape[1]
         for b in range(a, size):
             other, partner = simd.item(free, b), simd.item(partners, b)
-            to_other = np.float64(simd.item(tile, own + other)) - simd.item(tile, pivot + other)
-            to_partner = np.float64(simd.item(tile, own + partner)) - simd.item(tile, pivot + partner)
+            to_other = np.float64(simd.item(K, own + other)) - simd.item(K, pivot + other)
+            to_partner = np.float64(simd.item(K, own + partner)) - simd.item(K, pivot + partner)
             matrix[np.uintp(a), np.uintp(b)] = to_other - to_partner
         # The ridge covers the rounding of the four values, and turns a singular step into a long one.
-        matrix[a, a] += ridge * (abs(matrix[a, a]) + abs(tile[free[a], free[a]]) + abs(tile[partners[a], partners[a]]))
+        matrix[a, a] += ridge * (abs(matrix[a, a]) + abs(K[free[a], free[a]]) + abs(K[partners[a], partners[a]]))
         matrix[a, a] += 1e-100
         gradient[a] = residual[free[a]] - residual[partners[a]]
     return matrix, gradient, free[:size], pivots

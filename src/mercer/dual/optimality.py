@@ -1,13 +1,19 @@
-"""LIBSVM's optimality conditions, in terms of the residual r = target − Kβ. Group 1 is the negative
-variables of a problem with a constraint per sign; all others are in group 0."""
+"""LIBSVM's optimality conditions, for the problem: minimise ½ βᵀKβ − targetᵀβ, with βᵢ between 0 and boundᵢ.
+
+The *residual* r = target − Kβ is minus the gradient, and a variable is *free* if it lies on neither limit. Σβ is held
+within each *group*: with ``per_sign`` the negative variables are group 1, and all others are group 0. So one variable
+can rise only if another of its group falls, and β is optimal when, in each group,
+
+    gap = max{rᵢ : βᵢ can rise} − min{rⱼ : βⱼ can fall} ≤ 0.
+"""
 
 import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import array_jit, inlined, jit
 
-RESIDUAL, BETA, BOUND = 0, 1, 2  # the lines of an array of variables
-TOP, BOTTOM, LEVEL = 0, 1, 2  # the marks of a group
+RESIDUAL, BETA, BOUND = 0, 1, 2  # the fields, or first axis, of an array of variables
+TOP, BOTTOM, LEVEL = 0, 1, 2  # the thresholds of a group
 
 
 @inlined
@@ -48,8 +54,8 @@ def extremes(
 
 
 @jit
-def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray) -> tuple:
-    """Return the KKT gap and the number of free variables, and fill ``marks[group]``.
+def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, thresholds: np.ndarray) -> tuple:
+    """Return the KKT gap and the number of free variables, and fill ``thresholds[group]``.
 
     TOP is the largest residual that can rise, BOTTOM the smallest that can fall, and LEVEL the intercept:
     the mean over the free variables, or with none the middle of the allowed interval.
@@ -64,7 +70,7 @@ def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: 
             level = (top + bottom) / 2
         else:
             level = top if top > -np.inf else bottom if bottom < np.inf else 0.0
-        marks[group, TOP], marks[group, BOTTOM], marks[group, LEVEL] = top, bottom, level
+        thresholds[group, TOP], thresholds[group, BOTTOM], thresholds[group, LEVEL] = top, bottom, level
         gap, n_free = max(gap, top - bottom) if np.isfinite(total) else np.inf, n_free + count
     return gap, n_free
 
@@ -91,26 +97,22 @@ def drop_crumbs(beta: np.ndarray, bound: np.ndarray, per_sign: bool) -> bool:
 
 
 @inlined
-def clearance_of(residual: float, beta: float, bound: float, per_sign: bool, marks: np.ndarray) -> float:
+def clearance_of(residual: float, beta: float, bound: float, per_sign: bool, thresholds: np.ndarray) -> float:
     """How far a residual is from making its variable half of a violating pair; at most 0 if it is one."""
-    first_top, first_bottom, second_top, second_bottom = (
-        marks[0, TOP],
-        marks[0, BOTTOM],
-        marks[1, TOP],
-        marks[1, BOTTOM],
-    )
-    top, bottom = (second_top, second_bottom) if group_of(bound, per_sign) else (first_top, first_bottom)
+    first, second = (thresholds[0, TOP], thresholds[0, BOTTOM]), (thresholds[1, TOP], thresholds[1, BOTTOM])
+    top, bottom = second if group_of(bound, per_sign) else first
     return min(
         bottom - residual if can_rise(beta, bound) else np.inf, residual - top if can_fall(beta, bound) else np.inf
     )
 
 
 @array_jit
-def clearance(whole: np.ndarray, per_sign: bool, marks: np.ndarray) -> np.ndarray:
+def clearance(state: np.ndarray, per_sign: bool, thresholds: np.ndarray) -> np.ndarray:
     """The least clearance of each row's variables, from their residuals, β and bounds."""
-    result = np.empty(whole.shape[2])
-    for copy in range(whole.shape[1]):
+    result = np.empty(state.shape[2])
+    for copy in range(state.shape[1]):
         for k in range(len(result)):
-            own = clearance_of(whole[RESIDUAL, copy, k], whole[BETA, copy, k], whole[BOUND, copy, k], per_sign, marks)
+            residual, beta, bound = state[RESIDUAL, copy, k], state[BETA, copy, k], state[BOUND, copy, k]
+            own = clearance_of(residual, beta, bound, per_sign, thresholds)
             result[k] = min(result[k], own) if copy else own
     return result

@@ -127,7 +127,7 @@ class _Proximal:
         self.sums = self._group_sums(self.beta)
         self.force = np.concatenate([np.zeros(n_features), -self.sums])  # what holds the sums where they start
         self.theta, self.residual = np.zeros(A.width), self.target.copy()
-        self.marks, self.n_iter, self.effort = np.zeros((2, 3)), 0, Effort(A.X.shape[0], A.X.size)
+        self.thresholds, self.n_iter, self.effort = np.zeros((2, 3)), 0, Effort(A.X.shape[0], A.X.size)
         squares = A.column_squares()
         self.floor = 1e-13 * squares
         self.spread = self.violation = np.ptp(self.target) or np.ptp(A @ (self.ridge * A.transposed(self.beta))) or 1.0
@@ -139,10 +139,10 @@ class _Proximal:
         negative = values[self.bound < 0].sum() if self.per_sign else 0.0
         return np.array([values.sum() - negative, negative][: 1 + self.per_sign])
 
-    def _subproblem(self, reach: float) -> tuple[_Subproblem, np.ndarray | slice]:
-        """A variable that its residual presses on a bound by more than ``reach`` sits the step out."""
+    def _subproblem(self, cutoff: float) -> tuple[_Subproblem, np.ndarray | slice]:
+        """A variable that its residual presses on a bound by more than ``cutoff`` sits the step out."""
         beta = self.beta
-        near = ((beta < self.high) & (self.residual > -reach)) | ((beta > self.low) & (self.residual < reach))
+        near = ((beta < self.high) & (self.residual > -cutoff)) | ((beta > self.low) & (self.residual < cutoff))
         if len(beta) > _SMALLEST_SUBSET and np.count_nonzero(near) < 0.5 * len(beta):
             least, most = (self._group_sums(np.where(near, limit, beta)) for limit in (self.low, self.high))
             if np.all((least < self.sums) & (self.sums < most)):
@@ -151,16 +151,16 @@ class _Proximal:
         return _Subproblem(self.A, self.low, self.high, self.force, self.ridge), slice(None)
 
     def _step(self, slack: float) -> None:
-        reach = 2 * self.violation
+        cutoff = 2 * self.violation
         while True:
-            part, active = self._subproblem(reach)
+            part, active = self._subproblem(cutoff)
             theta, pull = self.theta.copy(), self.beta[active] + self.sigma * self.residual[active]
             self.n_iter += part.minimise(theta, pull, self.sigma, self.floor, slack, self.effort)
             residual = self.target - self.A @ theta
             # Without the others' pull θ can run away. Then more of them must take part.
-            if part.A is self.A or np.abs(residual - self.residual).max() < 10 * max(reach, 0.1 * self.spread):
+            if part.A is self.A or np.abs(residual - self.residual).max() < 10 * max(cutoff, 0.1 * self.spread):
                 break
-            reach = 4 * max(reach, 0.01 * self.spread)
+            cutoff = 4 * max(cutoff, 0.01 * self.spread)
         self.theta, self.residual, self.beta[active] = theta, residual, np.clip(pull, part.low, part.high)
 
     def run(self, tol: float, max_iter: int) -> float:
@@ -170,8 +170,8 @@ class _Proximal:
             final = self.violation < 4 * tol
             slack = min(1e-3 * tol, 1e-7 * np.abs(self.beta).max() / self.sigma) if final else 0.1 * self.violation
             self._step(max(slack, 1e-14 * self.spread))
-            gap = survey(self.residual, self.beta, self.bound, self.per_sign, self.marks)[0]
-            self.violation = max(self.marks[:, TOP].max(), -self.marks[:, BOTTOM].min(), 0)
+            gap = survey(self.residual, self.beta, self.bound, self.per_sign, self.thresholds)[0]
+            self.violation = max(self.thresholds[:, TOP].max(), -self.thresholds[:, BOTTOM].min(), 0)
             size = np.abs(self.beta).max()
             # Without targets the residuals set the scale, and it falls as w sheds its large columns.
             self.spread = np.ptp(self.target) or max(np.ptp(self.residual), tol)

@@ -12,7 +12,7 @@ _FINEST = 1e-11  # aim, as a share of the target
 class Problem(NamedTuple):
     """Minimise ½ βᵀKβ − targetᵀβ, with each βᵢ between 0 and ``bound[i]`` and Σβ held at its starting value.
 
-    This is LIBSVM's problem with the labels folded in: βᵢ = yᵢαᵢ, and a negative bound marks yᵢ = −1.
+    This is LIBSVM's problem with the labels folded in: βᵢ = yᵢαᵢ, and a negative bound means yᵢ = −1.
     No bound is zero. ``target``, ``bound`` and ``start`` have shape (n,), or (2, n) where two variables share
     each row of K, as in regression.
     """
@@ -48,12 +48,12 @@ class Solution(NamedTuple):
 class Settings(NamedTuple):
     tol: float = 1e-3
     max_iter: int = -1
-    memory: int = 1 << 28  # bytes for tiles and cached rows
+    memory: int = 1 << 28  # bytes for working sets and cached rows
     settle: bool = True  # where float64 cannot reach tol but comes close: warn, rather than raise
     relative: float = np.inf  # aim also for this share of what one variable can add to a residual
 
     def aims(self, problem: Problem, magnitude: float, scales: Any, edges: Any = None) -> np.ndarray:
-        """The gap to aim for, with a line for each problem between the ``edges`` and a column for each scale.
+        """The gap to aim for, with a row for each problem between the ``edges`` and a column for each scale.
 
         At a tiny cost all of Kβ is below ``tol``, which alone would accept almost any β.
         """

@@ -29,7 +29,7 @@ class Proof(NamedTuple):
 
     gap: np.ndarray  # a bound on the KKT violation
     seen: np.ndarray  # the violation that the computed residuals show; infinite if they overflow or a sum is lost
-    marks: np.ndarray  # as from ``survey``, with TOP and BOTTOM moved out by their doubts
+    thresholds: np.ndarray  # as from ``survey``, with TOP and BOTTOM moved out by their doubts
 
     @classmethod
     def empty(cls, n_problems: int, n_stages: int) -> "Proof":
@@ -50,26 +50,23 @@ def _bracket(
     aims: np.ndarray,
     gaps: np.ndarray,
     seen: np.ndarray,
-    marks: np.ndarray,
+    thresholds: np.ndarray,
     suspects: np.ndarray,
 ) -> None:
-    """Fill what a ``Proof`` has not proved yet, and mark the variables whose doubts stand in the way."""
+    """Fill what a ``Proof`` has not proved yet, and flag the variables whose doubts stand in the way."""
     for problem in range(len(edges) - 1):
         first, end = edges[problem], edges[problem + 1]
         bounds, highs, lows = np.empty(end - first), np.empty(end - first), np.empty(end - first)
         middles, own_suspects = np.zeros(2), suspects[first:end]
         for stage in range(len(scales)):
             residual, beta, doubt = residuals[stage, first:end], betas[stage, first:end], doubts[stage, first:end]
-            own, allowed, scale = marks[problem, stage], ALLOWED * aims[problem, stage], scales[stage]
+            own, allowed, scale = thresholds[problem, stage], ALLOWED * aims[problem, stage], scales[stage]
             if gaps[problem, stage] <= allowed < np.inf:
                 continue
             for k in range(len(bounds)):
-                reach = doubt[k] + 2e-16 * abs(residual[k])
-                bounds[k], highs[k], lows[k] = (
-                    bound[np.uintp(first + k)] * scale,
-                    residual[k] + reach,
-                    residual[k] - reach,
-                )
+                error = doubt[k] + 2e-16 * abs(residual[k])
+                bounds[k] = bound[np.uintp(first + k)] * scale
+                highs[k], lows[k] = residual[k] + error, residual[k] - error
             gap = shown = survey(residual, beta, bounds, per_sign, own)[0]
             for group in range(1 + per_sign if shown < np.inf else 0):
                 if own[group, TOP] > -np.inf and own[group, BOTTOM] < np.inf:
@@ -117,7 +114,7 @@ def prove(
     doubts: np.ndarray,
     dtypes: Sequence[type],
 ) -> Proof:
-    """Bound the violations of problems laid end to end, as ``solve_tiles`` leaves them.
+    """Bound the violations of problems laid end to end, as ``solve_sets`` leaves them.
 
     Residuals and their ``doubts`` are mended in place: by sums in each of the ``dtypes``, and then by precise ones.
     """
@@ -128,8 +125,8 @@ def prove(
     ways: list[Any] = [*(functools.partial(plain_sums, dtype=dtype) for dtype in dtypes), precise_sums]
 
     def judge(some: slice) -> None:
-        manner = edges[some.start : some.stop + 1], scales, problem.per_sign, aims[some]
-        _bracket(results[RESIDUAL], results[BETA], doubts, *limits, *manner, *(part[some] for part in proof), suspects)
+        stages = edges[some.start : some.stop + 1], scales, problem.per_sign, aims[some]
+        _bracket(results[RESIDUAL], results[BETA], doubts, *limits, *stages, *(part[some] for part in proof), suspects)
 
     @np.errstate(over="ignore", invalid="ignore")
     def mend(number: int) -> None:
@@ -162,10 +159,10 @@ def _limits(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     return problem.bound.ravel(), np.empty(0) if problem.start is None else problem.start.ravel()
 
 
-def prove_given(problem: Problem, residual: np.ndarray, beta: np.ndarray, doubts: np.ndarray) -> Proof:
+def prove_residuals(problem: Problem, residual: np.ndarray, beta: np.ndarray, doubts: np.ndarray) -> Proof:
     """What residuals with these doubts prove of one point, with nothing recomputed."""
     proof, size = Proof.empty(1, 1), beta.size
-    lines = (np.ascontiguousarray(line).reshape(1, size) for line in (residual, beta, np.fmin(doubts, _BOUNDLESS)))
-    manner = np.array((0, size)), np.ones(1), problem.per_sign, np.full((1, 1), np.inf)
-    _bracket(*lines, *_limits(problem), *manner, *proof, np.zeros(size, bool))
+    arrays = (np.ascontiguousarray(array).reshape(1, size) for array in (residual, beta, np.fmin(doubts, _BOUNDLESS)))
+    stages = np.array((0, size)), np.ones(1), problem.per_sign, np.full((1, 1), np.inf)
+    _bracket(*arrays, *_limits(problem), *stages, *proof, np.zeros(size, bool))
     return proof

@@ -1,4 +1,4 @@
-"""Choosing the variables of the next tile."""
+"""Choosing the variables of the next working set."""
 
 import numpy as np
 
@@ -6,8 +6,8 @@ from mercer._machine import simd
 from mercer._machine.jit import inlined, pasted
 from mercer.dual.optimality import BOTTOM, LEVEL, TOP, can_fall, can_rise, group_of
 
-FEWEST_NEW, _USUAL_TILE = 256, 2048  # variables
-_HARD = 30  # steps for each variable, after which it pays to have every free one in the tile
+FEWEST_NEW, _USUAL_SET = 256, 2048  # variables
+_HARD = 30  # steps for each variable, after which it pays to have every free one in the set
 _BISECTIONS = 24
 
 
@@ -45,7 +45,7 @@ def _take_best(scores: np.ndarray, wanted: int, taken: np.ndarray) -> None:
 def _newcomers(size: int, n_rows: int, n_free: int, n_iter: int, largest: int) -> tuple[int, bool]:
     """How many variables to bring in, and whether there is room for every free one beside them."""
     # Each round pays for the free variables' rows, so it should bring in a fair number of others.
-    n_new, usual = max(FEWEST_NEW, n_free // 2, int(5 * np.sqrt(n_rows))), min(largest, _USUAL_TILE)
+    n_new, usual = max(FEWEST_NEW, n_free // 2, int(5 * np.sqrt(n_rows))), min(largest, _USUAL_SET)
     if n_iter > _HARD * size and n_free + FEWEST_NEW <= largest:
         return min(n_new, largest - n_free), True
     return (n_new, True) if n_free + n_new <= usual else (usual // 2, False)
@@ -57,7 +57,7 @@ def choose(
     beta: np.ndarray,
     bound: np.ndarray,
     per_sign: bool,
-    marks: np.ndarray,
+    thresholds: np.ndarray,
     recent: np.ndarray,
     n_rows: int,
     n_free: int,
@@ -78,13 +78,13 @@ def choose(
         stays = (recent[k] | all_free) & can_rise(beta[k], bound[k]) & can_fall(beta[k], bound[k]) & (room > 0)
         taken[k], recent[k], room = stays, stays, room - stays
     for group in range(1 + per_sign):
-        gap = marks[group, TOP] - marks[group, BOTTOM]
+        gap = thresholds[group, TOP] - thresholds[group, BOTTOM]
         if not np.isfinite(gap):
             continue
         for end in (TOP, BOTTOM):
             extreme, level, unit = (
-                marks[group, end],
-                marks[group, LEVEL],
+                thresholds[group, end],
+                thresholds[group, LEVEL],
                 (1 if end == TOP else -1) / (abs(gap) + 1e-300),
             )
             for k in range(size):

@@ -1,4 +1,9 @@
-"""Sequential minimal optimisation on a tile in memory, with LIBSVM's second-order choice of the pair."""
+"""Sequential minimal optimisation on a working set, with LIBSVM's second-order choice of the pair.
+
+Raising βᵢ and lowering βⱼ by δ lowers the objective by δs − δ²c/2, where the slope s is rᵢ − rⱼ and the curvature
+c is Kᵢᵢ + Kⱼⱼ − 2Kᵢⱼ. The best step is δ = s/c, which gains s²/2c. So the *leader* i is the variable with the largest
+residual that can rise, and its *partner* j the one with the largest gain that can fall.
+"""
 
 import numpy as np
 
@@ -6,78 +11,88 @@ from mercer._machine import simd
 from mercer._machine.jit import inlined
 from mercer.dual.optimality import BETA, BOUND, LEVEL, can_fall, can_rise, group_of
 
-# The working lines, in the tile's precision; RISE and FALL have one for each group.
-GRADIENT, DIAGONAL, RISE, FALL, EARLIER_GRADIENT, MOVE, N_LINES = 0, 1, 2, 4, 6, 7, 8
-EARLIER_BETA = 0  # with BETA and BOUND, the lines that are always float64
+# The fields of ``scratch``, in K's precision; RISE and FALL have one for each group.
+GRADIENT, DIAGONAL, RISE, FALL, EARLIER_GRADIENT, MOVE, N_FIELDS = 0, 1, 2, 4, 6, 7, 8
+EARLIER_BETA = 0  # with BETA and BOUND, the fields of ``variables``, which is always float64
 
 
 @inlined
-def _barred(lines: np.ndarray) -> float:
+def _barred(scratch: np.ndarray) -> float:
     """Added to a score in place of a branch. It is finite, so that it can carry a tag, and beyond any residual."""
-    return -1e37 if simd.lanes(lines) * 4 == simd.VECTOR_BYTES else -1e307
+    return -1e37 if simd.lanes(scratch) * 4 == simd.VECTOR_BYTES else -1e307
 
 
 @inlined
-def working_lines(tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The two arrays of lines for a tile, padded to whole vectors with variables that cannot move."""
-    span = (len(tile) + simd.lanes(tile) - 1) // simd.lanes(tile) * simd.lanes(tile)
-    lines, variables = simd.aligned_zeros(N_LINES, span, tile), simd.aligned_zeros(3, span, np.empty(0))
-    for line in range(RISE, FALL + 2):
+def working_arrays(K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``scratch`` and ``variables`` for a working set, padded to whole vectors with variables that cannot move."""
+    span = (len(K) + simd.lanes(K) - 1) // simd.lanes(K) * simd.lanes(K)
+    scratch, variables = simd.aligned_zeros(N_FIELDS, span, K), simd.aligned_zeros(3, span, np.empty(0))
+    for field in range(RISE, FALL + 2):
         for k in range(span):
-            lines[line, k] = _barred(lines)
-    for k in range(len(tile)):
-        lines[DIAGONAL, k] = tile[k, k]
-    return lines, variables
+            scratch[field, k] = _barred(scratch)
+    for k in range(len(K)):
+        scratch[DIAGONAL, k] = K[k, k]
+    return scratch, variables
 
 
 @inlined
-def set_bars(lines: np.ndarray, k: int, beta: float, bound: float, per_sign: bool) -> None:
+def set_bars(scratch: np.ndarray, k: int, beta: float, bound: float, per_sign: bool) -> None:
     group, place = group_of(bound, per_sign), np.uintp(k)
-    lines[np.uintp(RISE + group), place] = 0.0 if can_rise(beta, bound) else _barred(lines)
-    lines[np.uintp(FALL + group), place] = 0.0 if can_fall(beta, bound) else _barred(lines)
+    scratch[np.uintp(RISE + group), place] = 0.0 if can_rise(beta, bound) else _barred(scratch)
+    scratch[np.uintp(FALL + group), place] = 0.0 if can_fall(beta, bound) else _barred(scratch)
+
+
+@inlined
+def _level_of(bound: float, per_sign: bool, thresholds: np.ndarray) -> float:
+    return thresholds[1, LEVEL] if group_of(bound, per_sign) else thresholds[0, LEVEL]
 
 
 @inlined
 def load_gradient(
-    lines: np.ndarray, residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray
+    scratch: np.ndarray,
+    residual: np.ndarray,
+    beta: np.ndarray,
+    bound: np.ndarray,
+    per_sign: bool,
+    thresholds: np.ndarray,
 ) -> None:
     """Measured from the level, the residuals that matter are small and keep their digits."""
     for k in range(len(beta)):
-        gradient = residual[k] - (marks[1, LEVEL] if group_of(bound[k], per_sign) else marks[0, LEVEL])
-        lines[EARLIER_GRADIENT, k] += gradient - lines[GRADIENT, k]
-        lines[GRADIENT, k] = gradient
-        set_bars(lines, k, beta[k], bound[k], per_sign)
+        gradient = residual[k] - _level_of(bound[k], per_sign, thresholds)
+        scratch[EARLIER_GRADIENT, k] += gradient - scratch[GRADIENT, k]
+        scratch[GRADIENT, k] = gradient
+        set_bars(scratch, k, beta[k], bound[k], per_sign)
 
 
 @inlined
 def store_gradient(
-    lines: np.ndarray, residual: np.ndarray, bound: np.ndarray, per_sign: bool, marks: np.ndarray
+    scratch: np.ndarray, residual: np.ndarray, bound: np.ndarray, per_sign: bool, thresholds: np.ndarray
 ) -> None:
     for k in range(len(residual)):
-        residual[k] = lines[GRADIENT, k] + (marks[1, LEVEL] if group_of(bound[k], per_sign) else marks[0, LEVEL])
+        residual[k] = scratch[GRADIENT, k] + _level_of(bound[k], per_sign, thresholds)
 
 
 @inlined
-def _move_pair(lines: np.ndarray, variables: np.ndarray, per_sign: bool, i: int, j: int, wanted: float) -> float:
+def _move_pair(scratch: np.ndarray, variables: np.ndarray, per_sign: bool, i: int, j: int, wanted: float) -> float:
     """Raise βᵢ and lower βⱼ by ``wanted``, or as far as the bounds allow. Return the step."""
-    betas, bounds = BETA * lines.shape[1], BOUND * lines.shape[1]
+    betas, bounds = BETA * scratch.shape[1], BOUND * scratch.shape[1]
     rising, falling = simd.item(variables, betas + i), simd.item(variables, betas + j)
     ceiling, floor = max(simd.item(variables, bounds + i), 0.0), min(simd.item(variables, bounds + j), 0.0)
     step = min(wanted, ceiling - rising, falling - floor)
     # Land on a bound exactly, or a crumb would stay behind as a support vector.
-    reach = step * (1 + 1e-14)
-    rising = ceiling if reach >= ceiling - rising else rising + step
-    falling = floor if reach >= falling - floor else falling - step
+    stretched = step * (1 + 1e-14)
+    rising = ceiling if stretched >= ceiling - rising else rising + step
+    falling = floor if stretched >= falling - floor else falling - step
     variables[BETA, np.uintp(i)], variables[BETA, np.uintp(j)] = rising, falling
-    set_bars(lines, i, rising, simd.item(variables, bounds + i), per_sign)
-    set_bars(lines, j, falling, simd.item(variables, bounds + j), per_sign)
+    set_bars(scratch, i, rising, simd.item(variables, bounds + i), per_sign)
+    set_bars(scratch, j, falling, simd.item(variables, bounds + j), per_sign)
     return step
 
 
 @inlined
 def smo_steps(
-    tile: np.ndarray,
-    lines: np.ndarray,
+    K: np.ndarray,
+    scratch: np.ndarray,
     variables: np.ndarray,
     per_sign: bool,
     tol: float,
@@ -89,41 +104,41 @@ def smo_steps(
     One pass applies the last step, finds the best partner for the leading riser, and picks the next leader.
     That one is a step out of date when its turn comes, which costs less than a second pass would.
     """
-    last, stride, span, lanes, real = len(tile) - 1, tile.shape[1], lines.shape[1], simd.lanes(tile), lines.dtype.type
+    last, stride, span, lanes, real = len(K) - 1, K.shape[1], scratch.shape[1], simd.lanes(K), scratch.dtype.type
     steps = idle = group = lead = i = j = 0
     step = 0.0
     while steps < limit:
         own_group, group = group, group ^ per_sign
-        bar = simd.item(lines, (RISE + own_group) * span + lead)
-        pending = (simd.item(tile, j * stride + lead) - simd.item(tile, i * stride + lead)) * real(step)
-        top, own = simd.item(lines, lead) + pending + bar, simd.item(lines, DIAGONAL * span + lead)
+        bar = simd.item(scratch, (RISE + own_group) * span + lead)
+        pending = (simd.item(K, j * stride + lead) - simd.item(K, i * stride + lead)) * real(step)
+        top, own = simd.item(scratch, lead) + pending + bar, simd.item(scratch, DIAGONAL * span + lead)
         if not steps + idle:  # the first pass only finds a leader
-            top = real(_barred(lines))
+            top = real(_barred(scratch))
         elif not idle:  # once it has moved, this leader is a poor choice for the next
-            lines[np.uintp(RISE + own_group), np.uintp(lead)] = _barred(lines)
-        leader, partner, widest = simd.spread(tile, -np.inf), simd.spread(tile, 0), simd.spread(tile, 0)
+            scratch[np.uintp(RISE + own_group), np.uintp(lead)] = _barred(scratch)
+        leader, partner, widest = simd.spread(K, -np.inf), simd.spread(K, 0), simd.spread(K, 0)
         for k in range(0, span, lanes):
-            change = simd.load(tile, j * stride + k) - simd.load(tile, i * stride + k)
-            gradient = simd.fma(change, step, simd.load(lines, k))
-            simd.store(lines, k, gradient)
-            leader = simd.maximum(simd.tagged(gradient + simd.load(lines, (RISE + group) * span + k), k), leader)
-            slope = simd.maximum(simd.load(lines, (FALL + own_group) * span + k) + (top - gradient), 0)
+            change = simd.load(K, j * stride + k) - simd.load(K, i * stride + k)
+            gradient = simd.fma(change, step, simd.load(scratch, k))
+            simd.store(scratch, k, gradient)
+            leader = simd.maximum(simd.tagged(gradient + simd.load(scratch, (RISE + group) * span + k), k), leader)
+            slope = simd.maximum(simd.load(scratch, (FALL + own_group) * span + k) + (top - gradient), 0)
             widest = simd.maximum(slope, widest)
-            curvature = simd.fma(simd.load(tile, lead * stride + k), -2, simd.load(lines, DIAGONAL * span + k) + own)
+            curvature = simd.fma(simd.load(K, lead * stride + k), -2, simd.load(scratch, DIAGONAL * span + k) + own)
             partner = simd.maximum(simd.tagged(slope * slope / simd.maximum(curvature, least_curvature), k), partner)
-        lines[np.uintp(RISE + own_group), np.uintp(lead)] = bar
+        scratch[np.uintp(RISE + own_group), np.uintp(lead)] = bar
         i, j, lead = lead, min(simd.tag_of(simd.largest(partner)), last), min(simd.tag_of(simd.largest(leader)), last)
-        rate = top - simd.item(lines, j) + simd.item(lines, (FALL + own_group) * span + j)
+        rate = top - simd.item(scratch, j) + simd.item(scratch, (FALL + own_group) * span + j)
         if simd.largest(widest) < tol or not rate > 0 or i == j:
             # Only a leader that was picked with no step pending, and no rival barred, speaks for its group.
             idle, step = idle + 1, 0.0
             if idle > 2 + per_sign:
                 return steps
             continue
-        bend = np.float64(own) + simd.item(lines, DIAGONAL * span + j) - 2.0 * simd.item(tile, i * stride + j)
-        step = _move_pair(lines, variables, per_sign, i, j, rate / max(bend, least_curvature))
+        bend = np.float64(own) + simd.item(scratch, DIAGONAL * span + j) - 2.0 * simd.item(K, i * stride + j)
+        step = _move_pair(scratch, variables, per_sign, i, j, rate / max(bend, least_curvature))
         steps, idle = steps + 1, 0
     for k in range(0, span, lanes):
-        change = simd.load(tile, j * stride + k) - simd.load(tile, i * stride + k)
-        simd.store(lines, k, simd.fma(change, step, simd.load(lines, k)))
+        change = simd.load(K, j * stride + k) - simd.load(K, i * stride + k)
+        simd.store(scratch, k, simd.fma(change, step, simd.load(scratch, k)))
     return steps

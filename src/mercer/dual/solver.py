@@ -11,10 +11,10 @@ from mercer._machine.threads import parallel_map
 from mercer.dual.descent import Descent
 from mercer.dual.effort import REMEDY, PrecisionError
 from mercer.dual.merging import Merger
-from mercer.dual.one_tile import ONE_TILE, Attempt, attempt_tiles
 from mercer.dual.optimality import LEVEL
 from mercer.dual.problem import Problem, Settings, Solution, checked_problem
-from mercer.dual.proof import ALLOWED, Proof, prove_given
+from mercer.dual.proof import ALLOWED, Proof, prove_residuals
+from mercer.dual.small import SMALL_PROBLEM, Attempt, attempt_small
 from mercer.kernels.gram import UNIT, Gram
 from mercer.kernels.sums import exact_sum, segment_sums
 
@@ -30,7 +30,7 @@ def solve(gram: Gram, problem: Problem, settings: Settings = _DEFAULTS) -> Solut
 def solve_path(gram: Gram, problem: Problem, scales: Sequence[float], settings: Settings = _DEFAULTS) -> list[Solution]:
     """Solve with the bounds and the start times each of the rising ``scales``, each from the one before."""
     problem, stages = checked_problem(problem, gram.n_rows), np.array(scales, float)
-    if problem.bound.size <= ONE_TILE or gram.twins is None:
+    if problem.bound.size <= SMALL_PROBLEM or gram.twins is None:
         return _solve_distinct(gram, problem, stages, settings)
     merger = Merger(problem, gram.twins)
     solutions = _solve_distinct(gram, merger.merged, stages, settings)
@@ -52,14 +52,14 @@ def rewritten(solution: Solution, beta: np.ndarray, offset: float, unit: float =
 
 
 def _solve_distinct(gram: Gram, problem: Problem, stages: np.ndarray, settings: Settings) -> list[Solution]:
-    if problem.bound.size > ONE_TILE:
+    if problem.bound.size > SMALL_PROBLEM:
         return _descend_path(gram, problem, problem.scaled(stages[0]).start, 0, stages, settings)
-    attempt = attempt_tiles(gram, problem, np.array((0, problem.bound.size)), [0, 1], stages, settings)
+    attempt = attempt_small(gram, problem, np.array((0, problem.bound.size)), [0, 1], stages, settings)
     return _finish_path(gram, problem, stages, settings, attempt)
 
 
 class Paths(NamedTuple):
-    """The solutions of problems laid end to end. Each array has a line for each scale."""
+    """The solutions of problems laid end to end. Each array has a row for each scale."""
 
     beta: np.ndarray
     level: np.ndarray
@@ -70,16 +70,16 @@ class Paths(NamedTuple):
 def solve_many(
     gram: Gram, problem: Problem, edges: np.ndarray, blocks: list[int], scales: Sequence[float], settings: Settings
 ) -> Paths:
-    """``solve_path`` for many problems that start from zero and fit a tile each, at little cost for each.
+    """``solve_path`` for many problems that start from zero and are small, at little cost for each.
 
     They lie end to end in ``problem``, between the ``edges``. Those between two of the ``blocks`` have
     few rows in all, whose kernel values they share.
     """
     stages = np.array(scales, float)
-    attempt = attempt_tiles(gram, problem, edges, blocks, stages, settings)
+    attempt = attempt_small(gram, problem, edges, blocks, stages, settings)
     betas, steps = attempt.beta, attempt.steps.T
     sums = segment_sums(betas, edges, np.arange(steps.size).reshape(steps.T.shape), steps.size).reshape(steps.T.shape)
-    levels = (attempt.proof.marks[..., 0, LEVEL] - gram.offset * sums).T
+    levels = (attempt.proof.thresholds[..., 0, LEVEL] - gram.offset * sums).T
 
     def finish(number: int) -> bool:
         own = slice(edges[number], edges[number + 1])
@@ -96,14 +96,16 @@ def solve_many(
 
 def _solution(proof: Proof, stage: int, beta: np.ndarray, n_iter: int, cut_short: bool, offset: float) -> Solution:
     """One problem's solution, whose residuals left out the kernel's ``offset``."""
-    marks = proof.marks[0, stage] - offset * exact_sum(beta) if offset else proof.marks[0, stage]
-    return Solution(beta, marks[:, LEVEL], float(proof.gap[0, stage]), n_iter, cut_short, None, marks[:, :LEVEL])
+    thresholds = proof.thresholds[0, stage] - offset * exact_sum(beta) if offset else proof.thresholds[0, stage]
+    return Solution(
+        beta, thresholds[:, LEVEL], float(proof.gap[0, stage]), n_iter, cut_short, None, thresholds[:, :LEVEL]
+    )
 
 
 def _finish_path(
     gram: Gram, problem: Problem, scales: np.ndarray, settings: Settings, attempt: Attempt
 ) -> list[Solution]:
-    """Keep the stages of an attempt in one tile that are proved, and solve the others by descent."""
+    """Keep the stages of a small problem's attempt that are proved, and solve the others by descent."""
     solutions: list[Solution] = []
     for stage, (proved, steps) in enumerate(zip(attempt.proved[0].tolist(), attempt.steps[0].tolist(), strict=True)):
         beta = attempt.beta[stage].reshape(problem.bound.shape)
@@ -120,7 +122,7 @@ def _finish_path(
 def _descend_path(
     gram: Gram, problem: Problem, start: np.ndarray | None, n_iter: int, scales: np.ndarray, settings: Settings
 ) -> list[Solution]:
-    dtype = np.float32 if problem.bound.size > ONE_TILE and gram.suits_float32 else np.float64
+    dtype = np.float32 if problem.bound.size > SMALL_PROBLEM and gram.suits_float32 else np.float64
     descent = Descent(gram, problem.scaled(scales[0]), settings, dtype, start, n_iter)
     solutions = []
     for stage, (scale, aim) in enumerate(zip(scales, settings.aims(problem, gram.magnitude, scales)[0], strict=True)):
@@ -184,7 +186,7 @@ def proved_by_normal(
     if not sizes * roundings < settings.tol / 200:  # then each row's own bound is worth a pass over the data
         sizes, roundings = abs(X) @ np.abs(normal), min(roundings, 3 * X.shape[1] ** 0.5 * UNIT[np.float64])
     doubts = sizes * roundings + np.abs(problem.target) * UNIT[np.float64]
-    proof = prove_given(problem, problem.target - X @ normal, beta, doubts)
+    proof = prove_residuals(problem, problem.target - X @ normal, beta, doubts)
     if not cut_short:
         _check_reached(proof, np.abs(problem.target).max(), squares / X.shape[0], beta, settings)
     return _solution(proof, 0, beta, n_iter, cut_short, 0.0)._replace(normal=normal)

@@ -59,7 +59,12 @@ def canonical(X: Any) -> Any:
 
 
 def squared_norms(X: Any) -> np.ndarray:
-    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else (X * X).sum(axis=1)
+    """Of the rows of an array, or of a CSR or CSC matrix without repeated entries."""
+    if isinstance(X, np.ndarray):
+        return np.einsum("ij,ij->i", X, X)
+    if X.format == "csc":
+        return np.bincount(X.indices, X.data**2, X.shape[0])
+    return np.add.reduceat(np.append(X.data**2, 0), X.indptr[:-1]) * (np.diff(X.indptr) > 0)
 
 
 def shifted(X: Any, origin: np.ndarray) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer.dual import PrecisionError, Problem, Settings, Solution
-from mercer.dual.descent import LARGEST_TILE
+from mercer.dual.descent import LARGEST_SET
 from mercer.dual.problem import fill_in_order, nearest_start
 from mercer.dual.solver import rewritten, warn_unreached
 from mercer.svm.spaces import LinearSpace, Space
@@ -148,7 +148,7 @@ def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: fl
             if goal == goals[-1]:
                 raise
     # With too many rows for the interior-point method, descent could crawl towards a margin of zero for hours.
-    patience = 10 * solution.n_iter + _THIN_STEPS * len(problem.rows) if len(problem.rows) > LARGEST_TILE else -1
+    patience = 10 * solution.n_iter + _THIN_STEPS * len(problem.rows) if len(problem.rows) > LARGEST_SET else -1
     limit = settings.max_iter if settings.max_iter >= 0 else patience
     while not solution.cut_short:
         margin, gap = _half_margin(solution), solution.gap

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer.dual import Settings
-from mercer.dual.one_tile import ONE_TILE
+from mercer.dual.small import SMALL_PROBLEM
 from mercer.dual.solver import Paths, solve_many
 from mercer.kernels.gram import Gram
 from mercer.svm.formulations import c_svc
@@ -33,7 +33,7 @@ def train_small_pairs(
     lengths = sizes[first] + sizes[second]
     keys = np.where(tiny[first] & tiny[second], group[first] * len(sizes) + group[second], -lengths)
     order = np.argsort(keys, kind="stable")
-    order = order[lengths[order] <= ONE_TILE]
+    order = order[lengths[order] <= SMALL_PROBLEM]
     batch_of = np.cumsum(lengths[order]) * len(costs) // min(_BATCH_VALUES, settings.memory // _VALUE_BYTES + 1)
     for numbers in np.split(order, np.flatnonzero(np.diff(batch_of)) + 1) if len(order) else ():
         sides = np.column_stack([first[numbers], second[numbers]]).ravel()

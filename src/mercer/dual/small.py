@@ -1,4 +1,4 @@
-"""Small problems: a whole path of costs in one compiled call, on one tile, for one problem or for many."""
+"""Small problems: each is one working set, solved for all its costs in one compiled call, alone or with others."""
 
 import itertools
 from typing import NamedTuple
@@ -6,22 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._machine.threads import parallel_map
+from mercer.dual.inner import NO_MEMBERS, Manner, solve_sets
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL
 from mercer.dual.problem import Problem, Settings
 from mercer.dual.proof import ALLOWED, Proof, prove, summing_doubts
-from mercer.dual.tile import NO_MEMBERS, solve_tiles
 from mercer.kernels.gram import Gram
 
-ONE_TILE = 768  # variables
+SMALL_PROBLEM = 768  # variables
 _WORTH_FLOAT32 = 300  # variables
 _FLOAT32_ERROR = 3e-7  # the usual one in a residual, for each unit of cost and of kernel value
 _WORTH_THREADS = 1500  # variables times stages
 
 
 class Attempt(NamedTuple):
-    """What ``solve_tiles`` made of problems laid end to end. The last three have a line for each problem."""
+    """What ``solve_sets`` made of problems laid end to end. The last three are indexed by problem first."""
 
-    beta: np.ndarray  # a line for each stage
+    beta: np.ndarray  # (stages, variables)
     steps: np.ndarray  # negative for a stage that was not reached
     proof: Proof
     proved: np.ndarray
@@ -32,19 +32,19 @@ class Attempt(NamedTuple):
         return Attempt(self.beta[:, variables], self.steps[one], proof, self.proved[one])
 
 
-def attempt_tiles(
+def attempt_small(
     gram: Gram, problem: Problem, edges: np.ndarray, blocks: list[int], scales: np.ndarray, settings: Settings
 ) -> Attempt:
     """Solve the problems between the ``edges``. Those between two of the ``blocks`` share their kernel values."""
     rows = problem.variable_rows()
-    given = np.empty((3, len(rows)))
-    given[RESIDUAL], given[BOUND] = problem.target.ravel(), problem.bound.ravel()
-    given[BETA] = 0 if problem.start is None else problem.start.ravel() * scales[0]
+    initial = np.empty((3, len(rows)))
+    initial[RESIDUAL], initial[BOUND] = problem.target.ravel(), problem.bound.ravel()
+    initial[BETA] = 0 if problem.start is None else problem.start.ravel() * scales[0]
     aims = settings.aims(problem, gram.magnitude, scales, edges)
     single = len(rows) > _WORTH_FLOAT32 * (len(edges) - 1) or gram.in_precision(np.float64) is not gram
     if single := single and gram.suits_float32:
-        reach = max(gram.magnitude * scales[-1] * abs(problem.bound).max(), abs(problem.target).max())
-        single = reach * _FLOAT32_ERROR < settings.tol
+        largest_term = max(gram.magnitude * scales[-1] * abs(problem.bound).max(), abs(problem.target).max())
+        single = largest_term * _FLOAT32_ERROR < settings.tol
     dtype = np.float32 if single else np.float64
     results, steps = np.zeros((2, len(scales), len(rows))), np.full(aims.shape, -1)
 
@@ -53,9 +53,9 @@ def attempt_tiles(
         used, members = rows[edges[first] : edges[end]], NO_MEMBERS
         if end - first > 1:
             used, members = np.unique(used, return_inverse=True)
-        manner = problem.per_sign, scales, False, aims[first:end], settings.max_iter, 0.0
+        manner = Manner(problem.per_sign, scales, settings.max_iter, start_counted=False, head_start=0.0)
         block = gram.block(used, used, dtype)
-        solve_tiles(block, members, edges[first : end + 1], given, *manner, results, steps[first:end])
+        solve_sets(block, members, edges[first : end + 1], initial, manner, aims[first:end], results, steps[first:end])
 
     run = parallel_map if len(blocks) > 2 and len(rows) * len(scales) > _WORTH_THREADS else map
     list(run(solve_block, itertools.pairwise(blocks)))
