@@ -25,7 +25,7 @@ from mercer.kernels import (
 )
 from mercer.kernels.gram import Mixture
 from mercer.kernels.matrix import MatrixGram
-from mercer.kernels.stored import RowCache, Shelf, StoredGram
+from mercer.kernels.stored import MatrixCache, RowCache, StoredMeasures
 
 
 def squared(A, B):
@@ -83,7 +83,7 @@ def test_every_source_gives_the_same_blocks_and_sums(kernel, oracle, density, dt
     )
     sources = [
         gram,
-        StoredGram(gram, rng.permutation(300), Shelf()),
+        StoredMeasures(gram, rng.permutation(300), MatrixCache()),
         RowCache(gram, np.arange(300), dtype, 100_000),
     ]
     error = gram.row_scales(dtype)[rows].max() * gram.column_errors(dtype).max() + 1e-13
@@ -173,6 +173,6 @@ def test_errors_name_the_cause(use, message):
 def test_a_mirrored_block_of_any_shape_is_whole(n, d, dtype):
     X, rows = np.random.default_rng(n).normal(size=(n, d)), np.arange(n)[::-1]
     gram, K = RBF(1 / d).gram(X), np.exp(-squared(X, X) / d)[::-1, ::-1]
-    for source in (gram, StoredGram(gram, np.arange(n), Shelf())):
+    for source in (gram, StoredMeasures(gram, np.arange(n), MatrixCache())):
         block = source.block(rows, rows, dtype)
         assert_allclose(block[:, :n] + source.offset, K, atol=1e-5)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from mercer._conventions.kernel_names import NAMES
 from mercer.cli import console
 from mercer.cli.files import check_outputs, named_after
 from mercer.cli.grid import parse_grid
@@ -27,6 +28,9 @@ from mercer.cli.options import (
 )
 
 _MODEL, _TESTING, _SIZE = "Model and search", "Testing", "Large jobs"
+_KernelName = Literal[*NAMES]  # type: ignore[valid-type]
+_DEFAULT_KERNEL, *_OTHER_KERNELS, _LAST_KERNEL = NAMES
+_KERNEL_HELP = f"{_DEFAULT_KERNEL} (the default), {', '.join(_OTHER_KERNELS)} or {_LAST_KERNEL}."
 
 
 @subcommand
@@ -45,14 +49,7 @@ def fit(
         Literal["svm", "ridge", "tsvd", "cluster", "bayes", "filter"],
         option(help="svm, ridge, tsvd, cluster, bayes or filter.", metavar="NAME", panel=_MODEL),
     ] = "svm",
-    kernel: Annotated[
-        Literal["rbf", "linear", "poly", "laplacian", "cauchy", "sigmoid"] | None,
-        option(
-            help="rbf (the default), linear, poly, laplacian, cauchy or sigmoid.",
-            metavar="NAME",
-            panel=_MODEL,
-        ),
-    ] = None,
+    kernel: Annotated[_KernelName | None, option(help=_KERNEL_HELP, metavar="NAME", panel=_MODEL)] = None,
     filter: Annotated[
         FilterName | None,
         option(help="mosse (the default), otsdf, mace, ecpsdf, asef or mmcf.", metavar="NAME", panel=_MODEL),

@@ -19,12 +19,12 @@ from mercer._contract.arrays import dense
 from mercer._contract.checking import checked_array, checked_rows, require_fitted
 from mercer._contract.gate import plain
 from mercer._contract.private import StrOptions, _num_samples, _safe_indexing
+from mercer._conventions.kernel_names import NAMES
 from mercer._machine.memory import require_memory
 from mercer._machine.threads import limit_threads
 from mercer.decomposition.kernel_axes import Axes, axes_of_gram, axes_of_rows, finite
 from mercer.decomposition.stacks import as_rows, checksums, keep_if_needed, result_type
 from mercer.kernels import Kernel, Linear, as_kernel
-from mercer.kernels.catalogue import NAMES
 from mercer.kernels.gram import Mixture
 from mercer.linalg import centred
 from mercer.linalg.data import projected

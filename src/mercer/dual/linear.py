@@ -68,7 +68,7 @@ def _route(X: Any, problem: Problem, scales: Sequence[float], settings: Settings
     large = problem.bound.size > SMALL_PROBLEM
 
     def stages() -> Iterable[tuple[Problem, float]]:
-        magnitude = Points(X, centred=False).typical_distance(squared=True) / 2 or 1.0
+        magnitude = Points(X, centred=False).typical_distance(power=2) / 2 or 1.0
         return zip(map(problem.scaled, scales), settings.aims(problem, magnitude, scales)[0], strict=True)
 
     def primal(settings: Settings) -> list[Solution]:

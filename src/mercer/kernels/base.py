@@ -21,13 +21,13 @@ FLOATS = [np.float64, np.float32]
 _NUDGE = 2.0**-30  # small enough that an expression is linear across it
 
 
-def check_number(name: str, value: Any, lowest: float = 0, whole: bool = False) -> Any:
+def check_number(name: str, value: Any, lowest: float = 0, integer: bool = False) -> Any:
     """Return a finite number of at least ``lowest``, or raise an error that names it."""
-    kind = numbers.Integral if whole else numbers.Real
+    kind = numbers.Integral if integer else numbers.Real
     if not isinstance(value, kind) or not np.isfinite(float(value)) or float(value) < lowest:
-        wanted = f"{'whole' if whole else 'finite'} number" + (f" of at least {lowest}" if lowest > -np.inf else "")
+        wanted = f"{'whole' if integer else 'finite'} number" + (f" of at least {lowest}" if lowest > -np.inf else "")
         raise ValueError(f"The kernel's {name} must be a {wanted}; got {value!r}.")
-    return int(value) if whole else float(value)  # type: ignore[call-overload]
+    return int(value) if integer else float(value)  # type: ignore[call-overload]
 
 
 class Kernel(BaseEstimator, abc.ABC):
@@ -250,7 +250,7 @@ class Power(_Composite):
         self._expression()
 
     def _expression(self) -> Callable[..., Any]:
-        return functools.partial(pow, exp=check_number("exponent", self.exponent, whole=True))
+        return functools.partial(pow, exp=check_number("exponent", self.exponent, integer=True))
 
 
 class Exp(_Composite):

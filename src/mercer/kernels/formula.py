@@ -1,11 +1,11 @@
 """The Gram matrix of a built-in kernel, and the bounds on its values' errors that ``precision.py`` adds up.
 
 Errors are counted in roundings: one of a number of size q has a standard deviation of at most q/√3 of them, and a
-chain of m additions √(m/3) times its largest sum. Below, t is the gain times the distance, and ρ and R are the
-lengths of the row and the column point, in units of the kernel's width. Both maps of a distance have a slope of at
-most 1/(1 + t), so a value counts only if its points are close, and ρ ≤ R + √t. Hence R alone bounds its error.
+chain of m additions √(m/3) times its largest sum.
 """
 
+import abc
+import copy
 import functools
 import math
 from collections.abc import Callable
@@ -15,7 +15,8 @@ import numpy as np
 
 from mercer._machine.threads import lazy
 from mercer.kernels.gram import DEVIATIONS, SUM_ROUNDINGS, UNIT, TiledGram, median
-from mercer.kernels.maps import DOT, MANHATTAN, POWER, SQUARED, UNMAPPED, Formula
+from mercer.kernels.maps import IDENTITY, POWER, Formula
+from mercer.kernels.measures import Measure
 from mercer.kernels.points import Points, squared_norms
 from mercer.kernels.sweep import DEPTH, sweep
 
@@ -34,126 +35,75 @@ class _Growth(NamedTuple):
 
 
 class FormulaGram(TiledGram):
-    """A built-in kernel, evaluated by the compiled sweep."""
+    """A built-in kernel, evaluated by the compiled sweep. Each family of measures has its own bounds."""
 
-    def __init__(self, formula: Formula, points: Points, others: Points | None = None) -> None:
-        self.points, self.others, self.n_rows = points, others or points, points.X.shape[0]
-        self.symmetric = self.others is points
-        self.formula = formula
+    symmetric = True
+
+    def __init__(self, measure: Measure, formula: Formula, points: Points) -> None:
+        self.measure, self.formula = measure, formula._replace(measure=measure.loop)
+        self.points, self.others, self.n_rows = points, points, points.X.shape[0]
         self._formulas: dict[Any, Formula] = {}
-        if formula.measure != DOT and others is None:
-            self.formula = formula._replace(offset=float(formula.gain * self._typical_distance < 0.7))
-        self.offset = self.formula.offset
-        if points.layout.sparse:
+        if points.sparse:
             exact = points.operand(np.float64)
             self.cost = _SHAPE_COST + 3.5 * len(exact.values) / len(exact.norms)
         else:
             self.cost = _SHAPE_COST + points.X.shape[1]
 
-    @property
-    def twins(self) -> np.ndarray | None:
-        return self.points.twins
+    @abc.abstractmethod
+    def _roundings(self, dtype: Any) -> _Growth:
+        """The roundings in a value, by its column point, for a row scale of 1 (and with a dot product, a size of 1)."""
 
-    @property
-    def _typical_distance(self) -> float:
-        return self.points.typical_distance(squared=self.formula.measure == SQUARED)
+    @abc.abstractmethod
+    def _single_errors(self, norms: Any) -> Any:
+        """The column errors in float32, for points of these squared norms."""
 
-    @lazy
-    def magnitude(self) -> float:
-        if self.formula.measure != DOT:
-            return min(1.0, 2 * self.formula.gain * self._typical_distance) or 1.0
-        size = float(self._dot_sizes(np.float64(median(squared_norms(self.points.sample)))))
-        return (size * size if self.formula.shape == POWER else min(size, 1) ** 2) or 1.0
+    @abc.abstractmethod
+    def _single_row_scales(self, norms: np.ndarray) -> np.ndarray:
+        """The row scales in float32, for points of these squared norms."""
 
-    @lazy
-    def suits_float32(self) -> bool:
-        """Whether the values lie well inside float32's range, and it keeps a few digits of those of a usual point."""
-        operand = self.points.operand(np.float32)
-        if not (1e-8 < self.magnitude < 1e8 and 1e-20 < operand.largest_norm < 1e30):
-            return False
-        largest = np.float64(operand.largest_norm)
-        if self.formula.measure == DOT:
-            return bool(self._dot_sizes(largest) < 1e4)
-        limit = 0.02 * self.magnitude
-        return self._single_errors(largest) < limit or self._single_errors(np.float64(median(operand.norms))) < limit
+    def _needs_only_products(self, formula: Formula) -> bool:
+        return formula.by_norms or not self.measure.power
+
+    def _chain(self, formula: Formula) -> float:
+        """The roundings in a distance or a dot product, and in multiplying it by the gain."""
+        if self.points.sparse:
+            longest = self.points.operand(np.float64).longest_row
+            length = longest / 2 if self._needs_only_products(formula) else 2 * longest
+        else:
+            length = min(self.points.X.shape[1], DEPTH) + self.points.X.shape[1] // DEPTH
+        return math.sqrt(length / 3 + 1)
+
+    def _fits_float32(self) -> bool:
+        return 1e-8 < self.magnitude < 1e8 and 1e-20 < self.points.operand(np.float32).largest_norm < 1e30
 
     def formula_in(self, dtype: Any) -> Formula:
-        """The formula with its fastest safe way to a distance in that precision."""
+        """The formula with its fastest safe way to the measure in that precision."""
         if dtype not in self._formulas:
             by_norms = False
-            if self.formula.measure == SQUARED:
+            if self.measure.power == 2:
                 # Differences cost a dense sweep little, and a sparse one much.
-                tolerable = 1e3 if dtype is np.float64 or self.points.layout.sparse else 8
+                tolerable = 1e3 if dtype is np.float64 or self.points.sparse else 8
                 norm = self.points.operand(dtype).largest_norm
                 by_norms = norm < 1e300 and self.formula.gain * norm < tolerable * self.magnitude
             self._formulas[dtype] = self.formula._replace(by_norms=bool(by_norms))
         return self._formulas[dtype]
 
-    def _chain(self, formula: Formula) -> float:
-        """The roundings in a distance or a dot product, and in multiplying it by the gain."""
-        if self.points.layout.sparse:
-            longest = self.points.operand(np.float64).longest_row
-            length = longest / 2 if formula.by_norms or formula.measure == DOT else 2 * longest
-        else:
-            length = min(self.points.X.shape[1], DEPTH) + self.points.X.shape[1] // DEPTH
-        return math.sqrt(length / 3 + 1)
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def _dot_sizes(self, norms: Any) -> Any:
-        """By Cauchy and Schwarz, the product of two of these bounds a power of γxᵀz + c, or tanh's argument."""
-        formula = self.formula
-        return (formula.gain * norms + abs(formula.constant)) ** (formula.degree / 2)
-
-    def _span(self) -> _Growth:
-        """For two points, the sum of these bounds t, and so K − 1."""
-        if self.formula.measure == MANHATTAN:
-            return _Growth(0.0, self.formula.gain * self.points.X.shape[1] ** 0.5, 0.5)
-        return _Growth(0.0, 2 * self.formula.gain, 1.0)
-
-    def _roundings(self, dtype: Any) -> _Growth:
-        """The roundings in a value, by its column point, for a row scale of 1 (and with a dot product, a size of 1)."""
-        formula = self.formula_in(dtype)
-        chain, span = self._chain(formula), self._span()
-        if formula.measure == DOT:
-            return _Growth(math.hypot(SUM_ROUNDINGS, (chain + 1) * formula.degree), 0.0, 0.0)
-        usual = math.hypot(SUM_ROUNDINGS, chain)
-        if self.offset and dtype is np.float32:
-            usual = math.hypot(SUM_ROUNDINGS, chain / 2) if formula.by_norms else usual  # 2ρR is half the span at most
-            return _Growth(usual * self.magnitude / 2, usual * span.rate, span.power)
-        if formula.by_norms:  # sums as large as ρ² + R² cancel
-            return _Growth(usual, chain * span.rate, span.power)
-        # Differences are good to their own size, but moving and storing the points has rounded those, by R at most.
-        moved = dtype is np.float32 or self.points.layout.sparse
-        unit = formula.gain if formula.measure == MANHATTAN else formula.gain**0.5
-        return _Growth(math.hypot(SUM_ROUNDINGS, 0.37 * chain), 1.2 * unit * moved, 0.5)
-
-    @lazy
-    def _single_growth(self) -> _Growth:
-        base, rate, power = self._roundings(np.float32)
-        return _Growth(base * DEVIATIONS * UNIT[np.float32], rate * DEVIATIONS * UNIT[np.float32], power)
-
-    def _single_errors(self, norms: Any) -> Any:
-        growth = self._single_growth
-        return growth.base * self._dot_sizes(norms) if self.formula.measure == DOT else growth.at(norms)
-
-    @lazy
-    def sizes(self) -> np.ndarray:
-        if self.formula.measure == DOT:
-            return self._dot_sizes(self.points.operand(np.float64).norms)
-        return np.ones(self.n_rows)
+    @property
+    def twins(self) -> np.ndarray | None:
+        return self.points.twins
 
     @lazy
     def roundings(self) -> float:
         return self._roundings(np.float64).at(min(self.points.operand(np.float64).largest_norm, 1e300))
 
     @lazy
+    def _single_growth(self) -> _Growth:
+        base, rate, power = self._roundings(np.float32)
+        return _Growth(base * DEVIATIONS * UNIT[np.float32], rate * DEVIATIONS * UNIT[np.float32], power)
+
+    @lazy
     def _single_scales(self) -> np.ndarray:
-        norms = self.points.operand(np.float32).norms.astype(np.float64)
-        if self.formula.measure == DOT:
-            return self._dot_sizes(norms)
-        # A far point's values are larger than the usual ones of a wide kernel, but never over 1.
-        usual = self.magnitude / 2
-        return np.minimum(np.maximum(self._span().at(norms), usual), 2) / usual if self.offset else self.sizes
+        return self._single_row_scales(self.points.operand(np.float32).norms.astype(np.float64))
 
     @lazy
     def _single_column_errors(self) -> np.ndarray:
@@ -168,59 +118,144 @@ class FormulaGram(TiledGram):
     def fingerprints(self, dtype: Any) -> np.ndarray:
         return self.points.operand(dtype).fingerprints
 
-    @property
-    def by_differences(self) -> "FormulaGram":
-        return self if self.formula.measure == DOT else self._unmoved
-
-    @lazy
-    def _unmoved(self) -> "FormulaGram":
-        moved = self.points.layout.sparse and self.points.origin.any()
-        points = Points(self.points.X, centred=False) if moved else self.points
-        gram = FormulaGram(self.formula, points, points)
-        gram._formulas[np.float64] = self.formula
-        return gram
-
-    def precise(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gram, formula = self.by_differences, self.formula
-        values, chain = gram.block(rows, columns)[:, : len(columns)], gram._chain(formula)
-        sizes = np.abs(values)
-        if formula.measure != DOT:  # the map's slope times t is at most 1 − k, and at most √k
-            return values, np.hypot(1.2 * sizes, chain * (sizes if self.offset else np.minimum(1 - sizes, sizes**0.5)))
-        lengths = np.sqrt(formula.gain * self.points.operand(np.float64).norms)
-        arguments = (
-            math.sqrt(chain**2 - 2 / 3) * np.outer(lengths[rows], lengths[columns]) + abs(formula.constant) / 3**0.5
-        )
-        if formula.shape != POWER:
-            return values, np.hypot(1.5 * sizes, (1 - sizes * sizes) * arguments)
-        slopes = formula.degree * sizes ** (1 - 1 / max(formula.degree, 1))
-        return values, np.hypot(math.sqrt(max(formula.degree - 1, 0) / 3) * sizes, slopes * arguments)
-
     def unmapped(self, dtype: Any) -> "FormulaGram":
         """The distances or dot products themselves, computed as this kernel would in that precision."""
-        plain = FormulaGram(UNMAPPED._replace(measure=self.formula.measure), self.points, self.others)
-        plain._formulas[dtype] = plain.formula._replace(by_norms=self.formula_in(dtype).by_norms)
+        plain = copy.copy(self)
+        plain._formulas = {dtype: self.formula_in(dtype)._replace(shape=IDENTITY)}
         return plain
 
     def against(self, Z: Any) -> "FormulaGram":
-        if Z.shape[1:] != self.points.X.shape[1:]:
+        if self.measure.columns is None and Z.shape[1:] != self.points.X.shape[1:]:
             raise ValueError(f"The kernel's points have {self.points.X.shape[1]} features, and then {Z.shape[-1]}.")
         crossed = object.__new__(type(self))  # which shares all that is known of the rows
-        vars(crossed).update(
-            vars(self), others=Points(Z, self.points.layout.centred, like=self.points), symmetric=False
-        )
+        vars(crossed).update(vars(self), others=self.measure.points(Z, like=self.points), symmetric=False)
         vars(crossed).pop("_single_column_errors", None)
         return crossed
 
     @lazy
     def row_length(self) -> int:
-        return int(np.count_nonzero(self.points.origin)) if self.points.layout.sparse else self.points.X.shape[1]
+        return int(np.count_nonzero(self.points.origin)) if self.points.sparse else self.points.X.shape[1]
 
     @property
     def repeatable(self) -> bool:
         # Sparse differences are summed in the order in which a panel's points first use their features.
-        formula = self.formula_in(np.float32)
-        return not self.points.layout.sparse or formula.by_norms or formula.measure == DOT
+        return not self.points.sparse or self._needs_only_products(self.formula_in(np.float32))
 
     def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> Callable[..., None]:
         left, right = self.points.operand(dtype), self.others.operand(dtype)
         return functools.partial(sweep, self.formula_in(dtype), left, rows, right, columns)
+
+
+class ProductGram(FormulaGram):
+    """A power or the tanh of γxᵀz + c."""
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _sizes_at(self, norms: Any) -> Any:
+        """By Cauchy and Schwarz, the product of two of these bounds the power, or tanh's argument."""
+        return (self.formula.gain * norms + abs(self.formula.constant)) ** (self.formula.degree / 2)
+
+    _single_row_scales = _sizes_at
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        return self._sizes_at(self.points.operand(np.float64).norms)
+
+    @lazy
+    def magnitude(self) -> float:
+        size = float(self._sizes_at(np.float64(median(squared_norms(self.points.sample)))))
+        return (size * size if self.formula.shape == POWER else min(size, 1) ** 2) or 1.0
+
+    @lazy
+    def suits_float32(self) -> bool:
+        largest = np.float64(self.points.operand(np.float32).largest_norm)
+        return self._fits_float32() and bool(self._sizes_at(largest) < 1e4)
+
+    def _roundings(self, dtype: Any) -> _Growth:
+        return _Growth(math.hypot(SUM_ROUNDINGS, (self._chain(self.formula) + 1) * self.formula.degree), 0.0, 0.0)
+
+    def _single_errors(self, norms: Any) -> Any:
+        return self._single_growth.base * self._sizes_at(norms)
+
+    def precise(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        formula, values = self.formula, self.block(rows, columns)[:, : len(columns)]
+        sizes, lengths = np.abs(values), np.sqrt(formula.gain * self.points.operand(np.float64).norms)
+        arguments = math.sqrt(self._chain(formula) ** 2 - 2 / 3) * np.outer(lengths[rows], lengths[columns])
+        arguments += abs(formula.constant) / 3**0.5
+        if formula.shape != POWER:
+            return values, np.hypot(1.5 * sizes, (1 - sizes * sizes) * arguments)
+        slopes = formula.degree * sizes ** (1 - 1 / max(formula.degree, 1))
+        return values, np.hypot(math.sqrt(max(formula.degree - 1, 0) / 3) * sizes, slopes * arguments)
+
+
+class DistanceGram(FormulaGram):
+    """A map that falls from 1 as t, the gain times a distance, grows.
+
+    Below, ρ and R are the lengths of the row and the column point, in units of the kernel's width. The map's slope is
+    at most 1/(1 + t), so a value counts only if its points are close, and ρ ≤ R + √t. Hence R alone bounds its error.
+    """
+
+    def __init__(self, measure: Measure, formula: Formula, points: Points, offset: float | None = None) -> None:
+        self.offset = float(formula.gain * points.typical_distance(measure.power) < 0.7) if offset is None else offset
+        super().__init__(measure, formula._replace(offset=self.offset), points)
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        return np.ones(self.n_rows)
+
+    @lazy
+    def magnitude(self) -> float:
+        return min(1.0, 2 * self.formula.gain * self.points.typical_distance(self.measure.power)) or 1.0
+
+    @lazy
+    def suits_float32(self) -> bool:
+        """Whether float32 keeps a few digits of the values of a usual point."""
+        operand, limit = self.points.operand(np.float32), 0.02 * self.magnitude
+        return self._fits_float32() and (
+            self._single_errors(np.float64(operand.largest_norm)) < limit
+            or self._single_errors(np.float64(median(operand.norms))) < limit
+        )
+
+    def _span(self) -> _Growth:
+        """For two points, the sum of these bounds t, and so K − 1: in d columns, Σ|xⱼ − zⱼ|ᵖ ≤ c (‖x‖ᵖ + ‖z‖ᵖ)."""
+        p, d = self.measure.power, self.points.X.shape[1]
+        c = 2 ** (p - 1) * d ** (1 - p / 2)
+        return _Growth(0.0, c * self.formula.gain, p / 2)
+
+    def _roundings(self, dtype: Any) -> _Growth:
+        formula = self.formula_in(dtype)
+        chain, span = self._chain(formula), self._span()
+        usual = math.hypot(SUM_ROUNDINGS, chain)
+        if self.offset and dtype is np.float32:
+            usual = math.hypot(SUM_ROUNDINGS, chain / 2) if formula.by_norms else usual  # 2ρR is half the span at most
+            return _Growth(usual * self.magnitude / 2, usual * span.rate, span.power)
+        if formula.by_norms:  # sums as large as ρ² + R² cancel
+            return _Growth(usual, chain * span.rate, span.power)
+        # Differences are good to their own size, but moving and storing the points has rounded those, by R at most.
+        moved, unit = dtype is np.float32 or self.points.sparse, formula.gain ** (1 / self.measure.power)
+        return _Growth(math.hypot(SUM_ROUNDINGS, 0.37 * chain), 1.2 * unit * moved, 0.5)
+
+    def _single_errors(self, norms: Any) -> Any:
+        return self._single_growth.at(norms)
+
+    def _single_row_scales(self, norms: np.ndarray) -> np.ndarray:
+        # A far point's values are larger than the usual ones of a wide kernel, but never over 1.
+        usual = self.magnitude / 2
+        return np.minimum(np.maximum(self._span().at(norms), usual), 2) / usual if self.offset else self.sizes
+
+    @lazy
+    def by_differences(self) -> "DistanceGram":
+        moved = self.points.sparse and self.points.origin.any()
+        points = Points(self.points.X, centred=False) if moved else self.points
+        gram = DistanceGram(self.measure, self.formula, points, self.offset)
+        gram._formulas[np.float64] = self.formula
+        return gram
+
+    def precise(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = self.by_differences.block(rows, columns)[:, : len(columns)]
+        sizes, chain = np.abs(values), self.by_differences._chain(self.formula)
+        # The map's slope times t is at most 1 − k, and at most √k.
+        return values, np.hypot(1.2 * sizes, chain * (sizes if self.offset else np.minimum(1 - sizes, sizes**0.5)))
+
+
+def formula_gram(measure: Measure, formula: Formula, points: Points) -> FormulaGram:
+    return (DistanceGram if measure.power else ProductGram)(measure, formula, points)

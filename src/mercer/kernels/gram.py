@@ -8,7 +8,7 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.threads import check_cancelled, free_threads, lazy, parallel_map, thread_count
-from mercer.kernels.sums import segment_sums
+from mercer.kernels.sums import ONE_TARGET, segment_sums
 from mercer.kernels.tiles import STORE, STORE_SYMMETRIC, WEIGH
 
 # Work is counted in multiply-adds of the sweep, which does about a hundred of them in a nanosecond.
@@ -16,7 +16,6 @@ _WORTH_SHARING = 2e7
 _WORTH_WAITING = 4e8  # split even when no core is idle, since one may soon be
 _LONGEST_TASK = 2e9
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024
-_ONE_OUTPUT = np.zeros((1, 1), np.int64)
 UNIT = {np.float32: 2.0**-24, np.float64: 2.0**-53}  # the largest relative error of one rounding
 DEVIATIONS = 5  # standard deviations in a bound
 SUM_ROUNDINGS = 6.5  # of a value's own size: in the kernel's map, its weight, and a tile's sum in runs of eight
@@ -36,7 +35,7 @@ class Mixture(NamedTuple):
     @classmethod
     def plain(cls, rows: np.ndarray, weights: np.ndarray) -> "Mixture":
         """One sum for each row of ``weights``."""
-        targets = _ONE_OUTPUT if len(weights) == 1 else np.arange(len(weights))[None]
+        targets = ONE_TARGET if len(weights) == 1 else np.arange(len(weights))[None]
         return cls(rows, weights, np.array([0, len(rows)]), targets, len(weights))
 
     def totals(self) -> np.ndarray:
@@ -208,8 +207,8 @@ class TiledGram(Gram):
         parallel_map(lambda begin: source(begin, min(begin + step, n_columns), *rest), range(0, n_columns, step)[::-1])
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-        whole = Mixture(rows, _NO_SUMS, np.array((0, len(rows))), _ONE_OUTPUT, 0)
-        self._sweep(STORE_SYMMETRIC if rows is columns and self.symmetric else STORE, whole, columns, out, _NO_SUMS)
+        all_rows = Mixture(rows, _NO_SUMS, np.array((0, len(rows))), ONE_TARGET, 0)
+        self._sweep(STORE_SYMMETRIC if rows is columns and self.symmetric else STORE, all_rows, columns, out, _NO_SUMS)
 
     def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         sums = np.zeros((mixture.n_sums, padded(len(columns))))

@@ -9,25 +9,25 @@ from numpy.polynomial import Chebyshev, Polynomial
 from mercer._machine import simd
 from mercer._machine.jit import inlined
 
-DOT, SQUARED, MANHATTAN = 0, 1, 2  # what is measured between two rows
+DOT, SQUARED, MANHATTAN = 0, 1, 2  # the sweep's inner loops; see ``measures.py``
 IDENTITY, POWER, TANH, DECAY, RECIPROCAL = 0, 1, 2, 3, 4  # the map
 
 
 class Formula(NamedTuple):
     """A kernel as ``shape(gain * measure + constant) - offset``."""
 
-    measure: int
     shape: int
     gain: float
     constant: float = 0.0
     degree: int = 1
+    measure: int = DOT  # the Gram matrix fills in this and the rest
     # Wide kernels are all close to 1. Leaving that 1 out keeps the digits that matter.
     offset: float = 0.0
     # Take a squared distance as |x|² + |z|² - 2 x·z: faster, but it cancels for rows far from the origin.
     by_norms: bool = False
 
 
-UNMAPPED = Formula(DOT, IDENTITY, 1.0)
+UNMAPPED = Formula(IDENTITY, 1.0)
 _LOG2_E = math.log2(math.e)
 # (2^f − 1) / f for |f| ≤ ½: Taylor's series for float64, and for float32 a shorter fit to it.
 _DOUBLE = np.array([math.log(2) ** k / math.factorial(k) for k in range(1, 14)])

@@ -114,7 +114,7 @@ class GatheredGram(BlockwiseGram):
         return self._values[np.ix_(rows, columns)]
 
 
-def given_gram(matrix: np.ndarray, memory: int) -> tuple[Gram, int]:
+def user_gram(matrix: np.ndarray, memory: int) -> tuple[Gram, int]:
     """A user's symmetric matrix, in any layout, and how much of the memory is left."""
     matrix = matrix.T if matrix.flags.f_contiguous else matrix
     n_bytes = 0 if matrix.flags.c_contiguous and matrix.dtype == np.float64 else 8 * matrix.size

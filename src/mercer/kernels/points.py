@@ -29,14 +29,6 @@ class Operand(NamedTuple):
     longest_row: int
 
 
-class Layout(NamedTuple):
-    """What two sets of points must share to meet in a kernel."""
-
-    centred: bool  # only distances matter, so the origin may move
-    sparse: bool
-    used: np.ndarray | None  # the features that are kept apart, if most are never used
-
-
 def frozen(array: np.ndarray) -> np.ndarray:
     """Flat, contiguous and read-only, so that writable and memory-mapped data share one compiled signature."""
     view = np.ascontiguousarray(array).reshape(-1)
@@ -45,6 +37,10 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 _NO_FEATURES, _NO_STARTS = frozen(np.empty(0, np.int32)), frozen(np.empty(0, np.int64))
+
+
+def _operand(values: Any, features: Any, starts: Any, norms: Any, prints: Any, *lengths: int) -> Operand:
+    return Operand(values, features, starts, frozen(norms), frozen(prints), float(norms.max(initial=0)), *lengths)
 
 
 def canonical(X: Any) -> Any:
@@ -76,22 +72,22 @@ class Points:
     """A float matrix, dense or CSR. Given ``like``, it is laid out to be compared with those points."""
 
     def __init__(self, X: Any, centred: bool, like: "Points | None" = None) -> None:
-        self.X, self.like = canonical(X), like
+        self.X, self.centred, self.like = canonical(X), centred, like
         self._operands: dict[Any, Operand] = {}
-        self._distances: dict[bool, float] = {}
-        self.layout: Layout = like.layout if like else self._choose_layout(centred)
+        self._distances: dict[int, float] = {}
+        self.sparse: bool = like.sparse if like else self._is_mostly_zero()
+        # Where most features are never used, only these get a number of their own.
+        self.used: np.ndarray | None = like.used if like else None
+        if not like and self.sparse and sp.issparse(self.X) and self.X.shape[1] > max(self.X.nnz // 4, 1 << 16):
+            self.used = np.unique(self.X.indices)
 
-    def _choose_layout(self, centred: bool) -> Layout:
+    def _is_mostly_zero(self) -> bool:
         n_samples, n_features = self.X.shape
-        self.layout = Layout(centred, False, None)
         if n_samples * n_features < _SMALL or n_features < 16:
-            return self.layout
-        if not sp.issparse(self.X):
-            density = np.mean(self.sample != self.origin)
-            return self.layout._replace(sparse=bool(density < _SPARSE_BELOW))
-        sparse = self.X.nnz < _SPARSE_BELOW * n_samples * n_features
-        mostly_unused = n_features > max(self.X.nnz // 4, 1 << 16) and sparse
-        return Layout(centred, sparse, np.unique(self.X.indices) if mostly_unused else None)
+            return False
+        if sp.issparse(self.X):
+            return self.X.nnz < _SPARSE_BELOW * n_samples * n_features
+        return bool(np.mean(self.sample != self.origin) < _SPARSE_BELOW)
 
     @lazy
     def sample(self) -> Any:
@@ -105,7 +101,7 @@ class Points:
         if self.like:
             return self.like.origin
         origin = np.zeros(self.X.shape[1])
-        if self.layout.centred:
+        if self.centred:
             rows, busy = self.sample, slice(None)
             if sp.issparse(rows):
                 features, counts = np.unique(rows.indices, return_counts=True)
@@ -118,14 +114,14 @@ class Points:
             origin[busy] = np.where(often_zero, 0, medians)
         return origin
 
-    def typical_distance(self, squared: bool) -> float:
-        """The median squared or Manhattan distance within the sample; the mean if most of its rows are equal."""
-        if squared not in self._distances:
+    def typical_distance(self, power: int) -> float:
+        """The median of Σ|xⱼ − zⱼ|ᵖ, for p = 1 or 2, within the sample; the mean if most of its rows are equal."""
+        if power not in self._distances:
             with np.errstate(over="ignore"):
                 steps = self.sample[1:] - self.sample[:-1]
-                lengths = squared_norms(steps) if squared else abs(steps).sum(axis=1)
-            self._distances[squared] = (median(lengths) or float(lengths.mean())) if len(lengths) else 0.0
-        return self._distances[squared]
+                lengths = squared_norms(steps) if power == 2 else abs(steps).sum(axis=1)
+            self._distances[power] = (median(lengths) or float(lengths.mean())) if len(lengths) else 0.0
+        return self._distances[power]
 
     @lazy
     def twins(self) -> np.ndarray | None:
@@ -133,7 +129,7 @@ class Points:
 
     def operand(self, dtype: Any) -> Operand:
         if dtype not in self._operands:
-            self._operands[dtype] = self._sparse(dtype) if self.layout.sparse else self._dense(dtype)
+            self._operands[dtype] = self._sparse(dtype) if self.sparse else self._dense(dtype)
         return self._operands[dtype]
 
     @lazy
@@ -146,7 +142,7 @@ class Points:
     def _dense(self, dtype: Any) -> Operand:
         X = dense(self.X)
         # In float64 the data serves as it is, uncopied: far from the origin, the sweep takes differences.
-        origin = (self.like or self)._narrow_origin if dtype is np.float32 and self.layout.centred else None
+        origin = (self.like or self)._narrow_origin if dtype is np.float32 and self.centred else None
         as_it_is = origin is None and X.dtype == dtype and X.flags.c_contiguous
         values, norms, prints = X if as_it_is else np.empty(X.shape, dtype), np.empty(len(X), dtype), np.empty(len(X))
 
@@ -160,16 +156,7 @@ class Points:
             _describe_dense(frozen(values[rows]), norms[rows], prints[rows])
 
         map_row_chunks(lay_out, X.shape)
-        return Operand(
-            frozen(values),
-            _NO_FEATURES,
-            _NO_STARTS,
-            frozen(norms),
-            frozen(prints),
-            float(norms.max(initial=0)),
-            X.shape[1],
-            X.shape[1],
-        )
+        return _operand(frozen(values), _NO_FEATURES, _NO_STARTS, norms, prints, X.shape[1], X.shape[1])
 
     def _sparse(self, dtype: Any) -> Operand:
         if dtype is np.float32:
@@ -178,7 +165,7 @@ class Points:
                 values, norms = frozen(exact.values.astype(dtype)), frozen(exact.norms.astype(dtype))
             return exact._replace(values=values, norms=norms)
         values, features, lengths = self._shifted_entries() if sp.issparse(self.X) else self._compressed_entries()
-        n_features, used, longest = self.X.shape[1], self.layout.used, int(lengths.max(initial=0))
+        n_features, used, longest = self.X.shape[1], self.used, int(lengths.max(initial=0))
         starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         if used is not None:
             # A feature that the other side never uses needs only a number that is unique within its row.
@@ -189,16 +176,7 @@ class Points:
         values, starts, features = frozen(values), frozen(starts), frozen(features.astype(np.int32, copy=False))
         norms, prints = np.empty((2, len(lengths)))
         _describe_sparse(values, features, starts, norms, prints)
-        return Operand(
-            values,
-            features,
-            starts,
-            frozen(norms),
-            frozen(prints),
-            float(norms.max(initial=0)),
-            n_features,
-            longest,
-        )
+        return _operand(values, features, starts, norms, prints, n_features, longest)
 
     def _shifted_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         X = self.X.astype(np.float64, copy=False)

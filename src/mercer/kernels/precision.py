@@ -61,17 +61,17 @@ def _add_exposures(
         own_scales, sizes = np.empty(len(own)), np.empty(len(own))
         for at in range(len(own)):
             own_scales[at] = scales[own[at]]
-        for line in range(len(weights)):
+        for output in range(len(weights)):
             apart = joint = total = 0.0
             for at in range(len(own)):
-                weight = weights[line, np.uintp(first + at)]
+                weight = weights[output, np.uintp(first + at)]
                 sizes[at] = size = weight * own_scales[at] if weight else 0.0
                 apart, total = apart + size * size, total + size
             for at in range(len(repeats)):  # what the square of a group's sum has beyond the sum of its squares
                 joint += 2 * sizes[originals[at]] * sizes[repeats[at]]
                 sizes[originals[at]] += sizes[repeats[at]]
-            out[targets[segment, line]] += apart + (joint if joint > 0 else 0.0)
-            totals[targets[segment, line]] += total
+            out[targets[segment, output]] += apart + (joint if joint > 0 else 0.0)
+            totals[targets[segment, output]] += total
     for at in range(len(out)):
         out[at] = np.sqrt(out[at] + totals[at] * totals[at])
 
@@ -92,7 +92,7 @@ def exposures(gram: Gram, mixture: Mixture, dtype: type) -> np.ndarray:
 def plain_sums(
     gram: Gram, rows: np.ndarray, weights: np.ndarray, columns: np.ndarray, dtype: type = np.float64
 ) -> tuple[np.ndarray, ...]:
-    """A sum for each line of ``weights`` and each column, and its doubt."""
+    """A sum for each row of ``weights`` and each column, and its doubt."""
     mixture = Mixture.plain(rows, weights)
     doubts = exposures(gram, mixture, dtype)[:, None] * gram.column_errors(dtype)[columns]
     return gram.mix(mixture, columns, dtype), doubts
@@ -111,9 +111,9 @@ def precise_sums(gram: Gram, rows: np.ndarray, weights: np.ndarray, columns: np.
     def sum_block(part: slice) -> None:
         values, errors = (np.ascontiguousarray(block.T) for block in gram.precise(rows, columns[part]))
         errors = np.sqrt(errors * errors + values * values / 3)
-        for line, line_weights in enumerate(weights):
-            sums[line, part] = row_sums(values * line_weights)
-            doubts[line, part] = _exposures(Mixture.plain(np.arange(len(rows)), errors * line_weights), ones, prints)
+        for output, own_weights in enumerate(weights):
+            sums[output, part] = row_sums(values * own_weights)
+            doubts[output, part] = _exposures(Mixture.plain(np.arange(len(rows)), errors * own_weights), ones, prints)
 
     step = padded(_PRECISE_VALUES // max(len(rows), 1) + 1)
     parallel_map(sum_block, [slice(first, first + step) for first in range(0, len(columns), step)])

@@ -8,7 +8,7 @@ import numpy as np
 
 from mercer._machine.threads import holding, lazy
 from mercer.kernels.formula import FormulaGram
-from mercer.kernels.gram import Gram, Mixture, empty_block, median
+from mercer.kernels.gram import Gram, Mixture, empty_block
 from mercer.kernels.matrix import READ_COST, MatrixGram
 
 _SMALL = 1000  # rows
@@ -57,7 +57,7 @@ class _Wrapper(Gram):
         return self.inner.against(Z)
 
 
-class Shelf:
+class MatrixCache:
     """Matrices that are made once, by the first thread to ask."""
 
     def __init__(self) -> None:
@@ -71,47 +71,19 @@ class Shelf:
             return self._matrices[key]
 
 
-class StoredGram(_Wrapper):
-    """The whole matrix, computed when first needed, with its rows and columns in the given ``order``.
-
-    For a built-in kernel it is the distances that are stored, so kernels on one shelf share them.
-    """
+class _Stored(_Wrapper):
+    """The whole matrix, computed when first needed, with its rows and columns in the given ``order``."""
 
     cost = READ_COST
+    _matrix: Any
 
-    def __init__(self, inner: Gram, order: np.ndarray, shelf: Shelf) -> None:
+    def __init__(self, inner: Gram, order: np.ndarray, cache: MatrixCache) -> None:
         super().__init__(inner)
-        self._order, self._place = order, np.argsort(order)
-        self._is_formula = isinstance(inner, FormulaGram)
-        self._shelf = shelf if self._is_formula else Shelf()
+        self._order, self._place, self._cache = order, np.argsort(order), cache
         # A small matrix is cheap in float64, which then serves any cost or tolerance.
         self.suits_float32 = len(order) > _SMALL and inner.suits_float32
         self._dtype = np.float32 if self.suits_float32 else np.float64
-
-    @lazy
-    def _matrix(self) -> MatrixGram:
-        inner, order, dtype = self.inner, self._order, self._dtype
-        if not isinstance(inner, FormulaGram):
-            return MatrixGram(self._shelf.get(dtype, lambda: inner.block(order, order, dtype)), dtype)
-        formula = inner.formula_in(dtype)
-        key = formula.measure, formula.by_norms, dtype
-        distances = self._shelf.get(key, lambda: inner.unmapped(dtype).block(order, order, dtype))
-        return MatrixGram(distances, dtype, formula, symmetric=True)
-
-    @lazy
-    def sizes(self) -> np.ndarray:
-        """Read from the matrix, since a Python function would have to be asked again."""
-        return self._matrix.sizes[self._place]
-
-    @lazy
-    def magnitude(self) -> float:
-        return self.inner.magnitude if self._is_formula else median(self.sizes * self.sizes) or 1.0
-
-    def row_scales(self, dtype: Any) -> np.ndarray:
-        return self.inner.row_scales(dtype) if self._is_formula else self.sizes
-
-    def column_errors(self, dtype: Any) -> np.ndarray:
-        return self.inner.column_errors(dtype) if self._is_formula else Gram.column_errors(self, dtype)
+        self.n_bytes = len(order) ** 2 * np.dtype(self._dtype).itemsize
 
     def in_precision(self, dtype: Any) -> Gram:
         return self if dtype is self._dtype else self.inner
@@ -131,6 +103,34 @@ class StoredGram(_Wrapper):
             return self._matrix.mix(mixture, places, dtype)
         order = np.argsort(places)  # held-out rows come in any order, and are read fastest in runs
         return self._matrix.mix(mixture, places[order], dtype).take(np.argsort(order), axis=1)
+
+
+class StoredMeasures(_Stored):
+    """A built-in kernel's distances or dot products, which kernels with one ``cache`` share, and map on reading."""
+
+    inner: FormulaGram
+
+    @lazy
+    def _matrix(self) -> MatrixGram:
+        inner, order, dtype = self.inner, self._order, self._dtype
+        formula = inner.formula_in(dtype)
+        key = inner.measure, formula.by_norms, dtype
+        measures = self._cache.get(key, lambda: inner.unmapped(dtype).block(order, order, dtype))
+        return MatrixGram(measures, dtype, formula, symmetric=True)
+
+
+class StoredValues(_Stored):
+    """Any other kernel's values. Their bounds come from the matrix, or a Python function would be asked again."""
+
+    magnitude, row_scales, column_errors = Gram.magnitude, Gram.row_scales, Gram.column_errors  # type: ignore
+
+    @lazy
+    def _matrix(self) -> MatrixGram:
+        return MatrixGram(self._cache.get(None, lambda: self.inner.block(self._order, self._order)))
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        return self._matrix.sizes[self._place]
 
 
 class RowCache(_Wrapper):

@@ -18,9 +18,9 @@ def first_twins(X: Any) -> np.ndarray | None:
         return None
     rng = np.random.default_rng(0)
     direction, sample = rng.random(X.shape[1]), rng.choice(X.shape[0], int(12 * X.shape[0] ** 0.5), replace=False)
-    if len(sample) - len(np.unique(_fingerprints(X[sample], direction))) < _FEWEST_SEEN:
+    if len(sample) - len(np.unique(_projections(X[sample], direction))) < _FEWEST_SEEN:
         return None
-    _, firsts, groups = np.unique(_fingerprints(X, direction), return_index=True, return_inverse=True)
+    _, firsts, groups = np.unique(_projections(X, direction), return_index=True, return_inverse=True)
     twins, rows = firsts[groups], np.arange(X.shape[0])
     repeats = rows[twins != rows]
 
@@ -33,7 +33,8 @@ def first_twins(X: Any) -> np.ndarray | None:
     return twins
 
 
-def _fingerprints(X: Any, direction: np.ndarray) -> np.ndarray:
+def _projections(X: Any, direction: np.ndarray) -> np.ndarray:
+    """Unlike ``Operand.fingerprints``, these tell rows of indicator columns apart, and need no copy of the rows."""
     if sp.issparse(X):
         return X @ direction
     with np.errstate(over="ignore", invalid="ignore"):

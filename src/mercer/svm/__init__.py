@@ -1,13 +1,13 @@
 """Support vector machines: drop-ins for the kernel classes of ``sklearn.svm``."""
 
 from mercer.dual import PrecisionError
+from mercer.kernels.definite import IndefiniteKernelWarning
 from mercer.svm.classifiers import SVC, NuSVC
 from mercer.svm.export import to_libsvm
 from mercer.svm.formulations import NotSeparableError
 from mercer.svm.inspection import BinaryMachine, Certificate, Margins, binary_machines, certify, margins
 from mercer.svm.one_class import OneClassSVM
 from mercer.svm.regressors import SVR, NuSVR
-from mercer.svm.spaces import IndefiniteKernelWarning
 
 __all__ = [
     "SVC",

@@ -18,11 +18,11 @@ from mercer._contract.arrays import dense
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import count_rows, require_fitted
 from mercer._contract.private import Interval, StrOptions, _align_api_if_sparse, _safe_indexing
+from mercer._conventions.kernel_names import NAMES
 from mercer._machine.memory import memory_budget
 from mercer._machine.threads import limit_threads, map_row_chunks
 from mercer.dual import Problem, Settings
 from mercer.kernels import Kernel, as_kernel
-from mercer.kernels.catalogue import NAMES
 from mercer.kernels.gram import Mixture
 from mercer.kernels.sums import writable
 from mercer.paths import Step

@@ -11,7 +11,7 @@ from mercer._contract.arrays import dense
 from mercer._machine.memory import memory_budget
 from mercer.dual import Problem
 from mercer.dual.optimality import LEVEL, survey
-from mercer.kernels.matrix import given_gram
+from mercer.kernels.matrix import user_gram
 from mercer.kernels.precision import plain_sums, precise_sums
 from mercer.kernels.sums import exact_sum
 from mercer.svm.base import BaseSVM
@@ -103,7 +103,7 @@ def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None
     if table is None or getattr(data.X, "shape", (n_samples,)) != tuple(model.shape_fit_):
         raise ValueError(f"This needs the data that the model was fitted on, which had shape {model.shape_fit_}.")
     gram = (
-        given_gram(data.X, memory_budget(model.cache_size))[0] if model.kernel_ is None else model.kernel_.gram(data.X)
+        user_gram(data.X, memory_budget(model.cache_size))[0] if model.kernel_ is None else model.kernel_.gram(data.X)
     )
     for number, parts in enumerate(class_pairs(sample.segments)):
         if only not in (None, number):

@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from mercer._conventions.kernel_names import NAMES
 from mercer.preprocessing import TableEncoder, column_kinds, transformer_for
 from mercer.tuning.search import Axis, short_name
 from mercer.tuning.splits import subset, take
 
-KERNELS = ("rbf", "linear", "poly", "laplacian", "cauchy", "sigmoid")
 FILTERS = ("mosse", "otsdf", "mace", "ecpsdf", "asef", "mmcf")
 _MEASURED_ROWS = 2000
 _MOST_CELLS = 10_000
@@ -72,7 +72,7 @@ class Recipe:
     keep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for option, choices in (("model", _MODELS), ("kernel", KERNELS), ("filter", FILTERS)):
+        for option, choices in (("model", _MODELS), ("kernel", NAMES), ("filter", FILTERS)):
             if getattr(self, option) not in (None, *choices):
                 raise ValueError(f"The {option} is one of {', '.join(choices)}; got {getattr(self, option)!r}.")
         for option, model in (("kernel", "svm"), ("filter", "filter")):
