@@ -1,5 +1,6 @@
 """What a column of text is taken to hold, which column is the target, and what is asked when that is not plain."""
 
+import datetime
 import shlex
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mercer.io import ReadError, read, read_chunks
+from mercer.preprocessing.values import as_days
 
 
 def table(**columns):
@@ -219,3 +221,13 @@ def test_columns_that_the_model_does_not_use_are_set_aside_as_written(write):
         "id": str(10**18 + 1),
         "row": "01",
     }
+
+
+@given(st.lists(st.dates(datetime.date(1000, 1, 1)), min_size=1, max_size=4), st.sampled_from(["%Y-%m-%d", "%d.%m.%Y"]))
+def test_dates_of_any_century(tmp_path_factory, days, spelling):
+    """pandas 2 alone reads only those from 1677 to 2262."""
+    days = [datetime.date(2024, 1, 31), *days, datetime.date(1600, 2, 29), datetime.date.max]
+    path = tmp_path_factory.mktemp("dates") / "t.csv"
+    path.write_text("until,y\n" + "".join(f"{day:{spelling}},{row % 2}\n" for row, day in enumerate(days)))
+    assert read(path).features["until"].to_numpy("M8[D]").tolist() == days
+    assert as_days(pd.Series(map(str, days))).tolist() == [(day - datetime.date(1970, 1, 1)).days for day in days]

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mercer._contract.private import text_dtype
 from mercer.io import ReadError, read, read_array
 
 CLEAN = """\
@@ -27,7 +28,7 @@ EXPECTED = pd.DataFrame(
     {
         "size": [1234.5, 0.25, -17.75, 2.5, 3.5],
         "when": np.array(["2024-01-15", "2024-02-03", "2024-03-20", "2024-12-01", "2024-11-01"], "M8[us]"),
-        "colour": ["red", "blue", "red", "dark green", "red"],
+        "colour": pd.array(["red", "blue", "red", "dark green", "red"], text_dtype()),
         "weight": [3, 4, 1500, np.nan, 7],
     }
 )
@@ -156,7 +157,7 @@ def test_the_option_that_a_message_names_settles_it(write, text, cause, option, 
 
 
 def as_read(column):
-    return column.astype({"i": float, "M": "M8[us]"}.get(column.dtype.kind, column.dtype))
+    return column.astype({"i": float, "M": "M8[us]", "O": text_dtype()}.get(column.dtype.kind, column.dtype))
 
 
 @pytest.mark.parametrize(

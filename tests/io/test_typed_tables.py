@@ -10,13 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
+from mercer._contract.private import text_dtype
 from mercer.io import ReadError, read, read_chunks
 
 FRAME = pd.DataFrame(
     {
         "a": [1.5, np.nan, 3],
         "day": np.array(["2024-01-31", "NaT", "2024-02-01"], "M8[us]"),
-        "w": ["x", "y", None],
+        "w": pd.array(["x", "y", None], text_dtype()),
     }
 )
 

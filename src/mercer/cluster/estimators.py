@@ -20,7 +20,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from mercer._contract.arguments import validate_arguments
 from mercer._contract.arrays import dense
 from mercer._contract.checking import checked_array, checked_rows, checked_rows_and_targets, require_fitted
-from mercer._contract.private import Interval, StrOptions, _check_sample_weight
+from mercer._contract.private import Interval, StrOptions, checked_weights
 from mercer._machine.memory import require_memory
 from mercer._machine.threads import limit_threads
 from mercer.cluster.lloyd import Clustering, distances, lloyd, nearest
@@ -136,7 +136,7 @@ class _BaseKMeans(BaseEstimator):
 def _weights(sample_weight: Any, X: Any) -> np.ndarray:
     if sample_weight is None:
         return np.ones(X.shape[0])
-    return _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    return checked_weights(sample_weight, X)
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, _BaseKMeans):

@@ -12,6 +12,7 @@ from mercer._contract.arguments import validate_arguments
 from mercer._contract.arrays import dense
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_array, checked_rows
+from mercer._contract.private import constraints_of
 from mercer.decomposition.stacks import Subspace, as_rows, checksums, keep_if_needed, result_type
 from mercer.decomposition.streaming import Summary, anchor_scores, extended, summarised
 from mercer.linalg import Spectrum, centred, factorise
@@ -60,7 +61,7 @@ class PCA(Subspace):
     n_components_, n_samples_ : int
     """
 
-    _parameter_constraints = {**sklearn.decomposition.PCA._parameter_constraints, "centre": ["boolean"]}
+    _parameter_constraints = constraints_of(sklearn.decomposition.PCA) | {"centre": ["boolean"]}
     # The parts of a `Summary`, and the anchor's scores if they serve `transform`.
     mean_remainder_: Any = None
     anchor_: Any = None

@@ -9,8 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._contract.arguments import validate_arguments
 from mercer._contract.checking import checked_rows
-from mercer._contract.private import Interval, _fit_context
+from mercer._contract.private import Interval
 from mercer._machine.memory import require_memory
 from mercer.decomposition.pursuit import constrained_split, principal_component_pursuit, robust_scores
 from mercer.decomposition.stacks import Subspace, as_rows, result_type
@@ -77,9 +78,9 @@ class RobustPCA(Subspace):
         self.max_iter = max_iter
 
     @all_or_nothing
-    @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Split ``X``; ``y`` is ignored."""
+        validate_arguments(self)
         if (self.nuclear_bound is None) != (self.n_outliers is None):
             raise ValueError("The constrained form needs both nuclear_bound and n_outliers.")
         X, shape = as_rows(X)

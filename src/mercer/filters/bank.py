@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
+from mercer._contract.arguments import validate_arguments
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import require_fitted
 from mercer._contract.private import Interval, StrOptions
@@ -93,7 +94,7 @@ class FilterBank(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train on images (n, height, width[, channels]) or signals (n, length), and their labels."""
-        self._validate_params()
+        validate_arguments(self)
         images = self._images(X, reset=True)
         labels = column_or_1d(validate_data(self, y=y, reset=False), warn=True)
         check_consistent_length(images, labels)

@@ -11,6 +11,7 @@ import scipy.sparse
 
 from mercer._contract.attributes import check_attributes
 from mercer._contract.gate import plain
+from mercer._contract.private import parameters_for_this_release
 from mercer.io import registry
 from mercer.io.errors import ModelFileError
 
@@ -84,6 +85,10 @@ class Decoder:
         if local := {*node["parameters"], *node.get("attributes", ())}.intersection(registry.LOCAL_PARAMETERS):
             raise ModelFileError(f"The file sets {local.pop()!r}, which no model file holds.")
         parameters = {name: self.decode(value) for name, value in node["parameters"].items()}
+        try:
+            parameters = parameters_for_this_release(kind, parameters)
+        except ValueError as error:
+            raise ModelFileError(str(error)) from None
         # A dataclass is stored as it was after its __post_init__, which must not run again.
         is_record = hasattr(kind, "__dataclass_fields__") and not parameters
         value = object.__new__(kind) if is_record else kind(**parameters)

@@ -10,11 +10,11 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator
 
+from mercer._contract.private import OUTPUT_SETTINGS, SCRATCH_ATTRIBUTES, metric_parts, own_score_estimator
 from mercer.io import registry
 from mercer.io.errors import ModelFileError
 
 _COLLECTIONS: dict[type, str] = {tuple: "tuple", set: "set", frozenset: "set"}
-_SCIKIT_LEARN_SCRATCH = ("_checked_cv_orig", "_skl_callbacks")
 
 
 class Encoder:
@@ -99,11 +99,11 @@ class Encoder:
         attributes = {
             key: item
             for key, item in state.items()
-            if key not in (*parameters, *_SCIKIT_LEARN_SCRATCH)
+            if key not in (*parameters, *SCRATCH_ATTRIBUTES)
             and not isinstance(getattr(kind, key, None), functools.cached_property)
         }
         parameters = {key: item for key, item in parameters.items() if key not in registry.LOCAL_PARAMETERS}
-        if output := attributes.pop("_sklearn_output_config", {}).get("transform"):
+        if output := attributes.pop(OUTPUT_SETTINGS, {}).get("transform"):
             node["output"] = output
         return node | {
             "parameters": self._named(parameters, where),
@@ -133,20 +133,15 @@ class Encoder:
         return {"type": "distribution", "name": name, **parts}
 
     def _scorer(self, value: Any, where: str) -> dict[str, Any] | None:
-        """A scorer, as the arguments of ``make_scorer``, which it has no public way to give."""
-        if not type(value).__module__.startswith("sklearn.metrics"):
+        """A scorer, as the arguments of ``make_scorer``."""
+        if (estimator := own_score_estimator(value)) is not None:
+            return {"type": "own_score", "estimator": self.encode(estimator, where)}
+        if not (parts := metric_parts(value)):
             return None
-        if hasattr(value, "_estimator"):
-            return {"type": "own_score", "estimator": self.encode(value._estimator, where)}
-        if not (metric := getattr(value, "_score_func", None)):
-            return None
+        metric = parts.metric
         if registry.metric_called(getattr(metric, "__name__", "")) is not metric:
             return self.encode(metric, f"The metric of {where}")
-        keywords = {
-            "greater_is_better": value._sign > 0,
-            "response_method": value._response_method,
-            **value._kwargs,
-        }
+        keywords = {"greater_is_better": parts.sign > 0, "response_method": parts.response_method, **parts.keywords}
         return {"type": "scorer", "metric": metric.__name__, "keywords": self.encode(keywords, where)}
 
 

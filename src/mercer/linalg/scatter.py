@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._contract.checking import checked_array
-from mercer._contract.private import _check_sample_weight
+from mercer._contract.private import checked_weights
 from mercer.linalg.data import centred
 from mercer.linalg.lapack import mirrored
 
@@ -62,7 +62,7 @@ def moments(X: Any, sample_weight: Any = None) -> Moments:
     """
     X = checked_array(X, accept_sparse="csr", ensure_all_finite=False)
     if sample_weight is not None:
-        sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        sample_weight = checked_weights(sample_weight, X)
     data = centred(X, sample_weight, tall=True)
     return Moments(data.weight, data.mean, mirrored(data.gram()[0]))
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import column_or_1d
 from mercer._contract.arguments import validate_arguments
 from mercer._contract.arrays import dense
 from mercer._contract.checking import checked_rows, checked_rows_and_targets, require_fitted
-from mercer._contract.private import StrOptions, _check_sample_weight, validate_parameter_constraints
+from mercer._contract.private import StrOptions, checked_weights, validate_parameter_constraints
 from mercer._machine.threads import single_threaded_blas
 from mercer.linalg.centring import select_rows
 from mercer.linalg.data import projected
@@ -44,7 +44,7 @@ class LinearModel(BaseEstimator, abc.ABC):
     def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, np.ndarray, Any]:
         X, y = checked_rows_and_targets(self, X, y, accept_sparse="csr", multi_output=True, ensure_all_finite=False)
         if sample_weight is not None:
-            sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+            sample_weight = checked_weights(sample_weight, X)
         return X, dense(y), sample_weight
 
     def _store(self, solution: np.ndarray, flat_intercept: bool) -> None:
@@ -99,9 +99,11 @@ class Classification(ClassifierMixin):
             self.classes_, labels = np.unique(y, return_inverse=True)
             members = labels[:, None] == (np.arange(len(self.classes_)) if len(self.classes_) > 2 else 1)
             factors = None
-            if self.class_weight:
-                with np.errstate(divide="ignore"):  # a class of no weight gets none
-                    each = compute_class_weight(self.class_weight, classes=self.classes_, y=y, sample_weight=weights)
+            if self.class_weight == "balanced":
+                totals = np.bincount(labels, weights)
+                factors = totals.sum() / (len(totals) * np.where(totals, totals, np.inf))[labels]
+            elif self.class_weight:
+                each = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
                 factors = np.nan_to_num(each, posinf=0)[labels]
         if factors is not None:
             weights = factors if weights is None else factors * weights

@@ -9,9 +9,10 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
+from mercer._contract.arguments import validate_arguments
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_array
-from mercer._contract.private import Interval, _check_sample_weight
+from mercer._contract.private import Interval, checked_weights
 from mercer._machine.threads import check_cancelled
 from mercer.linalg.interruption import all_or_nothing
 from mercer.linear_model.base import Classification, Regression, Regularised, Settings
@@ -143,10 +144,10 @@ class _Landweber(Regularised):
         """Fit the model. ``X`` is an array, a sparse matrix or a SciPy ``LinearOperator``."""
         if not _is_operator(X):
             return super().fit(X, y, sample_weight)
-        self._validate_params()
+        validate_arguments(self)
         operator = aslinearoperator(X)
         y = _checked_targets(y, operator, None)
-        weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
+        weights = checked_weights(sample_weight, y)
         Y, weights = self._encode(y, weights)
         targets, target_mean = centred_targets(Y, weights, self.fit_intercept)
         mean = operator.T @ (weights / weights.sum()) * self.fit_intercept

@@ -1,11 +1,13 @@
 """Least squares with a penalty on the squared length of the coefficients."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import sklearn.linear_model
 
 from mercer._contract.arguments import keep_arguments
+from mercer._contract.private import Interval, constraints_of
 from mercer.linear_model.base import Classification, Regression, Regularised, Settings
 from mercer.linear_model.nonnegative import nonnegative_ridge
 from mercer.linear_model.problem import LeastSquares, ridge_factors
@@ -23,7 +25,9 @@ class _Ridge(Regularised):
     alpha: Any
     positive: bool
     _path_parameters = ("alpha",)
-    _parameter_constraints = sklearn.linear_model.Ridge._parameter_constraints
+    _parameter_constraints = constraints_of(sklearn.linear_model.Ridge) | {
+        "alpha": [Interval(Real, 0, None, closed="left"), "array-like"]
+    }
 
     def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
         given, n_targets = [setting["alpha"] for setting in settings], problem.targets.shape[1]

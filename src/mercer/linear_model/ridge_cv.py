@@ -12,6 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import LeaveOneOut, check_cv
 
 from mercer._contract.arguments import validate_arguments
+from mercer._contract.private import constraints_of, metric_parts
 from mercer._machine.threads import parallel_map, single_threaded_blas
 from mercer.linalg.centring import select_rows
 from mercer.linalg.interruption import all_or_nothing
@@ -52,7 +53,7 @@ class RidgeCV(Regression, LinearModel):
         Each row's weighted squared error when left out; or its prediction, if ``scoring`` is given.
     """
 
-    _parameter_constraints = sklearn.linear_model.RidgeCV._parameter_constraints
+    _parameter_constraints = constraints_of(sklearn.linear_model.RidgeCV)
 
     def __init__(
         self,
@@ -156,7 +157,7 @@ class RidgeCV(Regression, LinearModel):
                 explained = self.scoring == "r2" or (self.scoring is None and not one_row)
                 return _squared_error_scores(held_out(split), Y[test].T, weights, explained)
             scorer = self._scorer(weights)
-            if hasattr(check_scoring(scoring=self.scoring), "_score_func"):
+            if metric_parts(check_scoring(scoring=self.scoring)):
                 return [scorer(_ECHO, own.T if len(own) > 1 else own[0], y[test]) for own in held_out(split)]
             # A plain function may look inside the model, so it gets real ones.
             rows = X[train], y[train], None if all_weights is None else all_weights[train]
@@ -170,7 +171,8 @@ class RidgeCV(Regression, LinearModel):
 
 
 def _takes_weights(scorer: Any) -> bool:
-    return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+    parts = metric_parts(scorer)
+    return "sample_weight" in inspect.signature(parts.metric if parts else scorer).parameters
 
 
 def _squared_error_scores(predictions: np.ndarray, Y: np.ndarray, weights: Any, explained: bool) -> np.ndarray:

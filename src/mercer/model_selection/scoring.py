@@ -10,11 +10,11 @@ from sklearn.utils import get_tags
 
 from mercer._contract.private import (
     _check_method_params,
-    _MultimetricScorer,
-    _PassthroughScorer,
     _safe_indexing,
     _score,
-    _Scorer,
+    metric_parts,
+    own_score_estimator,
+    several_scorers,
 )
 from mercer._machine.threads import lazy
 from mercer.paths import Outcome
@@ -23,29 +23,29 @@ Scores = float | dict[str, float]
 
 
 def _named(scorer: Any) -> dict[str, Any]:
-    return scorer._scorers if isinstance(scorer, _MultimetricScorer) else {"score": scorer}
+    return several_scorers(scorer) or {"score": scorer}
 
 
 def can_score_outcomes(scorer: Any, model: Any) -> bool:
     """Whether predictions and decision values are all that the scorer would ask of the model."""
 
     def suits(one: Any) -> bool:
-        if isinstance(one, _PassthroughScorer):
+        if own_score_estimator(one) is not None:
             return getattr(type(model), "score", None) in (ClassifierMixin.score, RegressorMixin.score)
-        if type(one) is not _Scorer:
+        if not (parts := metric_parts(one)):
             return False
-        offered = [name for name in np.atleast_1d(one._response_method) if hasattr(model, name)]
+        offered = [name for name in np.atleast_1d(parts.response_method) if hasattr(model, name)]
         return bool(offered) and offered[0] in ("predict", "decision_function")
 
     return all(map(suits, _named(scorer).values()))
 
 
 def uses_own_score(scorer: Any) -> bool:
-    return any(isinstance(one, _PassthroughScorer) for one in _named(scorer).values())
+    return any(own_score_estimator(one) is not None for one in _named(scorer).values())
 
 
 def wants_decisions(scorer: Any) -> bool:
-    return any(getattr(one, "_response_method", "predict") != "predict" for one in _named(scorer).values())
+    return any(parts and parts.response_method != "predict" for parts in map(metric_parts, _named(scorer).values()))
 
 
 class _Replay(BaseEstimator):
@@ -108,11 +108,11 @@ class PartScorer:
     def _quickly(self, scorer: Any, outcome: Outcome) -> float | None:
         if self.params or self._truth.ndim != 1 or self._truth.shape != outcome.prediction.shape:
             return None
-        if isinstance(scorer, _PassthroughScorer):
+        if not (parts := metric_parts(scorer)):  # the model's own score
             return (_r2 if outcome.classes is None else _accuracy)(self._truth, outcome.prediction)
-        suitable = (scorer._score_func is metrics.accuracy_score) == (outcome.classes is not None)
-        if suitable and scorer._score_func in _QUICK and not scorer._kwargs and scorer._response_method == "predict":
-            return scorer._sign * _QUICK[scorer._score_func](self._truth, outcome.prediction)
+        suitable = (parts.metric is metrics.accuracy_score) == (outcome.classes is not None)
+        if suitable and parts.metric in _QUICK and not parts.keywords and parts.response_method == "predict":
+            return parts.sign * _QUICK[parts.metric](self._truth, outcome.prediction)
         return None
 
     def __call__(self, outcome: Outcome) -> Scores:
@@ -122,4 +122,4 @@ class PartScorer:
             scores = {"score": None}
         if None in scores.values():
             return _score(_Replay(self.model, outcome), None, self.y, self.scorer, self.params, self.error_score)
-        return scores if isinstance(self.scorer, _MultimetricScorer) else scores["score"]
+        return scores if several_scorers(self.scorer) else scores["score"]

@@ -11,15 +11,16 @@ from sklearn import model_selection
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import indexable
 
-from mercer._contract.arguments import keep_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.gate import plain
 from mercer._contract.private import (
     BaseSearchCV,
-    _check_method_params,
+    SearchInternals,
     _insert_error_scores,
-    _MultimetricScorer,
     _num_samples,
     _warn_or_raise_about_fit_failures,
+    constraints_of,
+    several_scorers,
 )
 from mercer._machine.threads import limit_threads
 from mercer.model_selection.job import Job, Records
@@ -42,7 +43,7 @@ def _positions(rows: Any, n_samples: int) -> np.ndarray:
     return np.arange(n_samples)[np.asarray(rows, None if len(rows) else np.int64)]
 
 
-class _Search(BaseSearchCV):
+class _Search(SearchInternals, BaseSearchCV):
     client: Any
     checkpoint: Any
     progress: Progress | None
@@ -60,12 +61,12 @@ class _Search(BaseSearchCV):
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, then refit the best on all rows."""
-        if getattr(self, "_skl_callbacks", None):  # they expect to see each fit
+        if self._has_callbacks():  # they expect to see each fit
             return super().fit(X, y, **params)
-        self._validate_params()
-        scorer, metric = self._get_scorers()
+        validate_arguments(self)
+        scorer, metric = self._scorer_and_metric()
         X, y = indexable(plain(X), plain(y, "y"))
-        routed = self._get_routed_params_for_fit(_check_method_params(X, params=params))
+        routed = self._routed(X, params)
         splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         n_samples = _num_samples(X)
         splits = [
@@ -86,10 +87,9 @@ class _Search(BaseSearchCV):
         )
         records = self._run(job)
         self.n_splits_, self.multimetric_ = len(splits), isinstance(records[0]["test_scores"], dict)
-        self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
-        self.cv_results_ = self._format_results(job.candidates, len(splits), records)
+        self.scorer_ = several_scorers(scorer) or scorer
+        self.cv_results_ = self._results(job.candidates, records)
         if callable(self.scoring) and self.multimetric_:
-            self._check_refit_for_multimetric(records[0]["test_scores"])
             metric = self.refit
         if self.refit or not self.multimetric_:
             self._choose(metric, records)
@@ -123,7 +123,7 @@ class _Search(BaseSearchCV):
         return records
 
     def _choose(self, metric: str, records: list[dict[str, Any]]) -> None:
-        self.best_index_ = self._select_best_index(self.refit, metric, self.cv_results_)
+        self.best_index_ = self._best_index(metric)
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         if callable(self.refit):
             return
@@ -168,7 +168,7 @@ class GridSearchCV(_Search, model_selection.GridSearchCV):
         The candidates that scored as well as the best one, itself included.
     """
 
-    _parameter_constraints = model_selection.GridSearchCV._parameter_constraints | _OUR_PARAMETERS
+    _parameter_constraints = constraints_of(model_selection.GridSearchCV) | _OUR_PARAMETERS
 
     def __init__(
         self,
@@ -196,7 +196,7 @@ class GridSearchCV(_Search, model_selection.GridSearchCV):
 class RandomizedSearchCV(_Search, model_selection.RandomizedSearchCV):
     """Search over ``n_iter`` sampled candidates. A drop-in for scikit-learn's; otherwise as ``GridSearchCV``."""
 
-    _parameter_constraints = model_selection.RandomizedSearchCV._parameter_constraints | _OUR_PARAMETERS
+    _parameter_constraints = constraints_of(model_selection.RandomizedSearchCV) | _OUR_PARAMETERS
 
     def __init__(
         self,

@@ -255,7 +255,7 @@ def _plain_numbers(block: pd.DataFrame) -> np.ndarray | None:
 
 def _coded(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each row's position in a list of values, whose last stands for a missing one."""
-    codes, values = pd.factorize(column.array)
+    codes, values = column.array.factorize()
     return codes % (len(values) + 1), [*map(str, values.tolist()), ""]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mercer._contract.private import parsed_dates
 from mercer._conventions.spelling import AMOUNT, DATE, PERIOD, YEAR_LAST
 
 _SAMPLED = 200
@@ -62,7 +63,7 @@ def as_days(column: pd.Series) -> np.ndarray:
 
 def _dates(column: pd.Series) -> pd.Series:
     local = column.astype("string").str.strip().str.replace(_ZONE, r"\1", regex=True)
-    dates = pd.to_datetime(local, format="ISO8601", errors="coerce").astype("M8[us]")
+    dates = pd.Series(parsed_dates(local, "ISO8601"), local.index)
     left = local[dates.isna().to_numpy()].dropna().unique()
     plain = [
         text for text in left if (re.match(DATE, text) or re.match(PERIOD, text)) and not re.match(YEAR_LAST, text)
@@ -70,7 +71,7 @@ def _dates(column: pd.Series) -> pd.Series:
     if not plain:
         return dates
     months = [re.sub(r"(?i)[- ]?q([1-4])$", lambda found: f"-{3 * int(found[1]) - 2:02}", text) for text in plain]
-    others = pd.Series(pd.to_datetime(months, format="mixed", errors="coerce", utc=True).tz_localize(None), plain)
+    others = pd.Series(parsed_dates(months, "mixed"), plain)
     return dates.where(dates.notna(), others.reindex(local).to_numpy("M8[us]"))
 
 

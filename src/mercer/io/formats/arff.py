@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer._contract.private import parsed_dates
 from mercer._conventions.spelling import quoted
 from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError
@@ -116,7 +117,7 @@ def _dates(texts: Any, pattern: str) -> Any:
         return code or field[2].replace("''", "'")
 
     spelling = re.sub(r"([a-zA-Z])\1*|''|'((?:[^']|'')+)'", translated, pattern.replace("%", "%%")) or "ISO8601"
-    dates = pd.to_datetime(texts.to_pandas(), format=spelling, errors="coerce", utc=True).dt.tz_localize(None)
+    dates = pd.Series(parsed_dates(texts.to_pandas(), spelling))
     if "%y" in spelling:  # Java puts a year of two digits no more than 20 years ahead.
         dates = dates.mask(dates > pd.Timestamp.now() + pd.DateOffset(years=20), dates - pd.DateOffset(years=100))
     return pa.array(dates)

@@ -3,11 +3,10 @@
 from collections import Counter
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer._contract.private import text_dtype
 from mercer._conventions.spelling import MISSING_TEXT, as_known, doubtful_cases, is_na_a_code, lookalikes, quoted, slips
 from mercer.io.errors import Fix
 from mercer.io.tables.cells import Cells
@@ -15,7 +14,7 @@ from mercer.io.tables.cells import Cells
 _MAX_LEVELS = 2_000
 _FEW_LEVELS = 30
 _MOST_WORDS = 5  # more make a sentence, which is left as it is
-_STRINGS = pd.StringDtype("pyarrow", na_value=np.nan)
+_STRINGS = text_dtype()
 
 
 def read_text(cells: Cells, kind: str) -> tuple[Any, list[str]]:

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mercer._contract.private import parsed_dates
 from mercer._conventions import names
 from mercer._conventions.spelling import DATE, SHORT_ISO, YEAR_LAST, to_year_first
 from mercer.io.errors import Fix
@@ -82,6 +83,5 @@ def _parse(values: Any) -> np.ndarray:
             break
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            parsed = pd.to_datetime(texts.iloc[left], format=spelling, errors="coerce", utc=True)
-        dates[left] = parsed.dt.tz_localize(None).to_numpy("datetime64[us]")
+            dates[left] = parsed_dates(texts.iloc[left], spelling)
     return dates
