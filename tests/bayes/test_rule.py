@@ -84,9 +84,13 @@ def test_counts():
     assert BayesRule([[one, stats.norm()] for one in pair]).error_probability() == pytest.approx(expected)
 
 
-def test_distribution_functions_with_quirks():
+@pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="needs SciPy 1.16")
+def test_scipys_new_kind_of_discrete_distribution():
     new, old = ([make(n=10, p=p) for p in (0.3, 0.6)] for make in (stats.Binomial, stats.binom))
     assert BayesRule(new).error_probability() == pytest.approx((old[0].sf(4) + old[1].cdf(4)) / 2)
+
+
+def test_a_distribution_function_that_goes_round():
     angle = stats.vonmises(2)
     expected = 1 - angle.cdf(0.5) + angle.cdf(0.5 - np.pi)
     assert BayesRule([angle, stats.vonmises(2, 1)]).error_probability() == pytest.approx(expected)

@@ -132,8 +132,10 @@ def test_agrees_with_scikit_learn(shape, targets, options):
     X, y, weights = problem(*shape, targets=targets)
     if y[0].size == 1:  # where scikit-learn fails or changes shapes
         options = {**options, "alpha_per_target": False}
-    ours = RidgeCV(ALPHAS, **options).fit(X, y, weights + 1)
-    theirs = sklearn.linear_model.RidgeCV(ALPHAS, **options).fit(X, y, weights + 1)
+    # Before 1.7, scikit-learn leaves the weights out of the folds' scores.
+    weights = None if "cv" in options and sklearn.__version__.startswith("1.6.") else weights + 1
+    ours = RidgeCV(ALPHAS, **options).fit(X, y, weights)
+    theirs = sklearn.linear_model.RidgeCV(ALPHAS, **options).fit(X, y, weights)
     for name in vars(theirs):
         if name.endswith("_"):
             assert np.shape(getattr(ours, name)) == np.shape(getattr(theirs, name)), name

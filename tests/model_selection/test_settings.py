@@ -11,6 +11,7 @@ import sklearn
 import sklearn.model_selection as theirs
 from joblib.parallel import ParallelBackendBase
 from numpy.testing import assert_allclose
+from packaging.version import Version
 from sklearn.datasets import make_classification
 from sklearn.metrics import accuracy_score, make_scorer, roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -39,6 +40,8 @@ class Threaded(ParallelBackendBase):
 
     def submit(self, function, callback=None):
         return self.pool.apply_async(function, callback=callback)
+
+    apply_async = submit  # its name before joblib 1.5
 
     def terminate(self):
         self.pool.terminate()
@@ -109,6 +112,8 @@ ROUTES = {
 def test_metadata_goes_where_it_was_requested(name, place):
     with sklearn.config_context(enable_metadata_routing=True):
         model, scoring, metadata = ROUTES[name]()
+        if scoring is None and not isinstance(model, SVC) and Version(sklearn.__version__) < Version("1.7"):
+            pytest.skip("this scikit-learn's own search cannot route weights to a pipeline's score")
         prefix = "" if isinstance(model, SVC) else "svc__"
         grid = {f"{prefix}C": [0.3, 3], f"{prefix}gamma": [0.05, 0.5]}
         found = assert_as_refits(model, grid, place, scoring=scoring, **metadata)

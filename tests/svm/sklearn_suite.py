@@ -2,6 +2,7 @@
 
 import pytest
 import sklearn.svm
+from packaging.version import Version
 
 import mercer.svm
 
@@ -20,6 +21,11 @@ EXCEPTIONS = {
     "test_custom_kernel_not_array_input[SVC]": "corrected: we predict against the support vectors alone, and this "
     "test's kernel is wrong unless both of its arguments are the same list",
 }
+if Version(sklearn.__version__) < Version("1.9"):
+    for weights in ("zero", "negative"):
+        EXCEPTIONS[f"test_negative_sample_weights_mask_all_samples[weights-are-{weights}-NuSVC"] = (
+            "wording: we name the weights, as later releases do"
+        )
 
 
 def pytest_collection_modifyitems(items):

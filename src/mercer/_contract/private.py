@@ -4,8 +4,10 @@ A new release of either is checked against this one file. Each name is imported 
 not wait for pandas, nor a table for scikit-learn.
 """
 
+import functools
 import importlib
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -74,6 +76,20 @@ def _align_api_if_sparse(matrix: Any) -> Any:
     from sklearn import get_config
 
     return sp.csr_array(matrix) if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix(matrix)
+
+
+def with_warning_filters(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function for ``sklearn.utils.parallel.delayed``, which takes the filters to its workers only since 1.7."""
+    import sklearn
+
+    is_old = sklearn.__version__.startswith("1.6.")
+    return functools.partial(_filtered, list(warnings.filters), function) if is_old else function
+
+
+def _filtered(filters: list[Any], function: Callable[..., Any], *arguments: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.filters[:] = filters  # type: ignore[index]
+        return function(*arguments)
 
 
 class MetricParts(NamedTuple):

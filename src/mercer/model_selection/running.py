@@ -9,6 +9,7 @@ from typing import Any
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
+from mercer._contract.private import with_warning_filters
 from mercer._machine.threads import limit_threads, thread_count
 from mercer.model_selection.checkpoint import Checkpoint
 from mercer.model_selection.job import Job, Records
@@ -65,7 +66,8 @@ def _refit(job: Job, cells: list[Cell], n_jobs: int | None, keep: Callable[[Reco
         return
     streams = getattr(get_active_backend()[0], "supports_return_generator", False)
     size = len(cells) if streams else _ROUND * thread_count()
+    refit = delayed(with_warning_filters(job.refit))
     with Parallel(thread_count(), return_as="generator" if streams else "list") as workers:
         for first in range(done, len(cells), size):
-            for new in workers(delayed(job.refit)(cell) for cell in cells[first : first + size]):
+            for new in workers(refit(cell) for cell in cells[first : first + size]):
                 keep(new)
