@@ -20,7 +20,7 @@ def plain_case():
 
 def test_the_oracle_catches_a_loose_fit(monkeypatch):
     monkeypatch.setattr(SVC, "_tolerance", lambda *_: 0.3)
-    monkeypatch.setattr("mercer.svm.base._RELATIVE", np.inf)
+    monkeypatch.setattr("mercer.svm.training._RELATIVE", np.inf)
     with pytest.raises(AssertionError, match="the violation is"):
         svms.judge(plain_case())
 

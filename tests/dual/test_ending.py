@@ -10,7 +10,7 @@ from mercer.dual.effort import Effort
 from mercer.dual.interior import interior_point
 from mercer.dual.proof import prove_residuals
 from mercer.kernels import RBF
-from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify, formulations
+from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify, problems
 
 
 def noisy(n, d):
@@ -19,14 +19,14 @@ def noisy(n, d):
     return X, X[:, 0] + rng.normal(size=n)
 
 
-def problems(y):
+def every_problem(y):
     rows, ones, signs = np.arange(len(y)), np.ones(len(y)), np.where(y > 0, 1.0, -1.0)
     return [
-        formulations.c_svc(rows, signs, ones),
-        formulations.nu_svc(rows, signs, ones, 0.6),
-        formulations.one_class(rows, ones, 0.3),
-        formulations.epsilon_svr(rows, y, ones, 0.1),
-        formulations.nu_svr(rows, y, ones, 0.5),
+        problems.c_svc(rows, signs, ones),
+        problems.nu_svc(rows, signs, ones, 0.6),
+        problems.one_class(rows, ones, 0.3),
+        problems.epsilon_svr(rows, y, ones, 0.1),
+        problems.nu_svr(rows, y, ones, 0.5),
     ]
 
 
@@ -34,7 +34,7 @@ def problems(y):
 @pytest.mark.parametrize("cost", [1, 1e7])
 def test_the_interior_point_alone_meets_the_optimality_conditions(form, cost):
     X, y = noisy(200, 3)
-    K, problem = np.exp(-0.3 * cdist(X, X, "sqeuclidean")), problems(y)[form].scaled(cost)
+    K, problem = np.exp(-0.3 * cdist(X, X, "sqeuclidean")), every_problem(y)[form].scaled(cost)
     target, bound = np.atleast_2d(problem.target, problem.bound)
     start = 0 * bound if problem.start is None else np.atleast_2d(problem.start)
     part = Problem(problem.rows, target - K @ start.sum(axis=0), bound, start, problem.per_sign)
@@ -90,7 +90,7 @@ def test_a_solver_that_gets_nowhere_still_ends(monkeypatch):
     monkeypatch.setattr(Descent, "may_leap", lambda _: True)
     monkeypatch.setattr(Descent, "leap", lambda *_: None)
     with pytest.raises(PrecisionError, match="ill-conditioned"):
-        solve(RBF().gram(X), problems(y)[0])
+        solve(RBF().gram(X), every_problem(y)[0])
 
 
 def test_a_proof_counts_doubts_against_a_point_and_needs_its_sums():
@@ -98,6 +98,10 @@ def test_a_proof_counts_doubts_against_a_point_and_needs_its_sums():
     assert prove_residuals(problem, np.array([0.1, 0]), beta, np.array([0.01, 0.02])).gap == pytest.approx(0.13)
     assert prove_residuals(problem, np.zeros(2), beta, np.array([np.nan, 0])).gap > 1e100
     assert prove_residuals(problem, np.zeros(2), beta + 0.1, np.zeros(2)).gap == np.inf
+    problem, beta = problems.c_svc(np.arange(2), np.array([1.0, -1]), np.ones(2)), np.array([0.5, -0.5])
+    assert prove_given(problem, np.array([0.1, 0]), beta, np.array([0.01, 0.02])).gap == pytest.approx(0.13)
+    assert prove_given(problem, np.zeros(2), beta, np.array([np.nan, 0])).gap > 1e100
+    assert prove_given(problem, np.zeros(2), beta + 0.1, np.zeros(2)).gap == np.inf
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from mercer.dual.primal import solve_primal
 from mercer.dual.problem import nearest_start
 from mercer.kernels import RBF
 from mercer.qp import solve_qp
-from mercer.svm import formulations
+from mercer.svm import problems
 
 FORMS = ["c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr"]
 
@@ -27,7 +27,7 @@ def make(form, seed, n, d, cost=1.0):
         "c_svc": (signs, weights), "nu_svc": (signs, weights, 0.5), "one_class": (weights, 0.3),
         "epsilon_svr": (y, weights, 0.1), "nu_svr": (y, weights, 0.4),
     }  # fmt: skip
-    return X, getattr(formulations, form)(rows, *arguments[form]).scaled(cost)
+    return X, getattr(problems, form)(rows, *arguments[form]).scaled(cost)
 
 
 def groups(problem):
@@ -115,7 +115,7 @@ def test_any_guess_is_mended_to_a_feasible_start(form, seed):
 def test_an_ill_conditioned_problem_takes_a_fraction_of_libsvms_steps():
     X, problem = make("c_svc", 0, 2500, 8)
     noisy = np.where(np.arange(2500) % 4, problem.target, -problem.target)
-    solution = solve(RBF(0.1).gram(X), formulations.c_svc(problem.rows, noisy, np.full(2500, 100.0)))
+    solution = solve(RBF(0.1).gram(X), problems.c_svc(problem.rows, noisy, np.full(2500, 100.0)))
     assert solution.n_iter < SVC(C=100, gamma=0.1).fit(X, noisy).n_iter_[0] / 2
 
 
@@ -127,7 +127,7 @@ def test_a_residual_that_overflowed_is_never_taken_for_converged(bad):
 
 
 def test_a_guess_that_just_misses_its_bounds_is_put_on_them():
-    problem = formulations.c_svc(np.arange(4), np.array([1.0, 1, -1, -1]), np.ones(4))
+    problem = problems.c_svc(np.arange(4), np.array([1.0, 1, -1, -1]), np.ones(4))
     assert nearest_start(problem, problem.bound * (1 - 1e-15)).tolist() == [1, 1, -1, -1]
 
 

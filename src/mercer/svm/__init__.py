@@ -4,8 +4,8 @@ from mercer.dual import PrecisionError
 from mercer.kernels.definite import IndefiniteKernelWarning
 from mercer.svm.classifiers import SVC, NuSVC
 from mercer.svm.export import to_libsvm
-from mercer.svm.formulations import NotSeparableError
 from mercer.svm.inspection import BinaryMachine, Certificate, Margins, binary_machines, certify, margins
+from mercer.svm.margin_search import NotSeparableError
 from mercer.svm.one_class import OneClassSVM
 from mercer.svm.regressors import SVR, NuSVR
 

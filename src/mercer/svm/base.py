@@ -2,7 +2,6 @@
 
 import abc
 import sys
-import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
@@ -10,8 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import BaseEstimator
 
 from mercer._contract.arguments import validate_arguments
 from mercer._contract.arrays import dense
@@ -21,25 +19,23 @@ from mercer._contract.private import Interval, StrOptions, _align_api_if_sparse,
 from mercer._conventions.kernel_names import NAMES
 from mercer._machine.memory import memory_budget
 from mercer._machine.threads import limit_threads, map_row_chunks
-from mercer.dual import Problem, Settings
-from mercer.kernels import Kernel, as_kernel
+from mercer.kernels import Kernel
 from mercer.kernels.gram import Mixture
 from mercer.kernels.sums import writable
 from mercer.paths import Step
-from mercer.svm import formulations
 from mercer.svm.expansion import Expansion
-from mercer.svm.formulations import Machine
+from mercer.svm.formulations import Formulation
 from mercer.svm.path import plan_svm_path
 from mercer.svm.prediction import Evaluator
+from mercer.svm.rules import Rule
 from mercer.svm.spaces import Space
-from mercer.svm.training import Sample, Trained, pair_targets, train_machines
-from mercer.svm.validation import Data, check_data, check_rows, scale_gamma, take_sample
+from mercer.svm.specification import Specification
+from mercer.svm.training import Trained, pair_targets, train
+from mercer.svm.validation import Data, Sample, check_data, check_rows, take_sample
 from mercer.svm.watching import lock_large_arrays, snapshots
 
 COST = [Interval(Real, 0, None, closed="right")]
 NU = [Interval(Real, 0, 1, closed="right")]
-_RELATIVE = 30  # so the default tol is also 3% of what one row can add to a decision value
-_GAMMA_KERNELS = frozenset(NAMES) - {"linear"}
 _WATCHED = ("dual_coef_", "intercept_", "n_support_", "support_", "support_vectors_", "kernel_")
 _WATCHED_IF_LINEAR = ("normals_", "intercept_")
 
@@ -50,7 +46,6 @@ _evaluators: weakref.WeakKeyDictionary[Any, tuple[Any, Evaluator]] = weakref.Wea
 class BaseSVM(BaseEstimator, abc.ABC):
     """A kernel machine. Subclasses state their dual problem."""
 
-    _task = "values"
     _parameter_constraints: dict[str, Any] = {
         "kernel": [StrOptions({*NAMES, "precomputed"}), callable],
         "degree": [Interval(Integral, 0, None, closed="left")],
@@ -76,76 +71,16 @@ class BaseSVM(BaseEstimator, abc.ABC):
     n_jobs: int | None
 
     @abc.abstractmethod
-    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
-        """One machine's dual problem, for C = 1."""
+    def _formulation(self) -> Formulation: ...
 
-    def _train_one(
-        self,
-        space: Space,
-        costs: Sequence[float],
-        problem: Problem,
-        settings: Settings,
-        guess: np.ndarray | None,
-    ) -> list[Machine]:
-        return formulations.train(space, problem, costs, settings, guess)
+    def _rule(self) -> Rule:
+        return Rule()
 
-    def _tolerance(self, sample: Sample) -> float:
-        """``tol`` in the units of the decision values."""
-        return float(self.tol)
-
-    def _soft_margins(self, costs: Sequence[float]) -> bool:
-        return False
-
-    def _sample(self, data: Data, rows: np.ndarray) -> Sample:
-        return take_sample(data, rows)
-
-    def _predictions(self, decisions: np.ndarray, classes: Any) -> np.ndarray:
-        """What ``predict`` makes of the machines' values."""
-        return decisions[0]
-
-    def _predicts_by_signs(self) -> bool:
-        return False
-
-    def _scores(self, decisions: np.ndarray, classes: Any) -> np.ndarray:
-        """What ``decision_function`` makes of them."""
-        return decisions[0]
-
-    @property
-    def _gamma_depends_on_rows(self) -> bool:
-        return isinstance(self.kernel, str) and self.kernel in _GAMMA_KERNELS and self.gamma == "scale"
-
-    def _kernel_for(self, X: Any, sample: Sample | None) -> Kernel | None:
-        """The kernel object, or None for a precomputed matrix."""
-        if not isinstance(self.kernel, str):
-            return clone(self.kernel) if isinstance(self.kernel, Kernel) else as_kernel(self.kernel)
-        if self.kernel == "precomputed":
-            return None
-        gamma = 1 / X.shape[1] if isinstance(self.gamma, str) else self.gamma
-        if self._gamma_depends_on_rows and sample:
-            gamma = scale_gamma(X, sample)
-        return as_kernel(self.kernel, gamma, self.degree, self.coef0)
-
-    def _train(
-        self,
-        space: Space,
-        sample: Sample,
-        costs: Sequence[float],
-        memory: int,
-        guess: np.ndarray | None = None,
-    ) -> Trained:
-        def trainer(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, *rest: Any) -> list[Machine]:
-            return self._train_one(space, costs, self._problem(rows, y, weights), *rest)
-
-        settings = Settings(self._tolerance(sample), int(self.max_iter), memory, relative=_RELATIVE * float(self.tol))
-        trained = train_machines(space, sample, trainer, costs, settings, guess, self._soft_margins(costs))
-        if trained.cut_short:
-            warnings.warn(
-                f"Solver terminated early (max_iter={self.max_iter}).  Consider pre-processing your data with "
-                "StandardScaler or MinMaxScaler.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        return trained
+    def specify(self) -> Specification:
+        """What the parameters ask for, as the record that ``mercer.svm.training`` works from."""
+        kernel = self.kernel, self.gamma, self.degree, self.coef0
+        cost, class_weight = getattr(self, "C", 1.0), getattr(self, "class_weight", None)
+        return Specification(self._formulation(), self._rule(), cost, *kernel, self.tol, self.max_iter, class_weight)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows of ``X``. A weight of k counts as k copies of a row, and of zero as none.
@@ -156,7 +91,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
         before = vars(self).copy()
         try:
             with limit_threads(self.n_jobs):
-                self._fit(check_data(self, X, y, sample_weight, self._task))
+                self._fit(self.specify(), check_data(self, X, y, sample_weight, self._rule().target))
         except BaseException:
             self.__dict__ = before
             raise
@@ -167,14 +102,14 @@ class BaseSVM(BaseEstimator, abc.ABC):
             )
         return self
 
-    def _fit(self, data: Data) -> None:
-        sample = self._sample(data, np.arange(len(data.y)))
-        kernel = self._kernel_for(data.X, sample)
+    def _fit(self, asked: Specification, data: Data) -> None:
+        sample = take_sample(data, np.arange(len(data.y)), asked.class_weight)
+        kernel = asked.kernel_for(data.X, sample)
         space, memory = data.spaces().of(kernel, self._n_problems(sample), memory_budget(self.cache_size))
         guess = self._previous_table(sample, len(data.y)) if self.warm_start else None
-        trained = self._train(space, sample, [float(getattr(self, "C", 1))], memory, guess)
+        trained = train(asked, space, sample, [float(asked.cost)], memory, guess)
         self._describe(space, sample, memory)
-        self._store(data.X, kernel, trained)
+        self._store(data.X, kernel, trained, sample.classes is not None)
 
     def _n_problems(self, sample: Sample) -> int:
         """About how many times over the solver will want each kernel value."""
@@ -192,7 +127,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
         """Between the two conventions. The table of many classes is large, and needs no copy."""
         return 0.0 - table if self._sign < 0 else table
 
-    def _store(self, X: Any, kernel: Kernel | None, trained: Trained) -> None:
+    def _store(self, X: Any, kernel: Kernel | None, trained: Trained, has_classes: bool) -> None:
         mixture, intercepts, normals = trained.expansion
         like_X = (lambda m: _align_api_if_sparse(sp.csr_array(m))) if sp.issparse(X) else np.asarray
         self.kernel_ = kernel
@@ -210,7 +145,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
         self.dual_coef_: Any = like_X(self._signed(mixture.weights))
         self.intercept_ = self._sign * intercepts + 0.0
         self.normals_: Any = None if normals is None else like_X(self._sign * normals)
-        self.n_iter_: Any = trained.n_iter[0] if self._task == "classes" else int(trained.n_iter[0, 0])
+        self.n_iter_: Any = trained.n_iter[0] if has_classes else int(trained.n_iter[0, 0])
         self.fit_status_ = int(trained.cut_short)
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (count_rows(X),)
 

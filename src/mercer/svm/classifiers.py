@@ -1,8 +1,6 @@
 """Support vector classifiers."""
 
-import copy
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,23 +11,19 @@ from sklearn.utils.metaestimators import available_if
 
 from mercer._contract.arguments import keep_arguments
 from mercer._contract.private import Hidden, StrOptions
-from mercer._machine.threads import usable_cores
-from mercer.dual import Problem, Settings
 from mercer.paths import Step
-from mercer.svm import formulations
 from mercer.svm.base import COST, NU, BaseSVM
-from mercer.svm.formulations import Machine
-from mercer.svm.prediction import one_vs_rest, vote
+from mercer.svm.formulations import CostClassification, Formulation, NuClassification
 from mercer.svm.probability import calibrate, probabilities
-from mercer.svm.spaces import Space, decision_batches
-from mercer.svm.training import Sample, Trained, class_pairs
-from mercer.svm.validation import Data, take_sample
+from mercer.svm.rules import Vote
+from mercer.svm.spaces import Space
+from mercer.svm.specification import Specification
+from mercer.svm.validation import Data, Sample
 
 
 class BaseSVC(ClassifierMixin, BaseSVM):
     """One machine for each pair of classes, and a vote."""
 
-    _task = "classes"
     _parameter_constraints = BaseSVM._parameter_constraints | {
         # The word is scikit-learn's default, and arrives with the parameters of one of its models.
         "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
@@ -47,14 +41,14 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _calibrates(self) -> bool:
         return bool(self.probability) and self.probability != "deprecated"
 
-    def _sample(self, data: Data, rows: np.ndarray) -> Sample:
-        return take_sample(data, rows, self.class_weight)
+    def _rule(self) -> Vote:
+        return Vote(self.decision_function_shape, self.break_ties)
 
-    def _fit(self, data: Data) -> None:
+    def _fit(self, asked: Specification, data: Data) -> None:
         assert data.classes is not None
         if len(data.classes) < 2:
             raise ValueError(f"The number of classes has to be greater than one; got 1 class: {data.classes[0]}.")
-        super()._fit(data)
+        super()._fit(asked, data)
 
     def _n_problems(self, sample: Sample) -> int:
         if len(sample.segments) < 3:
@@ -65,52 +59,25 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return super()._n_problems(sample) * (4 if self._calibrates() else 1)
 
     def _describe(self, space: Space, sample: Sample, memory: int) -> None:
-        def held_out_decisions(part: Sample, rows: np.ndarray) -> Iterator[np.ndarray]:
-            trained = self._for_fold(part)._train(space, part, [float(getattr(self, "C", 1))], memory // usable_cores())
-            return decision_batches(space, trained.expansion, rows, self.tol)
-
         self.probA_ = self.probB_ = np.empty(0)
         if self._calibrates():
             rng = check_random_state(0 if self.random_state is None else self.random_state)
-            self.probA_, self.probB_ = calibrate(sample, held_out_decisions, rng)
+            self.probA_, self.probB_ = calibrate(self.specify(), space, sample, memory, rng)
         self.classes_: Any = sample.classes
         self.class_weight_ = sample.class_weights
-
-    def _for_fold(self, part: Sample) -> "BaseSVC":
-        return self
-
-    def _scores(self, decisions: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        if len(classes) == 2:
-            return -decisions[0]
-        return one_vs_rest(decisions, len(classes)) if self.decision_function_shape == "ovr" else decisions.T
-
-    def _check_tie_rule(self) -> None:
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-
-    def _predictions(self, decisions: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        self._check_tie_rule()
-        if self.break_ties and len(classes) > 2:
-            return classes[one_vs_rest(decisions, len(classes)).argmax(axis=1)]
-        return classes[vote(decisions, len(classes))]
-
-    def _predicts_by_signs(self) -> bool:
-        return not self.break_ties
 
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes, a value that is positive for ``classes_[1]``. For more, a score for each class,
         or with ``decision_function_shape="ovo"`` for each pair, positive for its first class."""
-        return self._evaluate(X, lambda decisions: self._scores(decisions, self.classes_))
+        return self._evaluate(X, lambda decisions: self._rule().scores(decisions, self.classes_))
 
     def predict(self, X: Any) -> np.ndarray:
         """The class that wins the pairs' vote, or with ``probability=True`` the most probable one."""
         self._check_fitted()
-        self._check_tie_rule()
+        (rule := self._rule()).check()
         if self._calibrates() and len(self.probA_):
             return self.classes_[self._evaluate(X, lambda decisions: self._probabilities(decisions).argmax(axis=1))]
-        return self._evaluate(
-            X, lambda decisions: self._predictions(decisions, self.classes_), self._predicts_by_signs()
-        )
+        return self._evaluate(X, lambda decisions: rule.predictions(decisions, self.classes_), rule.needs_only_signs)
 
     def _probabilities(self, decisions: np.ndarray) -> np.ndarray:
         return probabilities(decisions, self.probA_, self.probB_, len(self.classes_))
@@ -196,25 +163,8 @@ class SVC(BaseSVC):
     ) -> None:  # fmt: skip
         keep_arguments(locals())
 
-    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
-        return formulations.c_svc(rows, y, weights)
-
-    def _soft_margins(self, costs: Sequence[float]) -> bool:
-        return costs[-1] < np.inf
-
-    def _train_one(
-        self,
-        space: Space,
-        costs: Sequence[float],
-        problem: Problem,
-        settings: Settings,
-        guess: np.ndarray | None,
-    ) -> list[Machine]:
-        soft = [cost for cost in costs if cost < np.inf]
-        machines = formulations.train(space, problem, soft, settings, guess) if soft else []
-        if len(soft) < len(costs):
-            machines.append(formulations.train_hard_margin(space, problem.rows, problem.target, settings))
-        return machines
+    def _formulation(self) -> Formulation:
+        return CostClassification()
 
 
 class NuSVC(BaseSVC):
@@ -234,43 +184,5 @@ class NuSVC(BaseSVC):
     ) -> None:  # fmt: skip
         keep_arguments(locals())
 
-    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
-        return formulations.nu_svc(rows, y, weights, self.nu)
-
-    def _train_one(
-        self,
-        space: Space,
-        costs: Sequence[float],
-        problem: Problem,
-        settings: Settings,
-        guess: np.ndarray | None,
-    ) -> list[Machine]:
-        return [formulations.train_nu_svc(space, problem, settings, guess)]
-
-    def _train(
-        self,
-        space: Space,
-        sample: Sample,
-        costs: Sequence[float],
-        memory: int,
-        guess: np.ndarray | None = None,
-    ) -> Trained:
-        trained = super()._train(space, sample, costs, memory, guess)
-        mixture = trained.expansion.mixture
-        empty = [not mixture.weights[parts[0]].any() for parts in class_pairs(mixture.segments)]
-        if any(empty) and not trained.cut_short:
-            message = (
-                f"At nu={self.nu}, {sum(empty)} of the {len(empty)} pairs of classes overlap so far that their best "
-                "margin is zero, or too thin for float64. Raise nu above the share of rows that the kernel cannot "
-                "separate."
-            )
-            if all(empty):
-                raise ValueError(message)
-            warnings.warn(message, stacklevel=4)
-        return trained
-
-    def _for_fold(self, part: Sample) -> "NuSVC":
-        """A fold's classes are a little less even, which must not make nu infeasible."""
-        totals, model = np.bincount(part.y, part.weights), copy.copy(self)
-        model.nu = min(self.nu, 2 * totals.min() / (totals.min() + totals.max()))
-        return model
+    def _formulation(self) -> Formulation:
+        return NuClassification(self.nu)

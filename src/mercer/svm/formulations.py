@@ -1,214 +1,153 @@
-"""Each kind of SVM as a dual problem, in LIBSVM's scaling, and the machine that its solution gives."""
+"""What sets the five SVMs apart in training: each one's dual problem, its tolerance, and how it is solved."""
 
+import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from mercer.dual import PrecisionError, Problem, Settings, Solution
-from mercer.dual.descent import LARGEST_SET
-from mercer.dual.problem import fill_in_order, nearest_start
-from mercer.dual.solver import rewritten, warn_unreached
-from mercer.svm.spaces import LinearSpace, Space
-
-# Hulls closer than this share of the data's squared size touch, as far as float64 can tell.
-_TOUCHING = 1e-12
-_THIN_STEPS = 1000  # for each row, within which a usable margin shows itself
-_TOO_THIN = "If this kernel leaves a hard margin between the classes, it is too thin for float64. Use a finite C."
+from mercer.dual import PrecisionError, Problem, Settings
+from mercer.dual.effort import REMEDY
+from mercer.svm import problems
+from mercer.svm.machines import Machine, solve_costs
+from mercer.svm.margin_search import train_hard_margin, train_nu_svc
+from mercer.svm.spaces import Space
+from mercer.svm.validation import Sample
 
 
-class Machine(NamedTuple):
-    """The decision function Σ coef[i] k(xᵢ, x) + intercept, over the rows that it was trained on."""
+class Task(NamedTuple):
+    """One machine to train, for each of the rising ``costs``. ``guess`` holds coefficients to start the first from."""
 
-    coef: np.ndarray
-    intercept: float
-    n_iter: int
-    cut_short: bool
-    normal: Any  # w, for the linear kernel
-    headroom: float  # the most by which a variable that can rise has its residual above the intercept
+    space: Space
+    problem: Problem
+    costs: Sequence[float]
+    settings: Settings
+    guess: np.ndarray | None
 
 
-class NotSeparableError(ValueError):
-    """No hard margin exists, because the two classes' convex hulls meet in feature space.
+class Formulation:
+    """A kind of SVM, with its ν or ε. The cost C is left open, since a search tries several."""
 
-    Attributes
-    ----------
-    rows : ndarray
-        The training rows that prove it, the weightiest first.
-    weights : ndarray
-        Positive for the rows of one class and negative for the other's, each summing to 1 in size.
-        The two weighted means coincide.
-    """
+    def problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        """One machine's dual problem, for C = 1."""
+        raise NotImplementedError
 
-    def __init__(self, rows: np.ndarray, weights: np.ndarray) -> None:
-        super().__init__(rows, weights)
-        self.rows, self.weights = rows, weights
+    def solve(self, task: Task) -> list[Machine]:
+        return solve_costs(*task)
 
-    def __str__(self) -> str:
-        first, second = (_listed(self.rows[side]) for side in (self.weights > 0, self.weights < 0))
-        return (
-            f"The classes are not separable with this kernel, so C=inf has no solution: a weighted mean of rows "
-            f"{first} of one class coincides with one of rows {second} of the other. Use a finite C."
+    def tolerance(self, tol: float, sample: Sample) -> float:
+        """``tol`` in the units of the decision values."""
+        return tol
+
+    def for_fold(self, part: Sample) -> Self:
+        return self
+
+
+class CostClassification(Formulation):
+    def problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        return problems.c_svc(rows, y, weights)
+
+    def solve(self, task: Task) -> list[Machine]:
+        soft = [cost for cost in task.costs if cost < np.inf]
+        machines = solve_costs(*task._replace(costs=soft)) if soft else []
+        if len(soft) < len(task.costs):
+            machines.append(train_hard_margin(task.space, task.problem.rows, task.problem.target, task.settings))
+        return machines
+
+
+@dataclass
+class NuClassification(Formulation):
+    nu: float
+
+    def problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        return problems.nu_svc(rows, y, weights, self.nu)
+
+    def solve(self, task: Task) -> list[Machine]:
+        return [train_nu_svc(task.space, task.problem, task.settings, task.guess)]
+
+    def for_fold(self, part: Sample) -> Self:
+        """A fold's classes are a little less even, which must not make nu infeasible."""
+        totals = np.bincount(part.y, part.weights)
+        return type(self)(min(self.nu, 2 * totals.min() / (totals.min() + totals.max())))
+
+    def report_zero_margins(self, empty: list[bool]) -> None:
+        """``empty`` says which pairs of classes have no support vector."""
+        message = (
+            f"At nu={self.nu}, {sum(empty)} of the {len(empty)} pairs of classes overlap so far that their best "
+            "margin is zero, or too thin for float64. Raise nu above the share of rows that the kernel cannot "
+            "separate."
         )
+        if all(empty):
+            raise ValueError(message)
+        if any(empty):
+            warnings.warn(message, stacklevel=5)
 
 
-def _listed(rows: np.ndarray) -> str:
-    return str(rows[:8].tolist()) + (f" and {len(rows) - 8} more" if len(rows) > 8 else "")
+@dataclass
+class OneClass(Formulation):
+    nu: float
+
+    def problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        return problems.one_class(rows, weights, self.nu)
+
+    def tolerance(self, tol: float, sample: Sample) -> float:
+        """Decision values shrink with Σα = νn, and the tolerance must shrink with them."""
+        return tol * min(1.0, self.nu * sample.weights.sum())
+
+    def solve(self, task: Task) -> list[Machine]:
+        (machine,) = solve_costs(*task)
+        # Rows on the boundary are inside. Left to rounding, about half of them would be called outliers.
+        slack = machine.headroom + 1e-4 * task.settings.tol + 1e-13 * abs(machine.intercept)
+        return [machine if machine.cut_short else machine._replace(intercept=machine.intercept + slack)]
 
 
-def c_svc(rows: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Problem:
-    """With C = 1; other costs scale it."""
-    return Problem(rows, signs, signs * weights)
+class _Regression(Formulation):
+    def tolerance(self, tol: float, sample: Sample) -> float:
+        """Targets in tiny units get a tolerance to match."""
+        spread = float(np.ptp(sample.y))
+        return tol * min(1.0, spread if spread > 1e-9 * abs(sample.y[0]) else 1.0)
 
-
-def nu_svc(rows: np.ndarray, signs: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
-    half, start = nu * weights.sum() / 2, np.empty(len(rows))
-    sides = signs > 0, signs < 0
-    lighter = min(weights[side].sum() for side in sides)
-    if half > lighter * (1 + 1e-12):
-        raise ValueError(
-            f"The specified nu is infeasible: with these class sizes it can be at most "
-            f"{2 * lighter / weights.sum():.3g}."
-        )
-    for side in sides:
-        start[side] = fill_in_order(weights[side], half)
-    return Problem(rows, np.zeros(len(rows)), signs * weights, signs * start, per_sign=True)
-
-
-def one_class(rows: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
-    return Problem(rows, np.zeros(len(rows)), weights, fill_in_order(weights, nu * weights.sum()))
-
-
-def epsilon_svr(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, epsilon: float) -> Problem:
-    return Problem(rows, np.array([y - epsilon, y + epsilon]), np.array([weights, -weights]))
-
-
-def nu_svr(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
-    # The two variables of a row start equal and opposite, so that Kβ starts at zero.
-    start = fill_in_order(weights, nu * weights.sum() / 2)
-    return Problem(rows, np.array([y, y]), np.array([weights, -weights]), np.array([start, -start]), per_sign=True)
-
-
-def _machine(solution: Solution, per_sign: bool, offset: float) -> Machine:
-    if solution.beta.ndim == 2:
-        solution = rewritten(solution, solution.beta[0] + solution.beta[1], offset)
-    level = solution.levels.mean() if per_sign else solution.levels[0]
-    headroom = max(solution.limits[0, 0] - level, 0.0)
-    return Machine(solution.beta, level, solution.n_iter, solution.cut_short, solution.normal, headroom)
-
-
-def train(
-    space: Space,
-    problem: Problem,
-    costs: Sequence[float],
-    settings: Settings,
-    guess: np.ndarray | None = None,
-) -> list[Machine]:
-    """A machine for each of the rising ``costs``. ``guess`` holds coefficients to start the first from."""
-    if len(costs) > 1 and costs[-1] == np.inf:  # no finite solution scales to it
-        return train(space, problem, costs[:-1], settings) + train(space, problem, costs[-1:], settings)
-    if guess is not None and costs[0] < np.inf:
-        if problem.bound.ndim == 2:
-            guess = np.array([guess, guess])
-        start = nearest_start(problem.scaled(costs[0]), guess)
-        problem, costs = problem.scaled(costs[0])._replace(start=start), [cost / costs[0] for cost in costs]
-    return [_machine(solution, problem.per_sign, space.offset) for solution in space.solve(problem, costs, settings)]
-
-
-def _half_margin(solution: Solution) -> float:
-    return float(solution.levels[1] - solution.levels[0]) / 2
-
-
-def _with_central_levels(solution: Solution) -> Solution:
-    """Each level within half the gap of its group's limits, so that the two groups together violate by no more."""
-    if solution.cut_short:
-        return solution
-    reach = max(solution.gap, 0) / 2
-    top, bottom = solution.limits.T
-    return solution._replace(levels=np.minimum(np.maximum(solution.levels, top - reach), bottom + reach))
-
-
-def _solve_to_margin(space: Space, problem: Problem, settings: Settings, tol: float) -> tuple[Solution, bool, bool]:
-    """Solve a ν-SVC problem until the gap is ``tol`` of its margin ρ.
-
-    LIBSVM stops at an absolute gap, which means nothing once ρ is small. Say whether ρ is usable, and whether it is
-    zero; it is neither if it is too thin to find.
-    """
-    assert problem.start is not None
-    size = space.magnitude(problem.rows) * np.abs(problem.start).sum() / 2
-    touching, settings = _TOUCHING * size, settings._replace(settle=False, relative=np.inf)
-    first = 0.01 * size if tol >= 0.1 else min(1.0, 0.01 * size) * max(tol, 1e-6)
-    # Far rows can make the margin, and the rounding errors with it, much larger than the usual points suggest.
-    goals = sorted({first, 0.01 * size, 1e4 * size, 1e10 * size})
-    for goal in goals:
+    def solve(self, task: Task) -> list[Machine]:
+        centre = float(task.problem.target.mean())  # centred targets keep their digits
         try:
-            solution = _with_central_levels(space.solve(problem, [1.0], settings._replace(tol=goal))[0])
-            break
-        except PrecisionError:
-            if goal == goals[-1]:
+            machines = solve_costs(*task._replace(problem=task.problem._replace(target=task.problem.target - centre)))
+        except PrecisionError as error:
+            if task.costs[-1] < np.inf:
                 raise
-    # With too many rows for the interior-point method, descent could crawl towards a margin of zero for hours.
-    patience = 10 * solution.n_iter + _THIN_STEPS * len(problem.rows) if len(problem.rows) > LARGEST_SET else -1
-    limit = settings.max_iter if settings.max_iter >= 0 else patience
-    while not solution.cut_short:
-        margin, gap = _half_margin(solution), solution.gap
-        if margin > touching and gap <= 2 * tol * margin:
-            return solution, True, False
-        # The goal at least halves, and has a floor, so the loop ends.
-        goal = min(0.5 * goal, 0.9 * tol * margin if margin > gap else 0.01 * gap)
-        if max(margin, gap) <= touching or not goal > 1e-6 * touching:
-            break
-        left = limit if limit < 0 else max(limit - solution.n_iter, 0)
-        try:
-            finer = settings._replace(tol=goal, max_iter=left)
-            refined = space.solve(problem._replace(start=solution.beta), [1.0], finer)[0]
-        except PrecisionError:
-            if tol < 1e-3 and gap > 2e-3 * margin:  # what is out of reach may be only the last few digits
-                solution = _solve_to_margin(space, problem._replace(start=solution.beta), settings, 1e-3)[0]
-            break
-        if refined.cut_short and settings.max_iter < 0:
             raise PrecisionError(
-                "If this kernel leaves any margin between the classes, it is too thin to find. "
-                "Raise nu, or use a finite C."
-            )
-        solution = _with_central_levels(refined._replace(n_iter=solution.n_iter + refined.n_iter))
-    margin, gap = _half_margin(solution), solution.gap
-    if solution.cut_short:
-        return solution, margin > 0, False
-    if usable := margin > touching and gap <= 2e-3 * margin:
-        warn_unreached(tol, gap / margin)
-    return solution, usable, max(margin, gap) < 100 * touching
+                "No curve that float64 can hold keeps every row within epsilon, as C=inf demands. Lower C."
+            ) from error
+        return [machine._replace(intercept=machine.intercept + centre) for machine in machines]
 
 
-def train_nu_svc(space: Space, problem: Problem, settings: Settings, guess: np.ndarray | None = None) -> Machine:
-    if guess is not None and guess.any():
-        assert problem.start is not None
-        problem = problem._replace(
-            start=nearest_start(problem, guess * np.abs(problem.start).sum() / np.abs(guess).sum())
-        )
-    solution, has_margin, _ = _solve_to_margin(space, problem, settings, settings.tol)
-    if has_margin:
-        unit = _half_margin(solution)
-        return _machine(rewritten(solution, solution.beta / unit, space.offset, unit), True, space.offset)
-    # The optimum is w = 0. All that such a machine can say is which class is heavier.
-    normal = None if solution.normal is None else 0 * solution.normal
-    return Machine(0 * solution.beta, np.sign(problem.bound.sum()), solution.n_iter, solution.cut_short, normal, 0.0)
+@dataclass
+class EpsilonRegression(_Regression):
+    epsilon: float
+
+    def problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        return problems.epsilon_svr(rows, y, weights, self.epsilon)
 
 
-def train_hard_margin(space: Space, rows: np.ndarray, signs: np.ndarray, settings: Settings) -> Machine:
-    """Find the nearest points of the classes' convex hulls: they either coincide, or give the margin."""
-    start = np.zeros(len(rows))
-    start[[signs.argmax(), signs.argmin()]] = 1, -1
-    hulls = Problem(rows, np.zeros(len(rows)), 2 * signs, start, per_sign=True)
-    testing = space.standardised(rows) if isinstance(space, LinearSpace) else space
-    nearest, apart, touch = _solve_to_margin(testing, hulls, settings._replace(max_iter=-1), tol=0.25)
-    if not apart and not touch:
-        raise PrecisionError(_TOO_THIN)
-    if not apart:
-        witness = np.argsort(-np.abs(nearest.beta), kind="stable")[: np.count_nonzero(np.abs(nearest.beta) > 1e-9)]
-        raise NotSeparableError(rows[witness], nearest.beta[witness])
-    guess = None if testing is not space else nearest.beta / _half_margin(nearest)
-    try:
-        return train(space, c_svc(rows, signs, np.full(len(rows), np.inf)), [1.0], settings, guess)[0]
-    except PrecisionError as error:
-        raise PrecisionError(_TOO_THIN) from error
+@dataclass
+class NuRegression(_Regression):
+    nu: float
+
+    def problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+        return problems.nu_svr(rows, y, weights, self.nu)
+
+    def solve(self, task: Task) -> list[Machine]:
+        try:
+            machines = super().solve(task)
+        except PrecisionError:
+            machines = []
+        if machines and all(one.cut_short or abs(one.coef.sum()) <= 1e-7 * np.abs(one.coef).sum() for one in machines):
+            return machines
+        # If the curve does not use up ν, the tube has no width, and each small coefficient is the difference of two
+        # variables as large as C. The same curve comes without that loss of digits from an ε of zero.
+        exact = super().solve(task._replace(problem=task.problem._replace(start=None, per_sign=False), guess=None))
+        allowed = self.nu * task.problem.bound[0].sum()
+        fits = [np.abs(one.coef).sum() <= cost * allowed for one, cost in zip(exact, task.costs, strict=True)]
+        if not machines and not all(fits):
+            raise PrecisionError(f"Float64 cannot resolve this tube. {REMEDY}")
+        return [exact[stage] if fit else machines[stage] for stage, fit in enumerate(fits)]

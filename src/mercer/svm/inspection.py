@@ -17,7 +17,7 @@ from mercer.kernels.sums import exact_sum
 from mercer.svm.base import BaseSVM
 from mercer.svm.classifiers import BaseSVC, NuSVC
 from mercer.svm.training import class_pairs, pair_of
-from mercer.svm.validation import check_data
+from mercer.svm.validation import check_data, take_sample
 
 
 class Certificate(NamedTuple):
@@ -96,9 +96,10 @@ class _Audit(NamedTuple):
 def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None = None) -> Iterator[_Audit]:
     model._check_fitted()
     _, intercepts, normals = model._expansion()
-    data = check_data(clone(model), X, y, sample_weight, model._task)
+    asked = model.specify()
+    data = check_data(clone(model), X, y, sample_weight, asked.rule.target)
     n_samples = len(data.y)
-    sample = model._sample(data, np.arange(n_samples))
+    sample = take_sample(data, np.arange(n_samples), asked.class_weight)
     table = model._previous_table(sample, n_samples)
     if table is None or getattr(data.X, "shape", (n_samples,)) != tuple(model.shape_fit_):
         raise ValueError(f"This needs the data that the model was fitted on, which had shape {model.shape_fit_}.")
@@ -108,7 +109,7 @@ def _audits(model: BaseSVM, X: Any, y: Any, sample_weight: Any, only: int | None
     for number, parts in enumerate(class_pairs(sample.segments)):
         if only not in (None, number):
             continue
-        problem = model._problem(*pair_of(sample, parts)).scaled(getattr(model, "C", 1.0))
+        problem = asked.formulation.problem(*pair_of(sample, parts)).scaled(asked.cost)
         coef = np.concatenate([table[part] for part in parts])
         if normals is None:
             used = np.flatnonzero(coef)

@@ -1,22 +1,14 @@
 """The one-class SVM."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from mercer._contract.arguments import keep_arguments
-from mercer.dual import Problem, Settings
-from mercer.svm import formulations
 from mercer.svm.base import NU, BaseSVM
-from mercer.svm.formulations import Machine
-from mercer.svm.spaces import Space
-from mercer.svm.training import Sample
-
-
-def _labels(decisions: np.ndarray) -> np.ndarray:
-    return np.where(decisions[0] > 0, 1, -1).astype(np.intp)
+from mercer.svm.formulations import Formulation, OneClass
+from mercer.svm.rules import InsideOrOut, Rule
 
 
 class OneClassSVM(OutlierMixin, BaseSVM):
@@ -25,7 +17,6 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     A drop-in for ``sklearn.svm.OneClassSVM``. The other parameters and the attributes are those of ``SVC``.
     """
 
-    _task = "outliers"
     _parameter_constraints = BaseSVM._parameter_constraints | {"nu": NU}
     nu: float
 
@@ -36,31 +27,11 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     ) -> None:  # fmt: skip
         keep_arguments(locals())
 
-    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
-        return formulations.one_class(rows, weights, self.nu)
+    def _formulation(self) -> Formulation:
+        return OneClass(self.nu)
 
-    def _tolerance(self, sample: Sample) -> float:
-        """Decision values shrink with Σα = νn, and the tolerance must shrink with them."""
-        return float(self.tol * min(1.0, self.nu * sample.weights.sum()))
-
-    def _predicts_by_signs(self) -> bool:
-        return True
-
-    def _train_one(
-        self,
-        space: Space,
-        costs: Sequence[float],
-        problem: Problem,
-        settings: Settings,
-        guess: np.ndarray | None,
-    ) -> list[Machine]:
-        (machine,) = formulations.train(space, problem, costs, settings, guess)
-        # Rows on the boundary are inside. Left to rounding, about half of them would be called outliers.
-        slack = 0.0 if machine.cut_short else machine.headroom + 1e-4 * settings.tol + 1e-13 * abs(machine.intercept)
-        return [machine._replace(intercept=machine.intercept + slack)]
-
-    def _predictions(self, decisions: np.ndarray, classes: Any) -> np.ndarray:
-        return _labels(decisions)
+    def _rule(self) -> Rule:
+        return InsideOrOut()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of ``X``; ``y`` is ignored."""
@@ -73,7 +44,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Positive for a row inside the region."""
-        return self._evaluate(X, lambda decisions: decisions[0])
+        return self._evaluate(X, self._rule().scores)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The decision value before the threshold is taken off."""
@@ -81,4 +52,4 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def predict(self, X: Any) -> np.ndarray:
         """+1 for a row inside the region, and -1 for an outlier."""
-        return self._evaluate(X, _labels, signs_only=True)
+        return self._evaluate(X, self._rule().predictions, signs_only=True)

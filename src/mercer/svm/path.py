@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -15,11 +15,9 @@ from mercer._machine.memory import memory_budget
 from mercer._machine.threads import usable_cores
 from mercer.paths import Folds, Outcome, Step, group_candidates
 from mercer.svm.spaces import Space, Spaces, decision_batches
-from mercer.svm.training import Sample
-from mercer.svm.validation import Data, check_data
-
-if TYPE_CHECKING:
-    from mercer.svm.base import BaseSVM
+from mercer.svm.specification import Specification
+from mercer.svm.training import train
+from mercer.svm.validation import Data, Sample, check_data, take_sample
 
 _TABLE_BYTES = 32  # for each coefficient, while a table is put together and used
 _KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "cache_size")
@@ -34,7 +32,8 @@ class _Shared(NamedTuple):
     memory: int = 0
 
 
-def plan_svm_path(model: "BaseSVM", candidates: Sequence[dict[str, Any]], n_splits: int) -> Step | None:
+def plan_svm_path(model: Any, candidates: Sequence[dict[str, Any]], n_splits: int) -> Step | None:
+    """``model`` is any of the five estimators, of which only the parameters and ``specify`` are used."""
     costs = [candidate.get("C", getattr(model, "C", 1.0)) for candidate in candidates]
     if not all(isinstance(cost, Real) and float(cost) > 0 for cost in costs):
         return None
@@ -51,7 +50,7 @@ def plan_svm_path(model: "BaseSVM", candidates: Sequence[dict[str, Any]], n_spli
             variant = copy.copy(model).set_params(**clone({"kernel": model.kernel} | candidates[chain[-1]], safe=False))
             chains.append((variant, chain, [float(costs[position]) for position in chain]))
             models.append(variant)
-        if chains[0][0]._gamma_depends_on_rows:
+        if chains[0][0].specify().gamma_depends_on_rows:
             # Class weights move gamma="scale" too, so here only the costs share a matrix.
             branches += [_branch([chain], [split]) for chain in chains for split in range(n_splits)]
         else:
@@ -65,15 +64,15 @@ def _narrowness(candidate: dict[str, Any]) -> float:
     return sum(float(value) for name, value in candidate.items() if name.endswith("gamma") and isinstance(value, Real))
 
 
-def _input_kind(model: "BaseSVM") -> tuple[bool, bool]:
+def _input_kind(model: Any) -> tuple[bool, bool]:
     precomputed = isinstance(model.kernel, str) and model.kernel == "precomputed"
     return precomputed, callable(model.kernel) and not getattr(model.kernel, "needs_numbers", False)
 
 
-def _branch(chains: list[tuple["BaseSVM", list[int], list[float]]], splits: Sequence[int]) -> Step:
+def _branch(chains: list[tuple[Any, list[int], list[float]]], splits: Sequence[int]) -> Step:
     leaves = [
         Step(
-            functools.partial(_run_chain, model, chain, costs, split),
+            functools.partial(_run_chain, model.specify(), chain, costs, split),
             cells=[(position, split) for position in chain],
         )
         for model, chain, costs in chains
@@ -83,27 +82,27 @@ def _branch(chains: list[tuple["BaseSVM", list[int], list[float]]], splits: Sequ
     return Step(functools.partial(_open_space, [model for model, *_ in chains], splits[0], n_problems), leaves)
 
 
-def _check(model: "BaseSVM", folds: Folds) -> _Shared:
-    data = check_data(copy.copy(model), folds.X, folds.y, folds.sample_weight, model._task)
+def _check(model: Any, folds: Folds) -> _Shared:
+    data = check_data(copy.copy(model), folds.X, folds.y, folds.sample_weight, model.specify().rule.target)
     return _Shared(data, folds.splits, folds.wants_decisions, data.spaces())
 
 
-def _open_space(models: list["BaseSVM"], split: int, n_problems: int, shared: _Shared) -> _Shared:
+def _open_space(models: list[Any], split: int, n_problems: int, shared: _Shared) -> _Shared:
     for model in models:
         validate_arguments(model)
-    model, data = models[0], shared.data
-    sample = model._sample(data, shared.splits[split][0]) if model._gamma_depends_on_rows else None
+    asked, data = models[0].specify(), shared.data
+    sample = take_sample(data, shared.splits[split][0], asked.class_weight) if asked.gamma_depends_on_rows else None
     n_problems *= 1 if data.classes is None else max(len(data.classes) - 1, 1)
-    budget = memory_budget(model.cache_size) // usable_cores()
-    space, memory = shared.spaces.of(model._kernel_for(data.X, sample), n_problems, budget)
+    budget = memory_budget(models[0].cache_size) // usable_cores()
+    space, memory = shared.spaces.of(asked.kernel_for(data.X, sample), n_problems, budget)
     return shared._replace(space=space, memory=memory)
 
 
 def _run_chain(
-    model: "BaseSVM", positions: list[int], costs: list[float], split: int, shared: _Shared
+    asked: Specification, positions: list[int], costs: list[float], split: int, shared: _Shared
 ) -> list[Outcome]:
-    train, held_out = shared.splits[split]
-    sample = model._sample(shared.data, train)
+    rows, held_out = shared.splits[split]
+    sample = take_sample(shared.data, rows, asked.class_weight)
     classes = sample.classes
     if classes is not None and len(classes) == 1:
         if len(shared.data.classes) == 1:  # type: ignore[arg-type]
@@ -115,27 +114,27 @@ def _run_chain(
     step = max(shared.memory // (_TABLE_BYTES * len(sample.rows) * max(len(sample.segments) - 2, 1)), 1)
     answers: dict[float, tuple[np.ndarray, Any]] = {}
     for some in (distinct[first : first + step] for first in range(0, len(distinct), step)):
-        answers.update(zip(some, _answers(model, sample, some, held_out, shared), strict=True))
+        answers.update(zip(some, _answers(asked, sample, some, held_out, shared), strict=True))
     return [
         Outcome((position, split), *answers[cost], classes) for position, cost in zip(positions, costs, strict=True)
     ]
 
 
 def _answers(
-    model: "BaseSVM", sample: Sample, costs: list[float], held_out: np.ndarray, shared: _Shared
+    asked: Specification, sample: Sample, costs: list[float], held_out: np.ndarray, shared: _Shared
 ) -> Iterable[tuple[np.ndarray, Any]]:
     """For each of the rising costs, the predictions and, if they are wanted, the decision values."""
     assert shared.space is not None
-    expansion = model._train(shared.space, sample, costs, shared.memory).expansion
-    signs_only = model._predicts_by_signs() and not shared.wants_decisions
+    expansion = train(asked, shared.space, sample, costs, shared.memory).expansion
+    signs_only = asked.rule.needs_only_signs and not shared.wants_decisions
     predictions, scores = [], []
-    for batch in decision_batches(shared.space, expansion, held_out, model.tol, signs_only):
+    for batch in decision_batches(shared.space, expansion, held_out, asked.tol, signs_only):
         # Every cost's values at once, as if they were those of more rows.
         shape = len(costs), batch.shape[1]
         decisions = batch.reshape(len(batch) // len(costs), math.prod(shape))
-        predictions.append(model._predictions(decisions, sample.classes).reshape(shape))
+        predictions.append(asked.rule.predictions(decisions, sample.classes).reshape(shape))
         if shared.wants_decisions:
-            values = model._scores(decisions, sample.classes)
+            values = asked.rule.scores(decisions, sample.classes)
             scores.append(values.reshape(shape + values.shape[1:]))
     scored = np.concatenate(scores, axis=1) if scores else [None] * len(costs)
     return zip(np.concatenate(predictions, axis=1), scored, strict=True)

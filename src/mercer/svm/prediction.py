@@ -10,7 +10,6 @@ import scipy.sparse as sp
 
 from mercer._contract.checking import count_rows
 from mercer._contract.private import _safe_indexing
-from mercer._machine.jit import array_jit
 from mercer._machine.memory import memory_budget
 from mercer._machine.threads import limit_threads, parallel_map, usable_cores
 from mercer.kernels import Kernel
@@ -64,34 +63,3 @@ class Evaluator:
             return np.concatenate(
                 parallel_map(lambda rows: finish(self._decisions(_safe_indexing(X, rows), signs_only)), batches)
             )
-
-
-@array_jit
-def _tally(decisions: np.ndarray, n_classes: int, first_wins_zero: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's votes, and the sum of the decision values in its favour."""
-    votes, support = np.zeros((n_classes, decisions.shape[1])), np.zeros((n_classes, decisions.shape[1]))
-    pair = 0
-    for first in range(n_classes):
-        for second in range(first + 1, n_classes):
-            for row in range(decisions.shape[1]):
-                value = decisions[pair, row]
-                won = (value > 0) | (first_wins_zero & (value == 0))
-                votes[first, row] += won
-                votes[second, row] += not won
-                support[first, row] += value
-                support[second, row] -= value
-            pair += 1
-    return votes, support
-
-
-def vote(decisions: np.ndarray, n_classes: int) -> np.ndarray:
-    """The class with the most votes; the first of them in a tie."""
-    if n_classes == 2:
-        return (decisions[0] <= 0).astype(np.intp)
-    return _tally(np.ascontiguousarray(decisions), n_classes, False)[0].argmax(axis=0)
-
-
-def one_vs_rest(decisions: np.ndarray, n_classes: int) -> np.ndarray:
-    """scikit-learn's score for each class: its votes, plus less than a third of a vote for its confidence."""
-    votes, support = _tally(np.ascontiguousarray(decisions), n_classes, True)
-    return (votes + support / (3 * (np.abs(support) + 1))).T

@@ -1,12 +1,13 @@
 """Probabilities: a sigmoid for each pair of classes, fitted on held-out decisions, then coupled."""
 
-from collections.abc import Callable, Iterator
-
 import numpy as np
 
 from mercer._machine.jit import jit
-from mercer._machine.threads import parallel_map
-from mercer.svm.training import Sample, class_pairs, pair_of, pair_targets
+from mercer._machine.threads import parallel_map, usable_cores
+from mercer.svm.spaces import Space, decision_batches
+from mercer.svm.specification import Specification
+from mercer.svm.training import class_pairs, pair_of, pair_targets, train
+from mercer.svm.validation import Sample
 
 _SMALL = 200  # rows, below which five folds are worth their cost
 _WORTH_THREADS = 500  # rows
@@ -16,9 +17,7 @@ _CERTAINTY = 1e-7  # as in LIBSVM, no pair is surer than this
 
 
 def calibrate(
-    sample: Sample,
-    held_out_decisions: Callable[[Sample, np.ndarray], Iterator[np.ndarray]],
-    rng: np.random.RandomState,
+    asked: Specification, space: Space, sample: Sample, memory: int, rng: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
     """LIBSVM's A and B for each pair: P(first class) = 1 / (1 + exp(A·decision + B)), with A < 0."""
     sizes = np.diff(sample.segments)
@@ -30,7 +29,10 @@ def calibrate(
 
     def hold_out(number: int) -> None:
         held = np.flatnonzero(fold == number)
-        for decisions in held_out_decisions(sample.subset((fold != number) | alone), sample.rows[held]):
+        part = sample.subset((fold != number) | alone)
+        eased = asked._replace(formulation=asked.formulation.for_fold(part))
+        trained = train(eased, space, part, [float(asked.cost)], memory // usable_cores())
+        for decisions in decision_batches(space, trained.expansion, sample.rows[held], asked.tol):
             batch, held = np.split(held, [decisions.shape[1]])
             table[:, batch] = decisions[own_pairs[sample.y[batch]].T, np.arange(len(batch))]
 

@@ -1,6 +1,5 @@
 """Support vector regression."""
 
-from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -9,47 +8,16 @@ from sklearn.base import RegressorMixin
 
 from mercer._contract.arguments import keep_arguments
 from mercer._contract.private import Interval
-from mercer.dual import PrecisionError, Problem, Settings
-from mercer.dual.effort import REMEDY
-from mercer.svm import formulations
 from mercer.svm.base import COST, NU, BaseSVM
-from mercer.svm.formulations import Machine
-from mercer.svm.spaces import Space
-from mercer.svm.training import Sample
+from mercer.svm.formulations import EpsilonRegression, Formulation, NuRegression
 
 
 class BaseSVR(RegressorMixin, BaseSVM):
     """One machine, whose value is the prediction."""
 
-    def _tolerance(self, sample: Sample) -> float:
-        """Targets in tiny units get a tolerance to match."""
-        spread = float(np.ptp(sample.y))
-        return float(self.tol * min(1.0, spread if spread > 1e-9 * abs(sample.y[0]) else 1.0))
-
-    def _train_one(
-        self,
-        space: Space,
-        costs: Sequence[float],
-        problem: Problem,
-        settings: Settings,
-        guess: np.ndarray | None,
-    ) -> list[Machine]:
-        centre = float(problem.target.mean())  # centred targets keep their digits
-        try:
-            machines = formulations.train(
-                space, problem._replace(target=problem.target - centre), costs, settings, guess
-            )
-        except PrecisionError as error:
-            if costs[-1] < np.inf:
-                raise
-            raise PrecisionError(
-                "No curve that float64 can hold keeps every row within epsilon, as C=inf demands. Lower C."
-            ) from error
-        return [machine._replace(intercept=machine.intercept + centre) for machine in machines]
-
     def predict(self, X: Any) -> np.ndarray:
         """The predicted value for each row."""
-        return self._evaluate(X, lambda decisions: decisions[0])
+        return self._evaluate(X, self._rule().predictions)
 
 
 class SVR(BaseSVR):
@@ -71,8 +39,8 @@ class SVR(BaseSVR):
     ) -> None:  # fmt: skip
         keep_arguments(locals())
 
-    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
-        return formulations.epsilon_svr(rows, y, weights, self.epsilon)
+    def _formulation(self) -> Formulation:
+        return EpsilonRegression(self.epsilon)
 
 
 class NuSVR(BaseSVR):
@@ -94,28 +62,5 @@ class NuSVR(BaseSVR):
     ) -> None:  # fmt: skip
         keep_arguments(locals())
 
-    def _problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
-        return formulations.nu_svr(rows, y, weights, self.nu)
-
-    def _train_one(
-        self,
-        space: Space,
-        costs: Sequence[float],
-        problem: Problem,
-        settings: Settings,
-        guess: np.ndarray | None,
-    ) -> list[Machine]:
-        try:
-            machines = super()._train_one(space, costs, problem, settings, guess)
-        except PrecisionError:
-            machines = []
-        if machines and all(one.cut_short or abs(one.coef.sum()) <= 1e-7 * np.abs(one.coef).sum() for one in machines):
-            return machines
-        # If the curve does not use up ν, the tube has no width, and each small coefficient is the difference of two
-        # variables as large as C. The same curve comes without that loss of digits from an ε of zero.
-        exact = super()._train_one(space, costs, problem._replace(start=None, per_sign=False), settings, None)
-        allowed = self.nu * problem.bound[0].sum()
-        fits = [np.abs(one.coef).sum() <= cost * allowed for one, cost in zip(exact, costs, strict=True)]
-        if not machines and not all(fits):
-            raise PrecisionError(f"Float64 cannot resolve this tube. {REMEDY}")
-        return [exact[stage] if fit else machines[stage] for stage, fit in enumerate(fits)]
+    def _formulation(self) -> Formulation:
+        return NuRegression(self.nu)

@@ -9,7 +9,7 @@ from mercer.dual import Settings
 from mercer.dual.small import SMALL_PROBLEM
 from mercer.dual.solver import Paths, solve_many
 from mercer.kernels.gram import Gram
-from mercer.svm.formulations import c_svc
+from mercer.svm.problems import c_svc
 
 _TINY_CLASS, _GROUP_ROWS = 64, 256  # rows: classes this small form groups, and two groups share a block
 _BATCH_VALUES, _VALUE_BYTES = 1 << 18, 256  # variables times costs; the room that each takes, with some to spare
@@ -24,7 +24,7 @@ class SolvedPairs(NamedTuple):
 def train_small_pairs(
     gram: Gram, rows: np.ndarray, weights: np.ndarray, segments: np.ndarray, costs: Sequence[float], settings: Settings
 ) -> Iterator[SolvedPairs]:
-    """The C-SVC of each pair that fits a tile. ``segments`` divides the ``rows`` and ``weights`` into classes."""
+    """The C-SVC of each pair that is a small problem. ``segments`` divides the ``rows`` and ``weights`` into classes."""
     sizes, classes = np.diff(segments), np.arange(len(segments) - 1)
     first, second = np.nonzero(classes[:, None] < classes)
     tiny = sizes <= _TINY_CLASS
@@ -40,9 +40,9 @@ def train_small_pairs(
         counts = sizes[sides]
         ends = np.cumsum(counts)
         members = np.arange(ends[-1]) + np.repeat(segments[sides] + counts - ends, counts)
-        lines = np.column_stack([second[numbers] - 1, first[numbers]]).ravel()
+        rivals = np.column_stack([second[numbers] - 1, first[numbers]]).ravel()
         problem = c_svc(rows[members], np.repeat(np.tile([1.0, -1.0], len(numbers)), counts), weights[members])
         own = keys[numbers]
         blocks = [0, *(np.flatnonzero((own[1:] != own[:-1]) | (own[1:] < 0)) + 1).tolist(), len(numbers)]
         paths = solve_many(gram, problem, np.append(0, ends[1::2]), blocks, costs, settings)
-        yield SolvedPairs(numbers, np.repeat(lines * len(rows), counts) + members, paths)
+        yield SolvedPairs(numbers, np.repeat(rivals * len(rows), counts) + members, paths)

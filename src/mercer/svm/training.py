@@ -2,48 +2,27 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
 
 from mercer._machine.memory import require_memory
 from mercer._machine.threads import parallel_map, usable_cores
 from mercer.dual import Settings
 from mercer.kernels.gram import Mixture
 from mercer.svm.expansion import Expansion
-from mercer.svm.formulations import Machine
+from mercer.svm.formulations import CostClassification, Formulation, NuClassification, Task
 from mercer.svm.small_pairs import train_small_pairs
 from mercer.svm.spaces import KernelSpace, LinearSpace, Space
+from mercer.svm.specification import Specification
+from mercer.svm.validation import Sample
 
 _WORTH_THREADS = 200  # rows in a pair
-
-# (rows, signs or targets, weights, settings, guess) to a machine for each cost
-Trainer = Callable[[np.ndarray, np.ndarray, np.ndarray, Settings, np.ndarray | None], list[Machine]]
-
-
-class Sample(NamedTuple):
-    """The rows that take part in a fit, in class order. Rows of zero weight are not among them."""
-
-    rows: np.ndarray
-    y: np.ndarray  # targets, or positions in ``classes``
-    copies: np.ndarray  # how many rows each stands for
-    weights: np.ndarray  # what multiplies C: the copies, and the "balanced" factors
-    segments: np.ndarray  # where each class starts, and the last ends; (0, n) without classes
-    classes: np.ndarray | None = None
-    class_weights: np.ndarray | None = None
-
-    def subset(self, kept: np.ndarray) -> "Sample":
-        kept = kept.nonzero()[0]
-        segments = kept.searchsorted(self.segments)
-        return self._replace(
-            rows=self.rows[kept],
-            y=self.y[kept],
-            copies=self.copies[kept],
-            weights=self.weights[kept],
-            segments=segments,
-        )
+_RELATIVE = 30  # so the default tol is also 3% of what one row can add to a decision value
 
 
 class Trained(NamedTuple):
@@ -65,7 +44,10 @@ def pair_targets(n_classes: int) -> np.ndarray:
 
 
 def class_pairs(segments: np.ndarray) -> list[list[tuple[int, slice]]]:
-    """For each machine, the (line, stretch) of the coefficient table that belongs to each of its classes."""
+    """For each machine, the part of the coefficient table that belongs to each of its classes.
+
+    The table has a column for each training row, and a row for each rival: each class other than that row's own.
+    """
     spans = [slice(start, stop) for start, stop in itertools.pairwise(segments.tolist())]
     if len(spans) == 1:
         return [[(0, spans[0])]]
@@ -83,22 +65,46 @@ def pair_of(sample: Sample, parts: list[tuple[int, slice]]) -> tuple[np.ndarray,
     return rows, signs, np.concatenate([sample.weights[first], sample.weights[second]])
 
 
-def train_machines(
+def train(
+    asked: Specification,
     space: Space,
     sample: Sample,
-    trainer: Trainer,
+    costs: Sequence[float],
+    memory: int,
+    guess: np.ndarray | None = None,
+) -> Trained:
+    """Train every machine for each of the rising ``costs``. ``guess`` is a coefficient table over the sample's rows."""
+    tol, formulation = float(asked.tol), asked.formulation
+    settings = Settings(
+        float(formulation.tolerance(tol, sample)), int(asked.max_iter), memory, relative=_RELATIVE * tol
+    )
+    trained = _train_pairs(formulation, space, sample, costs, settings, guess)
+    if trained.cut_short:
+        warnings.warn(
+            f"Solver terminated early (max_iter={asked.max_iter}).  Consider pre-processing your data with "
+            "StandardScaler or MinMaxScaler.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    elif isinstance(formulation, NuClassification):
+        mixture = trained.expansion.mixture
+        formulation.report_zero_margins(
+            [not mixture.weights[parts[0]].any() for parts in class_pairs(mixture.segments)]
+        )
+    return trained
+
+
+def _train_pairs(
+    formulation: Formulation,
+    space: Space,
+    sample: Sample,
     costs: Sequence[float],
     settings: Settings,
     guess: np.ndarray | None,
-    soft_margins: bool,
 ) -> Trained:
-    """Train every machine for every cost. ``guess`` is a coefficient table over the sample's rows.
-
-    ``soft_margins`` says that the machines are C-SVCs of finite cost, whose small pairs can be trained at once.
-    """
     n_classes, n_rows, n_costs = len(sample.segments) - 1, len(sample.rows), len(costs)
-    n_lines, n_pairs = max(n_classes - 1, 1), max(n_classes * (n_classes - 1) // 2, 1)
-    require_memory(16 * n_costs * n_lines * n_rows + 500 * n_pairs, f"A model of {n_classes:,} classes")
+    n_rivals, n_pairs = max(n_classes - 1, 1), max(n_classes * (n_classes - 1) // 2, 1)
+    require_memory(16 * n_costs * n_rivals * n_rows + 500 * n_pairs, f"A model of {n_classes:,} classes")
     entries: list[tuple[np.ndarray, ...]] = []
     intercepts, n_iter = np.empty((n_costs, n_pairs)), np.empty((n_costs, n_pairs), np.int32)
     normals: list[Any] = [None] * (n_costs * n_pairs)
@@ -109,14 +115,14 @@ def train_machines(
     def keep(cells: np.ndarray, coefficients: np.ndarray) -> None:
         """A table over all the rows could be far larger than the model, so only what is not zero is kept."""
         used = np.flatnonzero(coefficients.any(axis=0))
-        lines, rows = np.divmod(cells[used], n_rows)
-        entries.append((lines.astype(np.int32), rows.astype(np.int32), coefficients.take(used, axis=1)))
+        rivals, rows = np.divmod(cells[used], n_rows)
+        entries.append((rivals.astype(np.int32), rows.astype(np.int32), coefficients.take(used, axis=1)))
 
     def train_pair(numbered: tuple[int, list[tuple[int, slice]]]) -> bool:
         pair, parts = numbered
         start = None if guess is None else np.concatenate([guess[part] for part in parts])
-        machines = trainer(*pair_of(sample, parts), settings, start)
-        cells = [np.arange(line * n_rows + span.start, line * n_rows + span.stop) for line, span in parts]
+        machines = formulation.solve(Task(space, formulation.problem(*pair_of(sample, parts)), costs, settings, start))
+        cells = [np.arange(rival * n_rows + span.start, rival * n_rows + span.stop) for rival, span in parts]
         keep(np.concatenate(cells), np.array([machine.coef for machine in machines]))
         for cost, machine in enumerate(machines):
             intercepts[cost, pair], n_iter[cost, pair] = machine.intercept, min(machine.n_iter, 2**31 - 1)
@@ -124,7 +130,8 @@ def train_machines(
         return any(machine.cut_short for machine in machines)
 
     left, cut_short = np.ones(n_pairs, bool), False
-    if soft_margins and n_pairs > 1 and guess is None and isinstance(space, KernelSpace):
+    are_soft = isinstance(formulation, CostClassification) and costs[-1] < np.inf
+    if are_soft and n_pairs > 1 and guess is None and isinstance(space, KernelSpace):
         for pairs, cells, paths in train_small_pairs(
             space.gram, sample.rows, sample.weights, sample.segments, costs, settings
         ):
@@ -134,26 +141,26 @@ def train_machines(
     if left.any():
         run = parallel_map if n_pairs > 1 and 2 * n_rows > _WORTH_THREADS * n_classes else map
         cut_short |= any(list(run(train_pair, itertools.compress(enumerate(class_pairs(sample.segments)), left))))
-    used, table = _coefficient_table(entries, n_costs, n_lines, n_rows)
+    used, table = _coefficient_table(entries, n_costs, n_rivals, n_rows)
     support = sample.subset(used)
     targets = pair_targets(n_classes)[:, None] * n_costs + np.arange(n_costs)[:, None]
     mixture = Mixture(support.rows, table, support.segments, targets.reshape(n_classes, -1), intercepts.size)
     return Trained(Expansion(mixture, intercepts.T.ravel(), _stack(normals)), n_iter, cut_short)
 
 
-def _coefficient_table(entries: list[Any], n_costs: int, n_lines: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _coefficient_table(entries: list[Any], n_costs: int, n_rivals: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Which rows are support vectors, and the table over those. ``entries`` is emptied as that fills."""
     used = np.zeros(n_rows, bool)
     for _, rows, _ in entries:
         used[rows] = True
     places = used.cumsum() - 1
-    table = np.zeros((n_costs, n_lines * (places[-1] + 1)))
+    table = np.zeros((n_costs, n_rivals * (places[-1] + 1)))
     while entries:
-        lines, rows, coefficients = entries.pop()
-        cells = lines * (places[-1] + 1) + places[rows]
+        rivals, rows, coefficients = entries.pop()
+        cells = rivals * (places[-1] + 1) + places[rows]
         for cost in range(n_costs):
             table[cost][cells] = coefficients[cost]
-    return used, table.reshape(n_costs * n_lines, -1)
+    return used, table.reshape(n_costs * n_rivals, -1)
 
 
 def _stack(normals: Sequence[Any]) -> Any:

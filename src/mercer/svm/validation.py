@@ -17,7 +17,6 @@ from mercer.kernels.catalogue import as_kernel
 from mercer.kernels.points import canonical, frozen
 from mercer.kernels.rows import own_rows, training_rows
 from mercer.svm.spaces import Spaces
-from mercer.svm.training import Sample
 
 
 class Data(NamedTuple):
@@ -28,6 +27,29 @@ class Data(NamedTuple):
 
     def spaces(self) -> Spaces:
         return Spaces(self.X, np.zeros(len(self.y)) if self.classes is None else self.y)
+
+
+class Sample(NamedTuple):
+    """The rows that take part in a fit, in class order. Rows of zero weight are not among them."""
+
+    rows: np.ndarray
+    y: np.ndarray  # targets, or positions in ``classes``
+    copies: np.ndarray  # how many rows each stands for
+    weights: np.ndarray  # what multiplies C: the copies, and the "balanced" factors
+    segments: np.ndarray  # where each class starts, and the last ends; (0, n) without classes
+    classes: np.ndarray | None = None
+    class_weights: np.ndarray | None = None
+
+    def subset(self, kept: np.ndarray) -> "Sample":
+        kept = kept.nonzero()[0]
+        segments = kept.searchsorted(self.segments)
+        return self._replace(
+            rows=self.rows[kept],
+            y=self.y[kept],
+            copies=self.copies[kept],
+            weights=self.weights[kept],
+            segments=segments,
+        )
 
 
 def check_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
