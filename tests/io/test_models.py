@@ -106,6 +106,16 @@ def test_files_of_every_version_open_whole_and_answer_as_they_did(file):
             assert said[method].tolist() == expected
 
 
+def test_every_listed_class_is_exported_by_its_package():
+    for name in (f"mercer.{package}.{short}" for package, names in registry.CLASSES.items() for short in names.split()):
+        assert registry.name_of(registry.class_called(name)) == name
+
+
+def test_a_pca_can_go_on_learning_after_it_is_loaded(round_trip):
+    model = decomposition.PCA(2).partial_fit(X[:12])
+    assert_same(round_trip(model).partial_fit(X[12:]).components_, model.partial_fit(X[12:]).components_)
+
+
 def test_a_file_holds_only_public_names():
     for file in FOLDER.glob("*/*.mercer"):
         document = zipfile.ZipFile(file).read("model.json").decode()

@@ -1,20 +1,30 @@
 """All that a model file may name. Nothing else is imported or constructed on loading."""
 
-import dataclasses
-import functools
 import importlib
-import pkgutil
 import re
 from typing import Any
 
-from sklearn.base import BaseEstimator
-
 from mercer.io.errors import ModelFileError
 
-PACKAGES = (
-    *("bayes", "cluster", "decomposition", "dual", "filters", "inverse", "kernels", "linalg", "linear_model"),
-    *("metrics", "model_selection", "preprocessing", "qp", "svm", "tuning"),
-)
+# By package: the estimators, the records that they hold, and the results that a user may keep beside them.
+# A released name must stay, in its package.
+CLASSES = {
+    "bayes": "BayesRule Covariance GaussianBayes Region UniformBall UniformPolygon",
+    "cluster": "KMeans KMeansClassifier",
+    "decomposition": "FukunagaKoontz KernelPCA PCA RobustPCA",
+    "filters": "ASEF Detections ECPSDF FilterBank MACE MMCF MOSSE OTSDF Peaks",
+    "inverse": "Deblurred",
+    "kernels": "Cauchy Constant Exp FeatureMap Function Laplacian Linear MercerCheck Polynomial Power Product RBF "
+    "Scaled Sigmoid Sum",
+    "linalg": "Gaussian Moments",
+    "linear_model": "Landweber LandweberClassifier Ridge RidgeCV RidgeClassifier TSVD TSVDClassifier",
+    "metrics": "DET EqualErrorRate OperatingPoint PrecisionRecall ROC",
+    "model_selection": "GridSearchCV RandomizedSearchCV RotatingHoldout",
+    "preprocessing": "Scaler TableEncoder Vocabulary",
+    "qp": "Machine QPSolution",
+    "svm": "BinaryMachine Certificate Margins NuSVC NuSVR OneClassSVM SVC SVR",
+    "tuning": "Assessment Axis Recipe SearchOptions Stage Structure TunedModel Tuning",
+}
 # Their whole state is in public attributes.
 SCALERS = (
     "MaxAbsScaler",
@@ -73,23 +83,10 @@ def class_called(name: str) -> Any:
     raise ModelFileError(f"The file holds a {name!r}, which is no class that this release of Mercer loads.")
 
 
-@functools.lru_cache(256)
 def _find(name: str) -> type | None:
     library, package, short = [*name.split(".", 2), "", ""][:3]
-    if library == "sklearn" and short in _SCIKIT_LEARN.get(package, ()):
-        return getattr(importlib.import_module(f"sklearn.{package}"), short)
-    if library != "mercer" or package not in PACKAGES or not short.isidentifier():
-        return None
-    top = importlib.import_module(f"mercer.{package}")
-    for module in [
-        top.__name__,
-        *(f"{top.__name__}.{found.name}" for found in pkgutil.iter_modules(top.__path__)),
-    ]:
-        kind = getattr(importlib.import_module(module), short, None)
-        if isinstance(kind, type) and f"{kind.__module__}.".startswith(f"{top.__name__}."):
-            is_model = issubclass(kind, BaseEstimator) or dataclasses.is_dataclass(kind) or is_named_tuple(kind)
-            return kind if is_model or name in FROM_ARGUMENTS else None
-    return None
+    listed = {"sklearn": _SCIKIT_LEARN.get(package, ()), "mercer": CLASSES.get(package, "").split()}.get(library, ())
+    return getattr(importlib.import_module(f"{library}.{package}"), short) if short in listed else None
 
 
 def metric_called(name: str) -> Any:

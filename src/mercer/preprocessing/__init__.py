@@ -4,6 +4,7 @@ from mercer.preprocessing.columns import FEATURE_KINDS, MAX_CATEGORIES, column_k
 from mercer.preprocessing.encoder import TableEncoder, transformer_for
 from mercer.preprocessing.scaling import SCALINGS, Scaler, choose_scaling
 from mercer.preprocessing.target import MAX_CLASSES, as_target, choose_task
+from mercer.preprocessing.words import Vocabulary
 
 __all__ = [
     "FEATURE_KINDS",
@@ -12,6 +13,7 @@ __all__ = [
     "SCALINGS",
     "Scaler",
     "TableEncoder",
+    "Vocabulary",
     "as_target",
     "choose_scaling",
     "choose_task",
