@@ -94,14 +94,10 @@ def test_a_solver_that_gets_nowhere_still_ends(monkeypatch):
 
 
 def test_a_proof_counts_doubts_against_a_point_and_needs_its_sums():
-    problem, beta = formulations.c_svc(np.arange(2), np.array([1.0, -1]), np.ones(2)), np.array([0.5, -0.5])
+    problem, beta = problems.c_svc(np.arange(2), np.array([1.0, -1]), np.ones(2)), np.array([0.5, -0.5])
     assert prove_residuals(problem, np.array([0.1, 0]), beta, np.array([0.01, 0.02])).gap == pytest.approx(0.13)
     assert prove_residuals(problem, np.zeros(2), beta, np.array([np.nan, 0])).gap > 1e100
     assert prove_residuals(problem, np.zeros(2), beta + 0.1, np.zeros(2)).gap == np.inf
-    problem, beta = problems.c_svc(np.arange(2), np.array([1.0, -1]), np.ones(2)), np.array([0.5, -0.5])
-    assert prove_given(problem, np.array([0.1, 0]), beta, np.array([0.01, 0.02])).gap == pytest.approx(0.13)
-    assert prove_given(problem, np.zeros(2), beta, np.array([np.nan, 0])).gap > 1e100
-    assert prove_given(problem, np.zeros(2), beta + 0.1, np.zeros(2)).gap == np.inf
 
 
 @pytest.mark.parametrize(

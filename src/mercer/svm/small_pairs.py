@@ -24,7 +24,7 @@ class SolvedPairs(NamedTuple):
 def train_small_pairs(
     gram: Gram, rows: np.ndarray, weights: np.ndarray, segments: np.ndarray, costs: Sequence[float], settings: Settings
 ) -> Iterator[SolvedPairs]:
-    """The C-SVC of each pair that is a small problem. ``segments`` divides the ``rows`` and ``weights`` into classes."""
+    """The C-SVC of each small pair. ``segments`` divides the ``rows`` and ``weights`` into classes."""
     sizes, classes = np.diff(segments), np.arange(len(segments) - 1)
     first, second = np.nonzero(classes[:, None] < classes)
     tiny = sizes <= _TINY_CLASS
