@@ -106,8 +106,7 @@ class Function(Kernel):
 
 class _FunctionGram(BlockwiseGram):
     def __init__(self, function: Callable[[Any, Any], Any], X: Any, Z: Any) -> None:
-        super().__init__(_num_samples(X))
-        self.function, self.X, self.Z = function, X, Z
+        self.function, self.X, self.Z, self.n_rows = function, X, Z, _num_samples(X)
 
     def against(self, Z: Any) -> Gram:
         return _FunctionGram(self.function, self.X, rows_like(self.X, Z))
@@ -156,8 +155,7 @@ def _reads_rows(kernel: Kernel) -> bool:
 
 class _CompositeGram(BlockwiseGram):
     def __init__(self, expression: Callable[..., Any], parts: list[Gram], checks: list[Any], n_rows: int) -> None:
-        super().__init__(n_rows)
-        self.expression, self.parts, self.checks = expression, parts, checks
+        self.expression, self.parts, self.checks, self.n_rows = expression, parts, checks, n_rows
         self.cost = sum(part.cost + 100 for part in parts)
         self.row_length = sum(part.row_length for part in parts)
 

@@ -160,9 +160,6 @@ class Gram(abc.ABC):
 class BlockwiseGram(Gram):
     """A Gram matrix whose values come from Python code, a cache-sized block at a time."""
 
-    def __init__(self, n_rows: int) -> None:
-        self.n_rows = n_rows
-
     @abc.abstractmethod
     def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A block of float64 values."""

@@ -100,7 +100,7 @@ class GatheredGram(BlockwiseGram):
     """A given matrix that compiled code cannot read where it lies, and that is too large to copy."""
 
     def __init__(self, matrix: np.ndarray) -> None:
-        super().__init__(len(matrix))
+        self.n_rows = len(matrix)
         self._values = matrix
 
     @lazy

@@ -39,8 +39,8 @@ def frozen(array: np.ndarray) -> np.ndarray:
 _NO_FEATURES, _NO_STARTS = frozen(np.empty(0, np.int32)), frozen(np.empty(0, np.int64))
 
 
-def _operand(values: Any, features: Any, starts: Any, norms: Any, prints: Any, *lengths: int) -> Operand:
-    return Operand(values, features, starts, frozen(norms), frozen(prints), float(norms.max(initial=0)), *lengths)
+def _operand(values: Any, features: Any, starts: Any, norms: Any, prints: Any, width: int, longest: int) -> Operand:
+    return Operand(values, features, starts, frozen(norms), frozen(prints), float(norms.max(initial=0)), width, longest)
 
 
 def canonical(X: Any) -> Any:

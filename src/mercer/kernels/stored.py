@@ -1,5 +1,6 @@
 """Keeping kernel values in memory, where they are dear to recompute."""
 
+import operator
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -19,42 +20,23 @@ def worth_storing(gram: Gram, dtype: Any = np.float32) -> bool:
     return gram.cost * np.dtype(dtype).itemsize > 4 * _WORTH_STORING
 
 
+def _from_inner(*names: str) -> list[Any]:
+    return [property(operator.attrgetter(f"inner.{name}")) for name in names]
+
+
 class _Wrapper(Gram):
-    """A faster way to the values of another Gram matrix."""
+    """A faster way to the values of another Gram matrix, which still answers for their bounds and its points."""
+
+    magnitude, roundings, precise = _from_inner("magnitude", "roundings", "precise")
+    row_scales, column_errors = _from_inner("row_scales", "column_errors")
+    twins, fingerprints, against = _from_inner("twins", "fingerprints", "against")
 
     def __init__(self, inner: Gram) -> None:
         self.inner, self.offset, self.n_rows = inner, inner.offset, inner.n_rows
 
     @property
-    def magnitude(self) -> float:
-        return self.inner.magnitude
-
-    @property
-    def roundings(self) -> float:
-        return self.inner.roundings
-
-    @property
     def by_differences(self) -> Gram:
         return self if self.inner.by_differences is self.inner else self.inner.by_differences
-
-    @property
-    def twins(self) -> np.ndarray | None:
-        return self.inner.twins
-
-    def row_scales(self, dtype: Any) -> np.ndarray:
-        return self.inner.row_scales(dtype)
-
-    def column_errors(self, dtype: Any) -> np.ndarray:
-        return self.inner.column_errors(dtype)
-
-    def fingerprints(self, dtype: Any) -> np.ndarray:
-        return self.inner.fingerprints(dtype)
-
-    def precise(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.inner.precise(rows, columns)
-
-    def against(self, Z: Any) -> Gram:
-        return self.inner.against(Z)
 
 
 class MatrixCache:
@@ -122,7 +104,7 @@ class StoredMeasures(_Stored):
 class StoredValues(_Stored):
     """Any other kernel's values. Their bounds come from the matrix, or a Python function would be asked again."""
 
-    magnitude, row_scales, column_errors = Gram.magnitude, Gram.row_scales, Gram.column_errors  # type: ignore
+    magnitude, row_scales, column_errors = Gram.magnitude, Gram.row_scales, Gram.column_errors
 
     @lazy
     def _matrix(self) -> MatrixGram:
