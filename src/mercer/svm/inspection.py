@@ -77,14 +77,14 @@ class _Audit(NamedTuple):
     squared_norm: float  # ‖w‖²
 
     def certificate(self) -> Certificate:
-        problem, marks = self.problem, np.zeros((2, 3))
+        problem, thresholds = self.problem, np.zeros((2, 3))
         residual, beta, bound = (
             (problem.target - self.fitted).ravel(),
             self.beta.ravel(),
             problem.bound.ravel(),
         )
-        violation = survey(residual, beta, bound, problem.per_sign, marks)[0]
-        half_tube = (marks[0, LEVEL] - marks[1, LEVEL]) / 2 if problem.per_sign else 0.0
+        violation = survey(residual, beta, bound, problem.per_sign, thresholds)[0]
+        half_tube = (thresholds[0, LEVEL] - thresholds[1, LEVEL]) / 2 if problem.per_sign else 0.0
         excess = residual - self.intercept - np.sign(bound) * half_tube
         # A hard margin charges nothing for slack: its violations show in the KKT measure alone.
         charged = np.maximum(np.where(np.isinf(bound), 0, bound) * excess, 0)
