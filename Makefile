@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+OLDEST = build/oldest
 
-.PHONY: demo test test-bounds lint docs bench
+.PHONY: demo test test-bounds test-oldest test-avx2 test-generic lint docs bench
 
 demo: $(VENV)/installed
 	mkdir -p build
@@ -19,6 +20,30 @@ test: $(VENV)/installed-test
 # The families that have compiled code, with every access to an array checked.
 test-bounds: $(VENV)/installed-test
 	MERCER_BOUNDS_CHECKS=1 $(PYTEST) $(addprefix tests/,$(COMPILED))
+
+# The next three compile everything that they use afresh, so each is one process on a slice of the tests.
+VECTOR_TESTS = \
+	tests/cluster/test_kmeans.py::test_every_step_is_scikit_learns \
+	tests/linalg/test_dense.py \
+	tests/svm/test_drop_in.py::test_fits_agree_with_libsvm
+LIBRARY_TESTS = \
+	tests/cli/test_writing.py \
+	$(addprefix tests/io/test_,arff.py columns.py formats.py models.py text_tables.py typed_tables.py) \
+	tests/model_selection/test_search.py \
+	tests/preprocessing/test_tables.py \
+	tests/qp/test_solve.py \
+	tests/report \
+	tests/svm/test_drop_in.py::test_scikit_learns_own_tests
+
+# With the oldest release that pyproject.toml allows of each dependency.
+test-oldest: $(OLDEST)/installed
+	OPENBLAS_NUM_THREADS=1 $(OLDEST)/bin/pytest -q --disable-warnings $(LIBRARY_TESTS)
+
+test-avx2: $(VENV)/installed-test
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q $(VECTOR_TESTS)
+
+test-generic: $(VENV)/installed-test
+	NUMBA_CPU_NAME=generic OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q $(VECTOR_TESTS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -41,4 +66,10 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+$(OLDEST)/installed: pyproject.toml .ci/oldest.py
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(PYTHON) .ci/oldest.py > $(OLDEST)/floors.txt
+	$(OLDEST)/bin/pip install --quiet --no-compile --constraint $(OLDEST)/floors.txt --editable . hypothesis openpyxl pytest
 	touch $@

@@ -20,7 +20,7 @@ from hypothesis.extra.numpy import arrays, scalar_dtypes
 from sklearn import metrics, model_selection
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardScaler
 
 from mercer import bayes, decomposition, filters, kernels
 from mercer.io import ModelFileError, atomic_write, load, load_metadata, model_file, registry, save
@@ -116,6 +116,19 @@ def test_a_pca_can_go_on_learning_after_it_is_loaded(round_trip):
     assert_same(round_trip(model).partial_fit(X[12:]).components_, model.partial_fit(X[12:]).components_)
 
 
+def test_a_parameter_that_this_scikit_learn_lacks_is_dropped_only_where_it_does_nothing(path, monkeypatch):
+    def without_clip(self, *, copy=True):
+        self.copy = copy
+
+    for clip in (False, True):
+        monkeypatch.setattr(MaxAbsScaler, "get_params", lambda self, deep, clip=clip: {"copy": False, "clip": clip})
+        save(MaxAbsScaler(), path.with_stem(str(clip)))
+    monkeypatch.setattr(MaxAbsScaler, "__init__", without_clip)
+    assert vars(load(path.with_stem("False"))) == {"copy": False}
+    with pytest.raises(ModelFileError, match="MaxAbsScaler uses clip, which needs a newer scikit-learn"):
+        load(path.with_stem("True"))
+
+
 def test_a_file_holds_only_public_names():
     for file in FOLDER.glob("*/*.mercer"):
         document = zipfile.ZipFile(file).read("model.json").decode()
@@ -147,7 +160,10 @@ def test_splitters(round_trip, name):
 
 
 def test_a_search_keeps_its_scorers_and_leaves_its_surroundings(round_trip, tmp_path):
-    scoring = {"auc": "accuracy", "f2": metrics.make_scorer(metrics.fbeta_score, beta=2, average="macro")}
+    scoring = {
+        "auc": "accuracy",
+        "f2": metrics.make_scorer(metrics.fbeta_score, beta=2, average="macro", pos_label=None),
+    }
     grid = [{"alpha": np.array([0.1, 100])}, {"fit_intercept": [False]}]
     search = GridSearchCV(RidgeClassifier(), grid, scoring=scoring, refit="f2", cv=2, progress=lambda *_: None)
     loaded = round_trip(search.set_params(checkpoint=tmp_path / "work").fit(X, LABELS))
