@@ -104,7 +104,7 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         if len(classes) == 0:
             raise ValueError(f"Every training image has the unknown label, {self.unknown_label!r}.")
         template = MOSSE() if self.filter is None else self.filter
-        template._validate_params()
+        validate_arguments(template)
         filters = [clone(template) for _ in classes]
 
         def fit_class(k: int) -> None:

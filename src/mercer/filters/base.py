@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._contract.arguments import validate_arguments
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_array
 from mercer._contract.private import StrOptions
@@ -150,7 +151,7 @@ class CorrelationFilter(BaseEstimator, ABC):
 
 def fit_together(filters: list[CorrelationFilter], images: np.ndarray, peaks: np.ndarray) -> None:
     """Fit filters with equal parameters to the same checked images, each to its own row of ``peaks``."""
-    filters[0]._validate_params()
+    validate_arguments(filters[0])
     with single_threaded_blas() if len(images) < _MANY_IMAGES else contextlib.nullcontext():
         templates, intercepts = filters[0]._design(as_stack(images), peaks)
     for one, template, intercept in zip(filters, templates, intercepts, strict=True):
