@@ -112,7 +112,7 @@ ROUTES = {
 def test_metadata_goes_where_it_was_requested(name, place):
     with sklearn.config_context(enable_metadata_routing=True):
         model, scoring, metadata = ROUTES[name]()
-        if scoring is None and not isinstance(model, SVC) and Version(sklearn.__version__) < Version("1.7"):
+        if scoring is None and not isinstance(model, SVC) and Version(sklearn.__version__) < Version("1.8"):
             pytest.skip("this scikit-learn's own search cannot route weights to a pipeline's score")
         prefix = "" if isinstance(model, SVC) else "svc__"
         grid = {f"{prefix}C": [0.3, 3], f"{prefix}gamma": [0.05, 0.5]}
