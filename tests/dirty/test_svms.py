@@ -19,7 +19,7 @@ def plain_case():
 
 
 def test_the_oracle_catches_a_loose_fit(monkeypatch):
-    monkeypatch.setattr(SVC, "_tolerance", lambda *_: 0.3)
+    monkeypatch.setattr("mercer.svm.formulations.Formulation.tolerance", lambda *_: 0.3)
     monkeypatch.setattr("mercer.svm.training._RELATIVE", np.inf)
     with pytest.raises(AssertionError, match="the violation is"):
         svms.judge(plain_case())
