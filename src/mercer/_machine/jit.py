@@ -65,7 +65,8 @@ def _compile_safely(compile_for: Callable[..., Any], *arguments: Any) -> Any:
             passes.heed()
         try:
             require_address_space(_LOAD_BYTES, "Loading compiled code")
-            with event.install_listener("numba:run_pass", passes):
+            # Some releases import much of the compiler before its first pass, so the start is watched too.
+            with event.install_listener("numba:compile", passes), event.install_listener("numba:run_pass", passes):
                 return compile_for(*arguments)
         finally:
             lock.release()
