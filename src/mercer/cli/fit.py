@@ -126,10 +126,10 @@ def fit(
 
     from mercer import io
     from mercer.cli import datasets, studies
+    from mercer.model_selection.job import naming_rows
     from mercer.report import Study, write_report
     from mercer.report.study import unseen_notes
     from mercer.tuning import Recipe, SearchOptions, tune
-    from mercer.tuning.splits import naming_rows
 
     recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size, keep=keep or ())
     training = datasets.read_training(data, reading.given, task)

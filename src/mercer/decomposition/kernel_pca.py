@@ -18,7 +18,7 @@ from mercer._contract.arguments import validate_arguments
 from mercer._contract.arrays import dense
 from mercer._contract.checking import checked_array, checked_rows, require_fitted
 from mercer._contract.gate import plain
-from mercer._contract.private import StrOptions, _num_samples, _safe_indexing
+from mercer._contract.private import StrOptions, _num_samples, _safe_indexing, constraints_of
 from mercer._conventions.kernel_names import NAMES
 from mercer._machine.memory import require_memory
 from mercer._machine.threads import limit_threads
@@ -77,7 +77,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     """
 
     _parameter_constraints = {
-        **sklearn.decomposition.KernelPCA._parameter_constraints,
+        **constraints_of(sklearn.decomposition.KernelPCA),
         "kernel": [StrOptions({*NAMES, "cosine", "precomputed"}), callable],
     }
     # The parts of `Axes` that do not follow from the eigenpairs.

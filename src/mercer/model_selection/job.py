@@ -93,7 +93,7 @@ class Job:
 
     def refit(self, cell: Cell) -> Records:
         train, test = self.splits[cell[1]]
-        with self.settings():
+        with self.settings(), naming_rows(train):
             record = _fit_and_score(
                 clone(self.estimator),
                 self.X,
@@ -110,6 +110,17 @@ class Job:
                 error_score=self.error_score,
             )
         return {cell: record}
+
+
+@contextlib.contextmanager
+def naming_rows(numbers: Any) -> Iterator[None]:
+    """An error raised inside that names the i-th row of some part of the data will name ``numbers[i]``."""
+    try:
+        yield
+    except ValueError as error:
+        if hasattr(error, "renumber"):
+            error.renumber(numbers)
+        raise
 
 
 def _unchanged(folds: Folds) -> Folds:

@@ -129,7 +129,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
 
     def _store(self, X: Any, kernel: Kernel | None, trained: Trained, has_classes: bool) -> None:
         mixture, intercepts, normals = trained.expansion
-        like_X = (lambda m: _align_api_if_sparse(sp.csr_array(m))) if sp.issparse(X) else np.asarray
+        like_X = _align_api_if_sparse if sp.issparse(X) else np.asarray
         self.kernel_ = kernel
         self.support_ = mixture.rows.astype(np.int32)
         self.n_support_ = (mixture.segments[1:] - mixture.segments[:-1]).astype(np.int32)

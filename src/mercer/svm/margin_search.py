@@ -1,5 +1,7 @@
 """Machines whose margin is not known beforehand, and may be zero: those of ν-SVC, and the hard margin."""
 
+from typing import Any
+
 import numpy as np
 
 from mercer.dual import PrecisionError, Problem, Settings, Solution
@@ -31,6 +33,12 @@ class NotSeparableError(ValueError):
     def __init__(self, rows: np.ndarray, weights: np.ndarray) -> None:
         super().__init__(rows, weights)
         self.rows, self.weights = rows, weights
+
+    def renumber(self, numbers: Any) -> None:
+        """The fit was on some rows of larger data, of which the i-th is ``numbers[i]``."""
+        if self.rows.max() < len(numbers):  # A pipeline may have added rows, which have no number.
+            self.rows = np.asarray(numbers)[self.rows]
+        self.args = self.rows, self.weights
 
     def __str__(self) -> str:
         first, second = (_listed(self.rows[side]) for side in (self.weights > 0, self.weights < 0))

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
 from mercer.model_selection import GridSearchCV
+from mercer.model_selection.job import naming_rows
 from mercer.tuning.metrics import METRICS, metric_name
-from mercer.tuning.splits import Split, make_folds, names_rows, naming_rows, subset, subset_sizes, take
+from mercer.tuning.splits import Split, make_folds, subset, subset_sizes, take
 from mercer.tuning.structure import Structure
 
 Cell = tuple[int, ...]  # a position on each axis
@@ -223,18 +224,8 @@ def _cross_validate(
         checkpoint=options.checkpoint,
         progress=lambda done, total: options.report(f"Searching on {len(y):,} rows", done, total),
     )
-    try:
-        results = search.fit(X, y).cv_results_
-        return np.mean([as_error(results[f"split{fold}_test_score"]) for fold in range(len(folds))], axis=0)
-    except ValueError as error:
-        if not names_rows(error):
-            raise
-    # The error counted rows within a fold, and did not say which. Plain fits find it again.
-    for (train, _), candidate in itertools.product(folds, candidates):
-        with naming_rows(train):
-            model = clone(estimator).set_params(**{name: value for name, (value,) in candidate.items()})
-            model.fit(take(X, train), y[train])
-    raise ValueError("The classes are not separable in one fold, so C=inf has no solution. Use a finite C.")
+    results = search.fit(X, y).cv_results_
+    return np.mean([as_error(results[f"split{fold}_test_score"]) for fold in range(len(folds))], axis=0)
 
 
 def _best_cell(errors: np.ndarray, windows: list[range], axes: list[Axis]) -> Cell:

@@ -1,8 +1,6 @@
 """Which rows go where: folds, a hold-out and growing subsets."""
 
-import contextlib
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -31,24 +29,6 @@ def as_rows(X: Any) -> Any:
 def take(X: Any, rows: np.ndarray | slice) -> Any:
     """These rows of an array, sparse matrix or DataFrame."""
     return X.iloc[rows] if hasattr(X, "iloc") else plain(X)[rows]
-
-
-@contextlib.contextmanager
-def naming_rows(numbers: Any) -> Iterator[None]:
-    """An error raised inside that names the i-th row of some part of the data will name ``numbers[i]``."""
-    try:
-        yield
-    except ValueError as error:
-        if names_rows(error):
-            error.rows = np.asarray(numbers)[error.rows]  # type: ignore[attr-defined]
-            error.args = (error.rows, *error.args[1:])  # type: ignore[attr-defined]
-        raise
-
-
-def names_rows(error: Exception) -> bool:
-    from mercer.svm import NotSeparableError  # other models need not wait for this import
-
-    return isinstance(error, NotSeparableError)
 
 
 def make_folds(

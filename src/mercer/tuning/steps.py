@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from mercer.model_selection.job import naming_rows
 from mercer.tuning import rare
 from mercer.tuning.assessment import Assessment, Part, assess_parts
 from mercer.tuning.calibration import best_f1_power, fit_sharpness, fit_with_priors
 from mercer.tuning.model import TunedModel
 from mercer.tuning.recipes import Recipe
 from mercer.tuning.search import SearchOptions, Stage, search_grid, short_name
-from mercer.tuning.splits import hold_out, naming_rows, subset, take
+from mercer.tuning.splits import hold_out, subset, take
 from mercer.tuning.structure import Structure
 
 # Nested folds repeat the search five times. Past these sizes a hold-out's interval is narrow enough to spare
