@@ -5,6 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import mercer.io
+from mercer.tuning import Recipe, tune
+
 QUICK = "--grid C=1 --grid gamma=0.1"
 
 
@@ -99,6 +102,17 @@ def test_a_gap_in_training_is_a_gap_in_parquet_too(run):
     run("fit t.csv --estimate none", QUICK)
     outcome = run("predict t.mercer t.parquet --json")
     assert outcome.json["prediction"] == [0, 1] * 10 and "no category" not in outcome.err
+
+
+def test_a_model_tuned_on_amounts_and_months_as_text_reads_them_from_a_file(run):
+    rng = np.random.default_rng(0)
+    months = pd.period_range("2020-01", periods=40, freq="M")[rng.permutation(40)]
+    mass = rng.uniform(1, 3, 40).round(2)
+    table = pd.DataFrame({"mass": [f"{value}kg" for value in mass], "month": months.strftime("%b %Y")})
+    table["quarter"] = months.asfreq("Q").astype(str)
+    mercer.io.save(model := tune(table, mass, Recipe("ridge"), estimate="none").model, "model")
+    table.to_csv("new.csv", index=False)
+    np.testing.assert_allclose(run("predict model new.csv --json").json["prediction"], model.predict(table))
 
 
 def test_public_tables(run, data):

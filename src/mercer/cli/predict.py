@@ -41,6 +41,8 @@ class _Saved:
         columns = {name: _READ_AS[kind] for name, kind in kinds.items() if kind in _READ_AS}
         is_text = hasattr(self.model, "classes_") and self.model.classes_.dtype.kind not in "iuf"
         answer = {target: "text" if is_text else "number"} if target else {}
+        # The encoder itself takes off a unit, so such a column reaches it as text.
+        columns |= dict.fromkeys(getattr(first, "units_", ()), "text")
         return {"n_features": len(columns), "columns": columns | answer, "named": True, "target": target}
 
     def prepared(self, data: Any) -> Any:

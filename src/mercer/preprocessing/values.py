@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mercer._contract.private import parsed_dates
-from mercer._conventions.spelling import AMOUNT, DATE, PERIOD, YEAR_LAST
+from mercer._conventions.spelling import AMOUNT, DATE, PERIOD, QUARTERS, YEAR_LAST
 
 _SAMPLED = 200
 _ZONE = r"(?<=:\d\d)(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)$"
@@ -70,7 +70,9 @@ def _dates(column: pd.Series) -> pd.Series:
     ]
     if not plain:
         return dates
-    months = [re.sub(r"(?i)[- ]?q([1-4])$", lambda found: f"-{3 * int(found[1]) - 2:02}", text) for text in plain]
+    months = plain
+    for pattern, month in QUARTERS:
+        months = [re.sub(pattern, month, text) for text in months]
     others = pd.Series(parsed_dates(months, "mixed"), plain)
     return dates.where(dates.notna(), others.reindex(local).to_numpy("M8[us]"))
 
