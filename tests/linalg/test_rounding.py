@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from mercer.decomposition import PCA, FukunagaKoontz, KernelPCA
-from mercer.linalg import spectrum
+from mercer.linalg import factorising
 from mercer.linear_model import TSVD, Landweber, Ridge, RidgeCV
 
 SHAPES = pytest.mark.parametrize("shape", [(900, 40), (110, 300)], ids=["tall", "wide"])
@@ -153,7 +153,7 @@ def test_sparse_ridge_with_a_timestamp_is_never_factorised(shape, monkeypatch):
 
 
 def test_tall_data_in_mixed_units_need_no_elimination_of_their_rows(monkeypatch):
-    monkeypatch.setattr("mercer.linalg.spectrum._graded", None)
+    monkeypatch.setattr("mercer.linalg.factorising._graded", None)
     X, y, _ = on_a_grid((900, 40))
     X = with_large_columns(np.c_[X, np.eye(4)[np.arange(900) % 4]])
     model, expected = RidgeCV([0.5]).fit(X, y), ridge_by_qr(X, y, np.ones(900), 0.5)
@@ -179,8 +179,8 @@ def test_a_few_components_beside_large_columns_need_no_whole_spectrum(shape, con
     X = with_large_columns(X)
     Q = np.linalg.qr(np.c_[np.ones(len(X)), X[:, :2] - X[0, :2]])[0]
     U, values, _ = np.linalg.svd(X[:, 2:] - Q @ (Q.T @ X[:, 2:]), False)
-    completed = spectrum._completed
-    monkeypatch.setattr(spectrum, "_completed", lambda data, *rest: data.short < 100 and completed(data, *rest))
+    completed = factorising._completed
+    monkeypatch.setattr(factorising, "_completed", lambda data, *rest: data.short < 100 and completed(data, *rest))
     model = PCA(6).fit(convert(X))
     assert_allclose(model.singular_values_[2:], values[:4], rtol=1e-8)
     assert_allclose(model.residuals_[-1], np.square(values[4:]).sum(), rtol=1e-8)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mercer.linalg import centred, factorise, leading_eigenpairs
 from mercer.linalg.lapack import blas
-from mercer.linalg.spectrum import GRAM_RESOLUTION
+from mercer.linalg.rounding import GRAM_RESOLUTION
 
 # The variance, in units of the pooled ones, that an unshrunk covariance has where the data have none.
 _LEAST_VARIANCE = 1e-14

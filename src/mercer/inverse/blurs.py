@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mercer._machine.threads import check_cancelled, lazy, thread_count
 from mercer.inverse.choice import Terms, filter_factors
 from mercer.linalg import centred, factorise
-from mercer.linalg.spectrum import EPSILON
+from mercer.linalg.rounding import EPSILON
 
 _LARGEST_SVD = 2000  # unknowns along an axis, or in all if the blur does not separate
 _MOST_ITERATIONS = 5000

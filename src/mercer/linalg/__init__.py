@@ -3,10 +3,11 @@
 from mercer.linalg.centring import Centred
 from mercer.linalg.data import centred
 from mercer.linalg.eigen import leading_eigenpairs
+from mercer.linalg.factorising import factorise
 from mercer.linalg.gaussian import Gaussian
 from mercer.linalg.norms import counting_norm, mixed_norm, nuclear_norm, projection, vector_norm
 from mercer.linalg.scatter import Moments, correlation, moments
-from mercer.linalg.spectrum import Spectrum, factorise
+from mercer.linalg.spectrum import Spectrum
 
 __all__ = [
     "Centred",
