@@ -27,7 +27,8 @@ DATE = (
     rf"(?i)^(\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|{YEAR_LAST}"
     rf"|\d{{1,2}}[-/ ]{_MONTH}[-/ ,]+\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}}){_CLOCK}$"
 )
-PERIOD = rf"(?i)^((1[6-9]|20)\d\d(-(0[1-9]|1[0-2])|[- ]?q[1-4])|{_MONTH}[- ]\d{{4}})$"  # a month or a quarter
+_PERIOD = rf"^((1[6-9]|20)\d\d(-(0[1-9]|1[0-2])|[- ]?q[1-4])|{_MONTH}[- ]\d{{4}})$"  # a month or a quarter
+DATE_OR_PERIOD = f"{DATE}|{_PERIOD}"
 QUARTERS = [(f"[- ]?[qQ]{number}$", f"-{3 * number - 2:02}") for number in range(1, 5)]  # as their first months
 _FIGURES = re.compile(rf"[-+−(]?{CURRENCY}?[-+]?[.,]?\d([\d.,]|{GROUPING})*([eE][-+]?\d+)?\s?(%|\)|{CURRENCY})?")
 _UNIT = "sq ?(?:ft|m|km)|[A-Za-z°µΑ-я][A-Za-z°µΑ-я²³/]{0,11}(?:m[23])?|m[23]"

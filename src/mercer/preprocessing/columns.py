@@ -26,7 +26,7 @@ FEATURE_KINDS = ("number", "category", "code", "date", "words")
 UNUSED_KINDS = ("identifier", "group", "constant", "empty", "dropped")
 MAX_CATEGORIES = 100
 _FEWEST_ROWS = 20  # in fewer, values that never repeat are no sign of an identifier
-_FIRST_COLUMNS = 3
+FIRST_COLUMNS = 3  # where a table says which row is which
 _FEW_AMOUNTS = 10  # such as "36 months" and "60 months"
 
 
@@ -108,7 +108,7 @@ def _numbers_identify(values: np.ndarray, position: int, names: list[str]) -> bo
     if is_nameless and all(not other or UNNAMED.fullmatch(other) for other in names[:position]):
         return True
     is_index = bool(SAVED_INDEX.fullmatch(words))
-    if is_index and words.startswith(("unnamed", "row")) and position < _FIRST_COLUMNS:
+    if is_index and words.startswith(("unnamed", "row")) and position < FIRST_COLUMNS:
         return True
     if (values[:_FEWEST_ROWS] % 1).any() or (values % 1).any():
         return False
@@ -120,7 +120,7 @@ def _numbers_identify(values: np.ndarray, position: int, names: list[str]) -> bo
         return False
     steps = np.abs(np.diff(values))
     is_sorted = bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
-    is_placed = position < (1 if UNNAMED.fullmatch(name) else _FIRST_COLUMNS)
+    is_placed = position < (1 if UNNAMED.fullmatch(name) else FIRST_COLUMNS)
     if is_placed and COUNTER.fullmatch(words) and len(np.unique(values)) > 0.9 * len(values):
         if UNNAMED.fullmatch(name) and values.min() >= 10_000:
             return True

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mercer._contract.private import parsed_dates
-from mercer._conventions.spelling import AMOUNT, DATE, PERIOD, QUARTERS, YEAR_LAST
+from mercer._conventions.spelling import AMOUNT, DATE_OR_PERIOD, QUARTERS, YEAR_LAST
 
 _SAMPLED = 200
 _ZONE = r"(?<=:\d\d)(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)$"
@@ -44,7 +44,7 @@ def spells_dates(column: pd.Series) -> bool:
     if column.dtype.kind in "Miufbm":
         return column.dtype.kind == "M"
     texts = some_texts(column)
-    return bool(len(texts)) and all(re.match(DATE, text) or re.match(PERIOD, text) for text in texts)
+    return bool(len(texts)) and all(re.match(DATE_OR_PERIOD, text) for text in texts)
 
 
 def holds_dates(column: pd.Series) -> bool:
@@ -65,9 +65,7 @@ def _dates(column: pd.Series) -> pd.Series:
     local = column.astype("string").str.strip().str.replace(_ZONE, r"\1", regex=True)
     dates = pd.Series(parsed_dates(local, "ISO8601"), local.index)
     left = local[dates.isna().to_numpy()].dropna().unique()
-    plain = [
-        text for text in left if (re.match(DATE, text) or re.match(PERIOD, text)) and not re.match(YEAR_LAST, text)
-    ]
+    plain = [text for text in left if re.match(DATE_OR_PERIOD, text) and not re.match(YEAR_LAST, text)]
     if not plain:
         return dates
     months = plain

@@ -12,7 +12,8 @@ from mercer.tuning.assessment import Assessment, assess_parts
 from mercer.tuning.splits import as_rows, subset, take
 
 MAX_COLUMNS = 200
-_ROWS, _SHUFFLES = 2500, range(2, 11)
+_ROWS = 2500
+_SHUFFLES = 2, 10  # the fewest and the most
 _ROWS_PER_CLASS = 100
 
 
@@ -42,7 +43,7 @@ def column_importances(assessment: Assessment, X: Any, seed: int = 0) -> pd.Data
     more = {"per_class": _ROWS_PER_CLASS} if assessment.metric_name in ("balanced-error", "auc") else {}
     sample = subset(assessment.truth, _ROWS, stratify=assessment.classes is not None, seed=seed, **more)
     n_rows, truth = len(sample), assessment.truth[sample]
-    n_shuffles = int(np.clip(2 * _ROWS // n_rows, _SHUFFLES[0], _SHUFFLES[-1]))
+    n_shuffles = int(np.clip(2 * _ROWS // n_rows, *_SHUFFLES))
     # All the shuffles of a column go to the model at once.
     rows = np.tile(assessment.rows[sample], n_shuffles)
     parts = [(model, at) for model, own in assessment.parts if len(at := np.flatnonzero(np.isin(rows, own)))]

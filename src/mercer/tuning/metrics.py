@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from sklearn.metrics import make_scorer
 
 from mercer.metrics import roc_area
-from mercer.metrics.resampling import bootstrap_interval
+from mercer.metrics.resampling import bootstrap_interval, percentiles
 
 _COVERAGE = 0.95
 _RESAMPLES = 400
@@ -111,8 +111,7 @@ def _of_rows(metric: Metric, truth: np.ndarray, answers: np.ndarray) -> tuple[fl
     groups = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
     resamples = (np.concatenate([rng.choice(rows, len(rows)) for rows in groups]) for _ in range(_RESAMPLES))
     errors = [metric.error(truth[rows], answers[rows]) for rows in resamples]
-    low, high = np.quantile(errors, [(1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2])
-    return float(low), float(high)
+    return percentiles(np.array(errors), _COVERAGE)
 
 
 def _wilson(rate: float, n: int) -> tuple[float, float]:

@@ -10,13 +10,11 @@ import pandas as pd
 from mercer._conventions.names import IDENTIFIER, PERHAPS_SUBJECT, SUBJECT, TIME_AS_NUMBER, is_like, name_words
 from mercer._conventions.spelling import as_known
 from mercer.preprocessing import column_kinds
-from mercer.preprocessing.columns import match_names
+from mercer.preprocessing.columns import FIRST_COLUMNS, match_names
 from mercer.preprocessing.values import holds_scalars, plain_column
 from mercer.tuning.copies import find_copies
 from mercer.tuning.subjects import find_subjects, group_numbers
 from mercer.tuning.timeline import CALENDAR, find_timeline, row_times
-
-_FIRST_COLUMNS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +127,7 @@ def _worth_a_look(X: Any, aside: dict[str, Any]) -> dict[str, pd.Series]:
     found = {}
     for position, (label, dtype) in enumerate(X.dtypes.items() if isinstance(X, pd.DataFrame) else ()):
         is_named = is_like(name := str(label), SUBJECT, PERHAPS_SUBJECT, IDENTIFIER, TIME_AS_NUMBER)
-        if dtype.kind not in "iuf" or is_named or position < _FIRST_COLUMNS or name_words(name) in CALENDAR:
+        if dtype.kind not in "iuf" or is_named or position < FIRST_COLUMNS or name_words(name) in CALENDAR:
             found[name] = X.iloc[:, position]
     columns = {name: _column(values, name, X.shape[0]) for name, values in (found | aside).items()}
     return {name: values for name, values in columns.items() if holds_scalars(values)}

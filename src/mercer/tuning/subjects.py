@@ -49,7 +49,7 @@ def find_subjects(columns: dict[str, pd.Series], X: Any, y: np.ndarray, classes:
         repeats = _can_be_groups(values, classes)
         if repeats and _plainly_subjects(name, values):
             plain.append(sign)
-        elif repeats and _seem_subjects(name, values, X, y, classes):
+        elif repeats and _seem_subjects(sign, X, y, classes):
             possible.append(sign)
         else:
             possible += _identifier_parts(name, values, X, classes)
@@ -79,9 +79,10 @@ def _plainly_subjects(name: str, values: pd.Series) -> bool:
     return many and is_like(name, PERHAPS_SUBJECT) and _are_codes(values)
 
 
-def _seem_subjects(name: str, values: pd.Series, X: Any, y: np.ndarray, classes: np.ndarray | None) -> bool:
+def _seem_subjects(sign: Sign, X: Any, y: np.ndarray, classes: np.ndarray | None) -> bool:
     """Whether the name leaves it open and the rows bear it out; or, under any name, the target does too."""
-    many, sign = values.nunique() > MANY, Sign(name, values, "")
+    name, values = str(sign.column), sign.values
+    many = values.nunique() > MANY
     if values.dtype.kind not in "iuf" and words_per_text(some_texts(values)) >= 3:
         return False
     if is_like(name, SUBJECT) or (is_like(name, PERHAPS_SUBJECT) and (many or name_words(name) != "name")):
@@ -137,14 +138,13 @@ def _identifier_parts(name: str, values: pd.Series, X: Any, classes: np.ndarray 
             has_stem = bool(2 * n_ends <= len(parts) or are_together)
             # Unless the rows bear it out, it must look like S01_3, and not like a price, a size or a postcode.
             is_plain = groups.max() >= MANY and parts[position + 1].dropna().str.match("[-_]").all()
-            yield from [sign] if has_stem and (is_plain or _likeness(sign, X, classes) >= _ALIKE) else []
+            if has_stem and (is_plain or _likeness(sign, X, classes) >= _ALIKE):
+                yield sign
         if position and _can_be_groups(part, classes):
-            sign = Sign(
-                name,
-                part,
-                f"column {name!r} has a part that repeats, such as {part.dropna().iat[0].lstrip(_SEPARATORS)!r}",
-            )
-            yield from [sign] if _likeness(sign, X, classes) >= _ALIKE else []
+            example = part.dropna().iat[0].lstrip(_SEPARATORS)
+            sign = Sign(name, part, f"column {name!r} has a part that repeats, such as {example!r}")
+            if _likeness(sign, X, classes) >= _ALIKE:
+                yield sign
 
 
 def _usual_parts(values: pd.Series) -> int:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from mercer._contract.private import parsed_dates
 from mercer._conventions import names
-from mercer._conventions.spelling import DATE, PERIOD, QUARTERS, SHORT_ISO, YEAR_LAST, to_year_first
+from mercer._conventions.spelling import DATE_OR_PERIOD, QUARTERS, SHORT_ISO, YEAR_LAST, to_year_first
 from mercer.io.errors import Fix
 from mercer.io.tables.cells import Cells, as_numpy, matching
 
@@ -27,7 +27,7 @@ def may_be_serials(name: str, numbers: np.ndarray) -> bool:
 def read_dates(cells: Cells) -> np.ndarray:
     """Times with a zone become UTC."""
     source, present = cells.reading.source, cells.present()
-    values = pc.if_else(matching(cells.values, f"{DATE}|{PERIOD.removeprefix('(?i)')}", present), cells.values, None)
+    values = pc.if_else(matching(cells.values, DATE_OR_PERIOD, present), cells.values, None)
     for pattern, month in QUARTERS:
         values = pc.replace_substring_regex(values, pattern, month)
     year_last = matching(cells.values, f"^({YEAR_LAST})", present)
