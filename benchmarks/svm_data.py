@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -59,6 +60,24 @@ def generated(n_samples, n_features, **options):
     options = {"n_informative": min(n_features, 12), "n_redundant": 0, "random_state": 0} | options
     X, y = make_classification(n_samples, n_features, **options)
     return scale(X), y
+
+
+class Shape(NamedTuple):
+    """Generated data with continuous columns and no repeated rows."""
+
+    rows: int
+    columns: int
+    classes: int
+    noise: float  # the share of labels that are drawn at random
+    seed: int
+
+    def __str__(self):
+        return f"{self.rows:,} x {self.columns}, {self.classes} classes, {self.noise:.0%} noise"
+
+    def load(self):
+        informative = min(self.columns, 4 + self.columns // 4)
+        options = {"n_classes": self.classes, "flip_y": self.noise, "random_state": self.seed, "class_sep": 1.5}
+        return generated(self.rows, self.columns, n_informative=informative, **options)
 
 
 def standardised(data):

@@ -16,9 +16,9 @@ from mercer._contract import attributes, gate
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_array
 from mercer._contract.gate import plain
+from mercer._machine.rows import as_rows
 from mercer.bayes.covariance import TRIANGULAR_FROM, Covariance
 from mercer.cluster import KMeans
-from mercer.cluster.rows import as_rows
 from mercer.decomposition import PCA
 from mercer.io import ReadError, read
 from mercer.linear_model import Ridge

@@ -19,6 +19,7 @@ from mercer._machine.code_cache import CodeCache
 from mercer._machine.interrupts import check_cancelled, postponed_interrupts
 
 _LOAD_BYTES = 8 << 20  # ample for one function
+_INTRINSICS = ("simd.py", "panels.py")
 _njit: Any = numba.njit  # its type hints leave out options that save compile time
 _njit = functools.partial(_njit, boundscheck=bounds.CHECKED)
 
@@ -106,7 +107,7 @@ def _callee_digest(module_name: str) -> str:
 
     Numba's cache misses a change in them, but it names its files after the function, so the name holds this.
     """
-    digest = hashlib.sha256(Path(__file__).with_name("simd.py").read_bytes())
+    digest = hashlib.sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _INTRINSICS))
     if bounds.CHECKED:  # so checked and unchecked code never share an entry
         digest.update(Path(bounds.__file__).read_bytes())
     imported, package = vars(sys.modules[module_name]).values(), module_name.rpartition(".")[0]

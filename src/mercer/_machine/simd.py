@@ -52,11 +52,11 @@ def aligned_scratch(size: int, like: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def aligned_zeros(n_lines: int, span: int, like: np.ndarray) -> np.ndarray:
-    flat = aligned_scratch(n_lines * span, like)[: n_lines * span]
+def aligned_zeros(n_rows: int, span: int, like: np.ndarray) -> np.ndarray:
+    flat = aligned_scratch(n_rows * span, like)[: n_rows * span]
     for at in range(len(flat)):
         flat[at] = 0
-    return flat.reshape((n_lines, span))
+    return flat.reshape((n_rows, span))
 
 
 class Vector(types.Type):
@@ -74,11 +74,11 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _vector_of(array: Any, size: int) -> Vector:
+def vector_of(array: Any, size: int) -> Vector:
     return Vector(array.dtype, size * 8 // array.dtype.bitwidth)
 
 
-def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+def repeat(builder: Any, scalar: Any, count: int) -> Any:
     undefined = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
     first = builder.insert_element(undefined, scalar, cgutils.int32_t(0))
     return builder.shuffle_vector(first, undefined, ir.Constant(ir.VectorType(cgutils.int32_t, count), None))
@@ -89,7 +89,7 @@ def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list
     return [
         value
         if isinstance(kind, Vector)
-        else _repeat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
+        else repeat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
         for kind, value in zip(signature.args, values, strict=True)
     ]
 
@@ -103,7 +103,7 @@ def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
     return next(kind for kind in kinds if isinstance(kind, Vector))(*kinds), lower
 
 
-def _llvm(builder: Any, name: str, *vectors: Any, scalar: bool = False, flags: Any = ()) -> Any:
+def call_llvm(builder: Any, name: str, *vectors: Any, scalar: bool = False, flags: Any = ()) -> Any:
     kind = vectors[-1].type
     suffix = f"v{kind.count}{kind.element.intrinsic_name}"
     declaration = ir.FunctionType(kind.element if scalar else kind, [v.type for v in vectors])
@@ -129,7 +129,7 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-def _pointer(context: Any, builder: Any, kind: Any, value: Any, offset: Any, count: Any, action: str) -> Any:
+def pointer_to(context: Any, builder: Any, kind: Any, value: Any, offset: Any, count: Any, action: str) -> Any:
     """The address of an element, from which ``action`` will touch ``count``. Every access to memory starts here."""
     array = context.make_array(kind)(context, builder, value)
     check_span(context, builder, kind, array, offset, count, action)
@@ -140,29 +140,29 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any,
     """That of a value of type ``kind``, a whole vector by default, for arguments that start with array and offset."""
     offset = context.cast(builder, values[1], signature.args[1], types.intp)
     count = kind.lanes if count is None else count
-    pointer = _pointer(context, builder, signature.args[0], values[0], offset, count, action)
+    pointer = pointer_to(context, builder, signature.args[0], values[0], offset, count, action)
     return builder.bitcast(pointer, context.get_value_type(kind).as_pointer())
 
 
 def _define_width(size: int) -> tuple[Any, Any, Any]:
     @intrinsic
     def lanes(typing: Any, array: Any) -> Any:
-        return types.intp(array), lambda context, *_: context.get_constant(types.intp, _vector_of(array, size).lanes)
+        return types.intp(array), lambda context, *_: context.get_constant(types.intp, vector_of(array, size).lanes)
 
     @intrinsic
     def load(typing: Any, array: Any, offset: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             return builder.load(_address(context, builder, signature, values, signature.return_type, "load"), align=1)
 
-        return _vector_of(array, size)(array, offset), lower
+        return vector_of(array, size)(array, offset), lower
 
     @intrinsic
     def spread(typing: Any, array: Any, value: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             scalar = context.cast(builder, values[1], signature.args[1], array.dtype)
-            return _repeat(builder, scalar, signature.return_type.lanes)
+            return repeat(builder, scalar, signature.return_type.lanes)
 
-        return _vector_of(array, size)(array, value), lower
+        return vector_of(array, size)(array, value), lower
 
     return lanes, load, spread
 
@@ -174,31 +174,51 @@ wide_lanes, load_wide, spread_wide = _define_width(WIDE_BYTES)
 
 
 @intrinsic
-def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Write a vector, converted to the array's precision."""
+def load_like(typing: Any, array: Any, number: Any, vector: Any) -> Any:
+    """From an array of vectors of the same type as ``vector``, the one of that number."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        target = Vector(array.dtype, vector.lanes)
-        convert = builder.fpext if array.dtype.bitwidth > vector.dtype.bitwidth else builder.fptrunc
-        value = convert(values[2], context.get_value_type(target))
-        builder.store(value, _address(context, builder, signature, values, target, "store"), align=1)
-        return context.get_dummy_value()
+        offset = builder.mul(values[1], values[1].type(vector.lanes))
+        return builder.load(_address(context, builder, signature, (values[0], offset), vector, "load_like"), align=1)
 
-    return types.none(array, offset, vector), lower
+    return vector(array, types.intp, vector), lower
 
 
-@intrinsic
-def add_into(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Add a vector to an array of the same or a higher precision."""
+def _define_writes(name: str, adds: bool) -> tuple[Any, Any]:
+    def write(context: Any, builder: Any, signature: Any, place: Any, kind: Vector, vector: Any) -> None:
+        target = Vector(signature.args[0].dtype, kind.lanes)
+        convert = builder.fpext if target.dtype.bitwidth > kind.dtype.bitwidth else builder.fptrunc
+        value, address = (
+            convert(vector, context.get_value_type(target)),
+            _address(context, builder, signature, place, target, name),
+        )
+        builder.store(builder.fadd(builder.load(address, align=1), value) if adds else value, address, align=1)
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        target = Vector(array.dtype, vector.lanes)
-        address = _address(context, builder, signature, values, target, "add_into")
-        value = builder.fpext(values[2], context.get_value_type(target))
-        builder.store(builder.fadd(builder.load(address, align=1), value), address, align=1)
-        return context.get_dummy_value()
+    @intrinsic
+    def one(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            write(context, builder, signature, values, vector, values[2])
+            return context.get_dummy_value()
 
-    return types.none(array, offset, vector), lower
+        return types.none(array, offset, vector), lower
+
+    @intrinsic
+    def each(typing: Any, array: Any, offset: Any, step: Any, vectors: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            for number, vector in enumerate(cgutils.unpack_tuple(builder, values[3])):
+                at = builder.add(values[1], builder.mul(values[2], cgutils.intp_t(number)))
+                write(context, builder, signature, (values[0], at), vectors.dtype, vector)
+            return context.get_dummy_value()
+
+        return types.none(array, types.intp, types.intp, vectors), lower
+
+    return one, each
+
+
+# store(array, offset, vector) writes a vector, converted to the array's precision, and add_into adds it.
+# store_each(array, offset, step, vectors) and add_each do so with a tuple of them, ``step`` elements apart.
+store, store_each = _define_writes("store", adds=False)
+add_into, add_each = _define_writes("add_into", adds=True)
 
 
 @intrinsic
@@ -211,14 +231,15 @@ def item(typing: Any, array: Any, offset: Any) -> Any:
     return array.dtype(array, offset), lower
 
 
-def _at_most(builder: Any, count: Any, most: int) -> Any:
-    return builder.select(builder.icmp_signed("<", count, count.type(most)), count, count.type(most))
+def at_most(builder: Any, count: Any, most: Any) -> Any:
+    most = count.type(most) if isinstance(most, int) else most
+    return builder.select(builder.icmp_signed("<", count, most), count, most)
 
 
 def _load_some(builder: Any, address: Any, limit: Any) -> Any:
     kind = address.type.pointee
     numbers = ir.Constant(ir.VectorType(cgutils.int32_t, kind.count), list(range(kind.count)))
-    mask = builder.icmp_signed("<", numbers, _repeat(builder, builder.trunc(limit, cgutils.int32_t), kind.count))
+    mask = builder.icmp_signed("<", numbers, repeat(builder, builder.trunc(limit, cgutils.int32_t), kind.count))
     arguments = [address, cgutils.int32_t(1), mask, ir.Constant(kind, None)]
     declaration = ir.FunctionType(kind, [argument.type for argument in arguments])
     name = f"llvm.masked.load.v{kind.count}{kind.element.intrinsic_name}.p0"
@@ -231,10 +252,10 @@ def load_some(typing: Any, array: Any, offset: Any, count: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = signature.return_type
-        limit = _at_most(builder, values[2], vector.lanes)
+        limit = at_most(builder, values[2], vector.lanes)
         return _load_some(builder, _address(context, builder, signature, values, vector, "load_some", limit), limit)
 
-    return _vector_of(array, VECTOR_BYTES)(array, types.intp, types.intp), lower
+    return vector_of(array, VECTOR_BYTES)(array, types.intp, types.intp), lower
 
 
 @intrinsic
@@ -243,13 +264,13 @@ def transpose(typing: Any, source: Any, start: Any, step: Any, target: Any, to: 
 
     The vectors lie at ``start`` plus multiples of ``step``, or plus its entries if that is an array.
     """
-    vector = _vector_of(source, VECTOR_BYTES)
+    vector = vector_of(source, VECTOR_BYTES)
     half = vector.lanes // 2
     zipped = [[lane + side for lane in range(low, low + half) for side in (0, vector.lanes)] for low in (0, half)]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def element(position: int, offset: Any, count: Any) -> Any:
-            return _pointer(context, builder, signature.args[position], values[position], offset, count, "transpose")
+            return pointer_to(context, builder, signature.args[position], values[position], offset, count, "transpose")
 
         def address(position: int, offset: Any, count: Any) -> Any:
             pointer = element(position, builder.add(values[position + 1], offset), count)
@@ -260,14 +281,16 @@ def transpose(typing: Any, source: Any, start: Any, step: Any, target: Any, to: 
             offsets = [builder.load(element(2, number, 1)) for number in numbers]
         else:
             offsets = [builder.mul(values[2], number) for number in numbers]
-        limit = _at_most(builder, values[6], vector.lanes)
-        lines = [_load_some(builder, address(0, offset, limit), limit) for offset in offsets]
+        limit = at_most(builder, values[6], vector.lanes)
+        square = [_load_some(builder, address(0, offset, limit), limit) for offset in offsets]
         orders = [ir.Constant(ir.VectorType(cgutils.int32_t, vector.lanes), order) for order in zipped]
         for _ in range(half.bit_length()):  # log₂(lanes) perfect shuffles swap the row and column numbers
-            lines = [builder.shuffle_vector(lines[k], lines[k + half], order) for k in range(half) for order in orders]
-        for number, line in zip(numbers, lines, strict=True):
+            square = [
+                builder.shuffle_vector(square[k], square[k + half], order) for k in range(half) for order in orders
+            ]
+        for number, row in zip(numbers, square, strict=True):
             with builder.if_then(builder.icmp_signed("<", number, values[6]), likely=True):
-                builder.store(line, address(3, builder.mul(values[5], number), vector.lanes), align=1)
+                builder.store(row, address(3, builder.mul(values[5], number), vector.lanes), align=1)
         return context.get_dummy_value()
 
     index = types.intp
@@ -293,17 +316,17 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, in one rounding where the CPU can."""
-    return _lanewise(lambda builder, *vectors: _llvm(builder, "fmuladd", *vectors), a, b, c)
+    return _lanewise(lambda builder, *vectors: call_llvm(builder, "fmuladd", *vectors), a, b, c)
 
 
 @intrinsic
 def absolute(typing: Any, a: Any) -> Any:
-    return _lanewise(lambda builder, x: _llvm(builder, "fabs", x), a)
+    return _lanewise(lambda builder, x: call_llvm(builder, "fabs", x), a)
 
 
 @intrinsic
 def square_roots(typing: Any, a: Any) -> Any:
-    return _lanewise(lambda builder, x: _llvm(builder, "sqrt", x), a)
+    return _lanewise(lambda builder, x: call_llvm(builder, "sqrt", x), a)
 
 
 @intrinsic
@@ -331,7 +354,7 @@ def largest(typing: Any, vector: Any) -> Any:
     """The largest lane of a vector that holds no NaN."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _llvm(builder, "vector.reduce.fmax", values[0], scalar=True, flags=("nnan", "nsz"))
+        return call_llvm(builder, "vector.reduce.fmax", values[0], scalar=True, flags=("nnan", "nsz"))
 
     return vector.dtype(vector), lower
 
@@ -342,7 +365,7 @@ def total(typing: Any, vector: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         zero = context.get_constant(vector.dtype, 0)
-        return _llvm(builder, "vector.reduce.fadd", zero, values[0], scalar=True, flags=("reassoc", "nsz"))
+        return call_llvm(builder, "vector.reduce.fadd", zero, values[0], scalar=True, flags=("reassoc", "nsz"))
 
     return vector.dtype(vector), lower
 
@@ -378,7 +401,7 @@ def tagged(typing: Any, vector: Any, offset: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits, constant = _as_integers(builder, values[0])
-        start = _repeat(builder, builder.trunc(values[1], bits.type.element), vector.lanes)
+        start = repeat(builder, builder.trunc(values[1], bits.type.element), vector.lanes)
         positions = builder.add(start, constant(list(range(vector.lanes))))
         return builder.bitcast(builder.or_(builder.and_(bits, constant(-TAG_LIMIT)), positions), values[0].type)
 

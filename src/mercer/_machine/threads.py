@@ -20,6 +20,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CHUNK = 1 << 18  # entries
+# Nanoseconds of work: the least that repays a thread, that is split even when no core is idle (since one may soon
+# be), and the most between two looks at Ctrl-C.
+_SHORTEST_TASK, _WORTH_WAITING, _LONGEST_TASK = 1e5, 4e6, 3e7
 _limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("thread_limit", default=None)
 
 
@@ -91,11 +94,14 @@ def holding(lock: threading.Lock) -> Iterator[None]:
         lock.release()
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], threaded: bool = True) -> list[Result]:
     """``[function(item) for item in items]``, with the items handed in order to the threads as they fall free.
 
     The caller works too, and recruits only cores that are idle, so nested calls neither deadlock nor queue.
+    Work that is too light to repay threads says so by ``threaded``.
     """
+    if not threaded:
+        return [function(item) for item in items]
     work, available = list(items), thread_count()
     n_threads = min(available, len(work))
     results: list[Any] = [None] * len(work)
@@ -147,12 +153,32 @@ def _configured(function: Callable[..., None]) -> Callable[..., None]:
     return sklearn.config_context(**sklearn.get_config())(function) if hasattr(sklearn, "get_config") else function
 
 
-def map_row_chunks(function: Callable[[slice], Result], shape: tuple[int, ...]) -> list[Result]:
-    """Call a function on cache-sized runs of a matrix's rows, on every core."""
-    step = max(1, _CHUNK // max(shape[1], 1))
+def map_row_chunks(function: Callable[[slice], Result], shape: tuple[int, ...], step: int = 0) -> list[Result]:
+    """Call a function on runs of ``step`` rows of a matrix, by default as many as suit the cache.
+
+    The runs depend on the shape alone, so sums over them are the same for any number of threads.
+    """
+    step = step or max(1, _CHUNK // max(shape[1], 1))
     if shape[0] <= step:
         return [function(slice(None))]
     return parallel_map(function, [slice(first, first + step) for first in range(0, shape[0], step)])
+
+
+def map_shares(sweep: Callable[..., Result], count: int, nanoseconds: float, *arguments: Any) -> list[Result]:
+    """Call ``sweep(begin, end, *arguments)`` over ``range(count)``, in as many shares as its time and the cores repay.
+
+    The last share goes first, since in a triangle it is the longest.
+    """
+    n_threads = thread_count() if nanoseconds > _WORTH_WAITING else 1
+    n_threads = free_threads() if 2 * _SHORTEST_TASK < nanoseconds <= _WORTH_WAITING else n_threads
+    if n_threads == 1 and nanoseconds < _LONGEST_TASK:
+        check_cancelled()
+        return [sweep(0, count, *arguments)]
+    most = int(nanoseconds / _SHORTEST_TASK)
+    balanced = n_threads * min(4, 1 + most // (4 * n_threads))
+    n_shares = min(count, most, max(balanced, int(nanoseconds / _LONGEST_TASK)))
+    shares = [(count * share // n_shares, count * (share + 1) // n_shares) for share in reversed(range(n_shares))]
+    return parallel_map(lambda share: sweep(*share, *arguments), shares)
 
 
 class _Pool(ThreadPoolExecutor):

@@ -12,8 +12,10 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import inlined, jit
+from mercer._machine.rows import Rows
 from mercer._machine.simd import square_roots
-from mercer.cluster.rows import Centres, Rows, distance, in_ranges
+from mercer._machine.threads import map_shares
+from mercer.cluster.rows import Centres, distance
 from mercer.cluster.screen import (
     BATCH,
     FAR,
@@ -46,7 +48,7 @@ class _Batch(NamedTuple):
     """Rows in doubt, and what has been found out about them."""
 
     rows: np.ndarray
-    reach: np.ndarray  # an upper bound on the distance to the nearest centre
+    radius: np.ndarray  # an upper bound on the distance to the nearest centre
     best: np.ndarray  # the least floor so far
     best_slot: np.ndarray
     seen: np.ndarray  # (BATCH, n_bands): whose floors have been computed
@@ -61,7 +63,7 @@ class Assignment:
         n_centres = len(centres.points)
         n_vectors = -(-n_centres // LANES)
         # More bands prune better, until reading a row's bounds costs as much as reading the row.
-        band_size = n_vectors if once else -(-n_vectors // max(1, int(screen.mean_length) // 8))
+        band_size = n_vectors if once else -(-n_vectors // max(1, int(screen.rows.mean_length) // 8))
         band_size = min(band_size, simd.TAG_LIMIT // LANES)
         n_bands = -(-n_vectors // band_size)
         self.rows, self.screen, self.centres = rows, screen, centres
@@ -81,7 +83,7 @@ class Assignment:
             band_size,
         )
         self._scan_cost = rows.n_rows * (1 + 2 * n_bands)
-        self._vector_cost = 10 + screen.mean_length / 3
+        self._vector_cost = 10 + screen.rows.mean_length / 3
         self.moved(np.full(n_centres, np.inf))
 
     def forget(self) -> None:
@@ -101,7 +103,7 @@ class Assignment:
         """Give each row its nearest centre, the lowest-numbered of several."""
         cost = self._scan_cost + self._expected_vectors * self._vector_cost
         state = self.rows, self.screen, self.centres, self.panel, self.bounds, self._has_bounds
-        self._expected_vectors = sum(in_ranges(_assign, self.rows.n_rows, cost, *state))
+        self._expected_vectors = sum(map_shares(_assign, self.rows.n_rows, cost, *state))
         self._has_bounds = True
 
 
@@ -177,8 +179,8 @@ def _collect(row: int, end: int, bounds: _Bounds, has_bounds: bool, batch: _Batc
             worst = _shortfall(bounds, row, 0)
             for band in range(1, len(bounds.drift)):
                 worst = simd.maximum(worst, _shortfall(bounds, row, band))
-            reach = simd.item(bounds.upper, row) + simd.item(bounds.travel, simd.item(bounds.labels, row))
-            count += simd.largest(worst) + reach >= 0
+            radius = simd.item(bounds.upper, row) + simd.item(bounds.travel, simd.item(bounds.labels, row))
+            count += simd.largest(worst) + radius >= 0
         else:
             count += 1
         row += 1
@@ -187,11 +189,11 @@ def _collect(row: int, end: int, bounds: _Bounds, has_bounds: bool, batch: _Batc
 
 @jit(_nrt=False, no_cpython_wrapper=True)
 def _search(count: int, screen: Screen, panel: Panel, bounds: _Bounds, has_bounds: bool, batch: _Batch) -> int:
-    """Compute floors for each row's own band, and then for the bands that its new reach does not rule out."""
+    """Compute floors for each row's own band, and then for the bands that its new radius does not rule out."""
     n_slots, n_bands, n_vectors = len(panel.floors), len(bounds.drift), 0
     positions, rows, places = batch.chosen[0], batch.chosen[1], batch.chosen[2]
     for position in range(count):
-        batch.reach[position], batch.best[position] = np.inf, np.inf
+        batch.radius[position], batch.best[position] = np.inf, np.inf
         for band in range(n_bands):
             batch.seen[position, band] = False
     for turn in range(2 * n_bands if has_bounds and n_bands > 1 else n_bands):
@@ -201,8 +203,8 @@ def _search(count: int, screen: Screen, panel: Panel, bounds: _Bounds, has_bound
             if turn < n_bands:
                 wanted = not has_bounds or simd.item(bounds.band_of, simd.item(bounds.labels, row)) == band
             else:
-                in_reach = simd.largest(_shortfall(bounds, row, band)) + batch.reach[position] >= 0
-                wanted = in_reach & ~batch.seen[position, band]
+                may_hold = simd.largest(_shortfall(bounds, row, band)) + batch.radius[position] >= 0
+                wanted = may_hold & ~batch.seen[position, band]
             positions[np.uintp(size)], rows[np.uintp(size)] = position, row
             size += wanted
         first, stop = band * bounds.band_size, min((band + 1) * bounds.band_size, len(panel.values))
@@ -219,12 +221,12 @@ def _search(count: int, screen: Screen, panel: Panel, bounds: _Bounds, has_bound
             floor = simd.item(batch.floors, positions[at] * n_slots + slot)
             if floor < batch.best[held]:
                 batch.best[held], batch.best_slot[held] = floor, slot
-                batch.reach[held] = _reach(floor + bracket_width(screen, rows[at], panel, slot))
+                batch.radius[held] = _root_above(floor + bracket_width(screen, rows[at], panel, slot))
     return n_vectors
 
 
 @inlined
-def _reach(squared: float) -> float:
+def _root_above(squared: float) -> float:
     return np.sqrt(np.float32(squared)) * (1 + _ROUNDING)
 
 
@@ -247,22 +249,22 @@ def _settle(
     for position in range(count):
         batch.floors[np.uintp(position * n_slots + batch.best_slot[position])] = FAR
     for position in range(count):
-        row, slot, reach = batch.rows[position], batch.best_slot[position], batch.reach[position]
-        if _renew_lower_bounds(position, n_slots, bounds, batch) <= reach * reach:
+        row, slot, radius = batch.rows[position], batch.best_slot[position], batch.radius[position]
+        if _renew_lower_bounds(position, n_slots, bounds, batch) <= radius * radius:
             floors = batch.floors[position * n_slots : (position + 1) * n_slots]
             floors[slot] = batch.best[position]
             nearest, least = 0, np.inf
             for centre in range(len(centres.points)):
-                if batch.seen[position, bounds.band_of[centre]] and floors[bounds.slot_of[centre]] <= reach * reach:
+                if batch.seen[position, bounds.band_of[centre]] and floors[bounds.slot_of[centre]] <= radius * radius:
                     exact = distance(rows, row, centres, centre)
                     if exact < least:
                         nearest, least = centre, exact
-            slot, reach = bounds.slot_of[nearest], _reach(least * screen.scale**2 + UNDERFLOW)
+            slot, radius = bounds.slot_of[nearest], _root_above(least * screen.scale**2 + UNDERFLOW)
             floors[slot] = FAR
             _renew_lower_bounds(position, n_slots, bounds, batch)
         centre = simd.item(bounds.centre_of, slot)
         bounds.labels[np.uintp(row)] = centre
-        bounds.upper[np.uintp(row)] = reach - simd.item(bounds.travel, centre)
+        bounds.upper[np.uintp(row)] = radius - simd.item(bounds.travel, centre)
 
 
 @inlined

@@ -3,29 +3,21 @@
 A block of rows is turned into dense columns first, so the data may be sparse or in either order.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from mercer._machine import simd
 from mercer._machine.jit import inlined, jit
-from mercer.cluster.rows import all_distances, as_centres, as_rows, in_ranges, require_finite
+from mercer._machine.panels import SQUARED, four_sums
+from mercer._machine.rows import Rows, as_rows
+from mercer._machine.threads import map_shares
+from mercer.cluster.rows import all_distances, as_centres, require_finite
 
 _LANES = simd.WIDE_BYTES // 8
 _WIDEST, _WIDEST_SPARSE = 8192, 128  # features; more would leave the cache, or waste too much on zeros
 _TIE = 1 + 1e-11  # well beyond what the order of summation can change
-
-
-class _Table(NamedTuple):
-    """Compressed rows; or if ``starts`` is empty, dense ones in either order."""
-
-    values: np.ndarray
-    features: np.ndarray
-    starts: np.ndarray
-    n_rows: int
-    n_features: int
-    column_major: bool
 
 
 def suits_columns(X: Any) -> bool:
@@ -41,9 +33,8 @@ class Columns:
     """A float array or CSR matrix, to be compared with any centres. Rows that are not finite are refused."""
 
     def __init__(self, X: Any) -> None:
-        column_major = not sp.issparse(X) and X.flags.f_contiguous
-        rows = as_rows(X.T if column_major else X)
-        self.X, self.table = X, _Table(rows.values, rows.features, rows.starts, X.shape[0], X.shape[1], column_major)
+        self.X, self.column_major = X, not sp.issparse(X) and X.flags.f_contiguous
+        self.table = as_rows(X.T if self.column_major else X)._replace(n_rows=X.shape[0], n_features=X.shape[1])
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """The distance of each row to each centre."""
@@ -65,12 +56,12 @@ class Columns:
         padded = np.full((-(-len(points) // 4) * 4, table.n_features), np.inf)
         padded[: len(points)] = points
         cost = table.n_rows * row_cost(table.n_features, len(points)) + extra_cost
-        worst = in_ranges(sweep, -(-table.n_rows // _LANES), cost, table, padded, out)
+        worst = map_shares(sweep, -(-table.n_rows // _LANES), cost, table, self.column_major, padded, out)
         require_finite(max(worst), table.values)
 
 
 @inlined
-def _turn(table: _Table, index: int, block: np.ndarray) -> int:
+def _turn(table: Rows, column_major: bool, index: int, block: np.ndarray) -> int:
     """Fill a block, and give its first row. The last block overlaps the one before, so that it is full."""
     first, depth = min(index * _LANES, table.n_rows - _LANES), table.n_features
     if len(table.starts):
@@ -79,7 +70,7 @@ def _turn(table: _Table, index: int, block: np.ndarray) -> int:
         for lane in range(_LANES):
             for at in range(simd.item(table.starts, first + lane), simd.item(table.starts, first + lane + 1)):
                 block[np.uintp(simd.item(table.features, at) * _LANES + lane)] = simd.item(table.values, at)
-    elif table.column_major:
+    elif column_major:
         for feature in range(depth):
             start = feature * table.n_rows + first
             for lane in range(0, _LANES, 8):  # the hardware cannot follow so many columns
@@ -97,33 +88,19 @@ def _turn(table: _Table, index: int, block: np.ndarray) -> int:
 
 
 @inlined
-def _add_square(column: Any, value: float, total: Any) -> Any:
-    gap = column - value
-    return simd.fma(gap, gap, total)
-
-
-@inlined
 def _squares(block: np.ndarray, points: np.ndarray, first: int) -> tuple[Any, Any, Any, Any]:
-    """To four centres at once, so that no sum waits for itself."""
     depth = points.shape[1]
-    a = b = c = d = simd.spread_wide(block, 0)
-    for feature in range(depth):
-        column, at = simd.load_wide(block, feature * _LANES), first * depth + feature
-        a = _add_square(column, simd.item(points, at), a)
-        b = _add_square(column, simd.item(points, at + depth), b)
-        c = _add_square(column, simd.item(points, at + 2 * depth), c)
-        d = _add_square(column, simd.item(points, at + 3 * depth), d)
-    return a, b, c, d
+    return four_sums(SQUARED, points, None, (first, first + 3), (depth, 1), block, (0, _LANES), (0, depth))
 
 
 @jit
-def _distances(begin: int, end: int, table: _Table, points: np.ndarray, out: np.ndarray) -> float:
+def _distances(begin: int, end: int, table: Rows, column_major: bool, points: np.ndarray, out: np.ndarray) -> float:
     """Fill a range of blocks, and return the greatest squared distance to the first centre, NaN as infinity."""
     n_centres, flat = out.shape[1], out.reshape(-1)
     block = simd.aligned_scratch(table.n_features * _LANES, flat)
     found, worst = simd.aligned_scratch(len(points) * _LANES, flat), simd.spread_wide(flat, 0)
     for index in range(begin, end):
-        first = _turn(table, index, block)
+        first = _turn(table, column_major, index, block)
         for group in range(0, len(points), 4):
             for centre, squares in enumerate(_squares(block, points, group), group):
                 if not centre:
@@ -143,12 +120,12 @@ def _compare(squares: Any, centre: int, state: tuple[Any, Any, Any]) -> tuple[An
 
 
 @jit
-def _nearest(begin: int, end: int, table: _Table, points: np.ndarray, labels: np.ndarray) -> float:
+def _nearest(begin: int, end: int, table: Rows, column_major: bool, points: np.ndarray, labels: np.ndarray) -> float:
     """Label a range of blocks, −1 for a near tie. Return the greatest square to a nearest centre, likewise."""
     block = simd.aligned_scratch(table.n_features * _LANES, points)
     found, worst = simd.aligned_scratch(_LANES, block), simd.spread_wide(block, 0)
     for index in range(begin, end):
-        first = _turn(table, index, block)
+        first = _turn(table, column_major, index, block)
         state = simd.spread_wide(block, np.inf), simd.spread_wide(block, np.inf), simd.spread_wide(block, 0)
         for centre in range(0, len(points), 4):
             a, b, c, d = _squares(block, points, centre)

@@ -22,10 +22,11 @@ from mercer._contract.arrays import dense
 from mercer._contract.checking import checked_array, checked_rows, checked_rows_and_targets, require_fitted
 from mercer._contract.private import Interval, StrOptions, checked_weights
 from mercer._machine.memory import require_memory
+from mercer._machine.rows import Rows, as_rows
 from mercer._machine.threads import limit_threads
 from mercer.cluster.lloyd import Clustering, distances, lloyd, nearest
 from mercer.cluster.means import unit_of
-from mercer.cluster.rows import Rows, as_centres, as_rows, own_distances, take
+from mercer.cluster.rows import as_centres, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
 from mercer.cluster.seeding import plus_plus
 

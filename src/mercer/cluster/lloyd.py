@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mercer._machine.rows import Rows, as_rows
 from mercer.cluster.assignment import Assignment
 from mercer.cluster.columns import Columns, row_cost, suits_columns
 from mercer.cluster.means import Means, unit_of
-from mercer.cluster.rows import Centres, Rows, all_distances, as_centres, as_rows, own_distances, take
+from mercer.cluster.rows import Centres, all_distances, as_centres, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
 
 _BOUNDS_FROM = 6  # nanoseconds a row; bounds take longer than this to keep

@@ -12,7 +12,9 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import inlined, jit
-from mercer.cluster.rows import Centres, Rows, add_exactly, in_ranges, measure, request, squared_gap
+from mercer._machine.rows import Rows
+from mercer._machine.threads import map_shares
+from mercer.cluster.rows import Centres, add_exactly, dense_row, measure, request, squared_gap
 
 _BLOCK = 2048  # rows searched for changes at a time
 _UNEVEN = 1e12  # the rounding that so heavy a row leaves in two floats is still below that of a light one
@@ -50,7 +52,7 @@ class Means:
             self._restart(self._uneven_weights, labels)
         cost = self.rows.n_rows / 3 + self._expected_moves * (10 + self.rows.mean_length / 2)
         state = self.rows, self.weights, labels, self.sums
-        self._expected_moves = sum(in_ranges(_transfer, len(self.sums.high), cost, *state)) // 2
+        self._expected_moves = sum(map_shares(_transfer, len(self.sums.high), cost, *state)) // 2
         self.sizes = self.sums.sizes.sum(axis=0)
 
     def _restart(self, weights: np.ndarray, labels: np.ndarray) -> None:
@@ -70,7 +72,7 @@ class Means:
     def move(self, centres: Centres) -> np.ndarray:
         """Put the centres on the means, in the data's precision, and return the distance that each went."""
         steps = np.zeros(len(self.sizes))
-        in_ranges(_move, len(steps), self.sums.high.size / 3, self.rows, self.sums, self.sizes, centres, steps)
+        map_shares(_move, len(steps), self.sums.high.size / 3, self.rows, self.sums, self.sizes, centres, steps)
         return steps
 
 
@@ -122,7 +124,7 @@ def _add_row(rows: Rows, row: int, weight: float, high: np.ndarray, low: np.ndar
             to = np.uintp(simd.item(rows.features, at))
             high[to], low[to] = add_exactly(high[to], low[to], weight * simd.item(rows.values, at))
     else:
-        values = rows.dense[row]
+        values = dense_row(rows, row)
         for feature in range(len(values)):
             high[feature], low[feature] = add_exactly(high[feature], low[feature], weight * values[feature])
 

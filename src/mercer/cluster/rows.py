@@ -1,32 +1,13 @@
-"""The data as given, dense or sparse, and its distances to centres in full precision."""
+"""The distances of rows, dense or sparse, to centres, in full precision."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from mercer._machine.jit import inlined, jit
-from mercer._machine.simd import prefetch
-from mercer._machine.threads import check_cancelled, parallel_map, thread_count
-
-# Costs are in nanoseconds, roughly. They decide only how a sweep is shared between threads.
-_SHORTEST_TASK, _LONGEST_TASK = 1e5, 5e7
-
-
-class Rows(NamedTuple):
-    """Row-major values: those of ``dense`` if ``starts`` is empty, otherwise compressed rows."""
-
-    dense: np.ndarray
-    values: np.ndarray
-    features: np.ndarray
-    starts: np.ndarray
-    n_rows: int
-    n_features: int
-
-    @property
-    def mean_length(self) -> float:
-        return len(self.values) / self.n_rows
+from mercer._machine.jit import inlined, jit, pasted
+from mercer._machine.rows import Rows
+from mercer._machine.simd import item, prefetch
+from mercer._machine.threads import map_shares
 
 
 class Centres(NamedTuple):
@@ -34,18 +15,6 @@ class Centres(NamedTuple):
 
     points: np.ndarray
     norms: np.ndarray
-
-
-def as_rows(X: Any) -> Rows:
-    """View a gated CSR matrix or float array, copied if not C-ordered. Read-only views keep signatures few."""
-    if X.shape[1] >= 1 << 31:
-        raise ValueError(f"X has {X.shape[1]:,} columns, and k-means numbers them in 32 bits. Drop the empty ones.")
-    values, features, starts = (X.data, X.indices, X.indptr) if sp.issparse(X) else (X.reshape(-1), [], [])
-    arrays = [np.ascontiguousarray(a, t).view() for a, t in ((values, None), (features, "i4"), (starts, "i8"))]
-    for array in arrays:
-        array.flags.writeable = False
-    dense = arrays[0][: 0 if sp.issparse(X) else None].reshape(-1, X.shape[1])
-    return Rows(dense, arrays[0], arrays[1], arrays[2], *X.shape)
 
 
 def as_centres(rows: Rows, points: np.ndarray) -> Centres:
@@ -58,7 +27,7 @@ def as_centres(rows: Rows, points: np.ndarray) -> Centres:
 def take(rows: Rows, chosen: Any) -> np.ndarray:
     """The chosen rows as a dense float64 array."""
     if not len(rows.starts):
-        return rows.dense[chosen].astype(np.float64)
+        return rows.values.reshape(-1, rows.n_features)[chosen].astype(np.float64)
     points = np.zeros((len(chosen), rows.n_features))
     for point, row in zip(points, chosen, strict=True):
         entries = slice(rows.starts[row], rows.starts[row + 1])
@@ -66,18 +35,9 @@ def take(rows: Rows, chosen: Any) -> np.ndarray:
     return points
 
 
-def in_ranges(sweep: Callable[..., Any], count: int, cost: float, *arguments: Any) -> list[Any]:
-    """Call ``sweep(begin, end, *arguments)`` over ``range(count)``, on as many threads as the cost repays."""
-    n_tasks = min(count, int(cost / _SHORTEST_TASK))
-    if n_tasks < 2:
-        check_cancelled()
-        return [sweep(0, count, *arguments)]
-    n_threads = thread_count()
-    balanced = n_threads * min(4, 1 + n_tasks // (8 * n_threads))
-    n_tasks = min(n_tasks, max(balanced, int(cost / _LONGEST_TASK)))
-    return parallel_map(
-        lambda task: sweep(count * task // n_tasks, count * (task + 1) // n_tasks, *arguments), range(n_tasks)
-    )
+@pasted
+def dense_row(rows: Rows, row: int) -> np.ndarray:
+    return rows.values[np.uintp(row * rows.n_features) : np.uintp((row + 1) * rows.n_features)]
 
 
 @inlined
@@ -125,10 +85,10 @@ def distance(rows: Rows, row: int, centres: Centres, centre: int) -> float:
     point = centres.points[centre]
     if not len(rows.starts):
         if rows.n_features >= 8:
-            return squared_gap(rows.dense[row], point)
+            return squared_gap(dense_row(rows, row), point)
         total = 0.0
         for feature in range(rows.n_features):  # too short to repay a vectorised loop
-            total += (rows.dense[row, feature] - point[feature]) ** 2
+            total += (item(rows.values, row * rows.n_features + feature) - point[feature]) ** 2
         return total
     total, high, low = 0.0, centres.norms[centre, 0], centres.norms[centre, 1]
     for at in range(np.uintp(rows.starts[row]), np.uintp(rows.starts[row + 1])):
@@ -154,14 +114,14 @@ def _all(begin: int, end: int, rows: Rows, centres: Centres, out: np.ndarray) ->
 def own_distances(rows: Rows, centres: Centres, labels: np.ndarray) -> np.ndarray:
     """Each row's squared distance to the centre that its label names."""
     out = np.empty(rows.n_rows)
-    in_ranges(_own, rows.n_rows, rows.n_rows * (5 + rows.mean_length / 3), rows, centres, labels, out)
+    map_shares(_own, rows.n_rows, rows.n_rows * (5 + rows.mean_length / 3), rows, centres, labels, out)
     return out
 
 
 def all_distances(rows: Rows, centres: Centres) -> np.ndarray:
     """The squared distance of each row to each centre. Rows that are not finite are refused."""
     out = np.empty((rows.n_rows, len(centres.points)))
-    in_ranges(_all, rows.n_rows, out.size * (3 + rows.mean_length / 10), rows, centres, out)
+    map_shares(_all, rows.n_rows, out.size * (3 + rows.mean_length / 10), rows, centres, out)
     require_finite(out[:, 0].max(), rows.values)
     return out
 

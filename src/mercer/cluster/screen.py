@@ -11,7 +11,10 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import inlined, jit
-from mercer.cluster.rows import Centres, Rows, in_ranges, request, require_finite, squared_gap, take
+from mercer._machine.panels import DOT, narrow_sums, sparse_dot
+from mercer._machine.rows import Rows
+from mercer._machine.threads import map_shares
+from mercer.cluster.rows import Centres, dense_row, request, require_finite, squared_gap, take
 
 LANES = simd.VECTOR_BYTES // 4
 BATCH = 256  # rows whose floors are computed together
@@ -21,19 +24,13 @@ _SAMPLE_ROWS = 31
 
 
 class Screen(NamedTuple):
-    """The rows less ``origin``, times ``scale``: dense if ``starts`` is empty, otherwise compressed."""
+    """The rows less ``origin``, times ``scale``."""
 
-    values: np.ndarray
-    features: np.ndarray
-    starts: np.ndarray
+    rows: Rows
     norms: np.ndarray  # squared, in float64
     origin: np.ndarray
     scale: float
     slack: float
-
-    @property
-    def mean_length(self) -> float:
-        return len(self.values) / len(self.norms)
 
 
 class Panel(NamedTuple):
@@ -53,7 +50,7 @@ def make_screen(rows: Rows) -> Screen:
         sample = take(rows, slice(None, None, -(-n_rows // _SAMPLE_ROWS)))
         origin = np.sort(sample, axis=0)[len(sample) // 2].copy()
     norms, starts = np.empty(n_rows), np.zeros(n_rows + 1, np.int64)
-    in_ranges(_survey, n_rows, cost, rows, origin, norms, starts[1:])
+    map_shares(_survey, n_rows, cost, rows, origin, norms, starts[1:])
     require_finite(norms.max(), rows.values)
     longest = starts.max()
     size = starts.cumsum(out=starts)[-1]
@@ -62,8 +59,10 @@ def make_screen(rows: Rows) -> Screen:
     scale = 2.0 ** -max(int(np.frexp(np.sqrt(norms.max()))[1]), -500)
     norms *= scale**2
     values, features = np.empty(size, np.float32), np.empty(size if len(starts) else 0, np.uint32)
-    screen = Screen(values, features, starts, norms, origin, scale, (int(longest) + 8) * 2.0**-24)
-    in_ranges(_fill, n_rows, cost, rows, screen)
+    screen = Screen(
+        Rows(values, features, starts, n_rows, n_features), norms, origin, scale, (int(longest) + 8) * 2.0**-24
+    )
+    map_shares(_fill, n_rows, cost, rows, screen)
     return screen
 
 
@@ -81,7 +80,7 @@ def _survey(begin: int, end: int, rows: Rows, origin: np.ndarray, norms: np.ndar
             for value in rows.values[rows.starts[row] : rows.starts[row + 1]]:
                 norms[row] += np.float64(value) ** 2
         else:
-            values, length = rows.dense[row], 0
+            values, length = dense_row(rows, row), 0
             for feature in range(len(values)):
                 length += values[feature] != origin[feature]
             norms[row], lengths[row] = squared_gap(values, origin), length
@@ -89,23 +88,23 @@ def _survey(begin: int, end: int, rows: Rows, origin: np.ndarray, norms: np.ndar
 
 @jit(_nrt=False)
 def _fill(begin: int, end: int, rows: Rows, screen: Screen) -> None:
-    origin, scale = screen.origin, screen.scale
+    copy, origin, scale = screen.rows, screen.origin, screen.scale
     if len(rows.starts):
         for at in range(np.uintp(rows.starts[begin]), np.uintp(rows.starts[end])):
-            screen.values[at], screen.features[at] = rows.values[at] * scale, rows.features[at]
+            copy.values[at], copy.features[at] = rows.values[at] * scale, rows.features[at]
         return
     for row in range(begin, end):
-        values = rows.dense[row]
-        if len(screen.starts):
+        values = dense_row(rows, row)
+        if len(copy.starts):
             # Every entry is written, and overwritten if it is zero: a branch here would be mispredicted.
-            to, stop, feature = np.uintp(screen.starts[row]), np.uintp(screen.starts[row + 1]), np.uintp(0)
+            to, stop, feature = np.uintp(copy.starts[row]), np.uintp(copy.starts[row + 1]), np.uintp(0)
             while to < stop:
                 difference = values[feature] - origin[feature]
-                screen.values[to], screen.features[to] = difference * scale, feature
+                copy.values[to], copy.features[to] = difference * scale, feature
                 to += np.uintp(difference != 0)
                 feature += np.uintp(1)
         else:
-            out = screen.values[row * len(values) : (row + 1) * len(values)]
+            out = copy.values[row * len(values) : (row + 1) * len(values)]
             for column in range(len(values)):
                 out[column] = (values[column] - origin[column]) * scale
 
@@ -133,69 +132,20 @@ def compute_floors(
     screen: Screen, rows: np.ndarray, panel: Panel, vector: int, out: np.ndarray, places: np.ndarray
 ) -> None:
     """Store the floors between ``rows[i]`` and one vector of the panel at offset ``places[i]`` of ``out``."""
-    if len(screen.starts):
-        _sparse_products(screen, rows, panel.values[vector], out, places)
+    points, products, last = screen.rows, panel.values[vector], len(rows) - 1
+    if len(points.starts):
+        for at in range(len(rows)):
+            ahead = simd.item(rows, min(at + 2, last))
+            request(points.values, simd.item(points.starts, ahead), simd.item(points.starts, ahead + 1))
+            request(points.features, simd.item(points.starts, ahead), simd.item(points.starts, ahead + 1))
+            simd.store(out, places[at], sparse_dot(points, rows[at], None, products, simd.spread(products, 0)))
     else:
-        _dense_products(screen.values, rows, panel.values[vector], out, places)
+        depth = points.n_features
+        for first in range(0, len(rows), 8):
+            sums = narrow_sums(DOT, points.values, rows, (first, last), (depth, 1), products, (0, LANES), (0, depth))
+            for at in range(8):
+                simd.store(out, simd.item(places, min(first + at, last)), sums[at])
     centres = simd.load(panel.floors, vector * LANES)
     for at in range(len(rows)):
         norms = centres + simd.item(screen.norms, rows[at]) * (1 - screen.slack)
         simd.store(out, places[at], simd.maximum(simd.load(out, places[at]) + norms, 0))
-
-
-@inlined
-def _dense_products(
-    values: np.ndarray, rows: np.ndarray, panel: np.ndarray, out: np.ndarray, places: np.ndarray
-) -> None:
-    """Eight rows at a time, to keep the multipliers busy. A short last group repeats its last row."""
-    depth, last = len(panel), len(rows) - 1
-    for first in range(0, len(rows), 8):
-        group = (
-            first,
-            min(first + 1, last),
-            min(first + 2, last),
-            min(first + 3, last),
-            min(first + 4, last),
-            min(first + 5, last),
-            min(first + 6, last),
-            min(first + 7, last),
-        )
-        a = b = c = d = e = f = g = h = simd.spread(panel, 0)
-        for feature in range(depth):
-            vector = simd.load(panel, feature * LANES)
-            a = simd.fma(vector, simd.item(values, simd.item(rows, group[0]) * depth + feature), a)
-            b = simd.fma(vector, simd.item(values, simd.item(rows, group[1]) * depth + feature), b)
-            c = simd.fma(vector, simd.item(values, simd.item(rows, group[2]) * depth + feature), c)
-            d = simd.fma(vector, simd.item(values, simd.item(rows, group[3]) * depth + feature), d)
-            e = simd.fma(vector, simd.item(values, simd.item(rows, group[4]) * depth + feature), e)
-            f = simd.fma(vector, simd.item(values, simd.item(rows, group[5]) * depth + feature), f)
-            g = simd.fma(vector, simd.item(values, simd.item(rows, group[6]) * depth + feature), g)
-            h = simd.fma(vector, simd.item(values, simd.item(rows, group[7]) * depth + feature), h)
-        simd.store(out, simd.item(places, group[0]), a)
-        simd.store(out, simd.item(places, group[1]), b)
-        simd.store(out, simd.item(places, group[2]), c)
-        simd.store(out, simd.item(places, group[3]), d)
-        simd.store(out, simd.item(places, group[4]), e)
-        simd.store(out, simd.item(places, group[5]), f)
-        simd.store(out, simd.item(places, group[6]), g)
-        simd.store(out, simd.item(places, group[7]), h)
-
-
-@inlined
-def _sparse_products(screen: Screen, rows: np.ndarray, panel: np.ndarray, out: np.ndarray, places: np.ndarray) -> None:
-    values, features = screen.values, screen.features
-    for position in range(len(rows)):
-        at, stop = simd.item(screen.starts, rows[position]), simd.item(screen.starts, rows[position] + 1)
-        ahead = simd.item(rows, min(position + 2, len(rows) - 1))
-        request(values, simd.item(screen.starts, ahead), simd.item(screen.starts, ahead + 1))
-        request(features, simd.item(screen.starts, ahead), simd.item(screen.starts, ahead + 1))
-        a = b = c = d = simd.spread(panel, 0)
-        while at + 4 <= stop:
-            a = simd.fma(simd.load(panel, simd.item(features, at) * LANES), simd.item(values, at), a)
-            b = simd.fma(simd.load(panel, simd.item(features, at + 1) * LANES), simd.item(values, at + 1), b)
-            c = simd.fma(simd.load(panel, simd.item(features, at + 2) * LANES), simd.item(values, at + 2), c)
-            d = simd.fma(simd.load(panel, simd.item(features, at + 3) * LANES), simd.item(values, at + 3), d)
-            at += 4
-        for rest in range(at, stop):
-            a = simd.fma(simd.load(panel, simd.item(features, rest) * LANES), simd.item(values, rest), a)
-        simd.store(out, places[position], (a + b) + (c + d))

@@ -6,7 +6,9 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import array_jit, jit
-from mercer.cluster.rows import Centres, Rows, as_centres, distance, in_ranges, own_distances, take
+from mercer._machine.rows import Rows
+from mercer._machine.threads import map_shares
+from mercer.cluster.rows import Centres, as_centres, distance, own_distances, take
 from mercer.cluster.screen import (
     BATCH,
     LANES,
@@ -45,9 +47,9 @@ def plus_plus(
         centres = as_centres(rows, take(rows, trials))
         _load(screen, panel, centres)
         state = _Round(rows, screen, centres, weights, closest, floors)
-        in_ranges(_try, n_batches, n_rows * (5 + screen.mean_length / 3), state, panel, remaining)
+        map_shares(_try, n_batches, n_rows * (5 + screen.rows.mean_length / 3), state, panel, remaining)
         best = int(remaining.sum(axis=0)[:n_trials].argmin())
-        in_ranges(_adopt, n_batches, n_rows * (2 + rows.mean_length / 3 / len(chosen)), state, best, odds)
+        map_shares(_adopt, n_batches, n_rows * (2 + rows.mean_length / 3 / len(chosen)), state, best, odds)
         chosen.append(trials[best])
     return np.array(chosen)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import inlined
+from mercer._machine.panels import DOT, four_sums
 
 
 @inlined
@@ -24,17 +25,9 @@ def factorise(U: np.ndarray, size: int) -> bool:
     """Overwrite the upper triangle of a matrix with its factor. Return whether it was positive definite."""
     stride, width, lanes = U.shape[1], simd.wide_lanes(U), simd.lanes(U)
     for top in range(0, size, 4):
-        at = top * stride
         for column in range(top - top % width, size, width):
-            a = b = c = d = simd.spread_wide(U, 0)
-            for above in range(0, at, stride):
-                vector = simd.load_wide(U, above + column)
-                a = simd.fma(vector, simd.item(U, above + top), a)
-                b = simd.fma(vector, simd.item(U, above + top + 1), b)
-                c = simd.fma(vector, simd.item(U, above + top + 2), c)
-                d = simd.fma(vector, simd.item(U, above + top + 3), d)
-            for offset, total in enumerate((a, b, c, d)):
-                simd.add_into(U, at + offset * stride + column, 0 - total)
+            a, b, c, d = four_sums(DOT, U, None, (top, top + 3), (1, stride), U, (column, stride), (0, top))
+            simd.add_each(U, top * stride + column, stride, (0 - a, 0 - b, 0 - c, 0 - d))
         for row in range(top, min(top + 4, size)):
             for earlier in range(top, row):
                 add_row(U, row * stride, U, earlier * stride, -U[earlier, row], row, size)

@@ -151,7 +151,7 @@ def prove(
     judge(slice(0, n_problems))
     if suspects.any():
         doubted = np.flatnonzero((proof.gap > ALLOWED * aims).any(axis=1)).tolist()
-        list((parallel_map if len(doubted) > 1 else map)(mend, doubted))
+        parallel_map(mend, doubted, threaded=len(doubted) > 1)
     return proof
 
 

@@ -57,8 +57,7 @@ def attempt_small(
         block = gram.block(used, used, dtype)
         solve_sets(block, members, edges[first : end + 1], initial, manner, aims[first:end], results, steps[first:end])
 
-    run = parallel_map if len(blocks) > 2 and len(rows) * len(scales) > _WORTH_THREADS else map
-    list(run(solve_block, itertools.pairwise(blocks)))
+    parallel_map(solve_block, itertools.pairwise(blocks), len(blocks) > 2 and len(rows) * len(scales) > _WORTH_THREADS)
     reached = steps >= 0
     doubts, finer = summing_doubts(gram, problem, edges, results[BETA], dtype), [np.float64] if single else []
     proof = prove(gram, problem, edges, scales, results, np.where(reached, aims, np.inf), doubts, finer)

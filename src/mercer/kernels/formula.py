@@ -6,9 +6,7 @@ chain of m additions √(m/3) times its largest sum.
 
 import abc
 import copy
-import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,12 +38,11 @@ class FormulaGram(TiledGram):
     symmetric = True
 
     def __init__(self, measure: Measure, formula: Formula, points: Points) -> None:
-        self.measure, self.formula = measure, formula._replace(measure=measure.loop)
+        self.measure, self.formula = measure, formula._replace(term=measure.term)
         self.points, self.others, self.n_rows = points, points, points.X.shape[0]
         self._formulas: dict[Any, Formula] = {}
         if points.sparse:
-            exact = points.operand(np.float64)
-            self.cost = _SHAPE_COST + 3.5 * len(exact.values) / len(exact.norms)
+            self.cost = _SHAPE_COST + 3.5 * points.operand(np.float64).rows.mean_length
         else:
             self.cost = _SHAPE_COST + points.X.shape[1]
 
@@ -141,9 +138,9 @@ class FormulaGram(TiledGram):
         # Sparse differences are summed in the order in which a panel's points first use their features.
         return not self.points.sparse or self._needs_only_products(self.formula_in(np.float32))
 
-    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> Callable[..., None]:
+    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> tuple[Any, ...]:
         left, right = self.points.operand(dtype), self.others.operand(dtype)
-        return functools.partial(sweep, self.formula_in(dtype), left, rows, right, columns)
+        return sweep, self.formula_in(dtype), left, rows, right, columns
 
 
 class ProductGram(FormulaGram):

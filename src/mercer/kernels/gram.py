@@ -1,20 +1,16 @@
 """Gram matrices that are never formed whole: they hand out blocks, and weighted sums of their rows."""
 
 import abc
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mercer._machine import simd
-from mercer._machine.threads import check_cancelled, free_threads, lazy, parallel_map, thread_count
+from mercer._machine.threads import check_cancelled, lazy, map_shares
 from mercer.kernels.sums import ONE_TARGET, segment_sums
-from mercer.kernels.tiles import STORE, STORE_SYMMETRIC, WEIGH
+from mercer.kernels.tiles import SPAN, STORE, STORE_SYMMETRIC, WEIGH
 
-# Work is counted in multiply-adds of the sweep, which does about a hundred of them in a nanosecond.
-_WORTH_SHARING = 2e7
-_WORTH_WAITING = 4e8  # split even when no core is idle, since one may soon be
-_LONGEST_TASK = 2e9
+_SWEEP_RATE = 100  # work is counted in multiply-adds of the sweep, which does about so many in a nanosecond
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024
 UNIT = {np.float32: 2.0**-24, np.float64: 2.0**-53}  # the largest relative error of one rounding
 DEVIATIONS = 5  # standard deviations in a bound
@@ -65,8 +61,7 @@ def median(values: np.ndarray) -> float:
 
 def padded(n_columns: int) -> int:
     """A row length that holds whole wide vectors of either precision."""
-    lanes = simd.WIDE_BYTES // 4
-    return -(-n_columns // lanes) * lanes
+    return -(-n_columns // SPAN) * SPAN
 
 
 def empty_block(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
@@ -186,22 +181,14 @@ class TiledGram(Gram):
     symmetric = False
 
     @abc.abstractmethod
-    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> Callable[..., None]:
-        """The routine that takes a range of the columns, and then the last five arguments of ``sweep``."""
+    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> tuple[Any, ...]:
+        """A routine like ``sweep``, and those of its arguments that come between its range and its ``use``."""
 
     def _sweep(self, use: int, mixture: Mixture, columns: np.ndarray, matrix: np.ndarray, sums: np.ndarray) -> None:
-        """Run the source over the columns, in pieces that suit the threads and Ctrl-C."""
-        source = self._source(matrix.dtype.type, positions(mixture.rows), positions(columns))
-        rest, n_columns = (use, matrix, mixture.segments, mixture.targets, sums), len(columns)
-        work = len(mixture.rows) * n_columns * (self.cost + mixture.targets.shape[1]) * matrix.itemsize / 4
-        n_threads = thread_count() if work > _WORTH_WAITING else free_threads() if work > _WORTH_SHARING else 1
-        if n_threads == 1 and work < _LONGEST_TASK:
-            source(0, n_columns, *rest)
-            return
-        n_pieces = max(work / _LONGEST_TASK, min(4 * n_threads, 2 * work / _WORTH_SHARING))
-        step = padded(int(n_columns / n_pieces) + 1)
-        # Last first: in a symmetric block those are the longest.
-        parallel_map(lambda begin: source(begin, min(begin + step, n_columns), *rest), range(0, n_columns, step)[::-1])
+        routine, *source = self._source(matrix.dtype.type, positions(mixture.rows), positions(columns))
+        work = len(mixture.rows) * len(columns) * (self.cost + mixture.targets.shape[1]) * matrix.itemsize / 4
+        uses = use, matrix, mixture.segments, mixture.targets, sums
+        map_shares(routine, -(-len(columns) // SPAN), work / _SWEEP_RATE, *source, *uses)
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
         all_rows = Mixture(rows, _NO_SUMS, np.array((0, len(rows))), ONE_TARGET, 0)

@@ -8,8 +8,8 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from mercer._machine import simd
 from mercer._machine.jit import inlined
+from mercer._machine.panels import DOT
 
-DOT, SQUARED, MANHATTAN = 0, 1, 2  # the sweep's inner loops; see ``measures.py``
 IDENTITY, POWER, TANH, DECAY, RECIPROCAL = 0, 1, 2, 3, 4  # the map
 
 
@@ -20,7 +20,7 @@ class Formula(NamedTuple):
     gain: float
     constant: float = 0.0
     degree: int = 1
-    measure: int = DOT  # the Gram matrix fills in this and the rest
+    term: int = DOT  # of the measure; the Gram matrix fills in this and the rest
     # Wide kernels are all close to 1. Leaving that 1 out keeps the digits that matter.
     offset: float = 0.0
     # Take a squared distance as |x|² + |z|² - 2 x·z: faster, but it cancels for rows far from the origin.

@@ -1,7 +1,5 @@
 """A Gram matrix in memory, and reading tiles from it."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from mercer._machine.jit import inlined, jit
 from mercer._machine.threads import lazy
 from mercer.kernels.gram import BlockwiseGram, Gram, TiledGram, sizes_of
 from mercer.kernels.maps import UNMAPPED, Formula, apply_shape
-from mercer.kernels.tiles import STORE_SYMMETRIC, TILE_ROWS, use_tile
+from mercer.kernels.tiles import SPAN, STORE_SYMMETRIC, TILE_ROWS, use_tile
 
 READ_COST = 40.0
 
@@ -33,12 +31,12 @@ def _runs(columns: np.ndarray, lanes: int, width: int) -> tuple[np.ndarray, np.n
 
 @jit
 def _read(
+    first_span: int,
+    end_span: int,
     formula: Formula,
     values: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
-    begin: int,
-    end: int,
     use: int,
     matrix: np.ndarray,
     segments: np.ndarray,
@@ -46,7 +44,8 @@ def _read(
     sums: np.ndarray,
 ) -> None:
     """The counterpart of ``sweep`` for stored values. It goes along the rows, as they lie in memory."""
-    width, lanes, wanted = simd.wide_lanes(matrix), simd.lanes(matrix), columns[begin:end]
+    width, lanes, begin = simd.wide_lanes(matrix), simd.lanes(matrix), first_span * SPAN
+    wanted = columns[begin : end_span * SPAN]
     runs, first_runs = _runs(wanted, lanes, width)
     tile = simd.aligned_scratch(TILE_ROWS * width + lanes, matrix)
     for segment in range(len(segments) - 1):
@@ -91,9 +90,9 @@ class MatrixGram(TiledGram):
         """``Z`` holds the values themselves: a row for each new point, a column for each of our rows."""
         return MatrixGram(Z.T)
 
-    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> Callable[..., None]:
+    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> tuple[Any, ...]:
         assert dtype == self._values.dtype
-        return functools.partial(_read, self._formula, self._values, rows, columns)
+        return _read, self._formula, self._values, rows, columns
 
 
 class GatheredGram(BlockwiseGram):

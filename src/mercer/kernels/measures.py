@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer.kernels import maps
+from mercer._machine import panels
 from mercer.kernels.points import Points, canonical
 
 
 class Measure(NamedTuple):
     """A sum over the columns of two rows. It is the key under which kernels share a stored matrix of those sums."""
 
-    loop: int  # the one of the sweep's inner loops that adds it up
+    term: int  # what the micro-kernel adds for each column
     power: int  # p for a distance Σ|xⱼ − zⱼ|ᵖ, and 0 for a product
     centred: bool  # whether the origin may be moved to the middle of the data
     columns: tuple[int, ...] | None = None  # by default, all
@@ -32,6 +32,6 @@ class Measure(NamedTuple):
         return Points(X, self.centred, like)
 
 
-DOT_PRODUCT = Measure(maps.DOT, power=0, centred=False)
-SQUARED_DISTANCE = Measure(maps.SQUARED, power=2, centred=True)
-L1_DISTANCE = Measure(maps.MANHATTAN, power=1, centred=True)
+DOT_PRODUCT = Measure(panels.DOT, power=0, centred=False)
+SQUARED_DISTANCE = Measure(panels.SQUARED, power=2, centred=True)
+L1_DISTANCE = Measure(panels.MANHATTAN, power=1, centred=True)

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from mercer._contract.arrays import dense
 from mercer._machine.jit import array_jit, inlined, jit
+from mercer._machine.rows import Rows, as_rows, compressed_rows, frozen
 from mercer._machine.threads import lazy, map_row_chunks
 from mercer.kernels.gram import median
 from mercer.kernels.twins import first_twins
@@ -17,30 +18,17 @@ _SPARSE_BELOW = 0.25  # the density at which skipping zeros starts to pay
 
 
 class Operand(NamedTuple):
-    """Row-major values: dense if ``starts`` is empty, otherwise compressed rows."""
+    """The rows in one precision, and what the sweep and the bounds need to know of them."""
 
-    values: np.ndarray
-    features: np.ndarray
-    starts: np.ndarray
+    rows: Rows
     norms: np.ndarray  # squared
     fingerprints: np.ndarray  # equal for equal rows
     largest_norm: float
-    n_features: int
     longest_row: int
 
 
-def frozen(array: np.ndarray) -> np.ndarray:
-    """Flat, contiguous and read-only, so that writable and memory-mapped data share one compiled signature."""
-    view = np.ascontiguousarray(array).reshape(-1)
-    view.flags.writeable = False
-    return view
-
-
-_NO_FEATURES, _NO_STARTS = frozen(np.empty(0, np.int32)), frozen(np.empty(0, np.int64))
-
-
-def _operand(values: Any, features: Any, starts: Any, norms: Any, prints: Any, width: int, longest: int) -> Operand:
-    return Operand(values, features, starts, frozen(norms), frozen(prints), float(norms.max(initial=0)), width, longest)
+def _operand(rows: Rows, norms: np.ndarray, prints: np.ndarray, longest: int) -> Operand:
+    return Operand(rows, frozen(norms), frozen(prints), float(norms.max(initial=0)), longest)
 
 
 def canonical(X: Any) -> Any:
@@ -156,14 +144,14 @@ class Points:
             _describe_dense(frozen(values[rows]), norms[rows], prints[rows])
 
         map_row_chunks(lay_out, X.shape)
-        return _operand(frozen(values), _NO_FEATURES, _NO_STARTS, norms, prints, X.shape[1], X.shape[1])
+        return _operand(as_rows(values), norms, prints, X.shape[1])
 
     def _sparse(self, dtype: Any) -> Operand:
         if dtype is np.float32:
             exact = self.operand(np.float64)
             with np.errstate(over="ignore"):
-                values, norms = frozen(exact.values.astype(dtype)), frozen(exact.norms.astype(dtype))
-            return exact._replace(values=values, norms=norms)
+                values, norms = frozen(exact.rows.values, dtype), frozen(exact.norms, dtype)
+            return exact._replace(rows=exact.rows._replace(values=values), norms=norms)
         values, features, lengths = self._shifted_entries() if sp.issparse(self.X) else self._compressed_entries()
         n_features, used, longest = self.X.shape[1], self.used, int(lengths.max(initial=0))
         starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
@@ -173,10 +161,10 @@ class Points:
             spare = len(used) + np.arange(len(features)) - np.repeat(starts[:-1], lengths)
             features = np.where(np.append(used, -1)[position] == features, position, spare)
             n_features = len(used) + longest
-        values, starts, features = frozen(values), frozen(starts), frozen(features.astype(np.int32, copy=False))
+        rows = compressed_rows(values, features, starts, (len(lengths), n_features))
         norms, prints = np.empty((2, len(lengths)))
-        _describe_sparse(values, features, starts, norms, prints)
-        return _operand(values, features, starts, norms, prints, n_features, longest)
+        _describe_sparse(rows, norms, prints)
+        return _operand(rows, norms, prints, longest)
 
     def _shifted_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         X = self.X.astype(np.float64, copy=False)
@@ -186,7 +174,7 @@ class Points:
     def _compressed_entries(self) -> tuple[np.ndarray, ...]:
         origin = self.origin
         chunks = map_row_chunks(
-            lambda rows: _compress(frozen(np.ascontiguousarray(self.X[rows], np.float64)), origin),
+            lambda rows: _compress(frozen(self.X[rows], np.float64), origin),
             self.X.shape,
         )
         return tuple(np.concatenate(parts) for parts in zip(*chunks, strict=True))
@@ -236,9 +224,8 @@ def _describe_dense(flat: np.ndarray, norms: np.ndarray, prints: np.ndarray) -> 
 
 
 @jit
-def _describe_sparse(
-    values: np.ndarray, features: np.ndarray, starts: np.ndarray, norms: np.ndarray, prints: np.ndarray
-) -> None:
+def _describe_sparse(rows: Rows, norms: np.ndarray, prints: np.ndarray) -> None:
+    values, features, starts = rows[:3]
     for row in range(len(norms)):
         norm = mixed = 0.0
         for at in range(starts[row], starts[row + 1]):

@@ -16,7 +16,7 @@ Worst-case sums would be a hundred times as large, and would leave float32 no us
 import numpy as np
 
 from mercer._machine.jit import inlined, jit
-from mercer._machine.threads import parallel_map
+from mercer._machine.threads import map_row_chunks
 from mercer.kernels.gram import DEVIATIONS, UNIT, Gram, Mixture, padded, positions
 from mercer.kernels.sums import row_sums, writable
 
@@ -115,6 +115,5 @@ def precise_sums(gram: Gram, rows: np.ndarray, weights: np.ndarray, columns: np.
             sums[output, part] = row_sums(values * own_weights)
             doubts[output, part] = _exposures(Mixture.plain(np.arange(len(rows)), errors * own_weights), ones, prints)
 
-    step = padded(_PRECISE_VALUES // max(len(rows), 1) + 1)
-    parallel_map(sum_block, [slice(first, first + step) for first in range(0, len(columns), step)])
+    map_row_chunks(sum_block, columns.shape, padded(_PRECISE_VALUES // max(len(rows), 1) + 1))
     return sums, DEVIATIONS * UNIT[np.float64] * doubts

@@ -8,8 +8,10 @@ import numpy as np
 from mercer._machine import simd
 from mercer._machine.jit import inlined
 
-TILE_ROWS = 32
-_RUN = 8  # rows that are summed apart, which keeps the partial sums, and so their roundings, small
+TILE_ROWS = 48  # whole groups of the micro-kernel, and whole squares of any vector
+SPAN = simd.WIDE_BYTES // 4  # columns that fill whole tiles in either precision
+# Rows are summed apart in runs, and a few runs then join the float64 sum. That keeps the roundings small.
+_RUN, _RUNS = 8, 24
 # STORE writes the values to a matrix. STORE_SYMMETRIC takes only the tiles of one triangle, and mirrors them.
 # WEIGH takes the matrix as weights and adds, for row r of segment s, ``matrix[t, r]`` times its values to
 # ``sums[targets[s, t]]``.
@@ -32,26 +34,28 @@ def use_tile(
     width, lanes, stride = simd.wide_lanes(tile), simd.lanes(tile), matrix.shape[1]
     if use == WEIGH:
         n_outputs, at = len(matrix), segment * len(matrix)
-        # Two outputs at a time, so that each load of the tile serves both.
-        for output in range(0, n_outputs, 2):
-            one = other = simd.spread_wide(tile, 0)
-            weights = output * stride + first
-            if output + 1 < n_outputs:
-                for start in range(0, count, _RUN):
-                    a = b = simd.spread_wide(tile, 0)
-                    for row in range(start, min(start + _RUN, count)):
-                        values = simd.load_wide(tile, row * width)
-                        a = simd.fma(values, simd.item(matrix, weights + row), a)
-                        b = simd.fma(values, simd.item(matrix, weights + stride + row), b)
-                    one, other = one + a, other + b
-                simd.add_into(sums, simd.item(targets, at + output + 1) * sums.shape[1] + column, other)
-            else:
-                for start in range(0, count, _RUN):
-                    a = simd.spread_wide(tile, 0)
-                    for row in range(start, min(start + _RUN, count)):
-                        a = simd.fma(simd.load_wide(tile, row * width), simd.item(matrix, weights + row), a)
-                    one = one + a
-            simd.add_into(sums, simd.item(targets, at + output) * sums.shape[1] + column, one)
+        for top in range(0, count, _RUNS):
+            bottom = min(top + _RUNS, count)
+            # Two outputs at a time, so that each load of the tile serves both.
+            for output in range(0, n_outputs, 2):
+                one = other = simd.spread_wide(tile, 0)
+                weights = output * stride + first
+                if output + 1 < n_outputs:
+                    for start in range(top, bottom, _RUN):
+                        a = b = simd.spread_wide(tile, 0)
+                        for row in range(start, min(start + _RUN, bottom)):
+                            values = simd.load_wide(tile, row * width)
+                            a = simd.fma(values, simd.item(matrix, weights + row), a)
+                            b = simd.fma(values, simd.item(matrix, weights + stride + row), b)
+                        one, other = one + a, other + b
+                    simd.add_into(sums, simd.item(targets, at + output + 1) * sums.shape[1] + column, other)
+                else:
+                    for start in range(top, bottom, _RUN):
+                        a = simd.spread_wide(tile, 0)
+                        for row in range(start, min(start + _RUN, bottom)):
+                            a = simd.fma(simd.load_wide(tile, row * width), simd.item(matrix, weights + row), a)
+                        one = one + a
+                simd.add_into(sums, simd.item(targets, at + output) * sums.shape[1] + column, one)
         return
     for row in range(count):
         simd.store(matrix, (first + row) * stride + column, simd.load_wide(tile, row * width))

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from mercer._machine import simd
 from mercer._machine.jit import inlined, jit
+from mercer._machine.panels import DOT, GROUP, group_sums
 
 _WIDE = simd.WIDE_BYTES // 8
 _DEPTH = 96  # rows of a tile; a panel of them, one wide vector across, stays in the first-level cache
@@ -65,7 +66,7 @@ def thin_product(piece: Piece, V: np.ndarray, transposed: bool, out: np.ndarray)
 
 def empty_sums(size: int, n_targets: int) -> np.ndarray:
     """Room for `add_products`, whose row i holds row i of AᵀA from the diagonal on, and then of AᵀY."""
-    sums = simd.aligned_empty((-(-size // 4) * 4, -(-(size + n_targets) // _WIDE) * _WIDE + 8), np.float64)
+    sums = simd.aligned_empty((-(-size // GROUP) * GROUP, -(-(size + n_targets) // _WIDE) * _WIDE + 8), np.float64)
     sums.fill(0)
     return sums
 
@@ -170,16 +171,7 @@ def _add_products(piece: Piece, root: np.ndarray, tall: bool, Y: np.ndarray, sum
 def _add_tile(tile: np.ndarray, depth: int, sums: np.ndarray) -> None:
     width = sums.shape[1]
     for panel in range(0, width - 8, _WIDE):
-        for row in range(0, min(panel + _WIDE, len(sums)), 4):
-            to = row * width + panel
-            a = b = c = d = simd.spread_wide(tile, 0)
-            for at in range(0, depth * width, width):
-                vector = simd.load_wide(tile, at + panel)
-                a = simd.fma(vector, simd.item(tile, at + row), a)
-                b = simd.fma(vector, simd.item(tile, at + row + 1), b)
-                c = simd.fma(vector, simd.item(tile, at + row + 2), c)
-                d = simd.fma(vector, simd.item(tile, at + row + 3), d)
-            simd.add_into(sums, to, a)
-            simd.add_into(sums, to + width, b)
-            simd.add_into(sums, to + 2 * width, c)
-            simd.add_into(sums, to + 3 * width, d)
+        for row in range(0, min(panel + _WIDE, len(sums)), GROUP):
+            group = row, len(sums) - 1
+            products = group_sums(DOT, tile, None, group, (1, width), tile, (panel, width), (0, depth))
+            simd.add_each(sums, row * width + panel, width, products)

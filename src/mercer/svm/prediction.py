@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from mercer._contract.checking import count_rows
 from mercer._contract.private import _safe_indexing
 from mercer._machine.memory import memory_budget
-from mercer._machine.threads import limit_threads, parallel_map, usable_cores
+from mercer._machine.threads import limit_threads, map_row_chunks, usable_cores
 from mercer.kernels import Kernel
 from mercer.kernels.gram import Gram, padded
 from mercer.kernels.matrix import MatrixGram
@@ -59,7 +59,8 @@ class Evaluator:
         with _ANY_THREADS if n_jobs is None and n_samples <= step else limit_threads(n_jobs):
             if n_samples <= step:
                 return finish(self._decisions(X, signs_only))
-            batches = [slice(first, first + step) for first in range(0, n_samples, step)]
             return np.concatenate(
-                parallel_map(lambda rows: finish(self._decisions(_safe_indexing(X, rows), signs_only)), batches)
+                map_row_chunks(
+                    lambda rows: finish(self._decisions(_safe_indexing(X, rows), signs_only)), (n_samples,), step
+                )
             )

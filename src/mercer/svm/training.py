@@ -139,8 +139,8 @@ def _train_pairs(
             intercepts[:, pairs], n_iter[:, pairs], left[pairs] = paths.level, paths.n_iter, False
             cut_short |= paths.cut_short
     if left.any():
-        run = parallel_map if n_pairs > 1 and 2 * n_rows > _WORTH_THREADS * n_classes else map
-        cut_short |= any(list(run(train_pair, itertools.compress(enumerate(class_pairs(sample.segments)), left))))
+        pairs_left = itertools.compress(enumerate(class_pairs(sample.segments)), left)
+        cut_short |= any(parallel_map(train_pair, pairs_left, n_pairs > 1 and 2 * n_rows > _WORTH_THREADS * n_classes))
     used, table = _coefficient_table(entries, n_costs, n_rivals, n_rows)
     support = sample.subset(used)
     targets = pair_targets(n_classes)[:, None] * n_costs + np.arange(n_costs)[:, None]

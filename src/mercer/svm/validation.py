@@ -11,10 +11,11 @@ from sklearn.utils.validation import validate_data
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_array, checked_rows, count_rows, plain_target
 from mercer._machine.jit import jit
+from mercer._machine.rows import frozen
 from mercer._machine.threads import map_row_chunks
 from mercer.kernels.base import FLOATS, Kernel
 from mercer.kernels.catalogue import as_kernel
-from mercer.kernels.points import canonical, frozen
+from mercer.kernels.points import canonical
 from mercer.kernels.rows import own_rows, training_rows
 from mercer.svm.spaces import Spaces
 
@@ -193,7 +194,7 @@ def scale_gamma(X: Any, sample: Sample) -> float:
         shift = float(X[sample.rows[0], 0])  # near enough to the mean that little cancels
 
         def sums(rows: slice) -> tuple[float, float]:
-            return _shifted_sums(frozen(np.ascontiguousarray(X[rows], np.float64)), weights[rows], shift)
+            return _shifted_sums(frozen(X[rows], np.float64), weights[rows], shift)
 
         first, second = map(sum, zip(*map_row_chunks(sums, X.shape), strict=True))
         variance = second / n_features - (first / n_features) * (first / n_features)
