@@ -281,9 +281,13 @@ def check_folds(case, random):
     splits = [(rows[rows % 3 != k], rows[rows % 3 == k]) for k in range(3)]
     X, outcomes, errors = case.given(case.X, random, LAYOUTS[:6]), [], np.zeros((2, 3))
     plan = Ridge().plan_path([{"alpha": alpha} for alpha in alphas], 3)
-    run_plan(plan, Folds(X, case.Y, case.weights, splits), lambda leaf, found: outcomes.extend(found))
+    run_plan(
+        plan,
+        Folds(X, case.Y, case.weights, splits),
+        lambda leaf, found: outcomes.extend(zip(leaf.cells, found.predictions, strict=True)),
+    )
     truths = [list(readings(case, rows=train)) for train, _ in splits]
-    for (at, split), found, *_ in outcomes:
+    for (at, split), found in outcomes:
         test, found = splits[split][1], found.reshape(-1, case.Y.shape[1])
 
         def judge(truth, kept, tol, alpha=alphas[at], test=test, found=found):

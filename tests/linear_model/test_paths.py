@@ -35,9 +35,11 @@ def problem(n, d, seed=0, targets=()):
 def assert_path_equals_refits(model, grid, folds, atol=1e-8):
     candidates, outcomes = list(ParameterGrid(grid)), []
     plan = pickle.loads(pickle.dumps(model.plan_path(candidates, len(folds.splits))))
-    run_plan(plan, folds, lambda leaf, found: outcomes.extend(found))
-    assert len({outcome.cell for outcome in outcomes}) == len(candidates) * len(folds.splits)
-    for (candidate, split), prediction, decision, classes in outcomes:
+    run_plan(
+        plan, folds, lambda leaf, found: outcomes.extend((cell, found.at(at)) for at, cell in enumerate(leaf.cells))
+    )
+    assert len(dict(outcomes)) == len(candidates) * len(folds.splits)
+    for (candidate, split), (prediction, decision, _, classes) in outcomes:
         train, test = folds.splits[split]
         weights = None if folds.sample_weight is None else folds.sample_weight[train]
         plain = clone(model).set_params(**candidates[candidate]).fit(folds.X[train], folds.y[train], weights)

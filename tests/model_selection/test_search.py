@@ -33,6 +33,7 @@ def case(model, grid=GRID, X=Z, y=Y, fit=None, **options):
 
 
 SHARED = {
+    "probabilities": case(SVC(probability=True, **TIGHT), {"C": [1, 10]}, scoring="neg_log_loss"),
     "plain": case(SVC(**TIGHT), return_train_score=True),
     "balanced": case(SVC(**TIGHT), GRID | {"class_weight": ["balanced", {0: 3}, None]}),
     "weights": case(SVC(**TIGHT), fit={"sample_weight": WEIGHTS}),
@@ -74,7 +75,6 @@ REFITTED = {
     "tree": case(DecisionTreeClassifier(random_state=0), {"max_depth": [1, 3]}),
     "processes": case(DecisionTreeClassifier(random_state=0), {"max_depth": [1, 3]}, n_jobs=2),
     "callable scorer": case(SVC(**TIGHT), scoring=lambda model, X, y: -len(model.support_)),
-    "probabilities": case(SVC(probability=True), {"C": [1, 10]}, scoring="neg_log_loss"),
     "failures": case(NuSVC(**TIGHT), {"nu": [0.99, 0.3]}, error_score=-1),
     "bad cost": case(SVC(**TIGHT), {"C": [-1, 1]}),
 }

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -22,9 +22,10 @@ from mercer.linalg.data import projected
 from mercer.linalg.interruption import all_or_nothing
 from mercer.linear_model.folds import SharedProblem, as_positions
 from mercer.linear_model.problem import LeastSquares, predictions
-from mercer.paths import Folds, Outcome, Step
+from mercer.paths import Answers, Folds, Step, each_split, together
 
-Settings = Sequence[dict[str, Any]]
+PathValues = Sequence[dict[str, Any]]  # of the parameters that one factorisation serves
+Settings = PathValues
 
 
 class LinearModel(BaseEstimator, abc.ABC):
@@ -163,36 +164,36 @@ class Regularised(LinearModel):
                 validate_arguments(model.set_params(**next(iter(settings.values()))))
         except ValueError:
             return None  # plain refits say what is wrong with each candidate
-        branches = [
-            Step(
-                functools.partial(_share, model),
-                [
-                    Step(functools.partial(_answer, settings, split), cells=[(at, split) for at in settings])
-                    for split in range(n_splits)
-                ],
-            )
-            for model, settings in groups.values()
-        ]
-        return branches[0] if len(branches) == 1 else Step(_unchanged, branches)
+        return together(
+            [
+                Step(functools.partial(_share, model), answer_splits(list(values.values()), values, n_splits))
+                for model, values in groups.values()
+            ]
+        )
 
 
 Shared = tuple[Regularised, Folds, SharedProblem]
 
 
-def _unchanged(folds: Folds) -> Folds:
-    return folds
+def answer_splits(values: PathValues, candidates: Iterable[int], n_splits: int) -> list[Step]:
+    """The leaves that solve each split of a ``Shared`` problem for all these values."""
+    return each_split(functools.partial(_answer, values), range(n_splits), candidates)
+
+
+def share(model: Regularised, X: Any, y: np.ndarray, weights: Any, splits: Any) -> Shared:
+    """The work that all the splits of checked data have in common."""
+    splits = as_positions(splits, len(y))
+    problem = SharedProblem(X, *model._encode(y, weights), model.fit_intercept, [train for train, _ in splits])
+    return model, Folds(problem.X, y, weights, splits), problem
 
 
 def _share(model: Regularised, folds: Folds) -> Shared:
     model = clone(model)
-    X, y, weights = model._checked(folds.X, folds.y, folds.sample_weight)
-    splits = as_positions(folds.splits, len(y))
-    shared = SharedProblem(X, *model._encode(y, weights), model.fit_intercept, [train for train, _ in splits])
-    return model, Folds(shared.X, y, weights, splits), shared
+    return share(model, *model._checked(folds.X, folds.y, folds.sample_weight), folds.splits)
 
 
-def _answer(settings: dict[int, dict[str, Any]], split: int, given: Shared) -> list[Outcome]:
-    model, (X, y, weights, splits, _), shared = given
+def _answer(values: PathValues, split: int, common: Shared) -> Answers:
+    model, (X, y, weights, splits, _), shared = common
     train, test = splits[split]
     with single_threaded_blas() if len(splits) > 1 else contextlib.nullcontext():
         if isinstance(model, Classification) and _encodes_differently(model, shared.Y[train]):
@@ -201,13 +202,11 @@ def _answer(settings: dict[int, dict[str, Any]], split: int, given: Shared) -> l
             problem = LeastSquares.of(X[train], targets, own_weights, model.fit_intercept)
         else:
             problem = shared.fold(split)
-        scores = predictions(model._solve(problem, list(settings.values())), select_rows(X, test))
-    scores = np.ascontiguousarray(scores[:, 0] if scores.shape[1] == 1 else scores.swapaxes(1, 2))
-    classes = getattr(model, "classes_", None)
-    return [
-        Outcome((position, split), model._decode(own), None if classes is None else own, classes)
-        for position, own in zip(settings, scores, strict=True)
-    ]
+        scores = predictions(model._solve(problem, values), select_rows(X, test))
+    scores = scores[:, 0] if scores.shape[1] == 1 else scores.swapaxes(1, 2)
+    if not isinstance(model, Classification):
+        return Answers(scores)
+    return Answers(np.array([model._decode(own) for own in scores]), scores, classes=model.classes_)
 
 
 def _encodes_differently(model: Classification, signs: np.ndarray) -> bool:

@@ -7,20 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 import sklearn.linear_model
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import LeaveOneOut, check_cv
 
 from mercer._contract.arguments import validate_arguments
 from mercer._contract.private import constraints_of, metric_parts
-from mercer._machine.threads import parallel_map, single_threaded_blas
-from mercer.linalg.centring import select_rows
+from mercer._machine.threads import single_threaded_blas
 from mercer.linalg.interruption import all_or_nothing
-from mercer.linear_model.base import LinearModel, Regression
-from mercer.linear_model.folds import SharedProblem, as_positions
+from mercer.linear_model.base import LinearModel, Regression, answer_splits, share
+from mercer.linear_model.folds import as_positions
 from mercer.linear_model.leave_one_out import leave_one_out_errors, leave_one_out_residuals
 from mercer.linear_model.problem import LeastSquares, predictions
 from mercer.linear_model.ridge import Ridge, checked_penalties
+from mercer.paths import Answers, collect, together
+from mercer.paths.scoring import score_answers
 
 _THREADS_FROM = 5e6  # multiplications in the Gram matrix; below it, threads only contend
 
@@ -120,81 +121,51 @@ class RidgeCV(Regression, LinearModel):
             if len(idle := np.flatnonzero(root == 0)):  # these rows are left out of every fit
                 results[idle] = predictions(problem.ridge(alphas), X[idle]).T
             columns = list(range(Y.shape[1])) if separately or flat else [slice(None)]
-            scorer = self._scorer(weights)
-            scores = np.array(
-                [[scorer(_ECHO, own[:, j], Y[:, j]) for j in columns] for own in results.transpose(2, 0, 1)]
-            )
+            answers = [(Answers(results.transpose(2, 0, 1)[..., j]), Y[:, j]) for j in columns]
+            scorer = check_scoring(scoring=self.scoring)
+            params = _weight_params(scorer, weights)
+            scores = np.transpose([score_answers(scorer, self, *pair, params) for pair in answers])
             scores = scores if separately else scores[:, 0]
         self._choose(alphas, scores)
         if self.store_cv_results:
             self.cv_results_ = results[:, 0] if flat else results
 
-    def _scorer(self, weights: np.ndarray | None) -> Any:
-        scorer = check_scoring(scoring=self.scoring)
-        if weights is None:
-            return scorer
-        if not _takes_weights(scorer):
-            warnings.warn("The scorer takes no sample_weight, so the scores are unweighted.", stacklevel=2)
-            return scorer
-        return lambda *arguments: scorer(*arguments, sample_weight=weights)
-
     def _cross_validate(self, X: Any, y: np.ndarray, all_weights: Any, splits: Any, alphas: np.ndarray) -> LeastSquares:
-        """Choose the penalty, and give the problem on all the rows, whose Gram matrix is then known."""
+        """Choose the penalty by the plan of a search over ``Ridge``. Give the problem on all the rows."""
         if not (splits := as_positions(splits, len(y))):
             raise ValueError("cv gave no splits.")
         if not all(len(test) for _, test in splits):
             raise ValueError("cv gave a split with no rows to test on.")
-        Y, one_row = y.reshape(len(y), -1), min(len(test) for _, test in splits) < 2
-        shared = SharedProblem(X, Y, all_weights, self.fit_intercept, [train for train, _ in splits])
+        scoring = self.scoring or ("r2" if min(len(test) for _, test in splits) > 1 else "neg_mean_squared_error")
+        scorer, ridge = check_scoring(scoring=scoring), Ridge(fit_intercept=self.fit_intercept)
+        shared = share(ridge, X, y, all_weights, splits)
 
-        def held_out(split: int) -> np.ndarray:
-            return predictions(shared.fold(split).ridge(alphas), select_rows(shared.X, splits[split][1]))
+        def weights_of(rows: np.ndarray) -> Any:
+            return None if all_weights is None else all_weights[rows]
 
-        def scores(split: int) -> Any:
+        def judge(split: int, answers: Answers) -> Any:
             train, test = splits[split]
-            weights = None if all_weights is None else all_weights[test]
-            if self.scoring in (None, "r2", "neg_mean_squared_error"):
-                explained = self.scoring == "r2" or (self.scoring is None and not one_row)
-                return _squared_error_scores(held_out(split), Y[test].T, weights, explained)
-            scorer = self._scorer(weights)
-            if metric_parts(check_scoring(scoring=self.scoring)):
-                return [scorer(_ECHO, own.T if len(own) > 1 else own[0], y[test]) for own in held_out(split)]
+            params = _weight_params(scorer, weights_of(test))
+            if all_weights is not None and not all_weights[test].any():
+                return None
+            if metric_parts(scorer):
+                return score_answers(scorer, ridge, answers, y[test, 0] if y.shape[1:] == (1,) else y[test], params)
             # A plain function may look inside the model, so it gets real ones.
-            rows = X[train], y[train], None if all_weights is None else all_weights[train]
-            fits = (Ridge(alpha, fit_intercept=self.fit_intercept).fit(*rows) for alpha in alphas)
-            return [scorer(fitted, X[test], y[test]) for fitted in fits]
+            fits = (clone(ridge).set_params(alpha=alpha).fit(X[train], y[train], weights_of(train)) for alpha in alphas)
+            return [scorer(fitted, X[test], y[test], **params) for fitted in fits]
 
+        leaves = answer_splits([{"alpha": alpha} for alpha in alphas.tolist()], [0], len(splits))
         with single_threaded_blas() if len(splits) > 1 else contextlib.nullcontext():
-            each = map if X.size * min(X.shape) < _THREADS_FROM else parallel_map
-            self._choose(alphas, np.mean(list(each(scores, range(len(splits)))), axis=0))
-        return shared.whole
+            scores = collect(together(leaves), shared, judge, threaded=X.size * min(X.shape) >= _THREADS_FROM)
+        self._choose(alphas, np.mean([own for own in scores if own] or [alphas * np.nan], axis=0))
+        return shared[2].whole
 
 
-def _takes_weights(scorer: Any) -> bool:
+def _weight_params(scorer: Any, weights: Any) -> dict[str, Any]:
+    if weights is None:
+        return {}
     parts = metric_parts(scorer)
-    return "sample_weight" in inspect.signature(parts.metric if parts else scorer).parameters
-
-
-def _squared_error_scores(predictions: np.ndarray, Y: np.ndarray, weights: Any, explained: bool) -> np.ndarray:
-    """R² or the negative mean squared error, as scikit-learn defines them, for all the penalties at once.
-
-    ``Y`` has a row for each target. ``predictions`` is overwritten.
-    """
-    shares = np.full(Y.shape[1], 1 / Y.shape[1]) if weights is None else weights / (weights.sum() or 1)
-    predictions -= Y
-    errors = np.square(predictions, out=predictions) @ shares
-    if not explained:
-        return -errors.mean(axis=1)
-    Y = Y - Y[:, :1]
-    variances = np.square(Y - (Y @ shares)[:, None]) @ shares
-    return np.where(variances > 0, 1 - errors / np.where(variances > 0, variances, 1), errors == 0).mean(axis=1)
-
-
-class _Echo(RegressorMixin, BaseEstimator):
-    """Lets a scorer judge predictions that are already made, by passing them as X."""
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return X
-
-
-_ECHO = _Echo()
+    if "sample_weight" in inspect.signature(parts.metric if parts else scorer).parameters:
+        return {"sample_weight": weights}
+    warnings.warn("The scorer takes no sample_weight, so the scores are unweighted.", stacklevel=2)
+    return {}

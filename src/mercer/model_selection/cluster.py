@@ -10,7 +10,8 @@ from typing import Any
 
 from mercer._machine.threads import limit_threads
 from mercer.model_selection.job import Job, Records
-from mercer.paths import Cell, Step, run_step
+from mercer.paths import Cell, Step
+from mercer.paths.running import run_step
 
 try:
     import cloudpickle
@@ -75,14 +76,14 @@ class _Shipment:
         *ancestors, leaf = self.lineages[number]
         with self.lock:
             self.recent = results = {step: self.recent.get(step) or _Result() for step in ancestors}
-        given = self.folds
+        shared = self.folds
         with self.job.settings(), self.filters, limit_threads(1):  # Dask runs as many tasks as the worker has threads
             for step, result in results.items():
                 with result.lock:
                     if result.value is None:
-                        result.value = run_step(step.run, given)
-                given = result.value
-            return self.job.score(run_step(leaf.run, given))
+                        result.value = run_step(step.run, shared)
+                shared = result.value
+            return self.job.score(leaf, run_step(leaf.run, shared))
 
     def refit(self, cell: Cell) -> Records:
         with self.filters, limit_threads(1):

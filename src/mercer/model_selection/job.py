@@ -1,4 +1,4 @@
-"""One search's inputs, and the two ways to a cell's record: from a path's outcome, or by a plain refit."""
+"""One search's inputs, and the two ways to a cell's record: from a plan's answers, or by a plain refit."""
 
 import contextlib
 import functools
@@ -12,10 +12,10 @@ from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from mercer._contract.private import _fit_and_score
+from mercer._contract.private import _check_method_params, _fit_and_score, _safe_indexing
 from mercer.model_selection.planning import plan_search
-from mercer.model_selection.scoring import PartScorer, can_score_outcomes, uses_own_score, wants_decisions
-from mercer.paths import Cell, Folds, Outcome, Step
+from mercer.paths import Answers, Cell, Folds, Step, together
+from mercer.paths.scoring import can_score_answers, score_answers, uses_own_score, wants_decisions
 
 Records = dict[Cell, dict[str, Any]]  # in the form that scikit-learn's searches use
 
@@ -58,38 +58,37 @@ class Job:
         )
 
     def plan(self) -> Step | None:
-        """The cells that can share work. Each leaf gives its outcomes and the time that they took."""
-        given = {name: value for name, value in self.fit_params.items() if value is not None}
-        if any(name != self._weight_name() or np.ndim(value) != 1 for name, value in given.items()):
+        """The cells that can share work. Each leaf gives its answers and the time that they took."""
+        passed = {name: value for name, value in self.fit_params.items() if value is not None}
+        if any(name != self._weight_name() or np.ndim(value) != 1 for name, value in passed.items()):
             return None
         routes = self.config["enable_metadata_routing"] and type(self.estimator) is Pipeline
-        if routes and (given or (self.score_params and uses_own_score(self.scorer))):
+        if routes and (passed or (self.score_params and uses_own_score(self.scorer))):
             return None  # any of its steps may have asked for them, under any name
-        accepts = functools.partial(can_score_outcomes, self.scorer)
+        accepts = functools.partial(can_score_answers, self.scorer)
         plans = plan_search(self.estimator, self.candidates, len(self.splits), accepts)
-        return _timed(Step(_unchanged, plans)) if plans else None
+        return _timed(together(plans)) if plans else None
 
-    def score(self, result: tuple[list[Outcome], float] | ValueError) -> Records:
+    def score(self, leaf: Step, result: tuple[Answers, float] | ValueError) -> Records:
         """The records of a leaf. One that failed has none, which leaves its cells to plain refits."""
         if isinstance(result, ValueError):
             return {}
-        outcomes, seconds = result
-        scorers: dict[tuple[int, int], PartScorer] = {}
-        records = {}
-        for outcome in outcomes:
-            start, split = time.perf_counter(), outcome.cell[1]
-            train, test = self.splits[split]
-            parts = [("test_scores", test, slice(len(test))), ("train_scores", train, slice(len(test), None))]
-            record = records[outcome.cell] = {"fit_error": None, "fit_time": seconds / len(outcomes)}
-            for number, (name, rows, part) in enumerate(parts[: 1 + self.scores_training]):
-                if (split, number) not in scorers:
-                    arguments = self.scorer, self.estimator, self.X, self.y, self.score_params, self.error_score
-                    scorers[split, number] = PartScorer(*arguments, rows)
-                decision = None if outcome.decision is None else outcome.decision[part]
-                answer = Outcome(outcome.cell, outcome.prediction[part], decision, outcome.classes)
-                record[name] = scorers[split, number](answer)  # type: ignore[assignment]
-            record["score_time"] = time.perf_counter() - start
-        return records
+        (answers, seconds), start, n_cells = result, time.perf_counter(), len(leaf.cells)
+        train, test = self.splits[leaf.cells[0][1]]
+        scores = {"test_scores": self._scores(answers.at(slice(None), slice(len(test))), test)}
+        if self.scores_training:
+            scores["train_scores"] = self._scores(answers.at(slice(None), slice(len(test), None)), train)
+        shared = {
+            "fit_error": None,
+            "fit_time": seconds / n_cells,
+            "score_time": (time.perf_counter() - start) / n_cells,
+        }
+        return {cell: shared | {name: scores[name][at] for name in scores} for at, cell in enumerate(leaf.cells)}
+
+    def _scores(self, answers: Answers, rows: np.ndarray) -> list[Any]:
+        y = self.y[rows] if isinstance(self.y, np.ndarray) else None if self.y is None else _safe_indexing(self.y, rows)
+        params = _check_method_params(self.X, self.score_params, rows) if self.score_params else {}
+        return score_answers(self.scorer, self.estimator, answers, y, params, self.error_score)
 
     def refit(self, cell: Cell) -> Records:
         train, test = self.splits[cell[1]]
@@ -123,16 +122,12 @@ def naming_rows(numbers: Any) -> Iterator[None]:
         raise
 
 
-def _unchanged(folds: Folds) -> Folds:
-    return folds
-
-
 def _timed(step: Step) -> Step:
     if step.children:
         return Step(step.run, [_timed(child) for child in step.children])
     return Step(functools.partial(_run_timed, step.run), cells=step.cells)
 
 
-def _run_timed(run: Callable[[Any], list[Outcome]], given: Any) -> tuple[list[Outcome], float]:
+def _run_timed(run: Callable[[Any], Answers], shared: Any) -> tuple[Answers, float]:
     start = time.perf_counter()
-    return run(given), time.perf_counter() - start
+    return run(shared), time.perf_counter() - start

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from mercer._contract.private import _safe_indexing
-from mercer.paths import Cell, Folds, OffersPath, Outcome, Step, group_candidates
+from mercer.paths import Folds, OffersPath, Step, group_candidates
 
 
 def plan_search(
@@ -48,7 +48,7 @@ def _offers_path(estimator: Any) -> bool:
         return False
     foreign = [kind for kind in type(estimator).__mro__ if not kind.__module__.startswith(("mercer.", "sklearn."))]
     overridden = {name for kind in foreign for name in vars(kind)}
-    return "plan_path" in overridden or not overridden & {"fit", "predict", "decision_function"}
+    return "plan_path" in overridden or not overridden & {"fit", "predict", "decision_function", "predict_proba"}
 
 
 def _pairwise(estimator: Any) -> bool:
@@ -87,14 +87,8 @@ def _stacked(known: Any, new: Any) -> Any:
 
 def _renumbered(step: Step, members: list[int], split: int) -> Step:
     """A plan for some candidates on one split, with its cells numbered as in the whole search."""
-    if step.children:
-        return Step(step.run, [_renumbered(child, members, split) for child in step.children])
-    cells = {cell: (members[cell[0]], split) for cell in step.cells}
-    return Step(functools.partial(_run_renumbered, step.run, cells), cells=list(cells.values()))
-
-
-def _run_renumbered(run: Callable[[Any], list[Outcome]], cells: dict[Cell, Cell], given: Any) -> list[Outcome]:
-    return [outcome._replace(cell=cells[outcome.cell]) for outcome in run(given)]
+    children = [_renumbered(child, members, split) for child in step.children]
+    return Step(step.run, children, [(members[candidate], split) for candidate, _ in step.cells])
 
 
 def without(step: Step, done: Any) -> Step | None:

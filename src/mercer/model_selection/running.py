@@ -47,7 +47,7 @@ def run_job(job: Job, n_jobs: int | None, client: Any, folder: Any, report: Call
     # scikit-learn swaps the process's warning filters as it works, and several threads can leave the wrong ones.
     with limit_threads(n_jobs), warnings.catch_warnings():
         if plan:
-            run_plan(plan, job.folds(), lambda _, result: keep(job.score(result)))
+            run_plan(plan, job.folds(), lambda leaf, result: keep(job.score(leaf, result)))
         _refit(job, missing(), n_jobs, keep)
     return records
 

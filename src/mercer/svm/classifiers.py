@@ -1,17 +1,14 @@
 """Support vector classifiers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from mercer._contract.arguments import keep_arguments
 from mercer._contract.private import Hidden, StrOptions
-from mercer.paths import Step
 from mercer.svm.base import COST, NU, BaseSVM
 from mercer.svm.formulations import CostClassification, Formulation, NuClassification
 from mercer.svm.probability import calibrate, probabilities
@@ -44,6 +41,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _rule(self) -> Vote:
         return Vote(self.decision_function_shape, self.break_ties)
 
+    def specify(self) -> Specification:
+        return super().specify()._replace(calibrates=self._calibrates(), random_state=self.random_state)
+
     def _fit(self, asked: Specification, data: Data) -> None:
         assert data.classes is not None
         if len(data.classes) < 2:
@@ -61,8 +61,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _describe(self, space: Space, sample: Sample, memory: int) -> None:
         self.probA_ = self.probB_ = np.empty(0)
         if self._calibrates():
-            rng = check_random_state(0 if self.random_state is None else self.random_state)
-            self.probA_, self.probB_ = calibrate(self.specify(), space, sample, memory, rng)
+            asked = self.specify()
+            (self.probA_,), (self.probB_,) = calibrate(asked, space, sample, [float(asked.cost)], memory)
         self.classes_: Any = sample.classes
         self.class_weight_ = sample.class_weights
 
@@ -99,11 +99,6 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of ``predict_proba``."""
         return np.log(self.predict_proba(X))
-
-    def plan_path(self, candidates: Sequence[dict[str, Any]], n_splits: int) -> Step | None:
-        if self._calibrates() or any("probability" in candidate for candidate in candidates):
-            return None
-        return super().plan_path(candidates, n_splits)
 
 
 class SVC(BaseSVC):

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -13,7 +13,8 @@ from sklearn.base import clone
 from mercer._contract.arguments import validate_arguments
 from mercer._machine.memory import memory_budget
 from mercer._machine.threads import usable_cores
-from mercer.paths import Folds, Outcome, Step, group_candidates
+from mercer.paths import Answers, Folds, Step, each_split, group_candidates
+from mercer.svm.probability import calibrate, probabilities
 from mercer.svm.spaces import Space, Spaces, decision_batches
 from mercer.svm.specification import Specification
 from mercer.svm.training import train
@@ -70,15 +71,11 @@ def _input_kind(model: Any) -> tuple[bool, bool]:
 
 
 def _branch(chains: list[tuple[Any, list[int], list[float]]], splits: Sequence[int]) -> Step:
-    leaves = [
-        Step(
-            functools.partial(_run_chain, model.specify(), chain, costs, split),
-            cells=[(position, split) for position in chain],
-        )
-        for model, chain, costs in chains
-        for split in splits
-    ]
-    n_problems = sum(len(leaf.cells) for leaf in leaves)
+    leaves: list[Step] = []
+    n_problems = 0
+    for model, chain, costs in chains:
+        leaves += each_split(functools.partial(_run_chain, asked := model.specify(), costs), splits, chain)
+        n_problems += len(chain) * len(splits) * (4 if asked.calibrates else 1)
     return Step(functools.partial(_open_space, [model for model, *_ in chains], splits[0], n_problems), leaves)
 
 
@@ -98,9 +95,7 @@ def _open_space(models: list[Any], split: int, n_problems: int, shared: _Shared)
     return shared._replace(space=space, memory=memory)
 
 
-def _run_chain(
-    asked: Specification, positions: list[int], costs: list[float], split: int, shared: _Shared
-) -> list[Outcome]:
+def _run_chain(asked: Specification, costs: list[float], split: int, shared: _Shared) -> Answers:
     rows, held_out = shared.splits[split]
     sample = take_sample(shared.data, rows, asked.class_weight)
     classes = sample.classes
@@ -108,33 +103,46 @@ def _run_chain(
         if len(shared.data.classes) == 1:  # type: ignore[arg-type]
             raise ValueError("y has only one class.")
         # With one class to learn from, every cost predicts it.
-        return [Outcome((position, split), classes.repeat(len(held_out)), None, classes) for position in positions]
+        return Answers(np.tile(classes, (len(costs), len(held_out))), classes=classes)
     distinct = sorted(set(costs))
     # With many classes, the coefficients for every cost at once could pass the budget.
     step = max(shared.memory // (_TABLE_BYTES * len(sample.rows) * max(len(sample.segments) - 2, 1)), 1)
-    answers: dict[float, tuple[np.ndarray, Any]] = {}
-    for some in (distinct[first : first + step] for first in range(0, len(distinct), step)):
-        answers.update(zip(some, _answers(asked, sample, some, held_out, shared), strict=True))
-    return [
-        Outcome((position, split), *answers[cost], classes) for position, cost in zip(positions, costs, strict=True)
-    ]
+    runs = [distinct[first : first + step] for first in range(0, len(distinct), step)]
+    answers = _joined([_answers(asked, sample, some, held_out, shared) for some in runs], axis=0)
+    return answers if len(distinct) == len(costs) else answers.at(np.searchsorted(distinct, costs))
 
 
 def _answers(
     asked: Specification, sample: Sample, costs: list[float], held_out: np.ndarray, shared: _Shared
-) -> Iterable[tuple[np.ndarray, Any]]:
-    """For each of the rising costs, the predictions and, if they are wanted, the decision values."""
+) -> Answers:
+    """Those of the rising costs."""
     assert shared.space is not None
-    expansion = train(asked, shared.space, sample, costs, shared.memory).expansion
-    signs_only = asked.rule.needs_only_signs and not shared.wants_decisions
-    predictions, scores = [], []
-    for batch in decision_batches(shared.space, expansion, held_out, asked.tol, signs_only):
+    expansion, classes = train(asked, shared.space, sample, costs, shared.memory).expansion, sample.classes
+    if asked.calibrates:  # a generator starts in the same state for each cell, as in a refit of a clone
+        alike = asked._replace(random_state=copy.deepcopy(asked.random_state))
+        slopes, shifts = calibrate(alike, shared.space, sample, costs, shared.memory)
+
+    def answer(batch: np.ndarray) -> Answers:
         # Every cost's values at once, as if they were those of more rows.
         shape = len(costs), batch.shape[1]
         decisions = batch.reshape(len(batch) // len(costs), math.prod(shape))
-        predictions.append(asked.rule.predictions(decisions, sample.classes).reshape(shape))
-        if shared.wants_decisions:
-            values = asked.rule.scores(decisions, sample.classes)
-            scores.append(values.reshape(shape + values.shape[1:]))
-    scored = np.concatenate(scores, axis=1) if scores else [None] * len(costs)
-    return zip(np.concatenate(predictions, axis=1), scored, strict=True)
+        scores = asked.rule.scores(decisions, classes) if shared.wants_decisions else None
+        scores = None if scores is None else scores.reshape(shape + scores.shape[1:])
+        predictions, chances = asked.rule.predictions(decisions, classes).reshape(shape), None
+        if asked.calibrates and classes is not None:
+            by_cost = np.split(decisions, len(costs), axis=1)
+            chances = np.array([probabilities(*own, len(classes)) for own in zip(by_cost, slopes, shifts, strict=True)])
+            predictions = classes[chances.argmax(axis=2)]
+        return Answers(predictions, scores, chances, classes)
+
+    signs_only = asked.rule.needs_only_signs and not (shared.wants_decisions or asked.calibrates)
+    return _joined(
+        list(map(answer, decision_batches(shared.space, expansion, held_out, asked.tol, signs_only))), axis=1
+    )
+
+
+def _joined(parts: list[Answers], axis: int) -> Answers:
+    if len(parts) == 1:
+        return parts[0]
+    arrays: Any = (None if own[0] is None else np.concatenate(own, axis) for own in list(zip(*parts, strict=True))[:3])
+    return Answers(*arrays)._replace(classes=parts[0].classes)

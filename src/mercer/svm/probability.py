@@ -1,9 +1,13 @@
 """Probabilities: a sigmoid for each pair of classes, fitted on held-out decisions, then coupled."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from sklearn.utils import check_random_state
 
 from mercer._machine.jit import jit
 from mercer._machine.threads import parallel_map, usable_cores
+from mercer.paths import collect, each_split, together
 from mercer.svm.spaces import Space, decision_batches
 from mercer.svm.specification import Specification
 from mercer.svm.training import class_pairs, pair_of, pair_targets, train
@@ -17,32 +21,32 @@ _CERTAINTY = 1e-7  # as in LIBSVM, no pair is surer than this
 
 
 def calibrate(
-    asked: Specification, space: Space, sample: Sample, memory: int, rng: np.random.RandomState
+    asked: Specification, space: Space, sample: Sample, costs: Sequence[float], memory: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """LIBSVM's A and B for each pair: P(first class) = 1 / (1 + exp(A·decision + B)), with A < 0."""
-    sizes = np.diff(sample.segments)
+    """LIBSVM's A and B for each cost and pair: P(first class) = 1 / (1 + exp(A·decision + B)), with A < 0."""
+    sizes, rng = np.diff(sample.segments), check_random_state(0 if asked.random_state is None else asked.random_state)
     n_folds = min(5 if len(sample.rows) < _SMALL else 3, max(sizes.max(), 2))
     fold = np.concatenate([rng.permutation(size) % n_folds for size in sizes])
     alone = sizes[sample.y] == 1  # a class's only row has to stay in training
-    table = np.empty((len(sizes) - 1, len(sample.rows)))
-    own_pairs = pair_targets(len(sizes))
+    table, own_pairs = np.empty((len(costs), len(sizes) - 1, len(sample.rows))), pair_targets(len(sizes))
 
-    def hold_out(number: int) -> None:
-        held = np.flatnonzero(fold == number)
-        part = sample.subset((fold != number) | alone)
+    def hold_out(number: int, _: None) -> None:
+        """Each row keeps only the decisions of its own class's pairs, since those of all pairs may not fit."""
+        held, part = np.flatnonzero(fold == number), sample.subset((fold != number) | alone)
         eased = asked._replace(formulation=asked.formulation.for_fold(part))
-        trained = train(eased, space, part, [float(asked.cost)], memory // usable_cores())
+        trained = train(eased, space, part, costs, memory // usable_cores())
         for decisions in decision_batches(space, trained.expansion, sample.rows[held], asked.tol):
             batch, held = np.split(held, [decisions.shape[1]])
-            table[:, batch] = decisions[own_pairs[sample.y[batch]].T, np.arange(len(batch))]
+            by_cost = decisions.reshape(-1, len(costs), len(batch)).swapaxes(0, 1)
+            table[:, :, batch] = by_cost[:, own_pairs[sample.y[batch]].T, np.arange(len(batch))]
 
-    def fit_pair(parts: list[tuple[int, slice]]) -> tuple[float, float]:
+    def fit_pair(parts: list[tuple[int, slice]]) -> list[tuple[float, float]]:
         _, signs, weights = pair_of(sample, parts)
-        return fit_sigmoid(np.concatenate([table[part] for part in parts]), signs > 0, weights)
+        return [fit_sigmoid(np.concatenate([own[part] for part in parts]), signs > 0, weights) for own in table]
 
-    run = parallel_map if len(sample.rows) > _WORTH_THREADS else map
-    list(run(hold_out, range(fold.max() + 1)))
-    slopes, shifts = np.array(list(run(fit_pair, class_pairs(sample.segments)))).T
+    threaded = len(sample.rows) > _WORTH_THREADS
+    collect(together(each_split(hold_out, range(fold.max() + 1))), None, threaded=threaded)
+    slopes, shifts = np.array(parallel_map(fit_pair, class_pairs(sample.segments), threaded)).T
     return -slopes, -shifts
 
 

@@ -24,6 +24,8 @@ class Specification(NamedTuple):
     tol: float
     max_iter: int
     class_weight: Any
+    calibrates: bool = False  # whether it also fits probabilities
+    random_state: Any = None  # of the folds for those
 
     @property
     def gamma_depends_on_rows(self) -> bool:

@@ -7,41 +7,28 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.metrics import make_scorer
 
-from mercer.metrics import roc_area
 from mercer.metrics.resampling import bootstrap_interval, percentiles
+from mercer.paths import scores
 
 _COVERAGE = 0.95
 _RESAMPLES = 400
 
 
-def _error_rate(truth: np.ndarray, prediction: np.ndarray) -> float:
-    return float(np.mean(truth != prediction))
+class _Error:
+    """How far one of the quick scores is from its perfect value."""
 
+    def __init__(self, score: str, perfect: float) -> None:
+        self.__name__, self.perfect = score, perfect
 
-def _balanced_error(truth: np.ndarray, prediction: np.ndarray) -> float:
-    _, classes, counts = np.unique(truth, return_inverse=True, return_counts=True)
-    return float(np.mean(np.bincount(classes, truth != prediction) / counts))
+    def of_many(self, truth: np.ndarray, answers: np.ndarray, weights: Any = None) -> np.ndarray:
+        options = {"average": "macro"} if self.__name__ == "f1" else {}
+        return np.abs(self.perfect - getattr(scores, self.__name__)(truth, answers, weights, **options))
 
-
-def _f1_error(truth: np.ndarray, prediction: np.ndarray) -> float:
-    """The F1 of a class is twice its hits over its true and its predicted rows."""
-    _, classes, totals = np.unique(np.concatenate([truth, prediction]), return_inverse=True, return_counts=True)
-    hits = np.bincount(classes[: len(truth)], truth == prediction, len(totals))
-    return float(1 - np.mean(2 * hits / totals))
-
-
-def _auc_error(truth: np.ndarray, scores: np.ndarray) -> float:
-    if len(classes := np.unique(truth)) != 2 or np.ndim(scores) != 1:
-        raise ValueError("The area under the ROC curve needs exactly two classes, and both in every fold.")
-    return 1 - roc_area(truth == classes[1], scores)
-
-
-def _rmse(truth: np.ndarray, prediction: np.ndarray) -> float:
-    return float(np.sqrt(np.mean((truth - prediction) ** 2)))
-
-
-def _mae(truth: np.ndarray, prediction: np.ndarray) -> float:
-    return float(np.mean(np.abs(truth - prediction)))
+    def __call__(self, truth: Any, answers: Any) -> float:
+        error = float(self.of_many(np.asarray(truth), np.asarray(answers)[None])[0])
+        if np.isnan(error) and self.__name__ == "roc_area":
+            raise ValueError("The area under the ROC curve needs exactly two classes, and both in every fold.")
+        return error
 
 
 class Metric(NamedTuple):
@@ -63,12 +50,12 @@ class Metric(NamedTuple):
 
 
 METRICS = {
-    "error": Metric("error", "classification", _error_rate),
-    "balanced-error": Metric("balanced error", "classification", _balanced_error),
-    "f1": Metric("1 - macro F1", "classification", _f1_error),
-    "auc": Metric("1 - ROC area", "classification", _auc_error, ranks=True),
-    "rmse": Metric("RMSE", "regression", _rmse),
-    "mae": Metric("mean absolute error", "regression", _mae),
+    "error": Metric("error", "classification", _Error("accuracy", 1)),
+    "balanced-error": Metric("balanced error", "classification", _Error("balanced_accuracy", 1)),
+    "f1": Metric("1 - macro F1", "classification", _Error("f1", 1)),
+    "auc": Metric("1 - ROC area", "classification", _Error("roc_area", 1), ranks=True),
+    "rmse": Metric("RMSE", "regression", _Error("root_mean_squared_error", 0)),
+    "mae": Metric("mean absolute error", "regression", _Error("mean_absolute_error", 0)),
 }
 
 
@@ -103,7 +90,7 @@ def interval(
 
 
 def _of_rows(metric: Metric, truth: np.ndarray, answers: np.ndarray) -> tuple[float, float]:
-    if metric.error is _error_rate:
+    if metric is METRICS["error"]:
         return _wilson(metric.error(truth, answers), len(truth))
     rng = np.random.default_rng(0)
     # Resampling within each class keeps every class present, which these errors need.
@@ -116,5 +103,5 @@ def _of_rows(metric: Metric, truth: np.ndarray, answers: np.ndarray) -> tuple[fl
 
 def _wilson(rate: float, n: int) -> tuple[float, float]:
     weight = ndtri((1 + _COVERAGE) / 2) ** 2 / n
-    centre, reach = rate + weight / 2, np.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
-    return float(max(0, centre - reach) / (1 + weight)), float(min(1, (centre + reach) / (1 + weight)))
+    centre, half_width = rate + weight / 2, np.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
+    return float(max(0, centre - half_width) / (1 + weight)), float(min(1, (centre + half_width) / (1 + weight)))

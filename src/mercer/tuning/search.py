@@ -14,10 +14,8 @@ from mercer.tuning.metrics import METRICS, metric_name
 from mercer.tuning.splits import Split, make_folds, subset, subset_sizes, take
 from mercer.tuning.structure import Structure
 
-Cell = tuple[int, ...]  # a position on each axis
+Position = tuple[int, ...]  # on each axis
 _TIE_DIGITS = 12
-# Scores that GridSearchCV computes without scikit-learn's checks, and the way from each to the error.
-_QUICK_SCORES = {"error": ("accuracy", lambda s: 1 - s), "rmse": ("neg_mean_squared_error", lambda s: np.sqrt(-s))}
 
 
 class Axis(NamedTuple):
@@ -104,7 +102,7 @@ class Stage(NamedTuple):
     n_folds: int
     grid: dict[str, list[Any]]
     errors: np.ndarray
-    best: Cell
+    best: Position
     extended: list[str]
 
     @property
@@ -189,11 +187,11 @@ def _climb(
     rows: np.ndarray,
     folds: list[Split],
     options: SearchOptions,
-) -> tuple[Stage, Cell]:
+) -> tuple[Stage, Position]:
     """Search one set of rows. Also return the best cell's position on the whole axes."""
     if len(rows) < len(y):
         X, y = take(X, rows), y[rows]
-    first, known = windows, dict[Cell, float]()
+    first, known = windows, dict[Position, float]()
     while fresh := [cell for cell in itertools.product(*windows) if cell not in known]:
         candidates = [
             {name: [axis.values[at]] for (name, axis), at in zip(axes.items(), cell, strict=True)} for cell in fresh
@@ -212,11 +210,10 @@ def _cross_validate(
     estimator: Any, candidates: list[dict], X: Any, y: np.ndarray, folds: list[Split], options: SearchOptions
 ) -> np.ndarray:
     metric = metric_name(options.metric, "classification" if is_classifier(estimator) else "regression")
-    scoring, as_error = _QUICK_SCORES.get(metric) or (METRICS[metric].scorer(), np.abs)
     search = GridSearchCV(
         estimator,
         candidates,
-        scoring=scoring,
+        scoring=METRICS[metric].scorer(),
         cv=folds,
         refit=False,
         error_score="raise",
@@ -225,16 +222,16 @@ def _cross_validate(
         progress=lambda done, total: options.report(f"Searching on {len(y):,} rows", done, total),
     )
     results = search.fit(X, y).cv_results_
-    return np.mean([as_error(results[f"split{fold}_test_score"]) for fold in range(len(folds))], axis=0)
+    return np.abs(results["mean_test_score"])
 
 
-def _best_cell(errors: np.ndarray, windows: list[range], axes: list[Axis]) -> Cell:
+def _best_cell(errors: np.ndarray, windows: list[range], axes: list[Axis]) -> Position:
     # Rounding noise must not break a true tie.
     errors = np.round(errors / (errors.max() or 1), _TIE_DIGITS)
     is_automatic = any(axis.start for axis in axes)
     unordered = [is_automatic and not _is_ordered(axis) for axis in axes]
 
-    def drawbacks(cell: Cell) -> tuple[Cell, bool, float]:
+    def drawbacks(cell: Position) -> tuple[Position, bool, float]:
         around = errors[
             tuple(at if alone else slice(max(at - 1, 0), at + 2) for at, alone in zip(cell, unordered, strict=True))
         ]
@@ -244,7 +241,7 @@ def _best_cell(errors: np.ndarray, windows: list[range], axes: list[Axis]) -> Ce
     return min(map(tuple, np.argwhere(errors == errors.min()).tolist()), key=drawbacks)
 
 
-def _grown(windows: list[range], cell: Cell, axes: list[Axis]) -> list[range]:
+def _grown(windows: list[range], cell: Position, axes: list[Axis]) -> list[range]:
     """The windows, a step wider wherever the cell is on an edge and the axis goes on."""
     return [
         range(max(window.start - (at == 0), 0), min(window.stop + (at == len(window) - 1), len(axis.values)))

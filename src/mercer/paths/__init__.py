@@ -1,0 +1,17 @@
+"""The one engine for work over folds: a plan of shared steps, the loop that runs it, and the scoring of its answers."""
+
+from mercer.paths.plans import Answers, Cell, Folds, OffersPath, Step, each_split, group_candidates, together
+from mercer.paths.running import collect, run_plan
+
+__all__ = [
+    "Answers",
+    "Cell",
+    "Folds",
+    "OffersPath",
+    "Step",
+    "collect",
+    "each_split",
+    "group_candidates",
+    "run_plan",
+    "together",
+]
