@@ -4,7 +4,8 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from mercer.io import load, save
-from mercer.preprocessing import MAX_CATEGORIES, TableEncoder, as_target, choose_task, column_kinds
+from mercer.preprocessing import TableEncoder, as_target, choose_task, column_kinds
+from mercer.preprocessing.columns import MAX_CATEGORIES
 
 
 @pytest.fixture

@@ -65,7 +65,9 @@ def is_like(name: str, *patterns: re.Pattern[str]) -> bool:
 
 def target_rank(name: str) -> int | None:
     """The position in `TARGETS` of a name that marks a target. Signs count here: "y%" or "#labels" is none."""
-    return next((rank for rank, marks in enumerate(TARGETS) if marks.fullmatch(folded(name).replace("_", " "))), None)
+    return next(
+        (rank for rank, pattern in enumerate(TARGETS) if pattern.fullmatch(folded(name).replace("_", " "))), None
+    )
 
 
 def column_role(name: str) -> str:
@@ -84,7 +86,7 @@ def _array_words(name: str) -> list[str]:
 def role(name: str) -> str | None:
     """Whether a name marks its array as for "train", "test" or "validation"."""
     words = _array_words(name)
-    return next((role for role, marks in _PARTS.items() if set(marks.split("|")) & set(words)), None)
+    return next((role for role, spellings in _PARTS.items() if set(spellings.split("|")) & set(words)), None)
 
 
 def stem(name: str) -> list[str]:
@@ -118,13 +120,13 @@ def distinct_names(names: list[str]) -> list[str]:
     return list(result)
 
 
-def by_name_or_number(given: str | int, names: list[str]) -> str | None:
+def by_name_or_number(wanted: str | int, names: list[str]) -> str | None:
     """The column with this name, in any letter case, or this number counting from 1 (or back from -1)."""
-    if not re.fullmatch(r"-?\d+", str(given)):
-        return matched([str(given)], names).get(str(given))
-    if given in names:
-        return str(given)
-    return names[int(given) - (int(given) > 0)] if 0 < abs(int(given)) <= len(names) else None
+    if not re.fullmatch(r"-?\d+", str(wanted)):
+        return matched([str(wanted)], names).get(str(wanted))
+    if wanted in names:
+        return str(wanted)
+    return names[int(wanted) - (int(wanted) > 0)] if 0 < abs(int(wanted)) <= len(names) else None
 
 
 def matched(wanted: list[str], present: list[str]) -> dict[str, str]:

@@ -70,7 +70,9 @@ def _classes_before(columns: Columns) -> tuple[list[str], bool]:
     # Classes come first, or after an identifier, and then a run of measurements of one sort.
     for name in names[:2]:
         if (roles[name] in ("none", "unnamed") or folded(name) == "type") and _stands_alone(name, columns):
-            is_run = len(names) >= _MANY_MEASUREMENTS and _is_whole(columns[last]) == _is_whole(columns[names[-1]])
+            is_run = len(names) >= _MANY_MEASUREMENTS and _holds_integers(columns[last]) == _holds_integers(
+                columns[names[-1]]
+            )
             signs = [is_run, roles[name] == "unnamed", columns[name].kind == "text"]
             if all(signs[1:]) and roles[last] != "unnamed":  # A header that leaves out one name leaves out a label's.
                 return [name], True
@@ -79,12 +81,12 @@ def _classes_before(columns: Columns) -> tuple[list[str], bool]:
     return [], False
 
 
-def _is_whole(column: Any) -> bool:
+def _holds_integers(column: Any) -> bool:
     return column.kind == "number" and not (np.floor(column.values) < column.values).any()
 
 
 def _are_classes(column: Any) -> bool:
-    n_values = len(pd.Series(column.values).dropna().unique()) if _is_whole(column) else len(column.levels)
+    n_values = len(pd.Series(column.values).dropna().unique()) if _holds_integers(column) else len(column.levels)
     return 1 < n_values < len(column.values) and (column.kind == "text" or n_values <= _FEW_CLASSES)
 
 

@@ -4,7 +4,7 @@ import decimal
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 # Among numbers these mean "no value" in any letter case. Among words, "None" and "-" may be categories.
 MISSING_NUMBER = ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "--", "."]
@@ -14,8 +14,8 @@ GROUPING = "[ '’\u00a0\u202f\u2009]"
 
 
 def _number(decimal: str, thousands: str) -> str:
-    whole = rf"(\d+|[1-9]\d{{0,2}}(({thousands}|{GROUPING})\d{{3}})+)"
-    return rf"^[-+]?({whole}({decimal}\d*)?|{decimal}\d+)([eE][-+]?\d+)?$"
+    digits = rf"(\d+|[1-9]\d{{0,2}}(({thousands}|{GROUPING})\d{{3}})+)"
+    return rf"^[-+]?({digits}({decimal}\d*)?|{decimal}\d+)([eE][-+]?\d+)?$"
 
 
 NUMBER = {"point": _number(r"\.", ","), "comma": _number(",", r"\.")}
@@ -49,7 +49,7 @@ TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
 SEXES = frozenset(["m", "f", "i", "w", "male", "female", "infant"])
 _ANSWERS = frozenset(["yes", "no", "y", "n", "true", "false", "t", "f", "pos", "neg", "positive", "negative"])
 _REGIONS = frozenset(["EU", "AS", "AF", "SA", "OC", "EUR", "EMEA", "APAC", "LATAM", "ASIA"])
-_WHOLE = re.compile(r"(-?)(\d+)(\.0*)?")
+_INTEGER = re.compile(r"(-?)(\d+)(\.0*)?")
 _GENOTYPE = re.compile(r"(?i)((\w)\2++)+")
 _SHORT_WORDS = ("no", "ok", "na", "ja", "si", "sí", "up", "on", "mr", "ms", "dr")
 
@@ -83,8 +83,8 @@ def _caseless(text: str) -> str:
 
 def _numeral(text: str) -> str:
     """As `folded`, with one spelling for 3, 3.0 and 03."""
-    whole = _WHOLE.fullmatch(text := folded(text))
-    return whole[1] + (whole[2].lstrip("0") or "0") if whole else text
+    integer = _INTEGER.fullmatch(text := folded(text))
+    return integer[1] + (integer[2].lstrip("0") or "0") if integer else text
 
 
 def as_known(values: Iterable[str], known: Iterable[str]) -> list[str]:
@@ -190,13 +190,18 @@ def natural_order(name: object) -> list[str | int]:
     return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", str(name)))]
 
 
+def one_line(text: str) -> str:
+    """Without the control characters, perhaps from a user's file, that a terminal would obey or a font would lack."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def quoted(text: str) -> str:
     """A user's text, short and on one line."""
     return repr(text if len(text) <= _QUOTED_LENGTH else text[:_QUOTED_LENGTH] + "...")
 
 
-def listing(names: Sequence[str]) -> str:
-    """Quoted names; of many, those at both ends."""
-    if len(names) <= LISTED:
-        return ", ".join(map(quoted, names))
-    return f"{listing(names[: LISTED - 3])}, ... {listing(names[-3:])} ({len(names):,} in all)"
+def listing(names: Sequence[str], spell: Callable[[str], str] = quoted, most: int = LISTED) -> str:
+    """Names, quoted by default; of more than ``most``, those at both ends."""
+    if len(names) <= most:
+        return ", ".join(map(spell, names))
+    return f"{listing(names[: LISTED - 3], spell)}, ... {listing(names[-3:], spell)} ({len(names):,} in all)"

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -56,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         with brief_warnings():
-            return app(arguments, "mercer", standalone_mode=False, obj=arguments) or 0
+            return app(arguments, "mercer", standalone_mode=False, obj=shlex.join(["mercer", *arguments])) or 0
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "mercer")
         say(f"mercer: {error.format_message()} See: {command} --help")

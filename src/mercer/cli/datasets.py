@@ -1,5 +1,6 @@
 """From a file and the command's options to what `tune` and `assess` take."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from mercer import io
 from mercer._conventions.spelling import as_known, slips
 from mercer.cli import console
 from mercer.io.tables.matching import column_called
-from mercer.preprocessing import FEATURE_KINDS, column_kinds
+from mercer.preprocessing import column_kinds
+from mercer.preprocessing.columns import FEATURE_KINDS
 from mercer.preprocessing.values import holds_scalars, plain_column
 from mercer.tuning import Assessment, Structure, TunedModel, assess
 from mercer.tuning.structure import where_present
@@ -19,7 +21,7 @@ from mercer.tuning.structure import where_present
 def column_settings(
     data: io.Dataset, scaling: str, keep: list[str] | None, reading: dict[str, Any]
 ) -> tuple[str, dict[str, str] | None]:
-    """The scaling and the columns' kinds. Those of no use are marked as optional in other files."""
+    """The scaling and the columns' kinds."""
     scaling = "shared" if scaling == "auto" and data.image_shape else scaling
     if not isinstance(data.features, pd.DataFrame):
         return scaling, None
@@ -32,27 +34,28 @@ def column_settings(
         # Spellings that the reader kept apart, as it was told or the file declares, must not be merged by the encoder.
         if kinds[name] == "category" and slips(dict.fromkeys(data.layout.get("levels", {}).get(name, ()), 1)):
             kinds[name] = "code"
-    mark_unused(data, kinds)
     return scaling, kinds
 
 
-def mark_unused(data: io.Dataset, kinds: dict[str, str]) -> None:
-    data.layout["unused"] = [name for name, kind in kinds.items() if kind not in FEATURE_KINDS]
+def layout_for(data: io.Dataset, kinds: dict[str, str], needed: str | None = None) -> io.Layout:
+    """How to read other files, which may lack the columns whose kind is of no use, unless one is ``needed``."""
+    unused = [name for name, kind in kinds.items() if kind not in FEATURE_KINDS and name != needed]
+    return data.layout | io.Layout(unused=unused) if kinds else data.layout
 
 
-def column_name(data: io.Dataset, given: str, option: str) -> str:
+def column_name(data: io.Dataset, typed: str, option: str) -> str:
     """The column that an option gives by name or number."""
-    return column_called(given, list(dict.fromkeys([*data.layout.get("columns", ()), *data.aside])), option)
+    return column_called(typed, list(dict.fromkeys([*data.layout.get("columns", ()), *data.aside])), option)
 
 
 def structure_options(data: io.Dataset, groups: str | None, time: str | None) -> dict[str, Any]:
     """``--groups`` and ``--time`` as `tune` and `assess` take them."""
     options = {}
-    for option, given in (("groups", groups), ("time", time)):
-        if given is not None:
-            options[option] = given if given == "none" else column_name(data, given, option)
+    for option, typed in (("groups", groups), ("time", time)):
+        if typed is not None:
+            options[option] = typed if typed == "none" else column_name(data, typed, option)
             if options[option] == data.target_name:
-                raise ValueError(f"--{option} cannot be the target, {given!r}. Name the target with --target.")
+                raise ValueError(f"--{option} cannot be the target, {typed!r}. Name the target with --target.")
     return options
 
 
@@ -70,10 +73,10 @@ def identifier_columns(data: io.Dataset, kinds: dict[str, str], structure: Struc
 
 
 def assess_file(
-    model: TunedModel, data: io.Dataset, metric: str | None, positive: Any, trained: dict[str, Any], **given: Any
+    model: TunedModel, data: io.Dataset, metric: str | None, positive: Any, trained: dict[str, Any], **asked: Any
 ) -> Assessment:
-    """``trained`` has the training data's groups and time, which serve if none is ``given`` and this file has them."""
-    options = given or where_present(trained, data.features, data.aside)
+    """``trained`` has the training data's groups and time, which serve if none is ``asked`` and this file has them."""
+    options = asked or where_present(trained, data.features, data.aside)
     return assess(model, data.features, data.target, metric, positive=positive, aside=data.aside, **options)
 
 
@@ -100,8 +103,13 @@ def read_training(path: Path, reading: dict[str, Any], task: str | None) -> io.D
     return data
 
 
-def read_test(path: Path, layout: io.Layout | None, reading: dict[str, Any], labels: Path | None) -> io.Dataset:
+def read_test(path: Path, layout: io.Layout, reading: dict[str, Any]) -> io.Dataset:
     """Labelled rows to test on. Of a file with a training and a test part, that is the latter."""
-    data = io.read(path, labelled=True, like=layout, labels=labels, **reading)
+    data = io.read(path, labelled=True, like=layout, **reading)
     console.say(*(f"{path}: {note}" for note in data.notes))
     return data.test or data
+
+
+def with_images(data: io.Dataset) -> io.Dataset:
+    """The features as upright images, which is how a filter takes them."""
+    return replace(data, features=data.images())

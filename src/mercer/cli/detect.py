@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from mercer._conventions.spelling import listing
 from mercer.cli import console
-from mercer.cli.files import PLOT_SUFFIXES, check_outputs, check_suffix, write_plot
-from mercer.cli.options import FilterName, Json, Plot, Reading, argument, option, subcommand
-from mercer.cli.writing import check_table_name, write_table
+from mercer.cli.files import check_outputs, write_plot
+from mercer.cli.options import FilterName, Json, Plot, Reading, argument, option, subcommand, table_option
+from mercer.cli.writing import write_table
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -26,7 +27,7 @@ def detect(
     ] = None,
     most: Annotated[int | None, option(help="Keep only this many of the best.", metavar="N", min=1)] = None,
     out: Annotated[
-        Path | None, option(help="A .csv, .xlsx, .parquet or other table, in place of standard output.", metavar="FILE")
+        Path | None, table_option("A .csv, .xlsx, .parquet or other table, in place of standard output.")
     ] = None,
     plot: Plot = None,
     json: Json = False,
@@ -35,13 +36,11 @@ def detect(
 
     Example: mercer detect logos/ page.png --plot found.png
     """
-    check_table_name(out)
-    check_suffix(plot, PLOT_SUFFIXES)
-    check_outputs([out, plot], [examples, scene, reading.given.get("labels")])
+    check_outputs([out, plot], [examples, scene, reading.get("labels")])
 
     from mercer import filters, io
 
-    data = io.read(examples, labelled=False, **reading.given)
+    data = io.read(examples, labelled=False, **reading)
     console.say(*data.notes)
     images, wanted, picture = data.images(), _wanted(data, label), io.read_array(scene)
     if images.shape[3:] == (3,) and picture.ndim == 2:
@@ -72,15 +71,13 @@ def _wanted(data: Any, label: str | None) -> Any:
     """Which examples show the pattern."""
     import numpy as np
 
-    from mercer.report.study import listed
-
     labels = np.full(data.features.shape[0], "") if data.target is None else data.target.astype(str)
     classes = np.unique(labels).tolist()
     if label is None and len(classes) == 1:
         return labels == classes[0]
     if label not in classes:
-        choices = "no classes" if data.target is None else f"the classes {listed(classes)}; choose one with --class"
-        raise ValueError(f"The examples have {choices}.")
+        choices = f"the classes {listing(classes, str)}; choose one with --class"
+        raise ValueError(f"The examples have {'no classes' if data.target is None else choices}.")
     return labels == label
 
 

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from mercer._conventions.spelling import as_known
 from mercer.cli import console
-from mercer.cli.files import PLOT_SUFFIXES, check_outputs, check_suffix, write_plot
-from mercer.cli.options import Data, Json, Keep, Plot, Reading, Scale, Seed, option, subcommand
-from mercer.cli.writing import check_table_name, write_table
+from mercer.cli.files import check_outputs, write_plot
+from mercer.cli.options import Data, Json, Keep, Plot, Reading, Scale, Seed, option, subcommand, table_option
+from mercer.cli.writing import write_table
 
 _LISTED_COMPONENTS = 10
 _MOST_IMAGES = 20
-_MOST_TABLE_CLASSES = 20
 
 
 class _Samples:
@@ -18,13 +18,12 @@ class _Samples:
 
     def __init__(self, path: Path, reading: Reading, scale: str, keep: list[str] | None) -> None:
         from mercer import io
-        from mercer._conventions.spelling import as_known
         from mercer.cli.datasets import column_settings
         from mercer.preprocessing import transformer_for
 
-        self.data = io.read(path, labelled=False, **reading.given)
+        self.data = io.read(path, labelled=False, **reading)
         console.say(*self.data.notes)
-        scale, kinds = column_settings(self.data, scale, keep, reading.given)
+        scale, kinds = column_settings(self.data, scale, keep, reading)
         # Thousands of words would swamp the other columns, with no target to show which matter.
         kept = as_known(keep or (), kinds or ())
         kinds = kinds and {
@@ -67,7 +66,7 @@ class _Samples:
         ]
         if self.data.target is not None:
             facts.append(("Target", f"{self.data.target_name}, which took no part"))
-        console.show_facts(facts + console.under("Saved", [str(path) for path in written if path]))
+        console.show_facts(facts, written)
 
 
 @subcommand
@@ -81,9 +80,7 @@ def pca(
     ] = 0.95,
     scale: Scale = "none",
     keep: Keep = None,
-    out: Annotated[
-        Path | None, option(help="Write each row's scores: .csv, .xlsx, .parquet and others.", metavar="FILE")
-    ] = None,
+    out: Annotated[Path | None, table_option("Write each row's scores: .csv, .xlsx, .parquet and others.")] = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -93,9 +90,7 @@ def pca(
     """
     if not (0 < components < 1 or (components >= 1 and components.is_integer())):
         raise ValueError(f"--components is a whole number, or a share between 0 and 1; got {components:g}.")
-    check_table_name(out)
-    check_suffix(plot, PLOT_SUFFIXES)
-    check_outputs([out, plot], [data, reading.given.get("labels")])
+    check_outputs([out, plot], [data, reading.get("labels")])
 
     from mercer.decomposition import PCA
 
@@ -157,9 +152,7 @@ def cluster(
     scale: Scale = "auto",
     keep: Keep = None,
     seed: Seed = 0,
-    out: Annotated[
-        Path | None, option(help="Write each row's cluster: .csv, .xlsx, .parquet and others.", metavar="FILE")
-    ] = None,
+    out: Annotated[Path | None, table_option("Write each row's cluster: .csv, .xlsx, .parquet and others.")] = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -167,9 +160,7 @@ def cluster(
 
     Example: mercer cluster customers.csv -k 5 --out groups.csv
     """
-    check_table_name(out)
-    check_suffix(plot, PLOT_SUFFIXES)
-    check_outputs([out, plot], [data, reading.given.get("labels")])
+    check_outputs([out, plot], [data, reading.get("labels")])
 
     import numpy as np
 
@@ -193,8 +184,7 @@ def cluster(
         record |= {"classes": table.classes, "class_counts": table.counts, "error": table.error_rate}
         facts.append(("Impurity", f"{table.error_rate:.2%} of the rows are not of their cluster's commonest class"))
     samples.show(record, facts, json, out, plot)
-    if table and not json and len(table.classes) <= _MOST_TABLE_CLASSES:
-        print(f"\n{table}")
+    console.show_table(None if json else table)
 
 
 def _draw_clusters(figure: Any, model: Any, samples: _Samples) -> None:

@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
     """Refuse an output that would replace an input or another output, or that cannot be written."""
@@ -31,21 +29,17 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
                 raise ValueError(f"{path} cannot be written: there is no folder {folder}.")
             if not os.access(folder, os.W_OK):
                 raise ValueError(f"{path} cannot be written: the folder is read-only.")
-    if (redirected := _redirected_file()) and any(os.path.samestat(redirected, path.stat()) for path in sources):
-        raise ValueError("Standard output is one of the input files. Send it elsewhere.")
+    with contextlib.suppress(OSError):  # Standard output need not have a descriptor.
+        output = os.fstat(sys.stdout.fileno())
+        if stat.S_ISREG(output.st_mode) and any(os.path.samestat(output, path.stat()) for path in sources):
+            raise ValueError("Standard output is one of the input files. Send it elsewhere.")
 
 
-def _redirected_file() -> os.stat_result | None:
-    with contextlib.suppress(OSError):
-        status = os.fstat(sys.stdout.fileno())
-        return status if stat.S_ISREG(status.st_mode) else None
-    return None
-
-
-def check_suffix(path: Path | None, suffixes: Sequence[str]) -> None:
+def check_suffix(path: Path | None, suffixes: Sequence[str]) -> Path | None:
     if path and path.suffix.lower() not in suffixes:
         *others, last = suffixes
         raise ValueError(f"{path} must end in {', '.join(others)}{' or ' if others else ''}{last}.")
+    return path
 
 
 def named_after(data: Path, ending: str) -> Path:
@@ -54,7 +48,7 @@ def named_after(data: Path, ending: str) -> Path:
     return Path(Path(name).stem + ending)
 
 
-def write_plot(path: Path, draw: Callable[[Any], Any], size: tuple[float, float] = (7.4, 4.6)) -> None:
+def write_plot(path: Path, draw: Callable[[Any], Any], size: tuple[float, float]) -> None:
     """Save what ``draw(figure)`` draws."""
     from matplotlib.figure import Figure
 

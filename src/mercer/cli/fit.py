@@ -1,6 +1,6 @@
 """``mercer fit``: from a file to a tuned model."""
 
-import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -121,7 +121,7 @@ def fit(
     if test_labels and not test:
         raise ValueError("--test-labels needs --test.")
     out = out or named_after(data, ".mercer")
-    check_outputs([out, report], [data, test, test_labels, reading.given.get("labels")])
+    check_outputs([out, report], [data, test, test_labels, reading.get("labels")])
     values = parse_grid(grid or [])
 
     from mercer import io
@@ -130,24 +130,20 @@ def fit(
     from mercer.report import Study, write_report
     from mercer.report.study import unseen_notes
     from mercer.tuning import Recipe, SearchOptions, tune
+    from mercer.tuning.tuner import structured_kinds
 
     recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size, keep=keep or ())
-    training = datasets.read_training(data, reading.given, task)
-    recipe.scaling, recipe.kinds = datasets.column_settings(training, scale, keep, reading.given)
+    training = datasets.read_training(data, reading, task)
+    scaling, kinds = datasets.column_settings(training, scale, keep, reading)
+    recipe = replace(recipe, scaling=scaling, kinds=kinds)
     structure = datasets.structure_options(training, groups, time)
-    if recipe.kinds and structure.get("groups") in recipe.kinds and not keep:
-        datasets.mark_unused(training, recipe.kinds | {structure["groups"]: "group"})
-    if structure.get("time") in training.layout.get("unused", ()):
-        training.layout["unused"].remove(structure["time"])
     testing = training.test if test_size is None else None
-    if test:
-        testing = datasets.read_test(
-            test, training.layout, reading.without("labels", "target", "drop", "variable"), test_labels
-        )
-    as_images = model == "filter" and training.image_shape is not None
-    for part in (training, testing):
-        if part and as_images:
-            part.features = part.images()
+    if test:  # It is read now, so that a fault in it shows before the search.
+        kinds = structured_kinds(recipe, training.features, structure.get("groups"), structure.get("time"))
+        test_reading = reading | {"labels": test_labels, "target": None, "drop": None, "variable": None}
+        testing = datasets.read_test(test, datasets.layout_for(training, kinds, structure.get("time")), test_reading)
+    if as_images := model == "filter" and training.image_shape is not None:
+        training, testing = datasets.with_images(training), testing and datasets.with_images(testing)
 
     with console.progress() as progress:
         options = SearchOptions(metric, folds, not contiguous, seed, subsets, scheduler, checkpoint, progress)
@@ -166,10 +162,9 @@ def fit(
                 **structure,
             )
         encoder, found = tuning.model.pipeline[0], tuning.assessment
-        if kinds := getattr(encoder, "kinds_", {}):
-            datasets.mark_unused(training, kinds)
+        kinds = getattr(encoder, "kinds_", {})
         metadata: dict[str, Any] = {
-            "layout": training.layout,
+            "layout": datasets.layout_for(training, kinds),
             "as_images": as_images,
             "metric": tuning.metric_name,
             "positive": tuning.positive,
@@ -177,14 +172,13 @@ def fit(
             "identifiers": datasets.identifier_columns(training, kinds, tuning.structure),
         }
         if testing:
-            console.say(*unseen_notes(encoder, testing.features))
-            testing.notes += (shared := datasets.shared_groups(tuning.structure, training, testing))
-            console.say(*shared)
+            shared = datasets.shared_groups(tuning.structure, training, testing)
+            console.say(*unseen_notes(encoder, testing.features), *shared)
+            testing = replace(testing, notes=[*testing.notes, *shared])
             found = datasets.assess_file(
                 tuning.model, testing, tuning.metric_name, tuning.positive, metadata["structure"]
             )
-        command = shlex.join(["mercer", *context.obj])
-        study = Study(data.resolve().name, tuning.model, training, found, tuning, testing, command, bool(positive))
+        study = Study(data.resolve().name, tuning.model, training, found, tuning, testing, context.obj, bool(positive))
         io.save(tuning.model, out, metadata)
         if report:
             progress("Writing the report", 0, 0)

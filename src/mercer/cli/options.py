@@ -1,6 +1,5 @@
 """The arguments and options that mean the same in every subcommand."""
 
-import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -8,6 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+
+from mercer.cli.files import check_suffix
+from mercer.cli.writing import check_table_name
 
 
 def option(*names: str, help: str, metavar: str | None = None, panel: str | None = None, **more: Any) -> Any:
@@ -18,13 +20,24 @@ def argument(help: str, metavar: str) -> Any:
     return typer.Argument(help=help, metavar=metavar, show_default=False)
 
 
+def table_option(help: str) -> Any:
+    """A file to write a table in, whose name is checked before any work."""
+    return option(help=help, metavar="FILE", callback=check_table_name)
+
+
+def _check_plot_name(path: Path | None) -> Path | None:
+    return check_suffix(path, (".png", ".svg", ".pdf"))
+
+
 Scaling = Literal["auto", "standard", "range", "shared", "none"]
 FilterName = Literal["otsdf", "mace", "ecpsdf", "mosse", "asef", "mmcf"]
 
 Data = Annotated[Path, argument("A table, a LIBSVM, MATLAB, NumPy, HDF5 or IDX file, or a folder of images.", "DATA")]
 Model = Annotated[Path, argument("A model that mercer fit saved.", "MODEL")]
 Json = Annotated[bool, option("--json", help="Print the result as one JSON object.")]
-Plot = Annotated[Path | None, option(help="Draw the result: .png, .svg or .pdf.", metavar="FILE")]
+Plot = Annotated[
+    Path | None, option(help="Draw the result: .png, .svg or .pdf.", metavar="FILE", callback=_check_plot_name)
+]
 Report = Annotated[Path | None, option(help="Write a self-contained HTML report.", metavar="FILE")]
 Seed = Annotated[int, option(help="The seed of every random choice.", metavar="N")]
 Scale = Annotated[
@@ -86,16 +99,7 @@ _READING: dict[str, tuple[Any, str, str]] = {
     "encoding": (str, "NAME", "The encoding of text that is not UTF-8."),
     "format": (str, "NAME", "The file's format, where its name misleads."),
 }
-
-
-@dataclasses.dataclass
-class Reading:
-    """The options that say how to read DATA."""
-
-    given: dict[str, Any]
-
-    def without(self, *names: str) -> dict[str, Any]:
-        return {name: value for name, value in self.given.items() if name not in names}
+Reading = dict[str, Any]  # those of them that the user gave
 
 
 def subcommand(command: Callable[..., None]) -> Callable[..., None]:
@@ -112,9 +116,9 @@ def subcommand(command: Callable[..., None]) -> Callable[..., None]:
         from mercer._machine.threads import limit_threads
 
         announce_compiling()
-        given = {name: value for name in _READING if (value := values.pop(name)) is not None}
+        reading = {name: value for name in _READING if (value := values.pop(name)) is not None}
         with limit_threads(jobs):
-            command(reading=Reading(given), **values)
+            command(reading=reading, **values)
 
     own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"]
     own += [

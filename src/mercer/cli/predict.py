@@ -1,7 +1,6 @@
 """``mercer predict`` and ``mercer evaluate``: a saved model on new data."""
 
 import functools
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,7 +16,7 @@ _READ_AS = {"number": "number", "category": "text", "code": "text", "words": "te
 _IDENTIFIERS = ("identifier", "group")
 
 
-class _Saved:
+class _SavedModel:
     """A model, and how to read data for it."""
 
     def __init__(self, path: Path) -> None:
@@ -46,10 +45,10 @@ class _Saved:
         return {"n_features": len(columns), "columns": columns | answer, "named": True, "target": target}
 
     def prepared(self, data: Any) -> Any:
+        from mercer.cli.datasets import with_images
         from mercer.report.study import unseen_notes
 
-        if self.metadata.get("as_images"):
-            data.features = data.images()
+        data = with_images(data) if self.metadata.get("as_images") else data
         self.say_once(*unseen_notes(self.tuned.pipeline[0], data.features))
         return data
 
@@ -100,7 +99,7 @@ def predict(
     """
     check_outputs([out], [model, data])
     check_table_name(out)
-    saved = _Saved(model)
+    saved = _SavedModel(model)
     if proba and not hasattr(saved.model, "predict_proba"):
         raise ValueError(f"--proba needs a classifier that gives probabilities, and {model} holds none.")
     pieces = _predictions(saved, data, reading, proba, identifiers)
@@ -111,10 +110,10 @@ def predict(
     if json:
         import numpy as np
 
-        console.show_json({name: np.concatenate([_plain(columns[name]) for columns in kept]) for name in kept[0]})
+        console.show_json({name: np.concatenate([_json_column(columns[name]) for columns in kept]) for name in kept[0]})
 
 
-def _plain(values: Any) -> Any:
+def _json_column(values: Any) -> Any:
     """A column as JSON can hold it. Identifiers may be missing, or be dates."""
     import pandas as pd
 
@@ -125,12 +124,12 @@ def _plain(values: Any) -> Any:
 
 
 def _predictions(
-    saved: _Saved, path: Path, reading: Reading, proba: bool, identifiers: bool
+    saved: _SavedModel, path: Path, reading: Reading, proba: bool, identifiers: bool
 ) -> Iterator[dict[str, Any]]:
     """The output's columns, for each piece of the file."""
     from mercer import io
 
-    for piece in io.read_chunks(path, saved.layout(), **reading.given):
+    for piece in io.read_chunks(path, saved.layout(), **reading):
         console.say(*piece.notes)
         if piece.test:
             console.say("The file has a training and a test part. These predictions are for the test part.")
@@ -158,17 +157,17 @@ def evaluate(
 
     Example: mercer evaluate patients.mercer held-back.csv
     """
-    labels = reading.given.get("labels")
+    labels = reading.get("labels")
     check_outputs([report], [model, data, labels])
 
     from mercer import io
     from mercer.cli import datasets, studies
     from mercer.report import Study, write_report
 
-    saved = _Saved(model)
+    saved = _SavedModel(model)
     is_known = "layout" in saved.metadata or labels
-    target = None if is_known else io.read(data, labelled=True, **reading.given).target_name
-    testing = saved.prepared(datasets.read_test(data, saved.layout(target), reading.without("labels"), labels))
+    target = None if is_known else io.read(data, labelled=True, **reading).target_name
+    testing = saved.prepared(datasets.read_test(data, saved.layout(target), reading))
     found = datasets.assess_file(
         saved.tuned,
         testing,
@@ -177,8 +176,7 @@ def evaluate(
         saved.metadata.get("structure", {}),
         **datasets.structure_options(testing, groups, time),
     )
-    command = shlex.join(["mercer", *context.obj])
-    study = Study(data.resolve().name, saved.tuned, testing, found, command=command, names_positive=bool(positive))
+    study = Study(data.resolve().name, saved.tuned, testing, found, command=context.obj, names_positive=bool(positive))
     if report:
         write_report(study, report)
     studies.show(study, json, {"report_file": report})

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from mercer.cli import console
-from mercer.cli.files import PLOT_SUFFIXES, check_outputs, check_suffix, named_after, write_plot
+from mercer.cli.files import check_outputs, check_suffix, named_after, write_plot
 from mercer.cli.options import Json, Plot, Reading, argument, option, subcommand
 from mercer.cli.writing import TABLE_SUFFIXES, check_table_name, write_table
 
@@ -40,7 +40,6 @@ def separate(
     """
     out = out or named_after(data, "-split.npz")
     check_suffix(out, [".npz"])
-    check_suffix(plot, PLOT_SUFFIXES)
     check_outputs([out, plot], [data])
 
     import numpy as np
@@ -50,9 +49,9 @@ def separate(
     from mercer.plot import robust_split
 
     # A matrix keeps its own orientation, while frames are found along whichever axis holds them.
-    matrix = io.read_array(data, **reading.given)
-    if matrix.ndim > 2 or "image_shape" in reading.given:
-        clip = io.read(data, labelled=False, **reading.given)
+    matrix = io.read_array(data, **reading)
+    if matrix.ndim > 2 or "image_shape" in reading:
+        clip = io.read(data, labelled=False, **reading)
         console.say(*clip.notes)
         matrix = clip.images()
     if matrix.ndim < 2 or len(matrix) < 2:
@@ -130,11 +129,10 @@ def deblur(
     is_table = out is not None and out.suffix.lower() not in (*_ARRAY_SUFFIXES, *_IMAGE_SUFFIXES)
     if is_table:
         check_table_name(out)
-    check_suffix(plot, PLOT_SUFFIXES)
 
     from mercer import inverse, io
 
-    observed = io.read_array(data, **reading.given)
+    observed = io.read_array(data, **reading)
     is_picture = data.suffix.lower() in _IMAGE_SUFFIXES
     out = out or named_after(data, "-restored" + (".png" if is_picture else ".csv" if observed.ndim < 3 else ".npy"))
     check_outputs([out, plot], [data, psf])
@@ -220,4 +218,4 @@ def _show(record: dict[str, Any], facts: list[tuple[str, str]], json: bool, out:
     if json:
         console.show_json(record | {"out": str(out)})
     else:
-        console.show_facts(facts + console.under("Saved", [str(path) for path in (out, plot) if path]))
+        console.show_facts(facts, [out, plot])

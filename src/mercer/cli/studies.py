@@ -8,7 +8,6 @@ import numpy as np
 from mercer.cli import console
 from mercer.report.study import Study, column_treatments, treatment_groups
 
-_MOST_TABLE_CLASSES = 20
 _MOST_IMPORTANT = 5
 
 
@@ -28,20 +27,12 @@ def show(study: Study, as_json: bool, written: dict[str, Path | None]) -> None:
     facts += [*study.model_facts().items(), *study.data_facts().items()]
     if study.tuning:
         facts += column_facts(study.model.pipeline[0]) + console.under("Search", study.search_steps())
-    console.show_facts(facts + console.under("Saved", [str(path) for path in written.values() if path]))
-    if not study.tuning and (table := _confusion(study)) and len(table.classes) <= _MOST_TABLE_CLASSES:
-        print(f"\n{table}")
+    console.show_facts(facts, written.values())
+    console.show_table(None if study.tuning else study.confusion)
 
 
 def column_facts(transformer: Any) -> list[tuple[str, str]]:
     return console.under("Columns", [": ".join(group) for group in treatment_groups(transformer)])
-
-
-def _confusion(study: Study) -> Any:
-    from mercer.plot import confusion_table
-
-    found = study.assessment
-    return confusion_table(found.truth, found.prediction) if found and found.classes is not None else None
 
 
 def _record(study: Study) -> dict[str, Any]:
@@ -84,6 +75,6 @@ def _record(study: Study) -> dict[str, Any]:
                 for stage in tuning.stages
             ],
         }
-    elif table := _confusion(study):
+    elif table := study.confusion:
         record["confusion"] = {"classes": table.classes, "predicted_by_true": table.counts}
     return record

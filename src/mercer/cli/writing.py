@@ -23,7 +23,7 @@ _NOT_WRITTEN = (
 )
 
 
-def check_table_name(path: Path | None) -> None:
+def check_table_name(path: Path | None) -> Path | None:
     """Refuse the name of a format that is not written. A name that gives no format gets CSV."""
     suffix, compression = _suffixes(path)
     if suffix in _NOT_WRITTEN or (compression and suffix in _BINARY):
@@ -31,6 +31,7 @@ def check_table_name(path: Path | None) -> None:
             f"{path} names a format, {suffix}{compression}, that tables are not written in. End the name in "
             ".csv, .tsv, .json or .jsonl, which .gz, .bz2 or .xz may follow, or in .xlsx, .parquet, .npy or .npz."
         )
+    return path
 
 
 def write_table(path: Path | None, pieces: Iterable[dict[str, Any]], *, header: bool = True) -> None:

@@ -1,16 +1,12 @@
 """From tables and images to the matrix that a model needs, by transformers that are fitted inside folds."""
 
-from mercer.preprocessing.columns import FEATURE_KINDS, MAX_CATEGORIES, column_kinds
+from mercer.preprocessing.columns import column_kinds
 from mercer.preprocessing.encoder import TableEncoder, transformer_for
-from mercer.preprocessing.scaling import SCALINGS, Scaler, choose_scaling
-from mercer.preprocessing.target import MAX_CLASSES, as_target, choose_task
+from mercer.preprocessing.scaling import Scaler, choose_scaling
+from mercer.preprocessing.target import as_target, choose_task
 from mercer.preprocessing.words import Vocabulary
 
 __all__ = [
-    "FEATURE_KINDS",
-    "MAX_CATEGORIES",
-    "MAX_CLASSES",
-    "SCALINGS",
     "Scaler",
     "TableEncoder",
     "Vocabulary",

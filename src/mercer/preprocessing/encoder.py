@@ -17,7 +17,7 @@ from mercer._contract.gate import plain
 from mercer._conventions.spelling import as_known, slips
 from mercer._machine.memory import require_memory
 from mercer.preprocessing.columns import FEATURE_KINDS, MAX_CATEGORIES, column_kinds, match_names
-from mercer.preprocessing.scaling import SCALINGS, Scaler, choose_scaling
+from mercer.preprocessing.scaling import Scaler, choose_scaling, treatment
 from mercer.preprocessing.values import as_days, as_numbers, as_table, unit_of
 from mercer.preprocessing.words import MAX_WORDS, learn_words, weigh_words
 
@@ -128,10 +128,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if not texts:
             return matrix
         blocks = [sp.csr_matrix(matrix), *(weigh_words(column, self.words_[name]) for name, column in texts.items())]
-        whole = sp.hstack(blocks, format="csr")
+        joined = sp.hstack(blocks, format="csr")
         if self.dense:
-            require_memory(8 * math.prod(whole.shape), f"Encoding {len(table):,} rows as {whole.shape[1]:,} columns")
-        return dense(whole) if self.dense else whole
+            require_memory(8 * math.prod(joined.shape), f"Encoding {len(table):,} rows as {joined.shape[1]:,} columns")
+        return dense(joined) if self.dense else joined
 
     def _matrix(self, numbers: np.ndarray, categories: dict[str, Any], days: dict[str, np.ndarray]) -> np.ndarray:
         if not (categories or days):
@@ -165,9 +165,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         said = {name: f"left out ({kind})" for name, kind in self.kinds_.items()}
         if self.numbers_:
             for position, name in enumerate(self._columns("number")):
-                filled = position in self.numbers_.incomplete_
-                unit = f" of {self.units_[name]}" if name in self.units_ else ""
-                said[name] = f"number{unit}, {SCALINGS[self.numbers_.scaling_]}" + filled * ", gaps get the mean"
+                said[name] = treatment(self.numbers_, position in self.numbers_.incomplete_, self.units_.get(name, ""))
         for name, values in self.categories_.items():
             extent = "the commonest " * (len(values) == MAX_CATEGORIES)
             said[name] = f"category, a column for each of {extent}{len(values)} values"

@@ -106,6 +106,11 @@ class Scaler(TransformerMixin, BaseEstimator):
         return np.where(np.isnan(X), self.means_, X) if _has_gaps(X) else X
 
 
+def treatment(scaler: Scaler, has_gaps: bool, unit: str = "") -> str:
+    """What a fitted scaler does with a column of numbers, in words."""
+    return f"number{unit and ' of '}{unit}, {SCALINGS[scaler.scaling_]}" + has_gaps * ", gaps get the mean"
+
+
 def _size(shape: tuple[int, ...]) -> str:
     return " x ".join(map(str, shape)) + " values"
 

@@ -19,6 +19,11 @@ def as_table(X: Any) -> Any:
     return X.to_pandas() if hasattr(X, "to_pandas") else X
 
 
+def column_names(X: Any) -> list[str]:
+    """A table's labels as text. Other data has none."""
+    return list(map(str, getattr(X, "columns", ())))
+
+
 def plain_column(column: pd.Series) -> pd.Series:
     """Arrow's types as NumPy's, on which every operation works."""
     if not isinstance(column.dtype, pd.ArrowDtype):
@@ -80,8 +85,8 @@ def unit_of(column: pd.Series) -> str | None:
     if column.dtype.kind in "Miufb" or not len(texts := some_texts(column)):
         return None
     unit = amount["unit"] if (amount := re.match(AMOUNT, texts.iat[0])) else ""
-    is_whole = all(_failure(part, _numbers(part, unit)) is None for part in (texts, column))
-    return unit if is_whole else None
+    all_convert = all(_failure(part, _numbers(part, unit)) is None for part in (texts, column))
+    return unit if all_convert else None
 
 
 def as_numbers(column: pd.Series, unit: str = "") -> np.ndarray:

@@ -1,7 +1,7 @@
 """A study as one HTML file that needs nothing beside it."""
 
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +15,6 @@ _MOST_TABLE_CLASSES = 26
 _MOST_CONFUSIONS = 15
 _MOST_IMAGES = 40
 _MOST_ROWS = 15
-
-
-class _Mistake(NamedTuple):
-    name: str
-    truth: str
-    prediction: str
-    image: str | None
 
 
 def write_report(study: Study, path: str | os.PathLike[str]) -> None:
@@ -38,19 +31,19 @@ def write_report(study: Study, path: str | os.PathLike[str]) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    classifies = found is not None and found.classes is not None
     page = pages.get_template("report.html").render(
         study=study,
         version=__version__,
         result=study.result(),
         columns=treatment_groups(study.model.pipeline[0]),
         maps=pictures.search_map(tuning) if tuning else [],
-        confusion=_confusion(found) if found and classifies else None,
+        confusion=study.confusion,
+        confused_pairs=_confused_pairs(study.confusion),
         roc=pictures.roc_curves(found) if found else None,
         precision_recall=pictures.precision_recall(found) if found and study.has_positive else None,
         importances=_importances(study, found) if found and study.importances is not None else None,
         most_columns=MAX_COLUMNS,
-        agreement=pictures.predicted_against_true(found) if found and not classifies else None,
+        agreement=pictures.predicted_against_true(found) if found and found.classes is None else None,
         boundary=pictures.boundary(study, tuning.rows) if tuning else None,
         mistakes=_mistakes(study, found) if found and len(found.mistakes) else None,
         certificate=_certificate(study, tuning.rows) if tuning and study.n_support is not None else None,
@@ -59,20 +52,14 @@ def write_report(study: Study, path: str | os.PathLike[str]) -> None:
         stream.write(page)
 
 
-def _confusion(found: Assessment) -> dict[str, Any]:
-    """The whole table, or where that is too wide for a page, its largest cells off the diagonal."""
-    from mercer.plot import confusion_table
-
-    table = confusion_table(found.truth, found.prediction)
-    if len(table.classes) <= _MOST_TABLE_CLASSES:
-        return {"table": table, "pairs": None}
+def _confused_pairs(table: Any) -> list[tuple[Any, ...]] | None:
+    """The largest counts off the diagonal, where the whole table is too wide for a page."""
+    if table is None or len(table.classes) <= _MOST_TABLE_CLASSES:
+        return None
     wrong = table.counts - np.diag(table.counts.diagonal())
-    cells = np.argsort(-wrong, axis=None, kind="stable")[: min(_MOST_CONFUSIONS, np.count_nonzero(wrong))]
-    rows, columns = np.unravel_index(cells, wrong.shape)
-    return {
-        "table": table,
-        "pairs": list(zip(*table.classes[[columns, rows]], wrong[rows, columns], strict=True)),
-    }
+    largest = np.argsort(-wrong, axis=None, kind="stable")[: min(_MOST_CONFUSIONS, np.count_nonzero(wrong))]
+    rows, columns = np.unravel_index(largest, wrong.shape)
+    return list(zip(*table.classes[[columns, rows]], wrong[rows, columns], strict=True))
 
 
 def _importances(study: Study, found: Assessment) -> dict[str, Any]:
@@ -84,22 +71,16 @@ def _importances(study: Study, found: Assessment) -> dict[str, Any]:
 
 
 def _mistakes(study: Study, found: Assessment) -> dict[str, Any]:
+    """The worst as rows of a name, the truth and the prediction, with the pictures of any that are images."""
     from mercer.report import pictures
 
-    worst = found.mistakes[: _MOST_IMAGES if study.tested.image_shape else _MOST_ROWS]
-    images = pictures.sample_images(study.tested, found.rows[worst]) if study.tested.image_shape else []
+    data = study.tested
+    worst = found.mistakes[: _MOST_IMAGES if data.image_shape else _MOST_ROWS]
+    images = pictures.sample_images(data, found.rows[worst]) if data.image_shape else []
     show = str if found.classes is not None else "{:.6g}".format
-    names = study.tested.sample_names
-    rows = [
-        _Mistake(
-            names[found.rows[at]] if names else f"row {found.rows[at] + 1}",
-            show(found.truth[at]),
-            show(found.prediction[at]),
-            images[position] if images else None,
-        )
-        for position, at in enumerate(worst)
-    ]
-    return {"rows": rows, "images": bool(images), "total": len(found.mistakes)}
+    names = [data.sample_names[row] if data.sample_names else f"row {row + 1}" for row in found.rows[worst]]
+    rows = list(zip(names, map(show, found.truth[worst]), map(show, found.prediction[worst]), strict=True))
+    return {"rows": rows, "images": images, "total": len(found.mistakes)}
 
 
 def _certificate(study: Study, rows: np.ndarray) -> dict[str, Any]:

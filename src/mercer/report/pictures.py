@@ -21,16 +21,16 @@ _MOST_CURVES = 10
 _MOST_POINTS = 3000
 
 
-def _address(write: Callable[[io.BytesIO], Any]) -> str:
+def _address(save: Callable[..., Any], *what: Any, **how: Any) -> str:
     stream = io.BytesIO()
-    write(stream)
+    save(stream, *what, format="png", **how)
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
 def _drawn(draw: Callable[[Any], Any], height: float = 4.2) -> str:
     figure = Figure(figsize=(7.4, height), layout="constrained")
     draw(figure.add_subplot())
-    return _address(lambda stream: figure.savefig(stream, format="png", dpi=150))
+    return _address(figure.savefig, dpi=150)
 
 
 def search_map(tuning: Tuning) -> list[tuple[int, str]]:
@@ -86,12 +86,9 @@ def precision_recall(found: Assessment) -> str | None:
 
 
 def importances(table: Any, found: Assessment) -> str:
-    settings: Any = {
-        "label": f"Rise in {found.metric.title} when the column is shuffled",
-        "percent": found.classes is not None,
-    }
+    label, percent = f"Rise in {found.metric.title} when the column is shuffled", found.classes is not None
     return _drawn(
-        lambda ax: plot.importances(dict(table["importance"]), spread=dict(table["spread"]), ax=ax, **settings),
+        lambda ax: plot.importances(table["importance"], spread=table["spread"], label=label, percent=percent, ax=ax),
         height=1.2 + 0.22 * min(len(table), 20),
     )
 
@@ -101,22 +98,16 @@ def boundary(study: Study, rows: np.ndarray) -> tuple[str, str] | None:
     if not hasattr(study.model, "classes_") or len(study.model.pipeline) == 1:
         return None
     X = encode(study.model.pipeline, take(study.data.features, rows))
-    names = None
+    numbers = [name for name, kind in getattr(study.model.pipeline[0], "kinds_", {}).items() if kind == "number"]
+    names = numbers if len(numbers) == X.shape[1] else None
     caption = "A slice through the first two principal components. Rows lie off it, so some seem misplaced."
     if X.shape[1] <= 2:
-        names = _number_columns(study, X.shape[1])
         caption = "The axes are the features after preprocessing."
     if study.model.lean:
         caption += " The regions are drawn before the threshold is moved to favour rare classes."
     return _drawn(
         lambda ax: plot.boundary(study.estimator, X, study.labels[rows], feature_names=names, ax=ax), 4.8
     ), caption
-
-
-def _number_columns(study: Study, n_features: int) -> list[str] | None:
-    kinds = getattr(study.model.pipeline[0], "kinds_", {})
-    names = [name for name, kind in kinds.items() if kind == "number"]
-    return names if len(names) == n_features else None
 
 
 def predicted_against_true(found: Assessment) -> str:
@@ -138,8 +129,4 @@ def sample_images(data: Dataset, rows: np.ndarray) -> list[str]:
     if images.ndim == 4 and images.shape[-1] != 3:
         images = images.mean(axis=-1)
     images = (images - images.min()) / (np.ptp(images) or 1)
-
-    def picture(image: np.ndarray) -> str:
-        return _address(lambda stream: imsave(stream, image, vmin=0, vmax=1, cmap="gray", format="png"))
-
-    return [picture(image) for image in images]
+    return [_address(imsave, image, vmin=0, vmax=1, cmap="gray") for image in images]

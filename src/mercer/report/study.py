@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from mercer._conventions.spelling import listing
 from mercer._machine.threads import lazy
 from mercer.io import Dataset
-from mercer.preprocessing import SCALINGS, Scaler, TableEncoder, as_target
+from mercer.preprocessing import Scaler, TableEncoder, as_target, scaling
 from mercer.tuning import METRICS, Assessment, Stage, TunedModel, Tuning, column_importances, short_name
 from mercer.tuning.importance import measured_columns
 
@@ -18,7 +19,6 @@ _UNSEEN_ROWS = {
     "hold-out": "{n} rows that took no part in the search; the final model then learned from them too",
     "nested": "{n} rows, each predicted by a search and a fit that never saw it",
 }
-_LISTED = 8
 _MOST_NUMBERS = 30
 
 
@@ -84,9 +84,9 @@ class Study:
         show = found.metric.format
         rows = _UNSEEN_ROWS[found.method].format(n=f"{len(found.rows):,}")
         if found.classes is not None:
-            rows = f"{counted(len(found.mistakes), 'mistake')} in {rows}"
+            rows = f"{_counted(len(found.mistakes), 'mistake')} in {rows}"
         if found.method == "test" and found.structure.groups is not None:
-            rows += f", of {counted(found.structure.n_groups, 'group')}"
+            rows += f", of {_counted(found.structure.n_groups, 'group')}"
         return {
             "name": f"{_ERROR_NAMES[found.method]} {found.metric.title}{_new_to_the_model(found)}",
             "error": show(found.error),
@@ -113,7 +113,7 @@ class Study:
             precision, recall = (f"{x:.1%}" if x is not None else "undefined" for x in (found.precision, found.recall))
             said += [f"precision {precision} and recall {recall} for the class {str(found.positive)!r}"]
         if len(never := np.setdiff1d(found.truth, found.prediction)):
-            said += [f"never predicted: {listed(never.astype(str).tolist())}"]
+            said += [f"never predicted: {listing(never.astype(str).tolist(), str)}"]
         return said
 
     def choices(self) -> dict[str, str]:
@@ -137,11 +137,20 @@ class Study:
             return None
         return column_importances(found, data.features)
 
+    @lazy
+    def confusion(self) -> Any:
+        """A table from `mercer.plot.confusion_table`, or None for regression or where no row was held back."""
+        from mercer.plot import confusion_table
+
+        found = self.assessment
+        return confusion_table(found.truth, found.prediction) if found and found.classes is not None else None
+
     def model_facts(self) -> dict[str, str]:
         facts = self.choices() | {"Model": _model_name(self.estimator)}
         if self.tuning:
             metric = METRICS[self.tuning.search_metric]
-            facts["Parameters"] = parameters(self.tuning.best_params) or "none to choose"
+            chosen = ", ".join(f"{name} = {_value(value)}" for name, value in self.tuning.best_params.items())
+            facts["Parameters"] = chosen or "none to choose"
             facts["Tuning error"] = (
                 f"{metric.format(self.tuning.cv_error)} cross-validated {metric.title}, "
                 "optimistic because it chose the parameters"
@@ -158,7 +167,7 @@ class Study:
         kind = "regression"
         if hasattr(self.model, "classes_"):
             classes = [str(label) for label in self.model.classes_]
-            kind = f"classification into {len(classes):,} classes ({listed(classes)})"
+            kind = f"classification into {len(classes):,} classes ({listing(classes, str)})"
         target = self.data.target_name or "the labels"
         return {"Data": f"{self.n_samples:,} {samples}", "Target": f"{target}, for {kind}"}
 
@@ -187,8 +196,7 @@ def column_treatments(transformer: Any) -> dict[str, str]:
     if isinstance(transformer, TableEncoder):
         return transformer.describe()
     if isinstance(transformer, Scaler):
-        filled = ", gaps get the mean" * bool(len(transformer.incomplete_))
-        return {"all columns": f"number, {SCALINGS[transformer.scaling_]}{filled}"}
+        return {"all columns": scaling.treatment(transformer, len(transformer.incomplete_) > 0)}
     return {"all columns": "used as they are"}
 
 
@@ -198,7 +206,7 @@ def unseen_notes(transformer: Any, features: Any) -> list[str]:
         return []
     return [
         f"Column {name!r} has values that training did not, which match no category: "
-        f"{listed([repr(value) if value else 'an empty one' for value in values])}."
+        f"{listing([repr(value) if value else 'an empty one' for value in values], str)}."
         for name, values in transformer.unseen(features).items()
     ]
 
@@ -209,23 +217,13 @@ def treatment_groups(transformer: Any) -> list[tuple[str, str]]:
     for name, treatment in column_treatments(transformer).items():
         groups.setdefault(treatment, []).append(name)
     return [
-        (listed(names, _MOST_NUMBERS if treatment.startswith("number") else len(names)), treatment)
+        (listing(names, str, _MOST_NUMBERS if treatment.startswith("number") else len(names)), treatment)
         for treatment, names in groups.items()
     ]
 
 
-def listed(names: list[str], most: int = 12) -> str:
-    if len(names) <= most:
-        return ", ".join(names)
-    return f"{', '.join(names[:_LISTED])}, ... {names[-1]}; {len(names):,} in all"
-
-
-def counted(count: int, noun: str) -> str:
+def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def parameters(params: dict[str, Any]) -> str:
-    return ", ".join(f"{short_name(name)} = {_value(value)}" for name, value in params.items())
 
 
 def _value(value: Any) -> str:
@@ -248,7 +246,7 @@ def _stage_text(stage: Stage) -> str:
         for name, values in stage.short_grid.items()
         if len(values) > 1
     ]
-    text = f"{len(stage.rows):,} rows, {stage.n_folds} folds, {counted(stage.errors.size, 'candidate')}"
+    text = f"{len(stage.rows):,} rows, {stage.n_folds} folds, {_counted(stage.errors.size, 'candidate')}"
     if stage.extended:
         spans.append(f"extended along {' and '.join(map(short_name, stage.extended))}")
     return f"{text}: {', '.join(spans)}" if spans else text

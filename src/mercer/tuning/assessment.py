@@ -102,8 +102,8 @@ class Assessment:
         return self.scores[:, 1] - self.scores[:, 0] if self.scores.shape[1] == 2 else self.scores
 
 
-def _share(marks: np.ndarray) -> float | None:
-    return float(marks.mean()) if len(marks) else None
+def _share(hits: np.ndarray) -> float | None:
+    return float(hits.mean()) if len(hits) else None
 
 
 def assess(

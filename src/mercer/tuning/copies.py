@@ -1,5 +1,6 @@
 """The sign that some of a table's rows were copied, as by oversampling or by joining overlapping files."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from mercer._contract.arrays import dense
-from mercer.preprocessing import FEATURE_KINDS
+from mercer.preprocessing import column_kinds
+from mercer.preprocessing.columns import FEATURE_KINDS
 from mercer.tuning.subjects import Sign
 
 _COPIED, _FEWEST_COPIES = 0.05, 5  # in any one class
@@ -15,22 +17,22 @@ _COPIED, _FEWEST_COPIES = 0.05, 5  # in any one class
 _GRADED, _CONTINUOUS = 5, 20
 
 
-def find_copies(X: Any, kinds: dict[str, str], classes: np.ndarray | None) -> Sign | None:
+def find_copies(X: Any, kinds: Mapping[str, str] | None, classes: np.ndarray | None) -> Sign | None:
     """Equal rows, far more of them than chance would give in columns of so many values."""
     if isinstance(X, pd.DataFrame):
-        used = X.iloc[:, [at for at, kind in enumerate(kinds.values()) if kind in FEATURE_KINDS]]
-        continuous = X.iloc[:, [at for at, kind in enumerate(kinds.values()) if kind in ("number", "date", "words")]]
+        each = list(column_kinds(X, kinds).values())
+        used, continuous = (X.iloc[:, np.isin(each, some)] for some in (FEATURE_KINDS, ("number", "date", "words")))
     else:
         used = continuous = X if sp.issparse(X) else X.reshape(len(X), -1)
-    marks = _fingerprints(used)
-    is_copy = pd.Series(marks).duplicated().to_numpy()
-    parts = np.zeros(len(marks), int) if classes is None else classes
+    fingerprints = _fingerprints(used)
+    is_copy = pd.Series(fingerprints).duplicated().to_numpy()
+    parts = np.zeros(len(fingerprints), int) if classes is None else classes
     if (np.bincount(parts, is_copy) < np.maximum(_COPIED * np.bincount(parts), _FEWEST_COPIES)).all():
         return None
     originals = np.flatnonzero(~is_copy)
-    if 10 * _chance_of_equal_rows(continuous, originals) * len(marks) ** 2 / 2 > is_copy.sum():
+    if 10 * _chance_of_equal_rows(continuous, originals) * len(fingerprints) ** 2 / 2 > is_copy.sum():
         return None
-    return Sign(None, pd.Series(marks), f"{is_copy.sum():,} rows are copies of others")
+    return Sign(None, pd.Series(fingerprints), f"{is_copy.sum():,} rows are copies of others")
 
 
 def _fingerprints(X: Any) -> np.ndarray:

@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 
 from mercer._contract.arrays import dense
-from mercer.preprocessing import FEATURE_KINDS
-from mercer.preprocessing.columns import match_names
+from mercer.preprocessing.columns import FEATURE_KINDS, match_names
 from mercer.tuning.assessment import Assessment, assess_parts
-from mercer.tuning.splits import as_rows, subset, take
+from mercer.tuning.splits import as_rows, rows_per_class, subset, take
 
 MAX_COLUMNS = 200
 _ROWS = 2500
 _SHUFFLES = 2, 10  # the fewest and the most
-_ROWS_PER_CLASS = 100
 
 
 def column_importances(assessment: Assessment, X: Any, seed: int = 0) -> pd.DataFrame:
@@ -40,8 +38,8 @@ def column_importances(assessment: Assessment, X: Any, seed: int = 0) -> pd.Data
     if not names:
         raise ValueError(f"Importance is measured for tables of up to {MAX_COLUMNS} columns, and not for images.")
     # Balanced error and the ROC area do not depend on the classes' shares, so they can take more of the rare rows.
-    more = {"per_class": _ROWS_PER_CLASS} if assessment.metric_name in ("balanced-error", "auc") else {}
-    sample = subset(assessment.truth, _ROWS, stratify=assessment.classes is not None, seed=seed, **more)
+    per_class = rows_per_class(assessment.metric_name in ("balanced-error", "auc"))
+    sample = subset(assessment.truth, _ROWS, stratify=assessment.classes is not None, seed=seed, per_class=per_class)
     n_rows, truth = len(sample), assessment.truth[sample]
     n_shuffles = int(np.clip(2 * _ROWS // n_rows, *_SHUFFLES))
     # All the shuffles of a column go to the model at once.

@@ -168,10 +168,8 @@ def encode(pipeline: Pipeline, X: Any) -> Any:
 def _encoded_batches(pipeline: Pipeline, X: Any) -> Iterator[Any]:
     """`encode`, for a table in runs of rows, since a few categories can become hundreds of columns."""
     X = as_table(X)
-    if not hasattr(X, "iloc"):
-        yield encode(pipeline, X)
-        return
-    yield from (encode(pipeline, rows) for rows in _batches(X, getattr(pipeline[-1], "n_features_in_", 1)))
+    batches = _batches(X, getattr(pipeline[-1], "n_features_in_", 1)) if hasattr(X, "iloc") else [X]
+    return (encode(pipeline, rows) for rows in batches)
 
 
 def _batches(X: Any, values_per_row: int) -> list[Any]:

@@ -54,10 +54,10 @@ def rarest_class(y: np.ndarray, classes: np.ndarray) -> Any:
     return classes[np.where(real | (real.sum() < 2), counts, len(y) + 1).argmin()].item()
 
 
-def class_called(given: Any, classes: np.ndarray) -> Any:
+def class_called(typed: Any, classes: np.ndarray) -> Any:
     """The class that the user means, who may have typed ``yes`` for ``Yes`` or ``1.0`` for 1."""
     names = classes.astype(str).tolist()
-    (name,) = as_known([str(given)], names)
+    (name,) = as_known([str(typed)], names)
     if name not in names:
-        raise ValueError(f"There is no class {given!r}. The classes are {listing(names)}.")
+        raise ValueError(f"There is no class {typed!r}. The classes are {listing(names)}.")
     return classes[names.index(name)].item()

@@ -16,7 +16,7 @@ from mercer.tuning.splits import subset, take
 
 FILTERS = ("mosse", "otsdf", "mace", "ecpsdf", "asef", "mmcf")
 _MEASURED_ROWS = 2000
-_MOST_CELLS = 10_000
+_MOST_CANDIDATES = 10_000
 
 
 class _Data(NamedTuple):
@@ -78,8 +78,8 @@ class Recipe:
         for option, model in (("kernel", "svm"), ("filter", "filter")):
             if getattr(self, option) and self.model != model:
                 raise ValueError(f"A {option} is a choice for the model {model!r}, not for {self.model!r}.")
-        if not 0 < np.prod([float(len(values)) for values in self.grid.values()]) <= _MOST_CELLS:
-            raise ValueError(f"A grid must have from 1 to {_MOST_CELLS:,} cells.")
+        if not 0 < np.prod([float(len(values)) for values in self.grid.values()]) <= _MOST_CANDIDATES:
+            raise ValueError(f"A grid must have from 1 to {_MOST_CANDIDATES:,} cells.")
 
     @property
     def grows_faster_than_rows(self) -> bool:

@@ -12,11 +12,11 @@ from mercer.tuning.structure import Structure
 
 Split = tuple[np.ndarray, np.ndarray]
 
-_SEARCHED_WHOLE = 4000
+_MOST_WITHOUT_SUBSETS = 4000
 _FIRST_SUBSET = 1000
 _LAST_SUBSET = 8000
 _GROWTH = 3
-_KEPT_PER_CLASS = 10
+_KEPT_PER_CLASS, _KEPT_IF_RARE_MATTERS = 10, 100
 _INDEPENDENT = Structure()
 
 
@@ -125,13 +125,18 @@ def subset(y: np.ndarray, size: int, *, stratify: bool, seed: int, per_class: in
     return np.sort(_even_order(y, stratify, seed, n_first=per_class)[:size])
 
 
+def rows_per_class(rare_matters: bool) -> int:
+    """How many of each class a `subset` keeps: more where a rare class counts as much as a common one."""
+    return _KEPT_IF_RARE_MATTERS if rare_matters else _KEPT_PER_CLASS
+
+
 def subset_sizes(n_rows: int) -> list[int]:
     """Sizes that triple up to 8,000 rows or a quarter of the data, whichever is more.
 
     A fit costs about the square of its rows, so a search on a quarter of them costs about one final fit.
     """
     sizes = [min(n_rows, max(_LAST_SUBSET, n_rows // 4))]
-    while n_rows > _SEARCHED_WHOLE and sizes[0] // _GROWTH >= _FIRST_SUBSET:
+    while n_rows > _MOST_WITHOUT_SUBSETS and sizes[0] // _GROWTH >= _FIRST_SUBSET:
         sizes.insert(0, sizes[0] // _GROWTH)
     return sizes
 

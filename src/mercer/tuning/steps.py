@@ -15,7 +15,7 @@ from mercer.tuning.calibration import best_f1_power, fit_sharpness, fit_with_pri
 from mercer.tuning.model import TunedModel
 from mercer.tuning.recipes import Recipe
 from mercer.tuning.search import SearchOptions, Stage, search_grid, short_name
-from mercer.tuning.splits import hold_out, subset, take
+from mercer.tuning.splits import hold_out, rows_per_class, subset, take
 from mercer.tuning.structure import Structure
 
 # Nested folds repeat the search five times. Past these sizes a hold-out's interval is narrow enough to spare
@@ -24,14 +24,13 @@ _NESTED_ROWS, _NESTED_ROWS_IF_DEAR, _FEW_CLASSES = 2000, 500, 10
 # A fifth of a few groups says little however many rows they have, so these are nested up to more rows.
 _FEW_GROUPS, _MORE_ROWS = 50, 15
 _CALIBRATION_ROWS = 8000
-_CALIBRATION_ROWS_IF_RARE = 100
 _FEWEST_ROWS = 6
 _FEWEST_IN_CLASS = 3
 
 
-@dataclass
+@dataclass(frozen=True)
 class Steps:
-    """One tuning's data and settings. `choose_aim` may turn ``rebalances`` on, and change the metric to suit."""
+    """One tuning's data and settings. `choose_aim` gives a copy with the aim that it settled on."""
 
     X: Any
     y: np.ndarray
@@ -42,6 +41,7 @@ class Steps:
     positive: Any
     preprocessing: list[tuple[str, Any]] = field(default_factory=list)
     rebalances: bool = False
+    missed: Any = None  # the rare class that a first search seldom found
 
     @property
     def classifies(self) -> bool:
@@ -91,22 +91,23 @@ class Steps:
             )
         return None
 
-    def choose_aim(self, rows: np.ndarray, metric: str | None) -> tuple[TunedModel, list[Stage], Any]:
+    def choose_aim(self, rows: np.ndarray, metric: str | None) -> tuple["Steps", TunedModel, list[Stage]]:
         """`choose` and `calibrate`; and if that all but misses a rare class, name it and start again to find it."""
-        y, missed = self.y[rows], None
+        y = self.y[rows]
         may_rebalance = self.classifies and not any(short_name(name) == "class_weight" for name in self.recipe.grid)
-        self.rebalances = may_rebalance and metric == "balanced-error" and rare.is_uneven(y)
-        pipeline, stages = self.choose(rows)
+        aimed = replace(self, rebalances=may_rebalance and metric == "balanced-error" and rare.is_uneven(y))
+        pipeline, stages = aimed.choose(rows)
         if not self.classifies:
-            return TunedModel(pipeline), stages, None
-        held = self.held_out(pipeline, rows[stages[-1].rows])
-        if may_rebalance and metric in rare.LEAST_RECALLS:
-            missed = rare.missed_class(y, held.truth, held.prediction, self.positive, metric)
+            return aimed, TunedModel(pipeline), stages
+        held = aimed.held_out(pipeline, rows[stages[-1].rows])
+        may_miss = may_rebalance and metric in rare.LEAST_RECALLS
+        missed = rare.missed_class(y, held.truth, held.prediction, self.positive, metric) if may_miss else None
         if missed is not None:
-            self.rebalances, self.options = True, replace(self.options, metric=metric or "balanced-error")
-            pipeline, stages = self.choose(rows)
-            held = self.held_out(pipeline, rows[stages[-1].rows])
-        return self.calibrate(pipeline, held, rows), stages, missed
+            options = replace(self.options, metric=metric or "balanced-error")
+            aimed = replace(self, options=options, rebalances=True, missed=missed)
+            pipeline, stages = aimed.choose(rows)
+            held = aimed.held_out(pipeline, rows[stages[-1].rows])
+        return aimed, aimed.calibrate(pipeline, held, rows), stages
 
     @property
     def search_metric(self) -> str:
@@ -160,8 +161,8 @@ class Steps:
     def held_out(self, pipeline: Pipeline, rows: np.ndarray) -> Assessment:
         """The chosen pipeline's answers for some of these rows, each from a fit on the other folds."""
         self.options.report("Calibrating probabilities")
-        more = {"per_class": _CALIBRATION_ROWS_IF_RARE} if self.rebalances else {}
-        rows = rows[subset(self.y[rows], _CALIBRATION_ROWS, stratify=True, seed=self.options.seed, **more)]
+        per_class = rows_per_class(self.rebalances)
+        rows = rows[subset(self.y[rows], _CALIBRATION_ROWS, stratify=True, seed=self.options.seed, per_class=per_class)]
         folds = self.options.telling_folds(self.y[rows], True, self.structure.of(rows))
         model = TunedModel(pipeline, prior_weight=float(self.rebalances))
         return self.assess("nested", ((self.quiet.fit(model, rows[a]), rows[b]) for a, b in folds))

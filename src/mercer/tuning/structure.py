@@ -9,9 +9,8 @@ import pandas as pd
 
 from mercer._conventions.names import IDENTIFIER, PERHAPS_SUBJECT, SUBJECT, TIME_AS_NUMBER, is_like, name_words
 from mercer._conventions.spelling import as_known
-from mercer.preprocessing import column_kinds
 from mercer.preprocessing.columns import FIRST_COLUMNS, match_names
-from mercer.preprocessing.values import holds_scalars, plain_column
+from mercer.preprocessing.values import column_names, holds_scalars, plain_column
 from mercer.tuning.copies import find_copies
 from mercer.tuning.subjects import find_subjects, group_numbers
 from mercer.tuning.timeline import CALENDAR, find_timeline, row_times
@@ -105,10 +104,9 @@ def find_structure(
     kinds: Mapping[str, str] | None = None,
 ) -> Structure:
     """Take ``groups`` and ``time`` as `tune` describes them. If neither is given, look for their signs."""
-    kinds = column_kinds(X, kinds) if isinstance(X, pd.DataFrame) else {}
     aside = _index_levels(X) | dict(aside or {})
-    group_column, group_values = _given(groups, "groups", X, aside)
-    time_column, time_values = _given(time, "time", X, aside)
+    group_column, group_values = _option_column(groups, "groups", X, aside)
+    time_column, time_values = _option_column(time, "time", X, aside)
     group_sign = time_sign = None
     if group_values is None and time_values is None:
         columns = _worth_a_look(X, aside)
@@ -135,7 +133,7 @@ def _worth_a_look(X: Any, aside: dict[str, Any]) -> dict[str, pd.Series]:
 
 def where_present(options: Mapping[str, str | None], X: Any, aside: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `Structure.for_test_data` that this data can meet, since test data need not have such columns."""
-    names = {*map(str, getattr(X, "columns", ())), *aside}
+    names = {*column_names(X), *aside}
     if isinstance(X, pd.DataFrame):  # A reader leaves a column empty where the file lacks it.
         names -= {str(name) for name in options.values() if name in X and name not in aside and X[name].isna().all()}
     return {option: name for option, name in options.items() if name and as_known([name], names)[0] in {*names, "none"}}
@@ -157,9 +155,9 @@ def _column(values: Any, name: Any, n_rows: int) -> pd.Series:
     )
 
 
-def _given(value: Any, option: str, X: Any, aside: dict[str, Any]) -> tuple[str | None, pd.Series | None]:
+def _option_column(value: Any, option: str, X: Any, aside: dict[str, Any]) -> tuple[str | None, pd.Series | None]:
     """The column's name, if the option gives one, and the values."""
-    names = [*map(str, getattr(X, "columns", ())), *aside]
+    names = [*column_names(X), *aside]
     if value is None or (isinstance(value, str) and value == "none" and value not in names):
         return None, None
     if np.ndim(value):

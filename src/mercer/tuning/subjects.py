@@ -9,7 +9,7 @@ import pandas as pd
 
 from mercer._contract.arrays import dense
 from mercer._conventions.names import IDENTIFIER, PERHAPS_SUBJECT, SUBJECT, column_role, is_like, name_words
-from mercer.preprocessing.values import some_texts, spells_dates
+from mercer.preprocessing.values import column_names, some_texts, spells_dates
 from mercer.preprocessing.words import words_per_text
 
 # A part of an identifier ends before a separator, or where a number gives way to a letter.
@@ -102,7 +102,7 @@ def _likeness(sign: Sign, X: Any, classes: np.ndarray | None) -> float:
 
     It is what lets a model recognise a subject. What the classes explain is taken out first.
     """
-    names = list(map(str, getattr(X, "columns", ())))
+    names = column_names(X)
     X = X if X.ndim == 2 else X.reshape(len(X), -1)
     groups, shares = group_numbers(sign.values), []
     sizes = np.bincount(groups)

@@ -9,6 +9,7 @@ import numpy as np
 from mercer._conventions.names import COUNTER, IDENTIFIER, SAVED_INDEX, is_like
 from mercer.preprocessing import as_target, choose_task
 from mercer.preprocessing.columns import match_names
+from mercer.preprocessing.values import column_names
 from mercer.tuning import rare
 from mercer.tuning.assessment import Assessment, assess
 from mercer.tuning.metrics import metric_name
@@ -126,7 +127,7 @@ def tune(
     positive = None if positive is None else rare.class_called(positive, np.unique(y))
     structure = find_structure(X, y, classifies, groups, time, aside, recipe.kinds)
     structure.check()
-    recipe = _with_structure(recipe, X, structure)
+    recipe = replace(recipe, kinds=structured_kinds(recipe, X, structure.group_column, structure.time_column) or None)
     steps = Steps(X, y, task, recipe, replace(options, metric=metric_name(options.metric, task)), structure, positive)
     estimate = "none" if test is not None else steps.usual_estimate() if estimate == "auto" else estimate
     rows = searched = unseen = np.arange(len(y))
@@ -136,10 +137,11 @@ def tune(
         rows = searched
     elif estimate == "hold-out":
         searched, unseen = steps.hold_out(_HOLD_OUT_SHARE)
-    steps.preprocessing = recipe.preprocessing(steps.data(rows)[0], structure.time_column)
-    chosen, stages, missed = steps.choose_aim(searched, options.metric)
+    steps = replace(steps, preprocessing=recipe.preprocessing(steps.data(rows)[0], structure.time_column))
+    steps, chosen, stages = steps.choose_aim(searched, options.metric)
     if classifies and positive is None:
-        steps.positive = rare.rarest_class(y, np.unique(y)) if missed is None else missed
+        positive = rare.rarest_class(y, np.unique(y)) if steps.missed is None else steps.missed
+    steps, metric = replace(steps, positive=positive), str(steps.options.metric)
     assessment = None
     if estimate == "hold-out":
         assessment = steps.assess("hold-out", [(steps.fit(chosen, searched), unseen)])
@@ -150,25 +152,18 @@ def tune(
         assessment = steps.assess("split", [(model, unseen)])
     elif test is not None:
         same = where_present(structure.for_test_data(), test[0], {})
-        assessment = assess(model, test[0], test[1], steps.options.metric, positive=steps.positive, **same)
-    aim = {"positive": steps.positive, "is_rebalanced": steps.rebalances, "missed": missed}
-    return Tuning(
-        model, task, str(steps.options.metric), rows, stages, assessment, steps.search_metric, structure, **aim
-    )
+        assessment = assess(model, test[0], test[1], metric, positive=positive, **same)
+    aim = positive, steps.rebalances, steps.missed
+    return Tuning(model, task, metric, rows, stages, assessment, steps.search_metric, structure, *aim)
 
 
-def _with_structure(recipe: Recipe, X: Any, structure: Structure) -> Recipe:
+def structured_kinds(recipe: Recipe, X: Any, group: str | None, time: str | None) -> dict[str, str]:
     """A column of groups is no feature, since new rows are in other groups. Days that count the rows are one."""
-    names, kinds = list(map(str, getattr(X, "columns", ()))), dict(recipe.kinds or {})
-    group, time = structure.group_column, structure.time_column
+    names, kinds = column_names(X), dict(recipe.kinds or {})
     if group in names and names.index(group) not in match_names(recipe.keep, names):
         kinds[group] = "group"
     is_number = time in names and X.dtypes.iloc[names.index(time)].kind in "iuf"
-    if (
-        time
-        and is_number
-        and kinds.get(time) in (None, "identifier")
-        and not is_like(time, IDENTIFIER, SAVED_INDEX, COUNTER)
-    ):
+    may_be_days = is_number and not is_like(str(time), IDENTIFIER, SAVED_INDEX, COUNTER)
+    if time and may_be_days and kinds.get(time) in (None, "identifier"):
         kinds[time] = "number"
-    return replace(recipe, kinds=kinds or None)
+    return kinds
