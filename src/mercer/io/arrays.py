@@ -49,15 +49,15 @@ def only_vector(variables: dict[str, Variable]) -> np.ndarray:
     return _vector(variables[names[0]])
 
 
-def _called(given: str, variables: dict[str, Variable], option: str) -> str:
+def _called(wanted: str, variables: dict[str, Variable], option: str) -> str:
     """The variable with this name, in any letter case, or the only one whose path ends or starts so."""
-    plain = given.strip("/").casefold()
+    plain = wanted.strip("/").casefold()
     for pattern in ("{}", "(.*[./])?{}", "{}[./].*"):
         alike = [name for name in variables if re.fullmatch(pattern.format(re.escape(plain)), name.casefold())]
         alike = [name for name in alike if not variables[name].implied] or alike
-        if given in alike or len(alike) == 1:
-            return given if given in alike else alike[0]
-    raise choose(f"There is no single array called {given!r}.", option, list(variables))
+        if wanted in alike or len(alike) == 1:
+            return wanted if wanted in alike else alike[0]
+    raise choose(f"There is no single array called {wanted!r}.", option, list(variables))
 
 
 def _vector(variable: Variable, rows: slice = slice(None)) -> np.ndarray:
@@ -88,7 +88,7 @@ def _table(columns: dict[str, Variable], source: Source) -> Iterator[Dataset]:
 class _File:
     def __init__(self, source: Source, variables: dict[str, Variable], matlab: bool) -> None:
         self.source, self.variables, self.matlab = source, variables, matlab
-        self.options, self.like = source.options, source.like or {}
+        self.options, self.like = source.options, source.like
         self.plain = {name: variable for name, variable in self.variables.items() if not variable.implied}
 
     def datasets(self) -> Iterator[Dataset]:
@@ -140,11 +140,11 @@ class _File:
         return alike[0] if len(alike) == 1 and role(name) in (None, "train") else None
 
     def _target_name(self, name: str) -> str | None:
-        given = self.options.target
+        wanted = self.options.target
         if self.source.labels is not None or self._target_column() is not None:
             return None
-        if given is not None:
-            return _called(str(given), self.variables, "target")
+        if wanted is not None:
+            return _called(str(wanted), self.variables, "target")
         shape = self.variables[name].shape
         ends = {"rows": shape[:1], "columns": shape[-1:]}.get(self.options.samples or "", (shape[0], shape[-1]))
         ends = shape[:1] if self.variables[name].stacked else ends
@@ -177,8 +177,8 @@ class _File:
         return ReadError(" ".join([cause, *self.source.notes]), *fixes)
 
     def _target_column(self) -> int | None:
-        given = str(self.options.target)
-        return int(given) if re.fullmatch(r"-?\d+", given) and given not in self.variables else None
+        wanted = str(self.options.target)
+        return int(wanted) if re.fullmatch(r"-?\d+", wanted) and wanted not in self.variables else None
 
     def _sample_axis(self, name: str, target: str | None) -> int:
         """0 if the samples lie along the first axis, or -1 if along the last."""
@@ -243,15 +243,15 @@ class _File:
             raise ReadError(f"There are {n_samples:,} samples, and the target {name!r} is {spelled(variable.shape)}.")
         if len(variable.sides) < 2:
             return _vector(variable)
-        marks = _vector(variable).reshape(variable.sides)
-        marks = marks if len(marks) == n_samples else marks.T
-        if not (np.isin(marks, (-1, 0, 1)).all() and ((marks == 1).sum(axis=1) == 1).all()):
+        one_hot = _vector(variable).reshape(variable.sides)
+        one_hot = one_hot if len(one_hot) == n_samples else one_hot.T
+        if not (np.isin(one_hot, (-1, 0, 1)).all() and ((one_hot == 1).sum(axis=1) == 1).all()):
             raise ReadError(
                 f"The target {name!r} is {spelled(variable.shape)}: it has several values for each "
                 "sample, which do not mark one class."
             )
         self.source.note(f"Numbered the classes that {name!r} marks, from 0.")
-        return marks.argmax(axis=1)
+        return one_hot.argmax(axis=1)
 
 
 def _channels_last(images: np.ndarray) -> np.ndarray:

@@ -86,7 +86,7 @@ class Encoder:
         if not (name := registry.name_of(kind)):
             return None
         node: dict[str, Any] = {"type": "object", "class": name}
-        if registry.is_named_tuple(kind):
+        if hasattr(value, "_asdict"):
             return node | {"parameters": self._named(value._asdict(), where)}
         if name in registry.FROM_ARGUMENTS:
             settings = vars(value) | getattr(value, "cvargs", {})

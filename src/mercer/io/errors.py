@@ -60,8 +60,8 @@ class ModelFileError(ValueError):
     """A model cannot be saved, or a file is not a whole model that this release can open."""
 
 
-def together(errors: list[ReadError], given: Any) -> ReadError:
-    """One error that puts each question once. An option that takes a list keeps the values that were ``given``."""
+def together(errors: list[ReadError], options: Any) -> ReadError:
+    """One error that puts each question once. An option that takes a list keeps its values in ``options``."""
     questions: dict[str, dict[Any, list[Fix]]] = {error.fixes[0].option: {} for error in errors if error.fixes}
     for error in errors:
         for fix in error.fixes:
@@ -73,7 +73,7 @@ def together(errors: list[ReadError], given: Any) -> ReadError:
         for number, alike in enumerate(answers.values()):
             fix = alike[0]._replace(also=bool(fixes) and not number)
             if lists := [other.value for other in alike if isinstance(other.value, list)]:
-                values = list(dict.fromkeys(itertools.chain(getattr(given, fix.option), *lists)))
+                values = list(dict.fromkeys(itertools.chain(getattr(options, fix.option), *lists)))
                 fix = fix._replace(value=values if values[1:] else values[0])
             fixes.append(fix)
     return ReadError("\n".join(error.cause for error in errors), *fixes, choices=errors[-1].choices)

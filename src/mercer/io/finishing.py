@@ -37,7 +37,7 @@ def starts_with_names(data: Dataset) -> bool:
     return bool(known or numbers) and are_positions and not is_known
 
 
-def _finish_part(data: Dataset, source: Source, like: Layout | None) -> None:
+def _finish_part(data: Dataset, source: Source, like: Layout) -> None:
     if not data.features.shape[1]:
         raise ReadError("There are no features, only a target.")
     if data.target is not None:
@@ -59,7 +59,7 @@ def _finish_part(data: Dataset, source: Source, like: Layout | None) -> None:
         data.layout.update({"image_shape": list(data.image_shape), "image_order": data.image_order})
 
 
-def _settle_target(data: Dataset, source: Source, like: Layout | None) -> None:
+def _settle_target(data: Dataset, source: Source, like: Layout) -> None:
     target = np.asarray(data.target)
     target = target.astype(object) if target.dtype.kind in "OUST" else target
     absent = (target != target) | np.equal(target, np.array(None)) if target.dtype == object else target != target
@@ -75,16 +75,16 @@ def _settle_target(data: Dataset, source: Source, like: Layout | None) -> None:
         data.aside = {name: values[~absent] for name, values in data.aside.items()}
         if hasattr(data.features, "columns"):
             data.features = data.features.reset_index(drop=True)
-    kind = like.get("target_kind") if like else None
+    kind = like.get("target_kind")
     if target.dtype == object and kind == "number":
         with contextlib.suppress(ValueError, TypeError):
             target = target.astype(float)
     if target.dtype != object:
         if np.isinf(target).any():
             raise ReadError(f"The target is infinite in sample {np.isinf(target).argmax() + 1:,}.")
-        whole = target.dtype.kind != "f" or ((target == np.rint(target)).all() and abs(target).max() < 2.0**53)
-        target = target.astype(np.int64 if whole else np.float64)
-        if kind == "text" and whole:
+        are_integers = target.dtype.kind != "f" or ((target == np.rint(target)).all() and abs(target).max() < 2.0**53)
+        target = target.astype(np.int64 if are_integers else np.float64)
+        if kind == "text" and are_integers:
             target = target.astype(str).astype(object)
     data.target = target
 

@@ -7,7 +7,7 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -67,15 +67,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     from mercer.io.decoding import Decoder
 
-    def model(document: dict[str, Any], archive: zipfile.ZipFile) -> Any:
+    with _opened(path) as (document, archive):
         return Decoder(lambda number: _read_array(archive, number), document["version"]).decode(document["model"])
-
-    return _open(path, model)
 
 
 def load_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The ``metadata`` that was given to `save`, without reading the model."""
-    return _open(path, lambda document, _: dict(document["metadata"]))
+    with _opened(path) as (document, _):
+        return dict(document["metadata"])
 
 
 def _plain(value: Any) -> Any:
@@ -84,7 +83,8 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-def _open(path: str | os.PathLike[str], extract: Callable[[dict[str, Any], zipfile.ZipFile], Any]) -> Any:
+@contextlib.contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Any], zipfile.ZipFile]]:
     with open(path, "rb") as stream:
         start = stream.read(30 + len(_DOCUMENT))
         try:
@@ -97,7 +97,7 @@ def _open(path: str | os.PathLike[str], extract: Callable[[dict[str, Any], zipfi
             # A sealed file is as `save` wrote it. Any error but a refusal is then Mercer's own, and is shown as it is.
             is_sealed = archive.getinfo(_DOCUMENT).comment == _seal(archive)
             with archive, _damage(() if is_sealed else _MALFORMED):
-                return extract(_checked(document), archive)
+                yield _checked(document), archive
         except ModelFileError as error:
             raise ModelFileError(f"{os.fspath(path)}: {error}") from error.__cause__
 

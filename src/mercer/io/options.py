@@ -85,8 +85,8 @@ class ReadOptions:
             if getattr(self, option) not in (None, *choices):
                 raise choose(f"{getattr(self, option)!r} is no value of {option}.", option, choices)
         for option in ("missing", "text", "drop"):
-            given = getattr(self, option)
-            values = [given] if isinstance(given, str | int | float) else given or ()
+            typed = getattr(self, option)
+            values = [typed] if isinstance(typed, str | int | float) else typed or ()
             setattr(self, option, [str(value) for value in values])
         if self.separator is not None:
             self.separator = _SEPARATORS.get(self.separator, self.separator)

@@ -17,12 +17,12 @@ _SAMPLED_VALUES = 200_000
 _CLEARLY_SMALLER = 0.9
 
 
-def settle_images(data: Dataset, source: Source, like: Layout | None) -> None:
+def settle_images(data: Dataset, source: Source, like: Layout) -> None:
     """Give flat rows their image shape. They are reordered only to match the pixels of the training data."""
     options, n_features = source.options, data.features.shape[1]
-    trained = tuple(like["image_shape"]) if like and "image_shape" in like else None
+    trained = tuple(like["image_shape"]) if "image_shape" in like else None
     if data.image_shape is None:
-        data.image_order = options.image_order or (like or {}).get("image_order", data.image_order)
+        data.image_order = options.image_order or like.get("image_order", data.image_order)
         data.image_shape = options.shape or trained
         if data.image_shape and math.prod(data.image_shape) != n_features:
             raise ReadError(
@@ -32,7 +32,7 @@ def settle_images(data: Dataset, source: Source, like: Layout | None) -> None:
             shape = (n_features // line, line)
             data.image_shape = shape if data.image_order == "rows" else shape[::-1]
             source.note(f"The samples look like {spelled(data.image_shape)} images, flattened by {data.image_order}.")
-    if like and trained and data.image_shape:
+    if trained and data.image_shape:
         if data.image_shape != trained:
             raise ReadError(
                 f"The images are {spelled(data.image_shape)}, and the training images were {spelled(trained)}.",
@@ -44,9 +44,9 @@ def settle_images(data: Dataset, source: Source, like: Layout | None) -> None:
             data.image_order = like["image_order"]
 
 
-def wanted_shape(source: Source, like: Layout | None) -> tuple[int, ...] | None:
+def wanted_shape(source: Source, like: Layout) -> tuple[int, ...] | None:
     """The shape that images or frames are resized to, if any."""
-    return source.options.shape or (tuple(like["image_shape"]) if like and like.get("resize") else None)
+    return source.options.shape or (tuple(like["image_shape"]) if like.get("resize") else None)
 
 
 def spelled(shape: tuple[int, ...]) -> str:
@@ -71,8 +71,8 @@ def _line_length(features: Any) -> int | None:
     def change(lag: int) -> float:
         return abs(rows[:, lag:] - rows[:, :-lag]).mean()
 
-    lines = [n for n in range(_SHORTEST_SIDE, 4 * math.isqrt(n_features)) if n_features % n == 0]
-    line = min(lines, key=change, default=None)
+    lengths = [n for n in range(_SHORTEST_SIDE, 4 * math.isqrt(n_features)) if n_features % n == 0]
+    line = min(lengths, key=change, default=None)
     if line is None or not (line**2 <= 2 * n_features <= 4 * line**2):
         return None
     along = change(1) < _CLEARLY_SMALLER * change(line // 2)

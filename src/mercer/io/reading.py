@@ -78,7 +78,7 @@ def read(
     ReadError
         If the file is faulty or ambiguous. The message names the option that settles an ambiguity.
     """
-    (data,) = _as_remembered(path, Source(Path(path), ReadOptions(**options), labelled, like))
+    (data,) = _as_remembered(path, Source(Path(path), ReadOptions(**options), labelled, like or {}))
     return data
 
 
@@ -104,7 +104,7 @@ def read_chunks(
     Dataset
         Each note comes once, with the first piece that it concerns.
     """
-    source = Source(Path(path), ReadOptions(**options), None, like, chunk_bytes)
+    source = Source(Path(path), ReadOptions(**options), None, like or {}, chunk_bytes)
     if source.options.labels is not None:
         raise ReadError(f"{os.fspath(path)}: A file of labels cannot be read in pieces.")
     told: set[str] = set()
@@ -129,7 +129,7 @@ def read_array(path: str | os.PathLike[str], **options: Any) -> np.ndarray:
         A single row or column comes as a vector, an image file as (height, width[, 3]), and a folder of
         images or a video with the images along the first axis.
     """
-    source = Source(Path(path), ReadOptions(**options), labelled=False, whole_table=True)
+    source = Source(Path(path), ReadOptions(**options), labelled=False, is_one_array=True)
     with _naming(path):
         if (name := _format(source)) in _VARIABLE_FORMATS:
             return arrays.one_array(source, _reader(name).variables(source))
@@ -185,7 +185,7 @@ def _datasets(source: Source) -> Iterator[Dataset]:
 
 def _read_labels(path: Path, encoding: str | None) -> np.ndarray:
     with _naming(path):
-        source = Source(path, ReadOptions(encoding=encoding), labelled=False, whole_table=True)
+        source = Source(path, ReadOptions(encoding=encoding), labelled=False, is_one_array=True)
         if (name := _format(source)) in _VARIABLE_FORMATS:
             return arrays.only_vector(_reader(name).variables(source))
         (data,) = _reader(name).datasets(source)

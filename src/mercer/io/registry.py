@@ -25,29 +25,15 @@ CLASSES = {
     "svm": "BinaryMachine Certificate Margins NuSVC NuSVR OneClassSVM SVC SVR",
     "tuning": "Assessment Axis Recipe SearchOptions Stage Structure TunedModel Tuning",
 }
-# Their whole state is in public attributes.
-SCALERS = (
-    "MaxAbsScaler",
-    "MinMaxScaler",
-    "Normalizer",
-    "QuantileTransformer",
-    "RobustScaler",
-    "StandardScaler",
-)
-SPLITTERS = (
-    *(
-        "GroupKFold",
-        "GroupShuffleSplit",
-        "KFold",
-        "LeaveOneGroupOut",
-        "LeaveOneOut",
-        "LeavePGroupsOut",
-        "LeavePOut",
-    ),
-    *("PredefinedSplit", "RepeatedKFold", "RepeatedStratifiedKFold", "ShuffleSplit", "StratifiedGroupKFold"),
-    *("StratifiedKFold", "StratifiedShuffleSplit", "TimeSeriesSplit"),
-)
-_SCIKIT_LEARN = {"preprocessing": SCALERS, "model_selection": SPLITTERS, "pipeline": ("Pipeline",)}
+_SCIKIT_LEARN = {
+    "model_selection": "GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut LeavePGroupsOut LeavePOut "
+    "PredefinedSplit RepeatedKFold RepeatedStratifiedKFold ShuffleSplit StratifiedGroupKFold StratifiedKFold "
+    "StratifiedShuffleSplit TimeSeriesSplit",
+    "pipeline": "Pipeline",
+    # Their whole state is in public attributes.
+    "preprocessing": "MaxAbsScaler MinMaxScaler Normalizer QuantileTransformer RobustScaler StandardScaler",
+}
+SPLITTERS, SCALERS = _SCIKIT_LEARN["model_selection"].split(), _SCIKIT_LEARN["preprocessing"].split()
 # These are saved as the arguments of their constructors alone.
 FROM_ARGUMENTS = (
     *(f"sklearn.model_selection.{splitter}" for splitter in SPLITTERS),
@@ -67,10 +53,6 @@ _METRIC = re.compile(r"[a-z]\w*_(score|error|loss|deviance|corrcoef)")
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
-def is_named_tuple(kind: type) -> bool:
-    return issubclass(kind, tuple) and hasattr(kind, "_fields")
-
-
 def name_of(kind: type) -> str | None:
     """The name of a class in a file, such as "mercer.svm.SVC", whichever module of its package defines it."""
     name = ".".join([*kind.__module__.split(".")[:2], kind.__name__])
@@ -85,7 +67,7 @@ def class_called(name: str) -> Any:
 
 def _find(name: str) -> type | None:
     library, package, short = [*name.split(".", 2), "", ""][:3]
-    listed = {"sklearn": _SCIKIT_LEARN.get(package, ()), "mercer": CLASSES.get(package, "").split()}.get(library, ())
+    listed = {"sklearn": _SCIKIT_LEARN, "mercer": CLASSES}.get(library, {}).get(package, "").split()
     return getattr(importlib.import_module(f"{library}.{package}"), short) if short in listed else None
 
 

@@ -40,26 +40,26 @@ class Source:
     path: Path
     options: ReadOptions
     labelled: bool | None = None
-    like: Layout | None = None
+    like: Layout = field(default_factory=Layout)  # empty for training data
     chunk_bytes: int | None = None  # None asks for one piece
-    whole_table: bool = False  # no column is a target
+    is_one_array: bool = False  # the file is read as a plain array, so no column is a target
     labels: np.ndarray | None = None  # from the file that the option names
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.options.missing = list(dict.fromkeys([*self.options.missing, *(self.like or {}).get("missing", [])]))
+        self.options.missing = list(dict.fromkeys([*self.options.missing, *self.like.get("missing", [])]))
         self.options.case = self.options.case or self.remembered("case")
 
     def to_remember(self) -> dict[str, Any]:
         """The options for the layout."""
-        given = {name: getattr(self.options, name) for name in (*_ASSUMED, *_SHOWN, "case", "variable")}
-        given = {name: value for name, value in given.items() if value is not None}
-        return given | {f"{name} for": self._sign(name) for name in (*_UNCHECKED, "header") if name in given}
+        chosen = {name: getattr(self.options, name) for name in (*_ASSUMED, *_SHOWN, "case", "variable")}
+        chosen = {name: value for name, value in chosen.items() if value is not None}
+        return chosen | {f"{name} for": self._sign(name) for name in (*_UNCHECKED, "header") if name in chosen}
 
     def remembered(self, option: str) -> Any:
         """The option as it was given in training, unless the caller gives it now."""
         is_given = getattr(self.options, option, None) is not None
-        return None if is_given else (self.like or {}).get("options", {}).get(option)
+        return None if is_given else self.like.get("options", {}).get(option)
 
     def readings(self) -> Iterator[dict[str, Any]]:
         """Each choice among the remembered options, the likeliest first."""
@@ -81,7 +81,7 @@ class Source:
     @property
     def for_early_model(self) -> bool:
         """Whether the model is from before layouts had options, and so learned from files as they were read then."""
-        return self.like is not None and "target" in self.like and "options" not in self.like
+        return "target" in self.like and "options" not in self.like
 
     @property
     def size(self) -> int:
@@ -123,7 +123,7 @@ class Source:
         """The rest of the text, in runs of whole lines."""
         length = 0
         while block := stream.read(min(self.chunk_bytes or block_length, block_length)):
-            block += next(lines(stream), "")
+            block += next(bounded_lines(stream), "")
             length = len(block) + (0 if self.chunk_bytes else length)
             check_memory(_MEMORY_PER_CHARACTER * length, "The text is too large to read whole: its first part")
             yield block
@@ -153,7 +153,7 @@ class Source:
             yield parsed
 
 
-def lines(stream: IO[str]) -> Iterator[str]:
+def bounded_lines(stream: IO[str]) -> Iterator[str]:
     while line := stream.readline(MAX_LINE_LENGTH):
         if len(line) == MAX_LINE_LENGTH:
             raise ReadError(f"A line is too long: the limit is {MAX_LINE_LENGTH:,} characters.")

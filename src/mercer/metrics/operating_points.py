@@ -91,14 +91,13 @@ def equal_error_rate(
     far, frr = rates(score)
     rate = float(_crossing(far, frr, *rates(score, "right")))
     threshold = _midway_below(trials, score) if far == frr else float(score)
+    interval = None
     if groups is not None:
         rate_of_draws, sizes = _grouped_rate(*checked_trials(y_true, scores, pos_label), group_codes(groups))
         interval = interval_of_draws(rate_of_draws, sizes, confidence or 0.95, n_resamples, random_state, (0, 1))
-        return EqualErrorRate(rate, threshold, interval)
-    if confidence is None:
-        return EqualErrorRate(rate, threshold)
-    resampled = _bootstrap_rates(trials, n_resamples, np.random.default_rng(random_state))
-    return EqualErrorRate(rate, threshold, percentiles(resampled, confidence))
+    elif confidence is not None:
+        interval = percentiles(_bootstrap_rates(trials, n_resamples, np.random.default_rng(random_state)), confidence)
+    return EqualErrorRate(rate, threshold, interval)
 
 
 def true_accept_rate(y_true: ArrayLike, scores: ArrayLike, far: float, *, pos_label: Any = None) -> OperatingPoint:

@@ -83,8 +83,8 @@ def interval_of_draws(
         return np.nan, np.nan
     estimate = statistic(np.ones(n_groups, int))
     ends = np.array(percentiles(values[~np.isnan(values)], confidence))
-    reach = np.array([min(ends[0] - estimate, 0), max(ends[1] - estimate, 0)])
-    low, high = np.clip(estimate + _widening(sizes, confidence) * reach, *bounds)
+    offsets = np.array([min(ends[0] - estimate, 0), max(ends[1] - estimate, 0)])
+    low, high = np.clip(estimate + _widening(sizes, confidence) * offsets, *bounds)
     return float(low), float(high)
 
 

@@ -1,16 +1,10 @@
 """Bars that rank named values, such as how much each column matters."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mercer.plot.style import BLACK, BLUE, GREY, label_axes, literal, one_panel
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from mercer.plot.style import BLACK, BLUE, GREY, Axes, label_axes, literal, one_panel
 
 _MAX_BARS = 20
 _MAX_NAME = 32

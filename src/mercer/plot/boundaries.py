@@ -1,9 +1,7 @@
 """A classifier's decision regions, boundary, margins and support vectors, over the data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +9,7 @@ from scipy.ndimage import gaussian_filter
 from sklearn.utils import check_consistent_length, column_or_1d, gen_batches
 
 from mercer.plot.points import View, draw_classes, marker_area, numeric, rows_to_draw, view_of
-from mercer.plot.style import BLACK, colour, label_axes, one_panel, panels, side_legend
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from mercer.plot.style import BLACK, Axes, colour, label_axes, one_panel, panels, side_legend
 
 REGION_ALPHA = 0.16
 
@@ -159,10 +154,10 @@ def shade_regions(ax: Axes, ticks: Sequence[np.ndarray], codes: np.ndarray) -> N
 def _draw_level_sets(
     ax: Axes, ticks: Sequence[np.ndarray], g: np.ndarray, codes: np.ndarray, with_margins: bool
 ) -> None:
-    reach = np.abs(g).max() + 1
-    ax.contourf(*ticks, g, [-reach, 0, reach], colors=[colour(c) for c in codes], alpha=REGION_ALPHA, zorder=0)
-    lines: list[Any] = [([0], "-", 1.4, "Boundary, g = 0"), ([-1, 1], "--", 0.8, "Margins, g = ±1")]
-    for levels, dashes, width, label in lines[: 1 + with_margins]:
+    beyond = np.abs(g).max() + 1
+    ax.contourf(*ticks, g, [-beyond, 0, beyond], colors=[colour(c) for c in codes], alpha=REGION_ALPHA, zorder=0)
+    contours: list[Any] = [([0], "-", 1.4, "Boundary, g = 0"), ([-1, 1], "--", 0.8, "Margins, g = ±1")]
+    for levels, dashes, width, label in contours[: 1 + with_margins]:
         if crossed := [level for level in levels if g.min() < level < g.max()]:
             ax.contour(*ticks, g, crossed, colors=BLACK, linestyles=dashes, linewidths=width)
             ax.plot([], [], dashes, color=BLACK, linewidth=width, label=label)

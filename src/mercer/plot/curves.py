@@ -1,9 +1,7 @@
 """Curves: ROC, precision and recall, eigenvalue spectra, and signals before and after restoration."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +12,7 @@ from mercer.plot.style import (
     BLUE,
     GREY,
     ORANGE,
+    Axes,
     label_axes,
     line_style,
     literal,
@@ -21,9 +20,6 @@ from mercer.plot.style import (
     one_panel,
     side_legend,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def roc(
@@ -76,13 +72,7 @@ def roc(
     locus = np.r_[0, fine]
     ax.plot(locus, 1 - locus, ":", color=GREY, label="Equal errors", zorder=1)
     ax.set(xscale="log" if log_far else "linear", xlim=(fine[0] if log_far else -0.01, 1), ylim=(0, 1.02))
-    ax.grid(alpha=0.25)
-    label_axes(ax, "False accept rate", "True accept rate", title)
-    if len(curves) > 3:
-        side_legend(ax)
-    else:
-        ax.legend(loc="best", fontsize="small")
-    return ax
+    return _finished(ax, "False accept rate", "True accept rate", title, is_crowded=len(curves) > 3)
 
 
 def precision_recall(
@@ -120,10 +110,7 @@ def precision_recall(
         text = f"The model: recall {point[0]:.1%}, precision {point[1]:.1%}"
         ax.plot(*point, "D", color=ORANGE, markeredgecolor=BLACK, label=text, clip_on=False)
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.02, 1.02))
-    ax.grid(alpha=0.25)
-    label_axes(ax, "Recall", "Precision", title)
-    ax.legend(loc="best", fontsize="small")
-    return ax
+    return _finished(ax, "Recall", "Precision", title)
 
 
 def spectrum(
@@ -163,10 +150,7 @@ def spectrum(
             count = int(enough.argmax()) + 1
             ax.axvline(count, label=f"{share * 100:g}% of the total: k = {count:,}", **line_style(index))
     ax.locator_params("x", integer=True)
-    ax.grid(alpha=0.25)
-    label_axes(ax, "Component", "Eigenvalue", title)
-    ax.legend(loc="best", fontsize="small")
-    return ax
+    return _finished(ax, "Component", "Eigenvalue", title)
 
 
 def signals(
@@ -193,8 +177,8 @@ def signals(
     -------
     Axes
     """
-    given = restored if isinstance(restored, Mapping) else {"Restored": restored}
-    named = {name: _signal(values) for name, values in given.items()}
+    restorations = restored if isinstance(restored, Mapping) else {"Restored": restored}
+    named = {name: _signal(values) for name, values in restorations.items()}
     blurred, truth = _signal(observed), None if true is None else _signal(true)
     ax = one_panel(ax, (9, 3.6))
     overhang = (len(blurred) - max(map(len, named.values()))) / 2
@@ -206,6 +190,16 @@ def signals(
         ax.plot(values, linewidth=1, label=literal(name) + error, **line_style(index))
     label_axes(ax, "Sample", "Value", title)
     side_legend(ax)
+    return ax
+
+
+def _finished(ax: Axes, x: str, y: str, title: str | None, is_crowded: bool = False) -> Axes:
+    ax.grid(alpha=0.25)
+    label_axes(ax, x, y, title)
+    if is_crowded:
+        side_legend(ax)
+    else:
+        ax.legend(loc="best", fontsize="small")
     return ax
 
 

@@ -1,9 +1,7 @@
 """Distributions: Gaussian contours, correlation, and the regions of a Bayes decision."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +15,7 @@ from mercer.plot.style import (
     BLUE,
     GREY,
     VERMILION,
+    Axes,
     colour,
     label_axes,
     line_style,
@@ -24,9 +23,6 @@ from mercer.plot.style import (
     one_panel,
     side_legend,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def gaussian_contours(

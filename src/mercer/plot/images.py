@@ -1,17 +1,12 @@
 """Images: grids, eigenimages, correlation planes and the split into low-rank and sparse parts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer.plot.style import SEQUENTIAL, VERMILION, label_axes, literal, one_panel, panels
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from mercer.plot.style import SEQUENTIAL, VERMILION, Axes, label_axes, literal, one_panel, panels
 
 MAX_IMAGES = 400
 Order = Literal["C", "F"]
@@ -128,13 +123,13 @@ def robust_split(
     height = 3 * np.clip(pairs[0][0].shape[0] / pairs[0][0].shape[1], 0.5, 1.3) if is_clip else 3.4
     axes = panels(ax, 3 * len(pairs), 3, (3.3, height)).reshape(-1, 3)
     limits = _range([low_rank + sparse for low_rank, sparse in pairs])
-    reach = max(np.abs(sparse).max() for _, sparse in pairs) or 1.0
+    largest = max(np.abs(sparse).max() for _, sparse in pairs) or 1.0
     for index, (row, (low_rank, sparse)) in enumerate(zip(axes, pairs, strict=True)):
         if sparse.ndim == 3:
             sparse = np.take_along_axis(sparse, np.abs(sparse).argmax(axis=2, keepdims=True), 2)[..., 0]
         _show(row[0], low_rank + pairs[index][1], *limits)
         _show(row[1], low_rank, *limits)
-        scale = _show(row[2], sparse, -reach, reach, "RdBu_r")
+        scale = _show(row[2], sparse, -largest, largest, "RdBu_r")
         if frames is not None and is_clip:
             row[0].set_ylabel(f"Frame {frames[index]}")
         else:

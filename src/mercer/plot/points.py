@@ -1,9 +1,7 @@
 """Rows as points in a plane, with a colour and a marker for each class or cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +11,7 @@ from mercer._contract.checking import checked_array
 from mercer.decomposition import PCA
 from mercer.plot.style import (
     BLACK,
+    Axes,
     label_axes,
     literal,
     marker_style,
@@ -21,9 +20,6 @@ from mercer.plot.style import (
     require_few,
     side_legend,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MAX_POINTS = 3000
 
@@ -129,9 +125,9 @@ def scatter(
     else:
         draw_classes(ax, points, groups[drawn], np.unique(groups), len(groups))
     if centers is not None:
-        marks = view.coordinates(numeric(centers))
-        heights = marks[:, 1] if marks.shape[1] > 1 else np.full(len(marks), len(groups) / 2)
-        ax.scatter(marks[:, 0], heights, s=110, marker="X", color=BLACK, edgecolors="white", label="Centre")
+        centres = view.coordinates(numeric(centers))
+        heights = centres[:, 1] if centres.shape[1] > 1 else np.full(len(centres), len(groups) / 2)
+        ax.scatter(centres[:, 0], heights, s=110, marker="X", color=BLACK, edgecolors="white", label="Centre")
     label_axes(ax, names[0], names[1], title)
     side_legend(ax, None if labels is None else literal(legend_title))
     return ax

@@ -1,20 +1,15 @@
 """A quadratic program in two variables: its contours, its feasible set and its minima."""
 
-from __future__ import annotations
-
 import contextlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mercer.plot.boundaries import grid_points, padded_range
-from mercer.plot.style import BLUE, GREY, ORANGE, SKY, VERMILION, label_axes, one_panel, side_legend
+from mercer.plot.style import BLUE, GREY, ORANGE, SKY, VERMILION, Axes, label_axes, one_panel, side_legend
 from mercer.qp import UnboundedError, solve_qp
 from mercer.qp.program import standard_form
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def qp_contours(

@@ -1,17 +1,12 @@
 """The scores of a parameter search, over one or two of its parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mercer.plot.style import SEQUENTIAL, VERMILION, label_axes, literal, one_panel
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from mercer.plot.style import SEQUENTIAL, VERMILION, Axes, label_axes, literal, one_panel
 
 
 def heat_map(

@@ -1,14 +1,16 @@
 """What all plots share: axes, colours, markers, legends and the quoting of users' text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mercer._conventions.spelling import one_line
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+else:  # Matplotlib loads with the first plot, since tables do without it.
+    Axes = Any
 
 # Okabe and Ito's palette and two of Tol's, which readers with any common colour blindness can tell apart.
 COLOURS = BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, YELLOW, BLACK, WINE, OLIVE = (
@@ -47,8 +49,7 @@ def marker_style(index: int) -> dict[str, Any]:
 
 def label_text(label: Any) -> str:
     """A label on one line, with 1.0 shown as 1."""
-    text = str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label)
-    return "".join(character if character.isprintable() else " " for character in text)
+    return one_line(str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label))
 
 
 def literal(label: Any, longest: int = _MAX_CHARACTERS) -> str:
@@ -81,13 +82,13 @@ def panels(ax: Axes | Sequence[Axes] | None, count: int, n_columns: int, size: t
         raise ValueError("There is nothing to draw.")
     n_columns = min(n_columns, count)
     n_rows = -(-count // n_columns)
-    given = np.ravel(np.array(one_panel(None, (size[0] * n_columns, size[1] * n_rows)) if ax is None else ax))
-    if len(given) >= count:
-        return given[:count]
-    if len(given) != 1 or given[0].get_subplotspec() is None:
+    axes = np.ravel(np.array(one_panel(None, (size[0] * n_columns, size[1] * n_rows)) if ax is None else ax))
+    if len(axes) >= count:
+        return axes[:count]
+    if len(axes) != 1 or axes[0].get_subplotspec() is None:
         raise ValueError(f"ax must be one subplot to divide, or {count} axes.")
-    figure, grid = given[0].figure, given[0].get_subplotspec().subgridspec(n_rows, n_columns)
-    given[0].remove()
+    figure, grid = axes[0].figure, axes[0].get_subplotspec().subgridspec(n_rows, n_columns)
+    axes[0].remove()
     return np.array([figure.add_subplot(grid[index]) for index in range(count)])
 
 

@@ -157,17 +157,17 @@ def cluster_table(
     Table
     """
     truth, members = column_or_1d(y_true), column_or_1d(clusters)
-    given = None if cluster_labels is None else column_or_1d(cluster_labels)
-    classes = require_few(unique_labels(truth, truth[:1] if given is None else given))
-    limit = len(members) if given is None else len(given)
+    learned = None if cluster_labels is None else column_or_1d(cluster_labels)
+    classes = require_few(unique_labels(truth, truth[:1] if learned is None else learned))
+    limit = len(members) if learned is None else len(learned)
     if members.dtype.kind not in "iu" or ((members < 0) | (members >= limit)).any():
         raise ValueError(f"clusters must hold whole numbers from 0 to {limit - 1}.")
-    counts = _cross_count(members, members.max() + 1 if given is None else limit, truth, classes)
-    assigned = counts.argmax(axis=1) if given is None else np.searchsorted(classes, given)
+    counts = _cross_count(members, members.max() + 1 if learned is None else limit, truth, classes)
+    assigned = counts.argmax(axis=1) if learned is None else np.searchsorted(classes, learned)
     errors = counts.sum(axis=1) - counts[np.arange(len(counts)), assigned]
     names = [label_text(label) for label in classes]
     rows = [[str(i), *map(str, row), names[assigned[i]], str(errors[i])] for i, row in enumerate(counts)]
-    header = ["Cluster \\ True", *names, "Commonest" if given is None else "Assigned", "Errors"]
+    header = ["Cluster \\ True", *names, "Commonest" if learned is None else "Assigned", "Errors"]
     return Table(header, rows, counts, classes, int(errors.sum()), title)
 
 

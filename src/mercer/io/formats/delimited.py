@@ -17,7 +17,7 @@ from mercer._conventions.names import matched
 from mercer._conventions.spelling import NUMBER, is_value
 from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError
-from mercer.io.source import BLOCK_LENGTH, Source, lines
+from mercer.io.source import BLOCK_LENGTH, Source, bounded_lines
 from mercer.io.tables.header import HEAD_ROWS, Heading, Row
 from mercer.io.tables.table import Table, table_datasets
 
@@ -32,8 +32,8 @@ _TWO_NUMBERS = re.compile(r"[-+.\deE]*\d +[-+.\deE]*\d( .*)?")
 
 def datasets(source: Source) -> Iterator[Dataset]:
     with source.text() as stream:
-        head = list(itertools.islice(lines(stream), _FEWEST_HEAD_LINES))
-        head += itertools.islice(lines(stream), min(HEAD_ROWS, _HEAD_LENGTH // len(max(head or " ", key=len))))
+        head = list(itertools.islice(bounded_lines(stream), _FEWEST_HEAD_LINES))
+        head += itertools.islice(bounded_lines(stream), min(HEAD_ROWS, _HEAD_LENGTH // len(max(head or " ", key=len))))
         head += _rest_of_cell("".join(head), stream)
     if any("\0\0" in line or line.count("\0") > len(line) / 3 for line in head[:1]):
         cause = "This is not UTF-8 text or any format that can be read."
@@ -43,7 +43,7 @@ def datasets(source: Source) -> Iterator[Dataset]:
     if padding := _padding(head, source.options.separator):
         head = [padding.sub("", line) for line in head]
     # A line with nothing but the name of a training column heads just that column, whatever its cells hold.
-    alone = "\t" if head and matched([head[0].strip('"\n')], list((source.like or {}).get("columns", ()))) else None
+    alone = "\t" if head and matched([head[0].strip('"\n')], list(source.like.get("columns", ()))) else None
     separator = source.options.separator or alone or (told[1] if told else _separator(head))
     heading = Heading(rows := list(_rows(head, separator)), source, all(line[0] == '"' for line in head[-2:]))
     # Among semicolons, 1.500 is often fifteen hundred.
@@ -67,7 +67,7 @@ def _rest_of_cell(text: str, stream: IO[str]) -> list[str]:
     """The lines that close a quoted cell which is open at the end of ``text``."""
     rest: list[str] = []
     if '"' in text and text.count('"') % 2:
-        for line in itertools.islice(lines(stream), _LONGEST_CELL_LINES):
+        for line in itertools.islice(bounded_lines(stream), _LONGEST_CELL_LINES):
             rest.append(line)
             if line.count('"') % 2:
                 break
@@ -144,7 +144,7 @@ class _Body:
             rows = _rows([self.padding.sub("", line) if self.padding else line], self.separator)
             if len(line) > csv.field_size_limit() or not all(map(self.heading.may_be_title, rows)):
                 return
-            line = next(lines(stream), "")
+            line = next(bounded_lines(stream), "")
             yield (line := line + "".join(_rest_of_cell(line, stream)))
 
     def _split(self, text: str) -> Any:

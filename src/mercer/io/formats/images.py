@@ -34,10 +34,10 @@ def datasets(source: Source) -> Iterator[Dataset]:
     # The folders that every image shares say nothing of its class.
     levels = zip(*(name.parts[:-1] for name in files), strict=False)
     depth = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, levels)))
-    trained = (source.like or {}).get("target")
+    trained = source.like.get("target")
     depth = min(depth, max(len(name.parts) for name in files) - 2) if trained and source.labelled else depth
     folders = {name: name.parts[max(depth, 0) : -1] for name in files}
-    parts = {name: _PARTS.get(path[0].lower()) if path else None for name, path in folders.items()}
+    parts = {name: _PARTS.get(inner[0].lower()) if inner else None for name, inner in folders.items()}
     if not {"train", "test"} <= set(parts.values()):
         yield _dataset(files, folders, source, source.like)
         return
@@ -85,10 +85,10 @@ def _dataset(
     files: dict[PurePosixPath, Any],
     folders: dict[PurePosixPath, tuple[str, ...]],
     source: Source,
-    like: Layout | None,
+    like: Layout,
 ) -> Dataset:
     names = list(folders)
-    trained = tuple((like or {}).get("image_shape", ()))
+    trained = tuple(like.get("image_shape", ()))
     wanted = wanted_shape(source, like)
     first = _pixels(names[0], files[names[0]], source, wanted)
     check_declared((len(names), *first.shape), "The set of images")
@@ -111,7 +111,7 @@ def _dataset(
     data = Dataset(features, image_shape=shape, sample_names=list(map(str, names)))
     data.layout = Layout(image_shape=list(shape), resize=wanted is not None)
     if any(folders.values()):
-        data.target = np.array([path[0] if path else None for path in folders.values()], object)
+        data.target = np.array([inner[0] if inner else None for inner in folders.values()], object)
         data.target_name = "folder"
     elif source.labelled and source.labels is None and like is source.like:
         raise ReadError("The images need a folder for each class.", Fix("labels", "FILE", "to take them from a file"))
@@ -126,7 +126,7 @@ def _pixels(name: PurePosixPath, file: Any, source: Source, shape: Any, colour: 
         if image.width * image.height > _MAX_PIXELS:
             raise Image.DecompressionBombError
         has_frames = image.format in ("GIF", "TIFF") and getattr(image, "is_animated", False)
-        tiles = list(image.tile or ())
+        encodings = list(image.tile or ())
         ImageOps.exif_transpose(image, in_place=True)
     except Image.DecompressionBombError:
         raise ReadError(f"{name} is too large: the limit is {_MAX_PIXELS:,} pixels.") from None
@@ -134,7 +134,7 @@ def _pixels(name: PurePosixPath, file: Any, source: Source, shape: Any, colour: 
         raise ReadError(f"{name} is damaged or is no image, or has a bit depth that cannot be read.") from error
     if has_frames:
         raise ReadError(f"{name} holds several frames. Save them as separate images, or as a video.")
-    stretch = 1 if source.for_early_model else _stretch(image, tiles)
+    stretch = 1 if source.for_early_model else _stretch(image, encodings)
     if stretch < 1:
         raise ReadError(f"{name} has colour or transparency in more than 8 bits. Save it as 8-bit, or as 16-bit grey.")
     flat = _flattened(image, colour)
@@ -146,14 +146,16 @@ def _pixels(name: PurePosixPath, file: Any, source: Source, shape: Any, colour: 
     return pixels[..., 0] if is_grey else pixels
 
 
-def _stretch(image: Any, tiles: list[Any]) -> float:
+def _stretch(image: Any, encodings: list[Any]) -> float:
     """The factor by which Pillow has scaled the file's values to fill the range of its mode."""
-    if image.format == "PPM" and tiles[0][0] != "raw" and image.mode != "1":
-        return (65535 if image.mode == "I" else 255) / tiles[0][3][-1]
+    if image.format == "PPM" and encodings[0][0] != "raw" and image.mode != "1":
+        return (65535 if image.mode == "I" else 255) / encodings[0][3][-1]
     if image.format not in ("PNG", "TIFF") or image.mode in ("1", "P", *_DEEP_MODES):
         return 1
     bits = (
-        image.tag_v2[ExifTags.Base.BitsPerSample] if image.format == "TIFF" else re.findall(r"\d+", tiles[0][3]) or [8]
+        image.tag_v2[ExifTags.Base.BitsPerSample]
+        if image.format == "TIFF"
+        else re.findall(r"\d+", encodings[0][3]) or [8]
     )
     return 255 / (2 ** int(bits[0]) - 1)
 

@@ -14,7 +14,7 @@ from mercer._conventions.spelling import quoted
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import ReadError
 from mercer.io.limits import MAX_SPARSE_FEATURES, check_width
-from mercer.io.source import Source, lines
+from mercer.io.source import Source, bounded_lines
 
 _COMMENT = re.compile("#.*")
 _QUERY = re.compile(r"qid:(\d{1,18})\b")
@@ -68,7 +68,7 @@ def _dataset(rows: _Rows, source: Source) -> Dataset:
         raise ReadError("The feature indices start at 0, and those of the training data started at 1.")
     index_type = np.int32 if len(rows.indices) < 2**31 else np.int64
     starts = np.concatenate([[0], np.cumsum(rows.lengths)]).astype(index_type)
-    shape = (len(rows.labels), max(width, like["n_features"] if like else 0))
+    shape = (len(rows.labels), max(width, like.get("n_features", 0)))
     features = scipy.sparse.csr_array((rows.values, (rows.indices - first).astype(index_type), starts), shape)
     features.sum_duplicates()
     if features.nnz != len(rows.values):
@@ -76,7 +76,7 @@ def _dataset(rows: _Rows, source: Source) -> Dataset:
     if like and width > like["n_features"]:
         source.note(f"Left out the features past the {like['n_features']:,} that the training data had.")
         features = features[:, : like["n_features"]]
-    if not (like or source.whole_table or first) and _is_kernel(features):
+    if not (like or source.is_one_array or first) and _is_kernel(features):
         raise ReadError(
             "This is LIBSVM's form for a precomputed kernel: index 0 numbers the rows, and the rest are kernel "
             "values, not features. Give the features that they were computed from."
@@ -100,7 +100,7 @@ def _is_kernel(matrix: scipy.sparse.csr_array) -> bool:
 def _fault(source: Source) -> ReadError:
     """Go through the file again, slowly, to name the faulty line."""
     with source.text() as stream:
-        for number, line in enumerate(lines(stream), 1):
+        for number, line in enumerate(bounded_lines(stream), 1):
             label, *pairs = _QUERY.sub("", _COMMENT.sub("", line)).split() or ["0"]
             if not _is_number(label):
                 return ReadError(f"Row {number} starts with {quoted(label)}, where LIBSVM text has one numeric label.")

@@ -30,7 +30,7 @@ _FROM_1904 = re.compile(rb"""date1904=["'](1|true)|\x22\0\x02\0\x01\0\x0e\0\x02\
 def datasets(source: Source) -> Iterator[Dataset]:
     if source.suffix in (".ods", ".xlsb"):
         raise ReadError(f"Workbooks are read as .xlsx or .xls, not as {source.suffix}. Save it as one of those.")
-    settings = _inspect(source) if zipfile.is_zipfile(source.path) else source.path.read_bytes()
+    workbook_xml = _inspect(source) if zipfile.is_zipfile(source.path) else source.path.read_bytes()
     with open(source.path, "rb") as stream:
         rows = _rows(_sheet(CalamineWorkbook.from_filelike(stream), source), merge=not source.for_early_model)
     margin = min((next(j for j, cell in enumerate(cells) if _text(cell)) for cells in rows.values()), default=0)
@@ -44,7 +44,7 @@ def datasets(source: Source) -> Iterator[Dataset]:
     for cells in list(zip(*(rows[number] for number in numbers), strict=True))[margin:]:
         _add_column(table, cells)
     table.numerals = {} if source.for_early_model else table.numerals
-    from_1904 = _FROM_1904.search(settings) and not source.for_early_model
+    from_1904 = _FROM_1904.search(workbook_xml) and not source.for_early_model
     return table_datasets([table], source, epoch="1904-01-01" if from_1904 else "1899-12-30")
 
 
@@ -67,9 +67,9 @@ def _inspect(source: Source) -> bytes:
 
 
 def _sheet(workbook: CalamineWorkbook, source: Source) -> Any:
-    names, given = workbook.sheet_names, source.options.sheet
+    names, wanted = workbook.sheet_names, source.options.sheet
     load = functools.partial(workbook.get_sheet_by_name, load_merged_cells=True)
-    if given is None:
+    if wanted is None:
         visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         sheets = {name: sheet for name in visible if (sheet := load(name)).height}
         tables = [name for name, sheet in sheets.items() if min(sheet.height, sheet.width) > 1] or list(sheets)
@@ -79,9 +79,9 @@ def _sheet(workbook: CalamineWorkbook, source: Source) -> Any:
             source.note(f"Read the sheet {tables[0]!r}.")
         return sheets[tables[0]] if tables else None
     known = {str(number): name for number, name in enumerate(names, 1)} | {name.casefold(): name for name in names}
-    if str(given).casefold() not in known:
-        raise choose(f"There is no sheet {given!r}.", "sheet", names)
-    return load(known[str(given).casefold()])
+    if str(wanted).casefold() not in known:
+        raise choose(f"There is no sheet {wanted!r}.", "sheet", names)
+    return load(known[str(wanted).casefold()])
 
 
 def _rows(sheet: Any, merge: bool) -> dict[int, list[Any]]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from mercer._contract.private import text_dtype
 from mercer._conventions.spelling import MISSING_TEXT, as_known, doubtful_cases, is_na_a_code, lookalikes, quoted, slips
 from mercer.io.errors import Fix
-from mercer.io.tables.cells import Cells
+from mercer.io.tables.cells import TextColumn
 
 _MAX_LEVELS = 2_000
 _FEW_LEVELS = 30
@@ -17,12 +17,12 @@ _MOST_WORDS = 5  # more make a sentence, which is left as it is
 _STRINGS = text_dtype()
 
 
-def read_text(cells: Cells, kind: str) -> tuple[Any, list[str]]:
+def read_text(cells: TextColumn, kind: str) -> tuple[Any, list[str]]:
     """The column as pandas strings, and its categories unless nearly every row has its own.
 
     Of the kind "literal" only nulls are gaps, and of "written" only empty cells. Neither is spelled anew.
     """
-    like, options = cells.reading.like, cells.reading.options
+    like, options = cells.context.like, cells.context.options
     known = like.get("levels", {}).get(cells.name, [])
     is_categorical = len(cells.values) <= min(_MAX_LEVELS, max(_FEW_LEVELS, len(cells.codes) // 2))
     counts: Counter[str] = Counter()
@@ -43,13 +43,13 @@ def read_text(cells: Cells, kind: str) -> tuple[Any, list[str]]:
     return _STRINGS.__from_arrow__(values.take(cells.codes)), levels
 
 
-def _slips(cells: Cells, counts: Counter[str], gaps: list[str]) -> dict[str, str]:
-    source = cells.reading.source
+def _slips(cells: TextColumn, counts: Counter[str], gaps: list[str]) -> dict[str, str]:
+    source = cells.context.source
     counts -= Counter({word: counts[word] for word in gaps})
     meant = slips(counts)
     if source.options.case == "ignore":
         meant = {rare: usual for usual, *others in lookalikes(counts) for rare in others}
-    elif (doubtful := doubtful_cases(counts)) and not source.whole_table:
+    elif (doubtful := doubtful_cases(counts)) and not source.is_one_array:
         fixes = Fix("case", "ignore", "if they are one category"), Fix("case", "keep", "if they are two")
         cells.ask("In column {name}, {}, and others differ from it only in case.", cells.among(doubtful), *fixes)
     if meant:

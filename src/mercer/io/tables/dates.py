@@ -12,7 +12,7 @@ from mercer._contract.private import parsed_dates
 from mercer._conventions import names
 from mercer._conventions.spelling import DATE_OR_PERIOD, QUARTERS, SHORT_ISO, YEAR_LAST, to_year_first
 from mercer.io.errors import Fix
-from mercer.io.tables.cells import Cells, as_numpy, matching
+from mercer.io.tables.cells import TextColumn, as_numpy, matching
 
 _SLOW_PARSES = 10_000
 # A spreadsheet's cell that has lost its format shows the days since an epoch. Those of 1927 to 2099 are believed.
@@ -24,9 +24,9 @@ def may_be_serials(name: str, numbers: np.ndarray) -> bool:
     return names.is_like(name, names.DATE) and not ((numbers < _SERIALS[0]) | (numbers >= _SERIALS[1])).any()
 
 
-def read_dates(cells: Cells) -> np.ndarray:
+def read_dates(cells: TextColumn) -> np.ndarray:
     """Times with a zone become UTC."""
-    source, present = cells.reading.source, cells.present()
+    source, present = cells.context.source, cells.present()
     values = pc.if_else(matching(cells.values, DATE_OR_PERIOD, present), cells.values, None)
     for pattern, month in QUARTERS:
         values = pc.replace_substring_regex(values, pattern, month)
@@ -42,15 +42,15 @@ def read_dates(cells: Cells) -> np.ndarray:
     if (serial := matching(cells.values, r"^\d{5}([.,]\d+)?$", present)).any():
         days = as_numpy(pc.replace_substring(cells.values.filter(serial), ",", ".").cast(pa.float64()))
         days = np.where((days >= _SERIALS[0]) & (days < _SERIALS[1]), days, np.nan)
-        dates[serial] = cells.reading.epoch + np.rint(days * 86_400).astype("timedelta64[s]")
+        dates[serial] = cells.context.epoch + np.rint(days * 86_400).astype("timedelta64[s]")
         source.note(f"Read the numbers in column {cells.name!r} as a spreadsheet's serial dates.")
     if (stray := present & np.isnat(dates)).any():
         cells.ask_of_strays("Column {name} holds dates, but {}.", stray)
     return dates[cells.codes]
 
 
-def _order(cells: Cells, readings: dict[str, np.ndarray]) -> str:
-    shown = cells.reading.shown
+def _order(cells: TextColumn, readings: dict[str, np.ndarray]) -> str:
+    shown = cells.context.shown
     failures = {order: np.isnat(dates).sum() for order, dates in readings.items()}
     orders = [order for order in readings if failures[order] == min(failures.values())]
     if len(orders) == 1:
@@ -65,7 +65,7 @@ def _order(cells: Cells, readings: dict[str, np.ndarray]) -> str:
         fixes = [Fix("dates", order) for order in orders]
         cells.ask(f"In column {{name}}, {{}}, which may start with the {starts}.", differ, *fixes)
         return orders[0]
-    cells.reading.source.note(f"Read the dates in column {cells.name!r} {shown['dates']}, like the others.")
+    cells.context.source.note(f"Read the dates in column {cells.name!r} {shown['dates']}, like the others.")
     return shown["dates"]
 
 

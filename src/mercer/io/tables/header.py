@@ -161,10 +161,10 @@ class Heading:
         return not values and (bracketed or len(words) > 2 or (nothing_else and len(words) + n_dashes > 1))
 
     def _header(self) -> Row | None:
-        if (given := self.source.options.header) is not None:
-            named = next((row for row in self.rows if row.number == given), None)
-            if given and not named:
-                raise ReadError(f"Row {given} is empty or not among the first {HEAD_ROWS}, so it is no header.")
+        if (asked := self.source.options.header) is not None:
+            named = next((row for row in self.rows if row.number == asked), None)
+            if asked and not named:
+                raise ReadError(f"Row {asked} is empty or not among the first {HEAD_ROWS}, so it is no header.")
             return named
         if named := self._row_of_known_names() or self._row_of_words():
             return named
@@ -190,7 +190,7 @@ class Heading:
         )
 
     def _row_of_known_names(self) -> Row | None:
-        like = self.source.like or {}
+        like = self.source.like
         known = set(map(folded, like["columns"])) if like.get("named") else set()
         needed = known - {folded(name or "") for name in [like.get("target"), *like.get("unused", [])]}
         above = itertools.takewhile(lambda row: not self._is_clean_data(row), self.rows[: 30 if known else 0])

@@ -9,10 +9,10 @@ from mercer.io.source import Source
 from mercer.io.tables.columns import Column
 
 
-def column_called(given: str | int, names: list[str], option: str) -> str:
-    if name := by_name_or_number(given, names):
+def column_called(wanted: str | int, names: list[str], option: str) -> str:
+    if name := by_name_or_number(wanted, names):
         return name
-    raise choose(f"There is no column {given!r}; columns count from 1.", option, names)
+    raise choose(f"There is no column {wanted!r}; columns count from 1.", option, names)
 
 
 def find_target(columns: dict[str, Column], empty: list[str], ends_empty: bool, source: Source) -> str | None:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from mercer._conventions.spelling import BIN, CODE, CURRENCY, GROUPING, MISSING_TEXT, NUMBER, SIGNED_AMOUNT, unit_name
 from mercer.io.errors import Fix
-from mercer.io.tables.cells import Cells, as_numpy, matching
+from mercer.io.tables.cells import TextColumn, as_numpy, matching
 
 _FEW = 10
 
@@ -49,7 +49,7 @@ def _cast(column: Any) -> np.ndarray | None:
 class Figures:
     """Which of a column's distinct values are numbers, under either decimal mark, and in what unit."""
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: TextColumn) -> None:
         self.cells, self.present = cells, cells.present()
         text = pc.replace_substring(cells.values, "−", "-")
         signed = pc.if_else(matching(text, r"[^-+\d.,]"), text, None)  # Arrow skips nulls, which saves time.
@@ -105,18 +105,18 @@ class Figures:
         return bool(matching(self.bare, ",", self.numbers).any())
 
     def read(self, table_mark: str | None) -> np.ndarray:
-        cells, reading = self.cells, self.cells.reading
-        mark = reading.options.decimal or self.own_mark() or table_mark
+        cells, context = self.cells, self.cells.context
+        mark = context.options.decimal or self.own_mark() or table_mark
         if not mark and (either := matching(self.bare, "[.,]", self.fits["point"])).any():
             fixes = Fix("decimal", "comma", "if decimals follow a comma"), Fix("decimal", "point")
             cells.ask("In column {name}, {}, where the mark may be decimal or for thousands.", either, *fixes)
         fits, unit = self.fits[mark] if mark else self.numbers, self._unit()
         is_percent = unit == "%" and unit in self.units
         clash = fits & (self.units != unit) & ((self.units != "") | is_percent)
-        clash &= not (reading.source.for_early_model and re.fullmatch(CURRENCY, unit))
+        clash &= not (context.source.for_early_model and re.fullmatch(CURRENCY, unit))
         stray = self.present & ~fits
         if clash.any() or matching(cells.values, BIN, stray).any():
-            held = f"holds {'in training ' * bool(reading.like)}numbers {f'in {unit}' if unit else 'with no unit'}"
+            held = f"holds {'in training ' * bool(context.like)}numbers {f'in {unit}' if unit else 'with no unit'}"
             cause = f"Column {{name}} {held}, but {{}}. Write them all so, if they are measurements."
             cells.ask_of_strays(cause, clash | stray, may_be_gaps=False)
         elif stray.any():
@@ -124,17 +124,17 @@ class Figures:
         digits = pc.replace_substring_regex(self.bare, f"{GROUPING}|[{'.' if mark == 'comma' else ','}]", "")
         digits = pc.if_else(self.fits[mark or "point"], pc.replace_substring(digits, ",", "."), None)
         if is_percent:
-            reading.source.note(f"Read the percentages in column {cells.name!r} as fractions.")
+            context.source.note(f"Read the percentages in column {cells.name!r} as fractions.")
         elif self.worded.any():
-            reading.source.note(f"Read column {cells.name!r} as numbers in {unit}.")
+            context.source.note(f"Read column {cells.name!r} as numbers in {unit}.")
         return (as_numpy(digits.cast(pa.float64())) / (100 if is_percent else 1))[cells.codes]
 
     def _unit(self) -> str:
         """The training data's unit, or else the first here, if it is a currency or most values have one."""
-        units, marked = self.cells.reading.shown["units"], self.units != ""
+        units, marked = self.cells.context.shown["units"], self.units != ""
         unit = self.units[marked.argmax()]
         # To a model of bare numbers, 5k is not 5.
-        is_suffix = self.cells.reading.like and matching(self.cells.values, r"\d\pL", self.worded).any()
+        is_suffix = self.cells.context.like and matching(self.cells.values, r"\d\pL", self.worded).any()
         if re.fullmatch(CURRENCY, unit) or (self.cells.mostly(marked, self.numbers) and not is_suffix):
             units.setdefault(self.cells.name, unit)
         return units.get(self.cells.name, "")

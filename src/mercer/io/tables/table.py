@@ -16,7 +16,7 @@ from mercer._machine.threads import parallel_map
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError, choose, together
 from mercer.io.source import Source
-from mercer.io.tables.cells import Reading
+from mercer.io.tables.cells import TableContext
 from mercer.io.tables.columns import Column, column_groups, read_columns
 from mercer.io.tables.dates import may_be_serials
 from mercer.io.tables.matching import column_called, find_target, match_training
@@ -41,7 +41,7 @@ def table_datasets(
     tables: Iterable[Table], source: Source, doubt_points: bool = False, epoch: str = "1899-12-30"
 ) -> Iterator[Dataset]:
     """A dataset for each of the consecutive pieces of one table. ``epoch`` is the day whose serial number is 0."""
-    reading = Reading(source, doubt_points, epoch)
+    context = TableContext(source, doubt_points, epoch)
     done = 0
     for table in tables:
         table.columns = list(map(_chunked, table.columns))
@@ -50,7 +50,7 @@ def table_datasets(
             source.note(f"Skipped row {table.row_number(done + n_rows - 1)}, which holds totals.")
             table.columns = [column[:-1] for column in table.columns]
         if n_rows:
-            yield _Piece(table, done, reading).dataset()
+            yield _Piece(table, done, context).dataset()
         done += n_rows
 
 
@@ -70,7 +70,7 @@ def _is_empty(column: Any) -> bool:
 
 
 def _ends_with_totals(table: Table, source: Source) -> bool:
-    known = (source.like or {}).get("levels", {}).values()
+    known = source.like.get("levels", {}).values()
     for column in table.columns[:3]:
         if isinstance(word := column[-1].as_py(), str) and TOTAL.fullmatch(word):
             is_category = pc.sum(pc.equal(column, word)).as_py() > 1 or any(word in levels for levels in known)
@@ -79,16 +79,16 @@ def _ends_with_totals(table: Table, source: Source) -> bool:
 
 
 class _Piece:
-    def __init__(self, table: Table, offset: int, reading: Reading) -> None:
-        self.table, self.reading, self.source = table, reading, reading.source
-        reading.row_number = lambda position: table.row_number(offset + position)
-        given = table.names or [""] * len(table.columns)
-        self.names = distinct_names(given)
+    def __init__(self, table: Table, offset: int, context: TableContext) -> None:
+        self.table, self.context, self.source = table, context, context.source
+        context.row_number = lambda position: table.row_number(offset + position)
+        headings = table.names or [""] * len(table.columns)
+        self.names = distinct_names(headings)
         self.raw = dict(zip(self.names, table.columns, strict=True))
         self.declared = {self.names[position]: kind for position, kind in table.kinds.items()}
         # A separator at the end of each row makes a last column with neither name nor values.
-        self.n_filled = len(given)
-        while self.n_filled > 1 and not given[self.n_filled - 1] and _is_empty(table.columns[self.n_filled - 1]):
+        self.n_filled = len(headings)
+        while self.n_filled > 1 and not headings[self.n_filled - 1] and _is_empty(table.columns[self.n_filled - 1]):
             self.n_filled -= 1
         self.dropped = {column_called(name, self.names, "drop") for name in self.source.options.drop}
 
@@ -96,11 +96,11 @@ class _Piece:
         """The columns that have the values of ``names`` here, under its keys."""
         second = {self.names[j]: column[: len(self.table.columns[0])] for j, column in self.table.numerals.items()}
         numerals = {name: _chunked(second[here]) for name, here in names.items() if here in second}
-        return read_columns({name: self.raw[here] for name, here in names.items()}, numerals, kinds, self.reading)
+        return read_columns({name: self.raw[here] for name, here in names.items()}, numerals, kinds, self.context)
 
     def _ask(self, *last: ReadError) -> None:
         """Raise all the questions that the columns have put, as one error."""
-        if errors := [*itertools.chain(*self.reading.problems.values()), *last]:
+        if errors := [*itertools.chain(*self.context.problems.values()), *last]:
             raise together(errors, self.source.options)
 
     def _assemble(
@@ -118,7 +118,7 @@ class _Piece:
 
     def dataset(self) -> Dataset:
         like = self.source.like
-        return self._like_table(like) if like and "columns" in like else self._as_it_is()
+        return self._like_table(like) if "columns" in like else self._as_it_is()
 
     def _as_it_is(self) -> Dataset:
         source, names = self.source, self.names[: self.n_filled]
@@ -132,7 +132,7 @@ class _Piece:
         written = {column_called(name, names, "text") for name in source.options.text}
         kinds = self.declared | {name: "written" for name in written if self.declared.get(name) != "literal"}
         columns = self._read({name: name for name in kept}, kinds)
-        no_target = source.whole_table or source.labels is not None
+        no_target = source.is_one_array or source.labels is not None
         if not (target or no_target or (source.like and source.like["n_features"] == len(kept))):
             try:
                 target = find_target(columns, empty, names[-1] in empty and not is_like(names[-1], SAVED_INDEX), source)
@@ -148,7 +148,7 @@ class _Piece:
             source.note(f"Kept {listing(others)} among the features. Drop any that is another outcome.")
         if target and columns[target].kind == "date":
             raise choose(f"The target {target!r} holds dates, which cannot be predicted.", "target", kept)
-        for name in [] if source.like or source.whole_table else kept:
+        for name in [] if source.like or source.is_one_array else kept:
             if columns[name].kind == "number" and name != target and may_be_serials(name, columns[name].values):
                 source.note(
                     f"Read column {name!r} as numbers. If they are a spreadsheet's serial dates, format them as dates "
@@ -163,7 +163,7 @@ class _Piece:
             missing=list(source.options.missing),
             levels={name: column.levels for name, column in columns.items() if column.levels},
         )
-        layout.update(self.reading.shown)  # type: ignore[typeddict-item]
+        layout.update(self.context.shown)  # type: ignore[typeddict-item]
         aside = {name: name for name in names if name in self.dropped and name != target}
         return self._assemble(columns, target, layout, aside)
 
@@ -192,7 +192,7 @@ class _Piece:
         if target in found and target:
             answers = self._read({target: found[target]}, told)
             # Rows to predict often have a placeholder for the answer.
-            if self.source.labelled or not self.reading.problems.pop(target, None):
+            if self.source.labelled or not self.context.problems.pop(target, None):
                 self._ask()
                 columns |= answers
         trained = {here: name for name, here in found.items()}
