@@ -131,6 +131,21 @@ def test_text_cells_stay_text_and_other_cells_keep_their_types(tmp_path):
     assert (repr(data.aside["id"][2]), data.aside["day"][0], data.target[1]) == ("9", day, "False")
 
 
+@pytest.mark.parametrize("first", ["1.1", 1.1])
+def test_classes_in_text_cells_keep_their_last_zero(tmp_path, first):
+    path = workbook(tmp_path, [["dose", "label"], *[["0.5", first], ["0.50", "1.10"], ["2", "1.2"]] * 3])
+    trained = read(path)
+    for data in (trained, read(path, like=trained.layout)):
+        assert data.target.tolist() == ["1.1", "1.10", "1.2"] * 3
+        assert data.features.dose.tolist() == [0.5, 0.5, 2] * 3
+
+
+@pytest.mark.parametrize("values", [["1.1", "1.10", "2.5", "3.7"], ["1.10", "1.20"] * 4, ["1", "1.0", "2"] * 4])
+def test_other_targets_in_text_cells_are_numbers(tmp_path, values):
+    path = workbook(tmp_path, [["x", "label"], *map(list, enumerate(values))])
+    assert read(path).target.tolist() == list(map(float, values))
+
+
 def test_serial_dates_count_from_the_workbooks_epoch(tmp_path):
     rows = [["d", "label"], [datetime.datetime(2020, 5, 6), 0], [datetime.datetime(2020, 5, 7), 0], [36525.5, 1]]
     data = read(workbook(tmp_path, rows, epoch=CALENDAR_MAC_1904))

@@ -40,7 +40,7 @@ def datasets(source: Source) -> Iterator[Dataset]:
     if any(_text(cell).lower() in heading.words for number in numbers for cell in rows[number][margin : margin + 2]):
         spelled = (Row(number, list(map(_text, rows[number][margin:]))) for number in numbers)
         numbers = [row.number for row in heading.without_repeats(spelled)]
-    table = Table(heading.names, [], numbers.__getitem__, by_hand=True)
+    table = Table(heading.names, [], numbers.__getitem__, by_hand=True, has_typed_cells=True)
     for cells in list(zip(*(rows[number] for number in numbers), strict=True))[margin:]:
         _add_column(table, cells)
     table.numerals = {} if source.for_early_model else table.numerals

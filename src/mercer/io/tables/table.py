@@ -1,6 +1,7 @@
 """From a table of raw columns to a `Dataset`."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,8 @@ from mercer.io.tables.dates import may_be_serials
 from mercer.io.tables.matching import column_called, find_target, match_training
 
 _NO_VALUE = {"number": np.nan, "date": np.datetime64("NaT", "us"), "text": None}
+_LAST_ZEROS = re.compile(r"(\d+[.,]\d*[1-9])0*")
+_MOST_VERSIONS = 50
 
 
 @dataclass
@@ -35,6 +38,7 @@ class Table:
     by_hand: bool = False  # whether there may be a row of totals
     index: dict[str, Any] = field(default_factory=dict)  # columns that only name the rows
     numerals: dict[int, Any] = field(default_factory=dict)  # by position, a column's spelling if it holds numbers
+    has_typed_cells: bool = False  # whether someone chose to store each cell as text or as a number
 
 
 def table_datasets(
@@ -98,6 +102,16 @@ class _Piece:
         numerals = {name: _chunked(second[here]) for name, here in names.items() if here in second}
         return read_columns({name: self.raw[here] for name, here in names.items()}, numerals, kinds, self.context)
 
+    def _holds_versions(self, name: str) -> bool:
+        """Whether a few repeated values were stored as text to keep a last zero that tells two of them apart."""
+        if not (self.table.has_typed_cells and pa.types.is_string((column := self.raw[name]).type)):
+            return False
+        spellings = column.unique().to_pylist()
+        if len(spellings) > min(_MOST_VERSIONS, len(column) // 2):
+            return False
+        numbers = [match[1] for text in spellings if (match := _LAST_ZEROS.fullmatch(text))]
+        return len(set(numbers)) < len(numbers)
+
     def _ask(self, *last: ReadError) -> None:
         """Raise all the questions that the columns have put, as one error."""
         if errors := [*itertools.chain(*self.context.problems.values()), *last]:
@@ -138,6 +152,9 @@ class _Piece:
                 target = find_target(columns, empty, names[-1] in empty and not is_like(names[-1], SAVED_INDEX), source)
             except ReadError as error:
                 self._ask(error)
+        if target and columns[target].kind == "number" and not source.like and self._holds_versions(target):
+            source.note(f"Read the target {target!r} as text, since it has values that differ as 1.1 and 1.10 do.")
+            columns |= self._read({target: target}, {target: "text"})
         if target and (cells := columns[target].cells) and not source.like and source.labelled is not False:
             gaps = cells.among(doubtful_gaps(columns[target].levels)) & ~cells.among(list(source.options.missing))
             if gaps.any():
