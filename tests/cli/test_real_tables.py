@@ -57,6 +57,15 @@ def test_a_saved_index_gives_the_time_and_comes_through(run, visits):
     assert pd.read_parquet("found.parquet").day.tolist() == days.tolist()
 
 
+@pytest.mark.parametrize("metric", ["error", "auc"])
+def test_columns_of_noise_do_not_matter_most(run, metric):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 12))).add_prefix("c")
+    table.assign(label=np.where(table.c0 + rng.normal(size=300) / 2 > 0, "yes", "no")).to_csv("noise.csv", index=False)
+    lines = run("fit noise.csv --report noise.html --metric", metric, QUICK).out.splitlines()
+    assert ["Matters", "most", "c0"] in map(str.split, lines)
+
+
 def test_a_rare_class_leads_the_result_and_the_report(run):
     rng = np.random.default_rng(0)
     is_fraud = np.arange(500) % 16 == 0

@@ -71,6 +71,14 @@ def test_importances_match_scikit_learns(model):
     np.testing.assert_allclose(ours.importance[list(X)], theirs, atol=0.03)
 
 
+def test_the_margin_of_an_importance_allows_for_few_groups(model):
+    rows = np.arange(10).repeat(30)
+    table, labels = X.iloc[rows].reset_index(drop=True), np.asarray(Y)[rows]
+    apart, together = (column_importances(assess(model, table, labels, groups=by), table) for by in ("none", rows))
+    assert together.importance["a"] == apart.importance["a"]
+    assert together.margin["a"] > apart.margin["a"] > 0
+
+
 def test_a_column_that_was_only_learned_by_heart_does_not_matter():
     noise = np.random.default_rng(1).integers(2, size=300)
     tuning = tune(rows := X.to_numpy()[:, :3].astype(float), noise, Recipe(grid={"C": [100], "gamma": [50]}))

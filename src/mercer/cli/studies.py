@@ -22,7 +22,7 @@ def show(study: Study, as_json: bool, written: dict[str, Path | None]) -> None:
     if result := study.result():
         lines = [f"{result['error']} ({result['interval']})", *study.finding(), result["rows"], result["baseline"]]
         facts += console.under(result["name"], lines)
-    if importances is not None and len(leading := importances.query("importance > spread")[:_MOST_IMPORTANT]):
+    if importances is not None and len(leading := importances.query("importance > margin")[:_MOST_IMPORTANT]):
         facts.append(("Matters most", ", ".join(leading.index)))
     facts += [*study.model_facts().items(), *study.data_facts().items()]
     if study.tuning:

@@ -66,7 +66,8 @@ def _importances(study: Study, found: Assessment) -> dict[str, Any]:
     from mercer.report import pictures
 
     table = study.importances
-    rows = [(name, found.metric.format(rise), found.metric.format(spread)) for name, rise, spread in table.itertuples()]
+    show = found.metric.format
+    rows = [(row.Index, show(row.importance), show(row.spread)) for row in table.itertuples()]
     return {"picture": pictures.importances(table, found), "rows": rows[:_MOST_ROWS], "total": len(rows)}
 
 

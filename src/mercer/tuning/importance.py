@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from mercer._contract.arrays import dense
 from mercer.preprocessing.columns import FEATURE_KINDS, match_names
@@ -13,6 +14,8 @@ from mercer.tuning.splits import as_rows, rows_per_class, subset, take
 MAX_COLUMNS = 200
 _ROWS = 2500
 _SHUFFLES = 2, 10  # the fewest and the most
+_BLOCKS = 20
+_FALSE_ALARMS = 0.01  # the chance that any useless column passes its margin
 
 
 def column_importances(assessment: Assessment, X: Any, seed: int = 0) -> pd.DataFrame:
@@ -31,7 +34,8 @@ def column_importances(assessment: Assessment, X: Any, seed: int = 0) -> pd.Data
     -------
     DataFrame
         A row for each column that the model uses, the most important first. ``importance`` is the mean rise of the
-        assessment's error over the shuffles, and ``spread`` is its standard deviation.
+        assessment's error over the shuffles, and ``spread`` is its standard deviation. ``margin`` is how high
+        the luck of these rows could lift a column of no use, among so many: an importance below it shows nothing.
     """
     X = as_rows(X)
     names = measured_columns(assessment, X)
@@ -48,13 +52,18 @@ def column_importances(assessment: Assessment, X: Any, seed: int = 0) -> pd.Data
     copies, truths = dense(take(X, rows)), np.tile(truth, n_shuffles)
     rng = np.random.default_rng(seed)
     order = np.concatenate([rng.permutation(n_rows) for _ in range(n_shuffles)])
-    before, found = assessment.metric.error(truth, assessment.answers[sample]), {}
+    error, unshuffled = assessment.metric.error, assessment.answers[sample]
+    before, found = error(truth, unshuffled), {}
+    # The jackknife: the rise is measured again without each block of rows, over all the shuffles together.
+    remainders = _remainders(assessment, sample)
+    befores = np.array([error(truth[kept], unshuffled[kept]) for kept in remainders])
     for position, name in names.items():
         shuffled = _with_column_reordered(copies, position, order)
         said = assess_parts("test", assessment.metric_name, parts, shuffled, truths, assessment.classes).answers
-        rises = [assessment.metric.error(truth, answers) - before for answers in np.split(said, n_shuffles)]
-        found[name] = np.mean(rises), np.std(rises, ddof=1)
-    table = pd.DataFrame.from_dict(found, "index", columns=["importance", "spread"])
+        rises = [error(truth, answers) - before for answers in np.split(said, n_shuffles)]
+        afters = [error(truths[kept], said[kept]) for kept in np.tile(remainders, n_shuffles)]
+        found[name] = np.mean(rises), np.std(rises, ddof=1), _margin(afters - befores, len(names))
+    table = pd.DataFrame.from_dict(found, "index", columns=["importance", "spread", "margin"])
     return table.sort_values("importance", ascending=False, kind="stable")
 
 
@@ -71,6 +80,21 @@ def measured_columns(assessment: Assessment, X: Any) -> dict[int, str]:
     else:
         names = dict(enumerate(map(str, getattr(X, "columns", (f"column {j + 1}" for j in range(X.shape[1]))))))
     return names if len(names) <= MAX_COLUMNS else {}
+
+
+def _remainders(assessment: Assessment, sample: np.ndarray) -> np.ndarray:
+    """For each block of the sample, a mask of the other rows. A block holds whole groups, or some of each class."""
+    truth, units = assessment.truth[sample], assessment.structure.units(assessment.rows[sample])
+    places = truth.argsort(kind="stable").argsort() if units is None else np.unique(units, return_inverse=True)[1]
+    masks = np.unique(places % _BLOCKS)[:, None] != places % _BLOCKS
+    return masks[[len(np.unique(truth[kept])) > 1 for kept in masks]]  # The ROC area needs both classes.
+
+
+def _margin(rises: np.ndarray, n_columns: int) -> float:
+    """The jackknife's standard error √((n − 1) · variance), times Student's quantile under Bonferroni's bound."""
+    if (n := len(rises)) < 2:
+        return np.inf
+    return float(np.sqrt((n - 1) * rises.var()) * stdtrit(n - 1, 1 - _FALSE_ALARMS / n_columns))
 
 
 def _with_column_reordered(X: Any, position: int, order: np.ndarray) -> Any:
