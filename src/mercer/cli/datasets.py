@@ -40,7 +40,7 @@ def column_settings(
 def layout_for(data: io.Dataset, kinds: dict[str, str], needed: str | None = None) -> io.Layout:
     """How to read other files, which may lack the columns whose kind is of no use, unless one is ``needed``."""
     unused = [name for name, kind in kinds.items() if kind not in FEATURE_KINDS and name != needed]
-    return data.layout | io.Layout(unused=unused) if kinds else data.layout
+    return data.layout | io.Layout(unused=unused) if "columns" in data.layout else data.layout
 
 
 def column_name(data: io.Dataset, typed: str, option: str) -> str:

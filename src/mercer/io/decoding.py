@@ -23,6 +23,11 @@ _COLLECTIONS: dict[str, Callable[[list[Any]], Any]] = {
     "range": lambda items: range(*items),
     "slice": lambda items: slice(*items),
 }
+_VALUES: dict[str, Callable[[Any], Any]] = {
+    "float": float,
+    "bytes": bytes.fromhex,
+    "dtype": lambda value: np.dtype(str(value)),
+}
 _SPARSE = ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
 # The fitted attributes that each version of the format added, and what an older file's model means by lacking them.
 _ADDED: dict[str, dict[int, dict[str, Any]]] = {
@@ -32,7 +37,7 @@ _ADDED: dict[str, dict[int, dict[str, Any]]] = {
 
 
 class Decoder:
-    """A node of type ``x`` is read by the method ``_read_x``."""
+    """A node of type ``x`` that is in neither table above is read by the method ``_read_x``."""
 
     def __init__(self, read_array: Callable[[int], np.ndarray], version: int) -> None:
         self._array, self._version = functools.cache(read_array), version
@@ -42,18 +47,11 @@ class Decoder:
             return [self.decode(item) for item in node]
         if not isinstance(node, dict):
             return node
+        if node["type"] in _VALUES:
+            return _VALUES[node["type"]](node["value"])
         if node["type"] in _COLLECTIONS:
             return _COLLECTIONS[node["type"]](self.decode(node["items"]))
         return _known(getattr(self, f"_read_{node['type']}", None), node["type"])(node)
-
-    def _read_float(self, node: Node) -> float:
-        return float(node["value"])
-
-    def _read_bytes(self, node: Node) -> bytes:
-        return bytes.fromhex(node["value"])
-
-    def _read_dtype(self, node: Node) -> np.dtype:
-        return np.dtype(str(node["value"]))
 
     def _read_scalar(self, node: Node) -> Any:
         dtype, value = np.dtype(str(node["dtype"])), self.decode(node["value"])

@@ -113,17 +113,14 @@ def scatter(
     """
     rows = numeric(X)
     view = view_of(X, feature_names, pca)
-    groups = np.zeros(rows.shape[0]) if labels is None else column_or_1d(labels)
+    groups = np.full(rows.shape[0], "Rows") if labels is None else column_or_1d(labels)
     check_consistent_length(rows, groups)
     drawn = rows_to_draw(groups)
     points, names = view.coordinates(rows[drawn]), view.names
     if len(names) == 1:
         points, names = np.c_[points, drawn], [*names, "Row"]
     ax = one_panel(ax)
-    if labels is None:
-        draw_classes(ax, points, np.full(len(drawn), "Rows"), np.array(["Rows"]), len(groups))
-    else:
-        draw_classes(ax, points, groups[drawn], np.unique(groups), len(groups))
+    draw_classes(ax, points, groups[drawn], np.unique(groups), len(groups))
     if centers is not None:
         centres = view.coordinates(numeric(centers))
         heights = centres[:, 1] if centres.shape[1] > 1 else np.full(len(centres), len(groups) / 2)

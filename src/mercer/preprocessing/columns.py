@@ -19,7 +19,7 @@ from mercer._conventions.names import (
     name_words,
 )
 from mercer._conventions.spelling import listing
-from mercer.preprocessing.values import as_table, holds_dates, some_texts, unit_of
+from mercer.preprocessing.values import as_table, column_names, holds_dates, some_texts, unit_of
 from mercer.preprocessing.words import words_per_text
 
 FEATURE_KINDS = ("number", "category", "code", "date", "words")
@@ -51,7 +51,7 @@ def column_kinds(table: Any, given: Mapping[Any, str] | None = None, keep: Itera
         ``"empty"`` or, if given so, ``"dropped"``, ``"group"`` or ``"code"``: a category whose spellings all count.
     """
     table = as_table(table)
-    names = list(map(str, table.columns.tolist()))
+    names = column_names(table)
     if len(set(names)) < len(names):
         raise ValueError(f"Two columns are named {next(n for n in names if names.count(n) > 1)!r}.")
     given = given or {}

@@ -54,9 +54,7 @@ def spells_dates(column: pd.Series) -> bool:
 
 def holds_dates(column: pd.Series) -> bool:
     """Whether they are dates that can be read in only one way, as 01/02/2024 cannot."""
-    if column.dtype.kind == "M" or not spells_dates(column):
-        return column.dtype.kind == "M"
-    return _failure(column, _dates(column)) is None
+    return column.dtype.kind == "M" or (spells_dates(column) and _failure(column, _dates(column)) is None)
 
 
 def as_days(column: pd.Series) -> np.ndarray:

@@ -20,7 +20,7 @@ from mercer.tuning.splits import as_rows
 from mercer.tuning.steps import Steps
 from mercer.tuning.structure import Structure, find_structure, where_present
 
-ESTIMATES = ("auto", "nested", "hold-out", "none")
+_ESTIMATES = ("auto", "nested", "hold-out", "none")
 _HOLD_OUT_SHARE = 0.2
 
 
@@ -114,8 +114,8 @@ def tune(
     -------
     Tuning
     """
-    if estimate not in ESTIMATES:
-        raise ValueError(f"estimate must be one of {', '.join(ESTIMATES)}; got {estimate!r}.")
+    if estimate not in _ESTIMATES:
+        raise ValueError(f"estimate must be one of {', '.join(_ESTIMATES)}; got {estimate!r}.")
     X = as_rows(X)
     task = task or choose_task(y)
     y = as_target(y, task)

@@ -94,9 +94,9 @@ def _numbers(
 
 def _table_mark(figures: list[Figures], context: TableContext) -> str | None:
     """The decimal mark for columns that do not show their own."""
-    marks = {mark for column in figures if (mark := column.own_mark())}
-    if len(marks) == 1 and not context.options.decimal:
-        context.shown["decimal"] = marks.pop()
+    decimal_marks = {mark for column in figures if (mark := column.own_mark())}
+    if len(decimal_marks) == 1 and not context.options.decimal:
+        context.shown["decimal"] = decimal_marks.pop()
         if context.shown["decimal"] == "comma":
             context.source.note("Read commas in numbers as decimal marks, and points as parting thousands.")
     trained = context.like.get("decimal")
