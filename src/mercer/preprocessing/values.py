@@ -19,6 +19,11 @@ def as_table(X: Any) -> Any:
     return X.to_pandas() if hasattr(X, "to_pandas") else X
 
 
+def column_names(X: Any) -> list[str]:
+    """A table's labels as text. Other data has none."""
+    return list(map(str, getattr(X, "columns", ())))
+
+
 def plain_column(column: pd.Series) -> pd.Series:
     """Arrow's types as NumPy's, on which every operation works."""
     if not isinstance(column.dtype, pd.ArrowDtype):
@@ -49,9 +54,7 @@ def spells_dates(column: pd.Series) -> bool:
 
 def holds_dates(column: pd.Series) -> bool:
     """Whether they are dates that can be read in only one way, as 01/02/2024 cannot."""
-    if column.dtype.kind == "M" or not spells_dates(column):
-        return column.dtype.kind == "M"
-    return _failure(column, _dates(column)) is None
+    return column.dtype.kind == "M" or (spells_dates(column) and _failure(column, _dates(column)) is None)
 
 
 def as_days(column: pd.Series) -> np.ndarray:
@@ -80,8 +83,8 @@ def unit_of(column: pd.Series) -> str | None:
     if column.dtype.kind in "Miufb" or not len(texts := some_texts(column)):
         return None
     unit = amount["unit"] if (amount := re.match(AMOUNT, texts.iat[0])) else ""
-    is_whole = all(_failure(part, _numbers(part, unit)) is None for part in (texts, column))
-    return unit if is_whole else None
+    all_convert = all(_failure(part, _numbers(part, unit)) is None for part in (texts, column))
+    return unit if all_convert else None
 
 
 def as_numbers(column: pd.Series, unit: str = "") -> np.ndarray:
