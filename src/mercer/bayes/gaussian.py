@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
-from mercer._contract.arguments import validate_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_rows, checked_rows_and_targets, require_fitted
 from mercer._contract.private import Interval, StrOptions
@@ -77,11 +77,7 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
         costs: ArrayLike | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.covariance = covariance
-        self.shrinkage = shrinkage
-        self.priors = priors
-        self.costs = costs
-        self.n_jobs = n_jobs
+        keep_arguments(locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Estimate the priors, means and covariances."""

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from mercer._contract.arguments import validate_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.checking import checked_rows_and_targets
 from mercer._contract.private import Interval
 from mercer.decomposition.stacks import Subspace, as_rows, result_type
@@ -77,8 +77,7 @@ class FukunagaKoontz(ClassifierMixin, Subspace):
     }
 
     def __init__(self, n_components: int | None = None, *, shrinkage: float = 0.05) -> None:
-        self.n_components = n_components
-        self.shrinkage = shrinkage
+        keep_arguments(locals())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:

@@ -14,7 +14,7 @@ from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mercer._contract.arguments import validate_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.arrays import dense
 from mercer._contract.checking import checked_array, checked_rows, require_fitted
 from mercer._contract.gate import plain
@@ -106,22 +106,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         copy_X: bool = True,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_components = n_components
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
-        self.alpha = alpha
-        self.fit_inverse_transform = fit_inverse_transform
-        self.eigen_solver = eigen_solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.iterated_power = iterated_power
-        self.remove_zero_eig = remove_zero_eig
-        self.random_state = random_state
-        self.copy_X = copy_X
-        self.n_jobs = n_jobs
+        keep_arguments(locals())
 
     def _kernel(self) -> Kernel | None:
         """None for one that is precomputed or a function of two rows."""

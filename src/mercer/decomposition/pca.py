@@ -8,7 +8,7 @@ import scipy.special
 import sklearn.decomposition
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from mercer._contract.arguments import validate_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.arrays import dense
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_array, checked_rows
@@ -83,16 +83,7 @@ class PCA(Subspace):
         power_iteration_normalizer: str = "auto",
         random_state: Any = None,
     ) -> None:
-        self.n_components = n_components
-        self.whiten = whiten
-        self.centre = centre
-        self.copy = copy
-        self.svd_solver = svd_solver
-        self.tol = tol
-        self.iterated_power = iterated_power
-        self.n_oversamples = n_oversamples
-        self.power_iteration_normalizer = power_iteration_normalizer
-        self.random_state = random_state
+        keep_arguments(locals())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:

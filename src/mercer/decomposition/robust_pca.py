@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._contract.arguments import validate_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.checking import checked_rows
 from mercer._contract.private import Interval
 from mercer._machine.memory import require_memory
@@ -71,11 +71,7 @@ class RobustPCA(Subspace):
         tol: float = 1e-7,
         max_iter: int = 1000,
     ) -> None:
-        self.sparsity = sparsity
-        self.nuclear_bound = nuclear_bound
-        self.n_outliers = n_outliers
-        self.tol = tol
-        self.max_iter = max_iter
+        keep_arguments(locals())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
-from mercer._contract.arguments import validate_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import require_fitted
 from mercer._contract.private import Interval, StrOptions
@@ -82,15 +82,7 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         image_shape: tuple[int, ...] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.filter = filter
-        self.criterion = criterion
-        self.threshold = threshold
-        self.unknown_label = unknown_label
-        self.negatives = negatives
-        self.window = window
-        self.centre = centre
-        self.image_shape = image_shape
-        self.n_jobs = n_jobs
+        keep_arguments(locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train on images (n, height, width[, channels]) or signals (n, length), and their labels."""

@@ -4,6 +4,7 @@ from numbers import Real
 
 import numpy as np
 
+from mercer._contract.arguments import keep_arguments
 from mercer._contract.private import Interval
 from mercer.filters.base import CorrelationFilter
 from mercer.filters.losses import averaged_planes, closest_planes, exact_peaks, widest_margins
@@ -16,7 +17,7 @@ class _ExactPeakFilter(CorrelationFilter):
     alpha: float
 
     def __init__(self, *, support: str = "circular") -> None:
-        self.support = support
+        keep_arguments(locals())
 
     def _design(self, stack: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         metric = METRICS[self.support](stack, 1 - self.alpha, self.alpha * mean_power(stack))
@@ -73,8 +74,7 @@ class OTSDF(_ExactPeakFilter):
     }
 
     def __init__(self, alpha: float = 0.1, *, support: str = "circular") -> None:
-        self.alpha = alpha
-        self.support = support
+        keep_arguments(locals())
 
 
 class _PlaneFilter(CorrelationFilter):
@@ -88,10 +88,7 @@ class _PlaneFilter(CorrelationFilter):
     def __init__(
         self, sigma: float = 0.5, delta: float = 0.1, *, relative: bool = True, support: str = "circular"
     ) -> None:
-        self.sigma = sigma
-        self.delta = delta
-        self.relative = relative
-        self.support = support
+        keep_arguments(locals())
 
 
 class MOSSE(_PlaneFilter):
@@ -182,12 +179,7 @@ class MMCF(CorrelationFilter):
         tol: float = 1e-6,
         support: str = "circular",
     ) -> None:
-        self.alpha = alpha
-        self.C = C
-        self.epsilon = epsilon
-        self.relative = relative
-        self.tol = tol
-        self.support = support
+        keep_arguments(locals())
 
     def _design(self, stack: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         energy, ridge = (1, mean_power(stack)) if self.relative else (len(stack), 1)

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from mercer._contract.arguments import validate_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_array
 from mercer._contract.private import Interval, checked_weights
@@ -191,9 +191,7 @@ class Landweber(Regression, _Landweber):
     """
 
     def __init__(self, n_iter: int = 1000, *, step: float | None = None, fit_intercept: bool = True) -> None:
-        self.n_iter = n_iter
-        self.step = step
-        self.fit_intercept = fit_intercept
+        keep_arguments(locals())
 
 
 class LandweberClassifier(Classification, _Landweber):
@@ -209,7 +207,4 @@ class LandweberClassifier(Classification, _Landweber):
         fit_intercept: bool = True,
         class_weight: Any = None,
     ) -> None:
-        self.n_iter = n_iter
-        self.step = step
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
+        keep_arguments(locals())

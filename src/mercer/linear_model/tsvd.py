@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer._contract.arguments import keep_arguments
 from mercer._contract.private import Interval
 from mercer.linear_model.base import Classification, Regression, Regularised, Settings
 from mercer.linear_model.problem import LeastSquares
@@ -43,8 +44,7 @@ class TSVD(Regression, _TSVD):
     """
 
     def __init__(self, rank: int | None = None, *, fit_intercept: bool = True) -> None:
-        self.rank = rank
-        self.fit_intercept = fit_intercept
+        keep_arguments(locals())
 
 
 class TSVDClassifier(Classification, _TSVD):
@@ -53,6 +53,4 @@ class TSVDClassifier(Classification, _TSVD):
     _parameter_constraints = {**_TSVD._parameter_constraints, **Classification._class_constraints}
 
     def __init__(self, rank: int | None = None, *, fit_intercept: bool = True, class_weight: Any = None) -> None:
-        self.rank = rank
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
+        keep_arguments(locals())
