@@ -22,6 +22,7 @@ def test_a_workspace_that_32_bits_cannot_count_is_never_asked_for(monkeypatch):
         lapack.lapack("dsterf", 2**31, np.zeros(1), np.zeros(1))
     monkeypatch.setattr(eigen, "GREATEST_INTEGER", 50**2)
     monkeypatch.delattr(eigen.Tridiagonal, "_by_divide_and_conquer")
+    monkeypatch.setattr(eigen, "THREADED_FROM", 0)
     for count in (20, 50):
         values, vectors = leading_eigenpairs(X.T @ X, count)
         assert_allclose(values, np.linalg.svd(X, compute_uv=False)[:count] ** 2)
@@ -84,6 +85,7 @@ def test_ctrl_c_does_not_wait_for_lapack_and_leaves_the_model_as_it_was(model, m
     monkeypatch.setattr(
         lapack, "_routine", lambda library, *rest: stuck if library == "lapack" else routine(library, *rest)
     )
+    monkeypatch.setattr(np.linalg, "eigh", stuck)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

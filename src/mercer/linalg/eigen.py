@@ -1,6 +1,7 @@
 """Symmetric eigenproblems, computing no more of the spectrum than is asked for.
 
-Every function here reads only the lower triangle of its matrix.
+Every function here reads only the lower triangle of its matrix. SciPy's routines for part of a spectrum hold the GIL,
+which would stop Ctrl-C and other threads, so their steps are called one by one.
 """
 
 import itertools
@@ -13,8 +14,9 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from mercer._machine.jit import jit
 from mercer._machine.threads import check_cancelled, lazy
-from mercer.linalg.interruption import interruptibly
-from mercer.linalg.lapack import GREATEST_INTEGER, blas, blas_threads_for, check_finished, lapack
+from mercer.linalg.dense import require_rows
+from mercer.linalg.interruption import factored, interruptibly
+from mercer.linalg.lapack import GREATEST_INTEGER, THREADED_FROM, blas, blas_threads_for, check_finished, lapack
 
 Eigenpairs = tuple[np.ndarray, np.ndarray]  # decreasing values, and the vectors as columns
 TINY = 32  # up to this order, one call for all the eigenpairs is quicker than several for a few
@@ -22,7 +24,10 @@ _PANEL = 64  # LAPACK's blocked routines want this much workspace for each colum
 
 
 class Tridiagonal:
-    """A symmetric matrix reduced once to Q·T·Qᵀ, after which each eigenpair or shifted solve is cheap."""
+    """A symmetric matrix reduced once to Q·T·Qᵀ, after which each eigenpair or shifted solve is cheap.
+
+    T is held as its ``diagonal`` and the entries ``beside`` that, and the orthogonal Q as LAPACK's ``reflectors``.
+    """
 
     def __init__(self, matrix: np.ndarray) -> None:
         size = self.size = _order(matrix)
@@ -35,8 +40,7 @@ class Tridiagonal:
     def _rotated(self, columns: np.ndarray, transpose: str = "N") -> np.ndarray:
         """Q or Qᵀ times the columns, which are overwritten if they are column-major."""
         columns, size = np.asfortranarray(columns), self.size
-        if len(columns) != size:
-            raise ValueError(f"Cannot multiply {size} columns by a matrix of {len(columns)} rows.")
+        require_rows(columns, size)
         if not columns.size:
             return columns
         work = np.empty(_PANEL * (columns.shape[1] + _PANEL + 1))
@@ -77,17 +81,11 @@ class Tridiagonal:
         unit = np.abs(self.diagonal).max()
         if not unit:
             return None
-        vectors, one_block = (
-            np.empty((size, count), order="F"),
-            (np.ones(size, np.intc), np.full(size, size, np.intc)),
-        )
+        T, vectors = (self.diagonal / unit, self.beside / unit), np.empty((size, count), order="F")
+        one_block = np.ones(size, np.intc), np.full(size, size, np.intc)
         space = np.empty(5 * size), np.empty(size, np.intc), np.empty(count, np.intc)
-        T = self.diagonal / unit, self.beside / unit
-        return (
-            None
-            if lapack("dstein", size, *T, count, values / unit, *one_block, vectors, size, *space)
-            else (values, vectors)
-        )
+        failed = lapack("dstein", size, *T, count, values / unit, *one_block, vectors, size, *space)
+        return None if failed else (values, vectors)
 
     def _by_divide_and_conquer(self) -> Eigenpairs:
         size, values = self.size, self.diagonal.copy()
@@ -171,9 +169,18 @@ def leading_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
     if size <= TINY:
         values, vectors, info = dsyevd(matrix, lower=True)
         check_finished(info)
-        return values[::-1][:count], np.asfortranarray(vectors[:, ::-1][:, :count])
-    if not lanczos_pays(size, count):
-        return Tridiagonal(matrix).leading(count)
+    elif count == size < THREADED_FROM:  # beyond that, NumPy's BLAS threads would spin against SciPy's
+        with blas_threads_for(size):
+            values, vectors = factored(np.linalg.eigh, np.asarray(matrix, np.float64))
+    else:
+        return _by_lanczos(matrix, count) or Tridiagonal(matrix).leading(count)
+    return values[::-1][:count], np.asfortranarray(vectors[:, ::-1][:, :count])
+
+
+def _by_lanczos(matrix: np.ndarray, count: int) -> Eigenpairs | None:
+    """None if iterating does not pay, or fails."""
+    if not lanczos_pays(size := len(matrix), count):
+        return None
     matrix, products = np.require(matrix, np.float64, ["F", "A"]), itertools.count()
 
     def multiply(vector: np.ndarray) -> np.ndarray:
@@ -186,7 +193,7 @@ def leading_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
     try:
         return lanczos(multiply, size, count)
     except (_TooSlow, ArpackError):
-        return Tridiagonal(matrix).leading(count)
+        return None
 
 
 def lanczos(multiply: Callable[[np.ndarray], np.ndarray], size: int, count: int) -> Eigenpairs:

@@ -85,7 +85,7 @@ def factorise(data: Centred, keep: float | None = None, gram: np.ndarray | None 
         if spectrum := _if_resolved(data, *found, total) or _beside_large_columns(data, count):
             return spectrum
         count = data.short
-    elif len(live) <= TINY and count >= len(live):
+    elif count >= len(live) and (len(live) <= TINY or not share):
         return _completed(data, *embedded(*leading_eigenpairs(block, len(live))), gram)
     reduced = Tridiagonal(block)
     if share:
