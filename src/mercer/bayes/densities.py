@@ -21,7 +21,7 @@ _PILOT_SAMPLES = 20_000
 class Density(ABC):
     """A distribution over points of shape (n, dim).
 
-    *Knots* cut an axis into cells, which cover nearly all the mass and on which the density is smooth.
+    *Knots* cut an axis into intervals, which cover nearly all the mass and on which the density is smooth.
     """
 
     dim: int
@@ -52,10 +52,8 @@ class Univariate:
 
     def __init__(self, distribution: Any) -> None:
         self.source, self.is_frozen = distribution, hasattr(distribution, "ppf")
-        self.ppf, self.isf, self.sf = (
-            getattr(distribution, name)
-            for name in (("ppf", "isf", "sf") if self.is_frozen else ("icdf", "iccdf", "ccdf"))
-        )
+        names = ("ppf", "isf", "sf") if self.is_frozen else ("icdf", "iccdf", "ccdf")
+        self.ppf, self.isf, self.sf = (getattr(distribution, name) for name in names)
         median = self.ppf(0.5)
         if not np.isfinite(median).all():
             raise ValueError("A distribution has invalid parameters: its median is not a number.")
@@ -151,9 +149,9 @@ class Sampled(Density):
         self.dim = self.sample(2, np.random.default_rng(0)).shape[1]
 
     def logpdf(self, points: np.ndarray) -> np.ndarray:
-        given = points.T if self.is_estimate else points[:, 0] if self.dim == 1 else points
+        arranged = points.T if self.is_estimate else points[:, 0] if self.dim == 1 else points
         source = self.source
-        return np.reshape(source.logpdf(given) if hasattr(source, "logpdf") else np.log(source.pdf(given)), -1)
+        return np.reshape(source.logpdf(arranged) if hasattr(source, "logpdf") else np.log(source.pdf(arranged)), -1)
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         if self.is_estimate:
@@ -175,31 +173,31 @@ class Sampled(Density):
         return np.sort(np.r_[inner[0] - beyond, inner, even, inner[-1] + beyond], axis=0)
 
 
-def as_density(given: Any) -> Density:
+def as_density(distribution: Any) -> Density:
     """Wrap whatever a user gave for one class."""
-    if isinstance(given, Density):
-        return given
-    if _is_univariate(given):
-        return Independent([given])
-    if isinstance(given, list | tuple) and given and all(map(_is_univariate, given)):
-        return Independent(given)
-    if isinstance(given, Gaussian):
-        return Elliptical(given, given.mean, given.covariance, np.inf)
-    if isinstance(given, type(stats.multivariate_normal())):
-        return Elliptical(given, given.mean, given.cov, np.inf)
-    if isinstance(given, type(stats.multivariate_t())):
-        return Elliptical(given, given.loc, given.shape, given.df)
-    has_density = hasattr(given, "logpdf") or hasattr(given, "pdf")
-    if has_density and (hasattr(given, "rvs") or isinstance(given, stats.gaussian_kde)):
-        return Sampled(given)
+    if isinstance(distribution, Density):
+        return distribution
+    if _is_univariate(distribution):
+        return Independent([distribution])
+    if isinstance(distribution, list | tuple) and distribution and all(map(_is_univariate, distribution)):
+        return Independent(distribution)
+    if isinstance(distribution, Gaussian):
+        return Elliptical(distribution, distribution.mean, distribution.covariance, np.inf)
+    if isinstance(distribution, type(stats.multivariate_normal())):
+        return Elliptical(distribution, distribution.mean, distribution.cov, np.inf)
+    if isinstance(distribution, type(stats.multivariate_t())):
+        return Elliptical(distribution, distribution.loc, distribution.shape, distribution.df)
+    has_density = hasattr(distribution, "logpdf") or hasattr(distribution, "pdf")
+    if has_density and (hasattr(distribution, "rvs") or isinstance(distribution, stats.gaussian_kde)):
+        return Sampled(distribution)
     raise TypeError(
-        f"{given!r} is no distribution. Give one from scipy.stats, a list of them for independent "
+        f"{distribution!r} is no distribution. Give one from scipy.stats, a list of them for independent "
         "coordinates, or an object with the methods pdf and rvs."
     )
 
 
-def _is_univariate(given: Any) -> bool:
-    return hasattr(given, "support") and (hasattr(given, "ppf") or hasattr(given, "icdf"))
+def _is_univariate(distribution: Any) -> bool:
+    return hasattr(distribution, "support") and (hasattr(distribution, "ppf") or hasattr(distribution, "icdf"))
 
 
 @functools.cache

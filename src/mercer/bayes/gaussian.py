@@ -16,15 +16,15 @@ from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_rows, checked_rows_and_targets, require_fitted
 from mercer._contract.private import Interval, StrOptions
 from mercer._machine.memory import require_memory
-from mercer._machine.threads import limit_threads, parallel_map, single_threaded_blas
+from mercer._machine.threads import limit_threads, map_row_chunks, parallel_map, single_threaded_blas
 from mercer.bayes.covariance import TRIANGULAR_FROM, Covariance, from_residuals, from_scatter
 from mercer.bayes.decisions import check_costs, check_priors, decide, log_posteriors
 from mercer.linalg import Gaussian, centred
 from mercer.linalg.data import projected
 from mercer.linalg.lapack import mirrored
 
-_BLOCK_VALUES = 1 << 17
-_LEAST_BLOCK_ROWS = 256
+_THREADS_FROM = 1 << 17  # values
+_WIDEST_CHUNK = 1024  # wider rows count as this, so that a chunk has rows enough for a quick product
 _SHARP = 1e-2  # the spread given to a column that has none within the classes, as a share of its range
 
 
@@ -138,13 +138,12 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
         data = checked_rows(self, X, reset=False, dtype=[np.float64, np.float32], ensure_all_finite=False)
         # A linear rule reads each value once, so only its scores need to stay in the cache.
         width = data.shape[1] if len(self.covariances_) > 1 else max(data.shape[1] // 4, len(self.classes_))
-        length = max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // width)
         with np.errstate(divide="ignore"):
             log_priors = np.log(self.priors_)[:, None]
 
         @np.errstate(over="ignore", invalid="ignore")
-        def work(start: int) -> np.ndarray:
-            logs = log_densities(data[start : start + length])
+        def work(rows: slice) -> np.ndarray:
+            logs = log_densities(data[rows])
             if not np.isfinite(logs).all():
                 assert_all_finite(data, input_name="X")
                 raise ValueError("X holds values so far from every class that their distances overflow.")
@@ -153,7 +152,7 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
 
         with _threads(self.n_jobs, data.size):
             log_densities = self._linear_terms() if len(self.covariances_) == 1 else self._quadratic_terms(len(data))
-            return np.concatenate(parallel_map(work, range(0, len(data), length)))
+            return np.concatenate(map_row_chunks(work, (len(data), min(2 * width, _WIDEST_CHUNK))))
 
     def _linear_terms(self) -> Callable[[np.ndarray], np.ndarray]:
         centre = self.means_.mean(axis=0)
@@ -180,11 +179,8 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
 
 @contextlib.contextmanager
 def _threads(n_jobs: int | None, n_values: int) -> Iterator[None]:
-    is_small = n_values < _BLOCK_VALUES
-    with (
-        limit_threads(1 if is_small else n_jobs),
-        contextlib.nullcontext() if is_small else single_threaded_blas(),
-    ):
+    is_small = n_values < _THREADS_FROM
+    with limit_threads(1 if is_small else n_jobs), contextlib.nullcontext() if is_small else single_threaded_blas():
         yield
 
 

@@ -1,5 +1,7 @@
 """The mass of each class in each decision region, in one and two dimensions.
 
+Entry (i, j) of the confusion matrix is ∫pᵢ(x)·[the decision at x is j] dx, for the density pᵢ of class i.
+
 Along a line, bisection finds every point where the decision or a support changes, so the integrand is smooth
 on each piece. In the plane, an adaptive rule then integrates over parallel lines.
 """
@@ -17,7 +19,7 @@ from mercer.bayes.densities import Density, Independent
 
 _TOLERANCE = 1e-8  # for each panel of the outer rule
 _MOST_PANELS = 4000
-_CELLS_AT_ONCE = 1 << 17
+_KNOTS_AT_ONCE = 1 << 17
 
 
 class Classes(NamedTuple):
@@ -82,7 +84,7 @@ def confusion_in_plane(classes: Classes) -> np.ndarray:
         return np.sort(np.hstack([density.second_knots(x) for density in classes.densities]), axis=1)
 
     def masses(x: np.ndarray) -> np.ndarray:
-        n_batches = 1 + len(x) * knots_at(x[:1]).size // _CELLS_AT_ONCE
+        n_batches = 1 + len(x) * knots_at(x[:1]).size // _KNOTS_AT_ONCE
         return np.concatenate([_line_masses(classes, xs, knots_at(xs)) for xs in np.array_split(x, n_batches)])
 
     return _adaptive(masses, np.unique(np.concatenate(edges)))
@@ -96,50 +98,52 @@ def _middles(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return low / 2 + high / 2
 
 
-def _points(x: np.ndarray | None, lines: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return y[:, None] if x is None else np.column_stack([x[lines], y])
+def _points(x: np.ndarray | None, line_numbers: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return y[:, None] if x is None else np.column_stack([x[line_numbers], y])
 
 
 def _cut(classes: Classes, x: np.ndarray | None, knots: np.ndarray, n_steps: int) -> tuple[np.ndarray, np.ndarray]:
-    """Add to each line's knots the points where the state changes. Return lines and knots, sorted."""
-    # A knot may lie on the edge of a support, so each cell is probed just inside its ends.
+    """Add to each line's knots the points where the state changes. Return line numbers and knots, sorted."""
+    # A knot may lie on the edge of a support, so each interval is probed just inside its ends.
     inset = 1e-9 * np.diff(knots, axis=1)
     probes = np.stack([knots[:, :-1] + inset, knots[:, 1:] - inset], axis=2).reshape(-1, 2)
-    lines = np.repeat(np.arange(len(knots)), inset.shape[1])
-    states = classes.state(_points(x, np.repeat(lines, 2), probes.ravel())).reshape(-1, 2)
-    found_lines, found = [np.repeat(np.arange(len(knots)), knots.shape[1])], [knots.ravel()]
+    line_numbers = np.repeat(np.arange(len(knots)), inset.shape[1])
+    states = classes.state(_points(x, np.repeat(line_numbers, 2), probes.ravel())).reshape(-1, 2)
+    found_numbers, found = [np.repeat(np.arange(len(knots)), knots.shape[1])], [knots.ravel()]
     (low, end), (low_state, end_state) = probes.T, states.T
-    for _ in range(2 * len(classes.priors)):  # a cell may hold several changes, found from left to right
-        open_cells = low_state != end_state
-        if not open_cells.any():
+    for _ in range(2 * len(classes.priors)):  # an interval may hold several changes, found from left to right
+        changing = low_state != end_state
+        if not changing.any():
             break
-        lines, low, end, low_state, end_state = (a[open_cells] for a in (lines, low, end, low_state, end_state))
+        line_numbers, low, end, low_state, end_state = (
+            a[changing] for a in (line_numbers, low, end, low_state, end_state)
+        )
         high, high_state = end, end_state
         for _ in range(n_steps):
             middle = _middles(low, high)
-            state = classes.state(_points(x, lines, middle))
+            state = classes.state(_points(x, line_numbers, middle))
             same = state == low_state
             low, high = np.where(same, middle, low), np.where(same, high, middle)
             high_state = np.where(same, high_state, state)
-        found_lines.append(lines)
+        found_numbers.append(line_numbers)
         found.append(high)
         low, low_state = high, high_state
-    lines, cuts = np.concatenate(found_lines), np.concatenate(found)
-    order = np.lexsort([cuts, lines])
-    return lines[order], cuts[order]
+    line_numbers, cuts = np.concatenate(found_numbers), np.concatenate(found)
+    order = np.lexsort([cuts, line_numbers])
+    return line_numbers[order], cuts[order]
 
 
 def _line_masses(classes: Classes, x: np.ndarray | None, knots: np.ndarray) -> np.ndarray:
     """Along each line, the integral of each class's density over each decision's part."""
     n_classes = len(classes.priors)
-    lines, cuts = _cut(classes, x, knots, n_steps=30)
-    cells = np.flatnonzero((lines[:-1] == lines[1:]) & (cuts[:-1] < cuts[1:]))
-    lines, (y, weights) = lines[cells], _gauss(cuts[cells], cuts[cells + 1], 3)
-    logs = classes.log_densities(_points(x, np.repeat(lines, 3), y.ravel()))
+    line_numbers, cuts = _cut(classes, x, knots, n_steps=30)
+    pieces = np.flatnonzero((line_numbers[:-1] == line_numbers[1:]) & (cuts[:-1] < cuts[1:]))
+    line_numbers, (y, weights) = line_numbers[pieces], _gauss(cuts[pieces], cuts[pieces + 1], 3)
+    logs = classes.log_densities(_points(x, np.repeat(line_numbers, 3), y.ravel()))
     decisions = decide(with_priors(logs[1::3], classes.priors), classes.costs)
     logs[logs == np.inf] = -np.inf  # a node that rounding put on a pole
     masses = np.einsum("kcn,cn->kc", np.exp(logs.T).reshape(n_classes, -1, 3), weights)
-    bins = lines * n_classes + np.maximum(decisions, 0)
+    bins = line_numbers * n_classes + np.maximum(decisions, 0)
     sums = [np.bincount(bins, mass, len(knots) * n_classes) for mass in masses]
     return np.reshape(sums, (n_classes, -1, n_classes)).swapaxes(0, 1)
 
@@ -158,18 +162,18 @@ def _adaptive(function: Callable[[np.ndarray], np.ndarray], edges: np.ndarray) -
         return np.einsum("pn,pnij->pij", weights, values.reshape(*x.shape, *values.shape[1:]))
 
     low, high = edges[:-1], edges[1:]
-    whole = panels(low, high)
-    total, allowed = np.zeros(whole.shape[1:]), _MOST_PANELS + 2 * len(whole)
-    while len(whole):
+    unsplit = panels(low, high)
+    total, allowed = np.zeros(unsplit.shape[1:]), _MOST_PANELS + 2 * len(unsplit)
+    while len(unsplit):
         middle = _middles(low, high)
         low, high = np.r_[low, middle], np.r_[middle, high]
         halves = panels(low, high)
-        errors = abs(sum(np.split(halves, 2)) - whole).max(axis=(1, 2))
+        errors = abs(sum(np.split(halves, 2)) - unsplit).max(axis=(1, 2))
         allowed -= len(halves)
         if allowed < 0:
             warnings.warn(f"The quadrature stopped at an error near {errors.sum():.0e}.", IntegrationWarning, 2)
             return total + halves.sum(axis=0)
         rough = np.tile(errors > _TOLERANCE, 2)
         total += halves[~rough].sum(axis=0)
-        low, high, whole = low[rough], high[rough], halves[rough]
+        low, high, unsplit = low[rough], high[rough], halves[rough]
     return total

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from mercer.bayes.densities import Density
 
-_CELLS = 64  # across a region, so that a boundary within it is found
+_INTERVALS = 64  # across a region, so that a boundary within it is found
 
 
 class UniformBall(Density):
@@ -37,11 +37,11 @@ class UniformBall(Density):
         return self.centre + self.radius * normal[:, 2:] / np.linalg.norm(normal, axis=1, keepdims=True)
 
     def first_knots(self) -> np.ndarray:
-        return self.centre[0] + self.radius * np.linspace(-1, 1, _CELLS + 1)
+        return self.centre[0] + self.radius * np.linspace(-1, 1, _INTERVALS + 1)
 
     def second_knots(self, x: np.ndarray) -> np.ndarray:
         half_chord = np.sqrt(np.maximum(self.radius**2 - (x - self.centre[0]) ** 2, 0))
-        return self.centre[1] + np.outer(half_chord, np.linspace(-1, 1, _CELLS + 1))
+        return self.centre[1] + np.outer(half_chord, np.linspace(-1, 1, _INTERVALS + 1))
 
 
 class UniformPolygon(Density):
@@ -89,13 +89,13 @@ class UniformPolygon(Density):
         return np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(3), n), chosen)
 
     def first_knots(self) -> np.ndarray:
-        return np.linspace(self.vertices[:, 0].min(), self.vertices[:, 0].max(), _CELLS + 1)
+        return np.linspace(self.vertices[:, 0].min(), self.vertices[:, 0].max(), _INTERVALS + 1)
 
     def corners(self) -> np.ndarray:
         return self.vertices[:, 0]
 
     def second_knots(self, x: np.ndarray) -> np.ndarray:
-        heights = np.linspace(self.vertices[:, 1].min(), self.vertices[:, 1].max(), _CELLS + 1)
+        heights = np.linspace(self.vertices[:, 1].min(), self.vertices[:, 1].max(), _INTERVALS + 1)
         crossings = np.sort(self._crossings(x), axis=1)
         crossings = crossings[:, np.isfinite(crossings).any(axis=0)]
         return np.c_[np.nan_to_num(crossings, nan=heights[0]), np.tile(heights, (len(x), 1))]

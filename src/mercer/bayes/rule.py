@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mercer.bayes.decisions import NO_CLASS, check_costs, check_priors, log_posteriors
 from mercer.bayes.densities import Independent, as_density
 from mercer.bayes.quadrature import Classes, confusion_in_plane, confusion_on_line, line_regions
+from mercer.linalg.gaussian import as_points
 
 _LOST_MASS = 1e-4
 _BATCH_VALUES = 1 << 20
@@ -82,12 +83,12 @@ class BayesRule:
 
         In one dimension the last axis may be left out.
         """
-        points, shape = self._points(X)
+        points, shape = as_points(np.asarray_chkfinite(X, np.float64), self.dim)
         return self._classes.decide(points).reshape(shape)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The posteriors πⱼpⱼ(x) / Σᵢπᵢpᵢ(x) along a last axis; NaN where every density is zero."""
-        points, shape = self._points(X)
+        points, shape = as_points(np.asarray_chkfinite(X, np.float64), self.dim)
         return np.exp(log_posteriors(self._classes.log_joint(points))).reshape(*shape, len(self.priors))
 
     def regions(self) -> list[Region]:
@@ -160,14 +161,6 @@ class BayesRule:
                 decisions = self._classes.decide(density.sample(min(batch, n_samples - start), rng))
                 row += np.bincount(decisions[decisions != NO_CLASS], minlength=n_classes)
         return counts / n_samples
-
-    def _points(self, X: ArrayLike) -> tuple[np.ndarray, tuple[int, ...]]:
-        points = np.asarray_chkfinite(X, np.float64)
-        if self.dim == 1 and (points.ndim < 2 or points.shape[-1] != 1):
-            points = points[..., None]
-        if points.shape[-1:] != (self.dim,):
-            raise ValueError(f"Points of shape {points.shape} do not have {self.dim} coordinates.")
-        return points.reshape(-1, self.dim), points.shape[:-1]
 
 
 def _discrete_axes(density: Any) -> tuple[int, ...]:

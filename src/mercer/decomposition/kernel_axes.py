@@ -1,4 +1,7 @@
-"""The principal axes of a centred Gram matrix, with no eigenvalue that its rounding could have made, and none lost."""
+"""The principal axes of a centred Gram matrix, with no eigenvalue that its rounding could have made, and none lost.
+
+For K between n rows, and H = I − 11ᵀ/n, they are the eigenpairs (λ, v) of HKH. The rows' scores are v·√λ.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +10,7 @@ import numpy as np
 from mercer._machine.threads import check_cancelled
 from mercer.linalg import Spectrum, centred, factorise, leading_eigenpairs
 from mercer.linalg.interruption import matmul
-from mercer.linalg.lapack import blas, blas_threads_for
+from mercer.linalg.lapack import blas, blas_threads_for, solve_triangular
 from mercer.linalg.rounding import EPSILON, precision_of
 
 _UNEVEN = 1e3  # a diagonal that is within this of its median costs the others three digits at most
@@ -76,16 +79,9 @@ def _by_features(gram: np.ndarray, count: int, rounding: float, typical: float) 
     # An eigenvalue has the rounding of the rows that take a real part in it.
     sizes = np.abs(gram.diagonal()) @ np.maximum(np.abs(vectors) - 100 * EPSILON, 0) ** 2
     kept = np.flatnonzero(spectrum.values[: spectrum.rank] ** 2 > rounding * np.maximum(sizes, typical))[:count]
-    count = len(kept)
     # A new row's features are L⁻¹ times its kernel values at the pivots.
-    solved, triangle = (
-        np.asfortranarray(spectrum.right_vectors(spectrum.rank)[:, kept]),
-        np.asfortranarray(features[pivots]),
-    )
-    if count:
-        blas("dtrsm", "L", "L", "T", "N", *solved.shape, 1.0, triangle, len(pivots), solved, len(pivots))
-    weights = np.zeros((len(gram), count))
-    weights[pivots] = solved
+    weights = np.zeros((len(gram), len(kept)))
+    weights[pivots] = solve_triangular(features[pivots], spectrum.right_vectors(spectrum.rank)[:, kept], "T")
     values, origin = spectrum.values[kept] ** 2, gram[spectrum.data.anchor].copy()
     return Axes(values, vectors[:, kept], origin, weights, _anchor_scores(spectrum, spectrum.rank)[kept])
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, check_scalar
 from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.arrays import dense
 from mercer._contract.attributes import check_attributes
-from mercer._contract.checking import checked_array, checked_rows
+from mercer._contract.checking import checked_array
 from mercer._contract.private import constraints_of
 from mercer.decomposition.stacks import Subspace, as_rows, checksums, keep_if_needed, result_type
 from mercer.decomposition.streaming import Summary, anchor_scores, extended, summarised
@@ -61,6 +61,7 @@ class PCA(Subspace):
     n_components_, n_samples_ : int
     """
 
+    n_components: float | str | None
     _parameter_constraints = constraints_of(sklearn.decomposition.PCA) | {"centre": ["boolean"]}
     # The parts of a `Summary`, and the anchor's scores if they serve `transform`.
     mean_remainder_: Any = None
@@ -89,8 +90,7 @@ class PCA(Subspace):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of ``X``; ``y`` is ignored."""
         validate_arguments(self)
-        X, shape = as_rows(X)
-        X = checked_rows(self, X, accept_sparse="csr", ensure_all_finite=False)
+        X, shape = self._first_rows(X, ensure_all_finite=False)
         self._check_count(min(X.shape), f"min(n_samples, n_features)={min(X.shape)}")
         if self.n_components == "mle" and X.shape[0] < X.shape[1]:
             raise ValueError("n_components='mle' is only supported if n_samples >= n_features")
@@ -105,9 +105,7 @@ class PCA(Subspace):
         resumable = small or (
             anchored and self._count(spectrum.values**2, spectrum.total, X.shape[0], min(X.shape)) >= spectrum.rank
         )
-        self._store(
-            spectrum, summarised(spectrum, anchored, resumable), shape or X.shape[1:], result_type(X), resumable
-        )
+        self._store(spectrum, summarised(spectrum, anchored, resumable), shape, result_type(X))
         return self
 
     @all_or_nothing
@@ -124,12 +122,10 @@ class PCA(Subspace):
             if self.anchor_ is not None and checksums(self.mean_)[0] == self.checksums_[0]:
                 seen = seen._replace(anchor=self.anchor_, steps=self.anchor_steps_)
         else:
-            X, image_shape = as_rows(X)
-            X = checked_rows(self, X, accept_sparse="csr", ensure_all_finite=False)
+            X, shape = self._first_rows(X, ensure_all_finite=False)
             seen = Summary(0, np.zeros(X.shape[1]), None, np.empty((0, X.shape[1])))
-            shape = image_shape or X.shape[1:]
         self._check_count(X.shape[1], f"n_features={X.shape[1]}")
-        self._store(*extended(seen, centred_as_checked(X, None, self.centre)), shape, result_type(X), True)
+        self._store(*extended(seen, centred_as_checked(X, None, self.centre)), shape, result_type(X))
         return self
 
     def _factor_so_far(self) -> np.ndarray:
@@ -155,9 +151,7 @@ class PCA(Subspace):
             return min(most, int(self.n_components))
         return min(most, count_for_share(squares, total, float(self.n_components)))
 
-    def _store(
-        self, spectrum: Spectrum, summary: Summary, shape: tuple[int, ...], dtype: type, resumable: bool
-    ) -> None:
+    def _store(self, spectrum: Spectrum, summary: Summary, shape: tuple[int, ...], dtype: type) -> None:
         n_samples, mean = summary.n_rows, summary.mean.reshape(shape)
         values, most = spectrum.values, min(n_samples, mean.size)
         if len(values) == spectrum.data.short < most:  # a summary of repeated rows is shorter than they are
@@ -173,18 +167,16 @@ class PCA(Subspace):
 
         self.components_ = components.astype(dtype, "C", copy=False).reshape(count, *mean.shape)
         self.mean_, self.n_components_, self.n_samples_ = mean, count, n_samples
-        if (
-            dtype is np.float32
-            and not 1e-37 * divisor < squares[max(min(count, spectrum.rank) - 1, 0)] <= squares[0] < 1e38
-        ):
-            dtype = np.float64 if spectrum.rank else dtype  # the variances lie beyond float32's range
+        least = squares[max(min(count, spectrum.rank) - 1, 0)]
+        if spectrum.rank and not 1e-37 * divisor < least <= squares[0] < 1e38:
+            dtype = np.float64  # the variances lie beyond float32's range
         self.singular_values_: np.ndarray = values[:count].astype(dtype)
         self.explained_variance_: np.ndarray = (squares[:count] / divisor).astype(dtype)
         self.explained_variance_ratio_: np.ndarray = (squares[:count] / (spectrum.total or 1)).astype(dtype)
         self.residuals_ = residuals[: count + 1]
         self.noise_variance_ = float(residuals[count] / divisor / max(most - count, 1))
         self.is_unique_ = bool(count in (0, mean.size) or last - following > _TIE * last)
-        self.factor_ = summary.factor if resumable else None
+        self.factor_ = summary.factor
         scores = _scores_of_far_anchor(spectrum, summary, components, flipped)
         keep_if_needed(
             self,

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer._machine.jit import array_jit, inlined, jit
-from mercer._machine.threads import check_cancelled, parallel_map, single_threaded_blas
+from mercer._machine.jit import array_jit, jit
+from mercer._machine.threads import check_cancelled, map_row_chunks, single_threaded_blas
 from mercer.linalg import Centred, centred, factorise
 from mercer.linalg.eigen import Tridiagonal
 from mercer.linalg.interruption import factored, matmul
-from mercer.linalg.rounding import EPSILON
+from mercer.linalg.rounding import EPSILON, row_chunks
 
 _RELAXATION = 1.5
 # The penalty doubles only once a step gains less than this share of the objective. Raising it at every step,
@@ -33,19 +33,16 @@ class Split(NamedTuple):
 # where cap = λ/μ, gives Y/μ, and what is clipped off is S. ``carry`` is the old μ over the new.
 
 
-@inlined
-def _next_target(M: np.ndarray, T: np.ndarray, cap: float, carry: float) -> np.ndarray:
-    """M − S + Y/μ, whose singular values are lowered to give L."""
-    target = np.empty_like(M)
-    for i in range(len(M)):
-        clipped = min(max(T[i], -cap), cap)
-        target[i] = M[i] - (T[i] - clipped) + carry * clipped
-    return target
-
-
 @array_jit
-def _block_target(M: np.ndarray, T: np.ndarray, cap: float, carry: float) -> np.ndarray:
-    return _next_target(M, T, cap, carry)
+def _next_targets(M: np.ndarray, T: np.ndarray, caps: np.ndarray, carries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Some rows of M − S + Y/μ, whose singular values are lowered to give L. Each has its own cap and carry."""
+    targets = np.empty((len(rows), M.shape[1]))
+    for i, row in enumerate(rows):
+        data, state, target, cap, carry = M[row], T[row], targets[i], caps[row], carries[row]
+        for j in range(len(target)):
+            clipped = min(max(state[j], -cap), cap)
+            target[j] = data[j] - (state[j] - clipped) + carry * clipped
+    return targets
 
 
 @jit(fastmath={"reassoc", "nsz", "nnan"})
@@ -78,8 +75,8 @@ class _Target(Centred):
         return 1 << 16
 
     def block(self, span: slice) -> np.ndarray:
-        target = _block_target(self.X[span].ravel(), self.state[span].ravel(), self.cap, self.carry)
-        return target.reshape(-1, self.short)
+        M, T = self.X[span].reshape(1, -1), self.state[span].reshape(1, -1)  # one row, since they share a penalty
+        return _next_targets(M, T, np.array([self.cap]), np.array([self.carry]), np.arange(1)).reshape(-1, self.short)
 
     def above(self, threshold: float, tol: float) -> tuple[np.ndarray, np.ndarray]:
         """The singular values that exceed ``threshold``, and their right vectors."""
@@ -133,8 +130,8 @@ def principal_component_pursuit(M: np.ndarray, sparsity: float, tol: float, max_
         threshold *= target.carry
     real = lowered > tol * lowered.max(initial=0)
     sparse, lowered, vectors = target.state, lowered[real], vectors[:, real]
-    for rows in np.array_split(sparse, 1 + sparse.size // (1 << 16)):
-        rows -= np.clip(rows, -target.cap, target.cap)
+    for rows in row_chunks(sparse.shape):
+        sparse[rows] -= np.clip(sparse[rows], -target.cap, target.cap)
     low = upright - sparse
     scores = matmul(low, vectors)
     matmul(scores, vectors.T, low)
@@ -187,18 +184,17 @@ def robust_scores(X: np.ndarray, components: np.ndarray, singular_values: np.nda
     This is what principal component pursuit asks of one row when the others are held fixed.
     """
 
-    def solve(rows: np.ndarray) -> np.ndarray:
+    def solve(rows: slice) -> np.ndarray:
         # As above, but each row has its own penalty and stops by itself, so that no row affects another.
-        M = np.ascontiguousarray(rows, np.float64)
+        M = np.ascontiguousarray(X[rows], np.float64)
         scores, state = np.zeros((len(M), len(components))), np.zeros_like(M)
         sizes = np.linalg.norm(M, axis=1)
         caps, carries, active = np.abs(M).max(axis=1), np.ones(len(M)), np.flatnonzero(sizes)
         while len(active):
             check_cancelled()
-            targets = _row_targets(M, state, caps, carries, active)
-            scores[active] = found = (targets @ components.T) / (
-                1 + caps[active, None] * (carries[active, None] / sparsity) / singular_values
-            )
+            targets = _next_targets(M, state, caps, carries, active)
+            thresholds = caps[active, None] * (carries[active, None] / sparsity)
+            scores[active] = found = (targets @ components.T) / (1 + thresholds / singular_values)
             misfit, change, _ = _advance_rows(M, state, found @ components, caps, carries, active)
             caps[active] *= carries[active]
             gain = change * sparsity / caps[active]
@@ -208,19 +204,8 @@ def robust_scores(X: np.ndarray, components: np.ndarray, singular_values: np.nda
             active = active[np.sqrt(misfit) > enough]
         return scores
 
-    length = max(16, (1 << 15) // X.shape[1])
-    with single_threaded_blas():
-        return np.concatenate(parallel_map(solve, [X[i : i + length] for i in range(0, len(X), length)]))
-
-
-@array_jit
-def _row_targets(M: np.ndarray, T: np.ndarray, caps: np.ndarray, carries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    targets = np.empty((len(rows), M.shape[1]))
-    for i, row in enumerate(rows):
-        target = _next_target(M[row], T[row], caps[row], carries[row])
-        for j in range(len(target)):
-            targets[i, j] = target[j]
-    return targets
+    with single_threaded_blas():  # the cache must hold several arrays of a chunk's size, but products need some rows
+        return np.concatenate(map_row_chunks(solve, (len(X), 8 * min(X.shape[1], 2048))))
 
 
 @array_jit

@@ -10,11 +10,10 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._contract.arguments import keep_arguments, validate_arguments
-from mercer._contract.checking import checked_rows
 from mercer._contract.private import Interval
 from mercer._machine.memory import require_memory
 from mercer.decomposition.pursuit import constrained_split, principal_component_pursuit, robust_scores
-from mercer.decomposition.stacks import Subspace, as_rows, result_type
+from mercer.decomposition.stacks import Subspace, result_type
 from mercer.linalg.eigen import with_fixed_signs
 from mercer.linalg.interruption import all_or_nothing
 
@@ -79,8 +78,7 @@ class RobustPCA(Subspace):
         validate_arguments(self)
         if (self.nuclear_bound is None) != (self.n_outliers is None):
             raise ValueError("The constrained form needs both nuclear_bound and n_outliers.")
-        X, shape = as_rows(X)
-        X = checked_rows(self, X)
+        X, shape = self._first_rows(X)
         require_memory(40 * X.size, f"Robust PCA of {X.shape[0]:,} x {X.shape[1]:,} data")
         sparsity = float(self.sparsity or max(X.shape) ** -0.5)
         if self.nuclear_bound is None or self.n_outliers is None:
@@ -90,7 +88,7 @@ class RobustPCA(Subspace):
         if not split.converged:
             message = f"Robust PCA did not reach tol={self.tol} in {self.max_iter} iterations. Raise max_iter."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        shape, dtype = shape or X.shape[1:], result_type(X)
+        dtype = result_type(X)
         self.low_rank_: np.ndarray = split.low_rank.astype(dtype, copy=False).reshape(len(X), *shape)
         self.sparse_: np.ndarray = split.sparse.astype(dtype, copy=False).reshape(len(X), *shape)
         self.n_components_ = len(split.components)

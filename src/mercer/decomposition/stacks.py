@@ -46,6 +46,12 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     components_: np.ndarray
     _accept_sparse: Any = "csr"
 
+    def _first_rows(self, X: Any, **options: Any) -> tuple[Any, tuple[int, ...]]:
+        """Check the samples of a fit, and give the shape of one."""
+        X, shape = as_rows(X)
+        X = checked_rows(self, X, accept_sparse=self._accept_sparse, **options)
+        return X, shape or X.shape[1:]
+
     def _new_rows(self, X: Any) -> Any:
         """Check samples against those of ``fit``. Whoever reads the values checks that they are finite."""
         require_fitted(self, "components_")

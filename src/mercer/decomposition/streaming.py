@@ -1,6 +1,6 @@
 """What PCA keeps of the rows that it has seen, and how two such summaries become one."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Summary(NamedTuple):
     n_rows: int
     mean: np.ndarray
     remainder: np.ndarray | None  # None if it is only the rounding that any mean has
-    factor: np.ndarray
+    factor: Any  # None if no more rows can be added
     anchor: np.ndarray | None = None  # None if the mean itself serves
     steps: np.ndarray | None = None
 
@@ -34,7 +34,7 @@ class Summary(NamedTuple):
 def summarised(spectrum: Spectrum, anchored: bool, with_factor: bool = True) -> Summary:
     """The summary of the data that have this spectrum."""
     data = spectrum.data
-    factor = spectrum.factor() if with_factor else np.empty((0, data.shape[1]))
+    factor = spectrum.factor() if with_factor else None
     summary = Summary(data.shape[0], data.mean, data.remainder if data.needs_remainder else None, factor)
     if not (anchored and data.is_centred):
         return summary
@@ -94,13 +94,16 @@ def _excess(row: np.ndarray, other: np.ndarray) -> float:
 
 
 def extended(old: Summary, batch: Centred) -> tuple[Spectrum, Summary]:
-    """The spectrum and the summary of the old rows and a batch together."""
+    """The spectrum and the summary of the old rows and a batch together.
+
+    Their scatter is S₁ + S₂ + (n₁n₂/n)·ddᵀ, for the two scatters, the two counts of sum n, and the step d between the
+    means. So the two factors, with the row √(n₁n₂/n)·d below them, are factorised again.
+    """
     size, n_rows = batch.shape[0], old.n_rows + batch.shape[0]
     share, gram = size / n_rows, batch.gram()[0] if batch.tall else None
     remainder, weight = 0 if old.remainder is None else old.remainder, np.sqrt(old.n_rows * share)
     step = (batch.mean - old.mean) + (batch.remainder - remainder)
     mean, rest = exact_sum(old.mean, remainder + share * step) if old.n_rows else (batch.mean, batch.remainder)
-    # The scatter of the union is the two scatters and a term for the step between the means.
     if batch.is_centred and len(old.factor) + size >= len(step):
         parts = [old.factor, weight * step[None]] + ([] if batch.tall else [batch.toarray()])
         if even := _if_even(np.concatenate(parts), gram):
@@ -136,9 +139,9 @@ def extended(old: Summary, batch: Centred) -> tuple[Spectrum, Summary]:
     # A rounded mean outside the span of the factor is no exact anchor, but it is better than a wild row.
     serves = old.anchor is not None or split == len(step) or (split and _has_wild_direction(spectrum.values))
     if serves and not _is_wilder(old_anchor, anchor, mean, spectrum.values):
-        anchor, path = old_anchor, np.r_[old_steps, np.zeros(len(rows)), share / weight]
+        anchor, to_mean = old_anchor, np.r_[old_steps, np.zeros(len(rows)), share / weight]
     else:
         own = steps if batch.tall else steps - (np.arange(size) == batch.anchor)
-        path = np.r_[np.zeros(split), own, (share - 1) / (weight or 1)]
-    steps = _as_steps(spectrum, spectrum.coordinates(path[:, None])[:, 0])
+        to_mean = np.r_[np.zeros(split), own, (share - 1) / (weight or 1)]
+    steps = _as_steps(spectrum, spectrum.coordinates(to_mean[:, None])[:, 0])
     return spectrum, Summary(n_rows, mean, rest, spectrum.factor(), anchor, steps)

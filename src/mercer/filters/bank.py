@@ -129,10 +129,7 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         criterion = self.criterion or self.estimators_[0]._criterion
         intercepts = [one.intercept_ for one in self.estimators_]
         if criterion == "origin":
-            images, filters = (
-                self._images(X, reset=False),
-                np.array([one.filter_ for one in self.estimators_]),
-            )
+            images, filters = self._images(X, reset=False), np.array([one.filter_ for one in self.estimators_])
             return images.reshape(len(images), -1) @ filters.reshape(len(filters), -1).T + intercepts
         peaks = self.peaks(X)
         return peaks.height + intercepts if criterion == "peak" else getattr(peaks, criterion)
@@ -180,12 +177,8 @@ class FilterBank(ClassifierMixin, BaseEstimator):
             images = images.reshape(len(images), *self.image_shape)
         if not reset and self.estimators_[0].filter_.ndim + images.ndim > 3:
             check_size(images, self.estimators_[0].filter_.shape)
-        validate_data(
-            self,
-            X if hasattr(X, "columns") else images.reshape(len(images), -1),
-            reset=reset,
-            skip_check_array=True,
-        )
+        table = X if hasattr(X, "columns") else images.reshape(len(images), -1)
+        validate_data(self, table, reset=reset, skip_check_array=True)
         return images
 
     def __sklearn_tags__(self) -> Any:

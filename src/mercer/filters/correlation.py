@@ -10,15 +10,7 @@ from mercer._machine.jit import inlined, jit
 from mercer._machine.simd import aligned_empty, fma, item, load, maximum, spread, store, where_less
 from mercer._machine.threads import limit_threads, parallel_map, thread_count
 from mercer.filters.images import Shape, as_stack, from_spectra, stack_shape, to_spectra
-from mercer.filters.lane_fft import (
-    LANES,
-    POINT,
-    Plan,
-    inverse_transform,
-    load_point,
-    plan_transform,
-    store_point,
-)
+from mercer.filters.lane_fft import LANES, POINT, Plan, inverse_transform, load_point, plan_transform, store_point
 from mercer.filters.scores import N_MEASURES, Peaks, measure_peak, measure_planes, sidelobe_offsets
 
 _BATCH_PIXELS = 1 << 15  # of the planes that one task holds for one filter

@@ -14,8 +14,6 @@ _NON_NEGATIVE = [Interval(Real, 0, None, closed="left")]
 
 
 class _ExactPeakFilter(CorrelationFilter):
-    alpha: float
-
     def __init__(self, *, support: str = "circular") -> None:
         keep_arguments(locals())
 
@@ -130,7 +128,7 @@ class ASEF(_PlaneFilter):
     """
 
     def _design(self, stack: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        power = mean_power(stack)
+        power = mean_power(stack)  # which also refuses blank images
         ridge = self.delta * (power if self.relative else 1)
         return averaged_planes(stack, self.support, ridge, peaks, self.sigma), np.zeros(len(peaks))
 

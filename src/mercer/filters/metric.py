@@ -55,9 +55,9 @@ class CircularMetric:
         # A half spectrum stands for two columns of the whole, except at 0 and the Nyquist frequency.
         columns = np.arange(self.size[1] // 2 + 1)
         copies = np.where(2 * columns % self.size[1] == 0, 1, 2)
-        self.parseval = np.sqrt(copies / np.prod(self.size))[:, None, None]
+        parseval = np.sqrt(copies / np.prod(self.size))[:, None, None]
         root = _inverse_root(self.circular_blocks(), energy * mean_power(stack) + ridge)
-        self.whitener, self.colourer = root * self.parseval, root / self.parseval
+        self.whitener, self.colourer = root * parseval, root / parseval
 
     @staticmethod
     def grid_for(size: Shape) -> Shape:

@@ -128,13 +128,8 @@ def measure_planes(planes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The table for planes of shape (n, height, width)."""
     table = np.empty((len(planes), N_MEASURES))
     rows = planes.reshape(len(planes), -1).argmax(axis=1) // planes.shape[2]
-    _measure_each(
-        np.require(planes, requirements=["C", "W"]),
-        rows,
-        np.einsum("nhw,nhw->n", planes, planes),
-        offsets,
-        table,
-    )
+    energies = np.einsum("nhw,nhw->n", planes, planes)
+    _measure_each(np.require(planes, requirements=["C", "W"]), rows, energies, offsets, table)
     return table
 
 

@@ -1,6 +1,7 @@
 """A convolution in a form that can be inverted: by its SVD where that is cheap, else by its products.
 
-Signals and observations here have a last axis of channels, which the blur does not mix.
+Signals and observations here have a last axis of channels, which the blur does not mix. For the blur X = U·diag(s)·Vᵀ
+and the observation y, the signal is Σfᵢ(uᵢᵀy/sᵢ)vᵢ, with the filter factors f of the method.
 """
 
 import abc
@@ -22,6 +23,7 @@ from mercer.linalg.rounding import EPSILON
 
 _LARGEST_SVD = 2000  # unknowns along an axis, or in all if the blur does not separate
 _MOST_ITERATIONS = 5000
+_outer = functools.partial(functools.reduce, np.multiply.outer)  # of one vector for each axis
 
 
 class Blur(abc.ABC):
@@ -81,7 +83,7 @@ class FactoredBlur(Blur):
         spectra = [factorise(centred(matrix, centre=False)) for matrix in matrices]
         self.left = [spectrum.left_vectors(len(spectrum.values)) for spectrum in spectra]
         self.right = [spectrum.right_vectors(len(spectrum.values)) for spectrum in spectra]
-        self.values = functools.reduce(np.multiply.outer, [spectrum.values for spectrum in spectra])
+        self.values = _outer([spectrum.values for spectrum in spectra])
         self._set_squares(self.values**2)
         self.coordinates = _along_axes([U.T for U in self.left], self.observed)
 
@@ -146,7 +148,7 @@ class FourierBlur(Blur):
         return self._convolved(observed, self._conjugate, self.signal_part)
 
     def _normal(self, array: np.ndarray) -> np.ndarray:
-        """The smaller of XᵀX and XXᵀ times an array. For "full" and "valid" that is one convolution."""
+        """N, the smaller of XᵀX and XXᵀ, times an array. For "full" and "valid" that is one convolution."""
         if self.mode == "same":
             return self.adjoint(self.forward(array))
         return self._convolved(array, self.squares[..., None] * self.top, _corner(array.shape[:-1]))
@@ -154,9 +156,7 @@ class FourierBlur(Blur):
     def terms(self) -> Terms:
         observed = self.observed
         if self.mode in ("same", "valid"):  # the cut edges would pass for detail, so fade them out
-            window = functools.reduce(
-                np.multiply.outer, [scipy.signal.windows.tukey(n + 2, 0.3)[1:-1] for n in observed.shape[:-1]]
-            )
+            window = _outer([scipy.signal.windows.tukey(n + 2, 0.3)[1:-1] for n in observed.shape[:-1]])
             observed = observed * (window / np.sqrt(np.mean(window**2)))[..., None]
         power = np.abs(self._fft(observed)) ** 2 * (self.copies / np.prod(self.grid))[:, None]
         lengths = zip(self.grid, self.squares.shape, strict=True)
@@ -180,12 +180,10 @@ class FourierBlur(Blur):
         return extended
 
     def _ridge(self, right_side: np.ndarray, level: float) -> np.ndarray:
-        """Conjugate gradients, preconditioned by the circulant matrix nearest to the normal one."""
+        """Solve (N + αI)x = right_side by conjugate gradients, preconditioned by the circulant nearest to N."""
         shape, alpha = right_side.shape, level * self.top
         lags = [np.minimum(np.arange(n), n - np.arange(n)) for n in self.grid]
-        taper = functools.reduce(
-            np.multiply.outer, [np.maximum(1 - lag / n, 0) for lag, n in zip(lags, shape, strict=False)]
-        )
+        taper = _outer([np.maximum(1 - lag / n, 0) for lag, n in zip(lags, shape, strict=False)])
         smoothed = self._fft((scipy.fft.irfftn(self.squares, self.grid) * taper)[..., None]).real
         inverse = 1 / (np.maximum(smoothed, EPSILON) + level)
 
@@ -238,10 +236,10 @@ def _matrix(psf: np.ndarray, shape: tuple[int, ...], observed_shape: tuple[int, 
 def _separated(psf: np.ndarray) -> list[np.ndarray] | None:
     """Vectors whose outer product is the psf, to rounding, if there are any."""
     peak = np.unravel_index(np.abs(psf).argmax(), psf.shape)
-    lines = [psf[(*peak[:axis], slice(None), *peak[axis + 1 :])] / psf[peak] for axis in range(psf.ndim)]
-    lines[0] = lines[0] * psf[peak]
-    error = np.abs(functools.reduce(np.multiply.outer, lines) - psf).max()
-    return lines if error <= 16 * EPSILON * abs(psf[peak]) else None
+    profiles = [psf[(*peak[:axis], slice(None), *peak[axis + 1 :])] / psf[peak] for axis in range(psf.ndim)]
+    profiles[0] = profiles[0] * psf[peak]
+    error = np.abs(_outer(profiles) - psf).max()
+    return profiles if error <= 16 * EPSILON * abs(psf[peak]) else None
 
 
 def blur_of(observed: np.ndarray, psf: np.ndarray, mode: str) -> Blur:
@@ -252,10 +250,10 @@ def blur_of(observed: np.ndarray, psf: np.ndarray, mode: str) -> Blur:
     if mode in ("full", "circular") and any(k > m for m, k in zip(lengths, psf.shape, strict=True)):
         raise ValueError(f"With mode={mode!r} the psf, of shape {psf.shape}, cannot exceed the observation, {lengths}.")
     if mode != "circular":
-        lines, longest, size = _separated(psf), max(*shape, *lengths), max(np.prod(shape), np.prod(lengths))
-        if lines and (longest <= _LARGEST_SVD or longest**2 <= 4 * size):
-            axes = zip(lines, shape, lengths, strict=True)
-            return FactoredBlur(observed, [_matrix(line, (n,), (m,), mode) for line, n, m in axes], shape)
+        profiles, longest, size = _separated(psf), max(*shape, *lengths), max(np.prod(shape), np.prod(lengths))
+        if profiles and (longest <= _LARGEST_SVD or longest**2 <= 4 * size):
+            axes = zip(profiles, shape, lengths, strict=True)
+            return FactoredBlur(observed, [_matrix(profile, (n,), (m,), mode) for profile, n, m in axes], shape)
         if size <= _LARGEST_SVD:
             return FactoredBlur(observed, [_matrix(psf, shape, lengths, mode)], shape)
     return FourierBlur(observed, psf, mode, shape)

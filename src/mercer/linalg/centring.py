@@ -70,9 +70,8 @@ class Centred:
         self.tall = self.shape[0] >= self.shape[1] if tall is None else tall
         self.long: int = self.shape[not self.tall]
         self.short: int = self.shape[self.tall]
-        if (weights is not None and weights.shape != self.shape[:1]) or (
-            mean is not None and mean.shape != X.shape[1:]
-        ):
+        wrong_weights = weights is not None and weights.shape != self.shape[:1]
+        if wrong_weights or (mean is not None and mean.shape != X.shape[1:]):
             raise ValueError(f"Data of shape {self.shape} need a weight for each row, and a centre for each column.")
         self.weight = float(self.shape[0] if weights is None else weights.sum())
         self.mean, self.remainder, self.is_centred, self.needs_remainder = mean, np.zeros(X.shape[1]), False, False
@@ -102,17 +101,18 @@ class Centred:
 
     def subset(self, rows: np.ndarray, tall: bool | None = None) -> "Centred":
         """Some of the rows of a view of them all, about the same μ."""
-        part = Centred(self.X, None if self.weights is None else self.weights[rows], rows, self.mean, tall)
-        part.remainder, part.needs_remainder = self.remainder, self.needs_remainder
-        return part
+        return self._about_same_mean(None if self.weights is None else self.weights[rows], rows, tall)
+
+    def _about_same_mean(self, weights: Any, rows: Any, tall: bool | None) -> "Centred":
+        view = Centred(self.X, weights, rows, self.mean, tall)
+        view.remainder, view.needs_remainder = self.remainder, self.needs_remainder
+        return view
 
     def _part(self, span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The X, μ and √w that make some rows of the upright matrix."""
         rows, columns = (span, slice(None)) if self.tall else (slice(None), span)
-        values, mean = (
-            select_rows(self.X[:, columns], rows if self.rows is None else self.rows[rows]),
-            self.mean[columns],
-        )
+        values = select_rows(self.X[:, columns], rows if self.rows is None else self.rows[rows])
+        mean = self.mean[columns]
         if self.needs_remainder:
             values, mean = np.subtract(values, mean, dtype=float), self.remainder[columns]
         return values, mean, None if self.weights is None else self.root[rows]
@@ -248,9 +248,7 @@ class Centred:
         if self.rows is not None and not self.tall:  # weighing the other rows by zero is quicker than gathering these
             spread = np.zeros((len(self.X), width))
             np.add.at(spread, self.rows, V * self.root[:, None])
-            whole = Centred(self.X, None, None, self.mean, False)
-            whole.remainder, whole.needs_remainder = self.remainder, self.needs_remainder
-            return whole.times(spread, out)
+            return self._about_same_mean(None, None, False).times(spread, out)
         product = np.empty((self.long, width)) if out is None else out
         if self._sweeps(width):
             cost = _thin_cost(self.short, width)

@@ -1,5 +1,8 @@
 """The singular value decomposition that the subspace and least-squares methods share.
 
+For the upright matrix A = L·diag(s)·Sᵀ, AᵀA = S·diag(s²)·Sᵀ gives the values s and the short vectors S, and the long
+vectors are L = A·S/s. A value is *strong* if that resolves it, and otherwise *weak*.
+
 It starts from the smaller Gram matrix, which is fast but squares the condition number. Directions too weak
 for that to resolve are measured again on the data itself, by an SVD. If some are too weak even for that, and the rows
 or columns differ so much in size that they may still be real, it starts again by the method of ``graded``.
@@ -138,11 +141,8 @@ def _beside_large_columns(data: Centred, count: int) -> Spectrum | None:
             more = rest.transposed_dot(U)
             more -= basis @ (basis.T @ more)
             if not (more := more[:, np.linalg.norm(more, axis=0) > _MISFIT * values]).size:
-                V, (on_large, on_basis) = (
-                    np.empty((len(large), count)),
-                    np.split(inner.right_vectors(count), [own.rank]),
-                )
-                V[large], V[~large] = on_large, basis @ on_basis
+                V, coordinates = np.empty((len(large), count)), inner.right_vectors(count)
+                V[large], V[~large] = coordinates[: own.rank], basis @ coordinates[own.rank :]
                 unseen = max(rest.squared_norm() - np.square(images).sum(), 0) + np.square(inner.values[count:]).sum()
                 long, short = (U, V) if data.tall else (V, U)
                 return Spectrum(data, values, short, float(values @ values + unseen), 0, long, None, unseen)
@@ -246,10 +246,11 @@ def _are_real(
     """Which weak values neither our arithmetic could have made, nor the rounding of the data when they were stored."""
     real = values > arithmetic_noise(data.shape) * greatest
     values = values / data.gain
-    reach = (np.sqrt(total) + np.sqrt(data.weight) * np.abs(data.offset).max()) * np.sqrt(data.shape).sum()
-    if not (real & (values < 16 * SINGLE_EPSILON * reach)).any():  # spares the pass that finds the precision
+    # Times the precision, this is the greatest singular value that the rounding of storage could have made.
+    blur_bound = (np.sqrt(total) + np.sqrt(data.weight) * np.abs(data.offset).max()) * np.sqrt(data.shape).sum()
+    if not (real & (values < 16 * SINGLE_EPSILON * blur_bound)).any():  # spares the pass that finds the precision
         return real
-    if not len(doubtful := np.flatnonzero(real & (values < data.precision * reach))):
+    if not len(doubtful := np.flatnonzero(real & (values < data.precision * blur_bound))):
         return real
     long, short, root = long[:, doubtful], short[:, doubtful], data.root
 
@@ -272,10 +273,8 @@ def _spans_every_column(basis: np.ndarray, U: np.ndarray, values: np.ndarray, V:
 
 def _graded(data: Centred) -> Spectrum:
     """The whole spectrum, with no Gram matrix."""
-    purpose = (
-        f"Unless they are standardised, factorising {data.shape[0]:,} x {data.shape[1]:,} data of such uneven size"
-    )
-    require_memory(80 * data.long * data.short, purpose)
+    subject = f"{data.shape[0]:,} x {data.shape[1]:,} data of such uneven size"
+    require_memory(80 * data.long * data.short, f"Unless they are standardised, factorising {subject}")
     rows, offset, mix, arithmetic, gain, ceiling = data.differences()
     storage = uncertainty(rows, offset, data.precision)
     (U, values, V), factor = graded_svd(rows.copy(), arithmetic * np.abs(rows), data.root, mix)

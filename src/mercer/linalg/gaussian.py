@@ -8,7 +8,7 @@ import scipy.stats
 
 from mercer.linalg.eigen import with_fixed_signs
 from mercer.linalg.interruption import factored, matmul
-from mercer.linalg.lapack import blas
+from mercer.linalg.lapack import solve_triangular
 
 
 @dataclass(eq=False)
@@ -36,20 +36,14 @@ class Gaussian:
 
     def logpdf(self, x: Any) -> np.ndarray:
         """The log density at points of shape (..., d). In one dimension the last axis may be left out."""
-        x, size = np.asarray(x, np.float64), len(self.mean)
-        if size == 1 and (x.ndim < 2 or x.shape[-1] != 1):
-            x = x[..., None]
-        if x.shape[-1:] != (size,):
-            raise ValueError(f"Points of shape {x.shape} do not have {size} coordinates.")
+        points, shape = as_points(x, size := len(self.mean))
         try:
-            factor = np.asfortranarray(factored(np.linalg.cholesky, np.asarray(self.covariance, np.float64)))
+            factor = factored(np.linalg.cholesky, np.asarray(self.covariance, np.float64))
         except np.linalg.LinAlgError:
             raise ValueError("The covariance is singular, so this Gaussian has no density.") from None
-        white = np.asarray_chkfinite((x - self.mean).reshape(-1, size).T, np.float64, "F")
-        if white.size:
-            blas("dtrsm", "L", "L", "N", "N", *white.shape, 1.0, factor, size, white, size)
+        white = solve_triangular(factor, np.asarray_chkfinite(points - self.mean).T)
         constant = np.log(factor.diagonal()).sum() + size / 2 * np.log(2 * np.pi)
-        return -np.einsum("ij,ij->j", white, white).reshape(x.shape[:-1]) / 2 - constant
+        return -np.einsum("ij,ij->j", white, white).reshape(shape) / 2 - constant
 
     def pdf(self, x: Any) -> np.ndarray:
         """The density at points of shape (..., d)."""
@@ -78,3 +72,13 @@ class Gaussian:
         variances, directions = self.axes()
         angles = np.linspace(0, 2 * np.pi, n_points)
         return self.mean + radius * np.c_[np.cos(angles), np.sin(angles)] * np.sqrt(variances) @ directions
+
+
+def as_points(x: Any, dim: int) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Points of shape (..., dim) as rows, and the shape of their other axes. If dim is 1 its axis may be left out."""
+    x = np.asarray(x, np.float64)
+    if dim == 1 and (x.ndim < 2 or x.shape[-1] != 1):
+        x = x[..., None]
+    if x.shape[-1:] != (dim,):
+        raise ValueError(f"Points of shape {x.shape} do not have {dim} coordinates.")
+    return x.reshape(-1, dim), x.shape[:-1]

@@ -4,7 +4,7 @@ An ordinary SVD errs by ε times the greatest singular value, which swamps what 
 elimination with complete pivoting does not mind their scales. It gives L·D·Rᵀ with L and R well conditioned, and such
 a product fixes every singular value to high relative accuracy (Demmel and others, 1999). Each entry carries a bound on
 its own rounding, and a row or column that falls wholly within its bounds depends on the pivots, and is dropped.
-Once what is left is even, an ordinary SVD takes it in one step, so a few wild lines cost a few passes.
+Once what is left is even, an ordinary SVD takes it in one step, so a few wild rows or columns cost a few passes.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from mercer.linalg.interruption import factored, interruptibly, matmul
 from mercer.linalg.lapack import check_finished, lapack
 from mercer.linalg.rounding import CANCELLED, EPSILON, a_few, is_blur, squared_blur, typical_sizes
 
-EVEN = 1e3  # lines that differ in size by no more than this lose three digits to an ordinary SVD
+EVEN = 1e3  # rows or columns that differ in size by no more than this lose three digits to an ordinary SVD
 _LEEWAY = 8  # sizes within this factor of each other are alike, in choosing a pivot
 _GAP, _MOST_SWEEPS = 3, 40  # across such a gap, so many sweeps reach ε²
 
@@ -87,8 +87,8 @@ def _revealed(B: np.ndarray, errors: np.ndarray, root: np.ndarray) -> tuple[Trip
             break
         few = a_few(rows)
         sizes = _real_sizes(B[few], errors[few], margin)
-        lines = np.r_[row_sizes, column_sizes, typical_sizes(sizes * root[few, None])]
-        if largest <= EVEN * lines[lines > 0].min():
+        all_sizes = np.r_[row_sizes, column_sizes, typical_sizes(sizes * root[few, None])]
+        if largest <= EVEN * all_sizes[all_sizes > 0].min():
             break
         large = a_few(np.flatnonzero(row_sizes >= largest / _LEEWAY))
         at, j = _pivot(_real_sizes(B[large], errors[large], margin), typical_sizes(sizes))
@@ -128,13 +128,13 @@ def _pivot(sizes: np.ndarray, typical: np.ndarray) -> tuple[int, int]:
     return divmod(int(np.lexsort((-sizes.ravel(), harm.ravel()))[0]), sizes.shape[1])
 
 
-def _passed_on(line: np.ndarray, errors: np.ndarray, margin: float) -> np.ndarray:
+def _passed_on(entries: np.ndarray, errors: np.ndarray, margin: float) -> np.ndarray:
     """An entry that is real, if barely, is taken at its word. Its error would otherwise cast doubt on every other."""
-    return np.where(_real_sizes(line, errors, margin), np.minimum(errors, CANCELLED * np.abs(line)), errors)
+    return np.where(_real_sizes(entries, errors, margin), np.minimum(errors, CANCELLED * np.abs(entries)), errors)
 
 
 def _in_turn(turns: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The pivots, whose turns are negative, in order; then the lines that lasted longest, the larger first."""
+    """The pivots, whose turns are negative, in order; then the others that lasted longest, the larger first."""
     return np.lexsort((-sizes, np.where(turns < 0, turns, turns.max() + 1 - turns)))
 
 
@@ -152,7 +152,7 @@ def _eliminate(
     row_sizes: np.ndarray,
     column_sizes: np.ndarray,
 ) -> None:
-    """Subtract multiples of the pivot's row, and find the greatest entry of each line that stands above its error."""
+    """Subtract multiples of the pivot's row, and find each row's and column's greatest entry above its error."""
     for j in range(len(row)):
         column_sizes[j] = 0
     for i in range(len(B)):
@@ -207,7 +207,7 @@ def _triangular_svd(triangle: np.ndarray, n_pivots: int) -> Triplets:
             lapack("dormqr", "L", "T", size, size, split, panel, size, scales, A, size, work, len(work))
             lapack("dormqr", "R", "N", size, size, split, panel, size, scales, side, size, work, len(work))
             A[:, :split] = np.triu(panel)
-        # Far below ε, since a weak vector needs its tiny part along a large line.
+        # Far below ε, since a weak vector needs its tiny part along a large row or column.
         if (np.abs(A[:split, split:]).max(axis=1) <= EPSILON**2 * np.abs(A.diagonal()[:split])).all():
             corner, rest = _by_qr_iteration(A[:split, :split]), _by_divide_and_conquer(A[split:, split:])
             U, V = (

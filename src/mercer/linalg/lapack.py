@@ -34,10 +34,8 @@ def _call(library: str, name: str, arguments: tuple[Any, ...], slowness: float) 
             if argument.dtype not in _TYPES or not (flags.aligned and (flags.f_contiguous or flags.c_contiguous)):
                 raise ValueError(f"Argument {at + 1} of {name} must be a contiguous array of float64.")
             if argument.ndim == 2:  # every matrix is followed by its leading dimension
-                if arguments[at + 1] not in (
-                    argument.shape[0] * flags.f_contiguous,
-                    argument.shape[1] * flags.c_contiguous,
-                ):
+                leading = argument.shape[0] * flags.f_contiguous, argument.shape[1] * flags.c_contiguous
+                if arguments[at + 1] not in leading:
                     raise ValueError(f"Argument {at + 1} of {name} has the wrong shape, {argument.shape}.")
                 entries, side = max(entries, argument.size), max(side, min(argument.shape))
             pointers.append(argument.ctypes.data)
@@ -98,6 +96,14 @@ def add_cross(cross: np.ndarray, block: np.ndarray, other: np.ndarray) -> None:
         raise ValueError(f"Cannot multiply {length} columns by a matrix of {len(other)} rows.")
     other = np.ascontiguousarray(other, np.float64)
     blas("dgemm", left[0], "T", size, width, length, 1.0, *left[1:], other, width, 1.0, cross, size)
+
+
+def solve_triangular(lower: np.ndarray, columns: np.ndarray, transpose: str = "N") -> np.ndarray:
+    """L⁻¹, or with "T" its transpose, times the columns, which are overwritten if they are column-major."""
+    lower, columns = np.asfortranarray(lower), np.asfortranarray(columns)
+    if columns.size:
+        blas("dtrsm", "L", "L", transpose, "N", *columns.shape, 1.0, lower, len(columns), columns, len(columns))
+    return columns
 
 
 def mirrored(lower: np.ndarray) -> np.ndarray:

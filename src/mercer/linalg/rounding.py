@@ -84,7 +84,7 @@ def unevenness(X: Any, root: np.ndarray, centred: bool) -> float:
         columns, rows = np.zeros(X.shape[1]), np.zeros((X.shape[0], 2))
         for span in row_chunks(X.shape):
             span = slice(max(span.start - 1, 0), span.stop)
-            _line_sizes(np.require(X[span], np.float64, ["C", "A", "W"]), centred, columns, rows[span])
+            _row_and_column_sizes(np.require(X[span], np.float64, ["C", "A", "W"]), centred, columns, rows[span])
     least = rows.min(where=rows > 0, initial=np.inf)
     # A wild value makes its column look large, which the median of a few other values exposes.
     few = X[a_few(np.arange(X.shape[0]))].astype(np.float64)
@@ -96,7 +96,7 @@ def unevenness(X: Any, root: np.ndarray, centred: bool) -> float:
 
 
 @jit
-def _line_sizes(X: np.ndarray, by_steps: bool, columns: np.ndarray, rows: np.ndarray) -> None:
+def _row_and_column_sizes(X: np.ndarray, by_steps: bool, columns: np.ndarray, rows: np.ndarray) -> None:
     """Note each row's greatest entry and greatest step, and raise ``columns`` to the greatest of one or the other."""
     # Sizes are ordered as their bits are, and the maximum of integers compiles to vectors.
     sizes = np.empty((2, len(columns)))

@@ -10,9 +10,7 @@ from mercer.linalg.centring import Centred
 from mercer.linalg.graded import Factor
 from mercer.linalg.interruption import factored, matmul
 from mercer.linalg.lapack import blas_threads_for
-from mercer.linalg.rounding import (
-    EPSILON,
-)
+from mercer.linalg.rounding import EPSILON
 
 
 @dataclass
@@ -108,19 +106,15 @@ class Spectrum:
 
     def combine(self, coefficients: np.ndarray) -> np.ndarray:
         """V @ coefficients, over the non-zero values."""
-        if self.data.tall:
-            return matmul(self.short_vectors[:, : self.rank], coefficients)
-        return self._long_times(coefficients)
+        return self._combined(coefficients, long=not self.data.tall)
 
     def combine_left(self, coefficients: np.ndarray) -> np.ndarray:
         """U @ coefficients, likewise."""
-        return (
-            self._long_times(coefficients)
-            if self.data.tall
-            else matmul(self.short_vectors[:, : self.rank], coefficients)
-        )
+        return self._combined(coefficients, long=self.data.tall)
 
-    def _long_times(self, coefficients: np.ndarray) -> np.ndarray:
+    def _combined(self, coefficients: np.ndarray, long: bool) -> np.ndarray:
+        if not long:
+            return matmul(self.short_vectors[:, : self.rank], coefficients)
         strong, weak = np.split(coefficients, [self.n_strong])
         return self.data.times(matmul(self._strong_map, strong)) + matmul(self._weak, weak)
 

@@ -108,8 +108,6 @@ def _checked_targets(y: Any, operator: LinearOperator, dtype: Any) -> np.ndarray
 
 
 class _Landweber(Regularised):
-    n_iter: int
-    step: float | None
     _path_parameters = ("n_iter", "step")
     _parameter_constraints = {
         **Regularised._parameter_constraints,
@@ -147,8 +145,7 @@ class _Landweber(Regularised):
         validate_arguments(self)
         operator = aslinearoperator(X)
         y = _checked_targets(y, operator, None)
-        weights = checked_weights(sample_weight, y)
-        Y, weights = self._encode(y, weights)
+        Y, weights = self._encode(y, checked_weights(sample_weight, y))
         targets, target_mean = centred_targets(Y, weights, self.fit_intercept)
         mean = operator.T @ (weights / weights.sum()) * self.fit_intercept
         shift = aslinearoperator(np.ones((len(y), 1))) @ aslinearoperator(mean[None])
@@ -157,8 +154,7 @@ class _Landweber(Regularised):
         solution = np.r_[coefficients, [target_mean - mean @ coefficients]]
         self._store(solution, y.ndim == 1 and isinstance(self, Regression))
         self.n_features_in_ = operator.shape[1]
-        if hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        self.__dict__.pop("feature_names_in_", None)
         return self
 
     def _scores(self, X: Any) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""Exact leave-one-out residuals of ridge regression, from one factorisation of all the rows."""
+"""Exact leave-one-out residuals of ridge regression, from one factorisation of all the rows.
+
+With X = U·diag(s)·Vᵀ, the fitted values are Hy for H = U·diag(s²/(s² + α))·Uᵀ, plus the intercept's part. Leaving out
+row i gives it the residual (y − Hy)ᵢ/(1 − hᵢ), where the leverage hᵢ is on H's diagonal.
+"""
 
 from collections.abc import Callable
 
@@ -48,9 +52,9 @@ def _by_inverses(problem: LeastSquares, alphas: np.ndarray) -> np.ndarray | None
         return None
     unit = data.root * (problem.fit_intercept / np.sqrt(data.weight))
     solved = problem.reduced.solve_shifted(np.c_[problem.targets, unit], alphas).transpose(1, 2, 0)
-    whole = problem.reduced.inverse_diagonals(alphas)
-    diagonals = whole - unit * solved[:, -1]  # the intercept is not penalised
-    return solved[:, :-1] / diagonals[:, None] if (diagonals > whole / 100).all() else None
+    uncentred = problem.reduced.inverse_diagonals(alphas)
+    diagonals = uncentred - unit * solved[:, -1]  # the intercept is not penalised
+    return solved[:, :-1] / diagonals[:, None] if (diagonals > uncentred / 100).all() else None
 
 
 def _for_chunks(
@@ -72,9 +76,8 @@ def _for_chunks(
     values, coordinates = spectrum.values[:rank], problem.coordinates(spectrum)
     held_back = alphas[:, None] / (values**2 + alphas[:, None])
     # How many roundings there are in each column of U.
-    roundings = (spectrum.values[0] / values) ** np.where(
-        np.arange(rank) < spectrum.n_strong, 2, bool(spectrum.n_strong)
-    )
+    powers = np.where(np.arange(rank) < spectrum.n_strong, 2, bool(spectrum.n_strong))
+    roundings = (spectrum.values[0] / values) ** powers
     for_leverage = np.array([np.ones(rank), roundings, held_back[alphas.argmin()]])
     for_squares = np.c_[held_back, np.ones(n_alphas)]  # the last column adds the share outside the span
     for_vectors = (held_back[:, None] * coordinates.T).reshape(n_alphas * n_targets, rank)

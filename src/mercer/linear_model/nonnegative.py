@@ -1,4 +1,8 @@
-"""Ridge regression with no negative coefficient: plain ridge on the right set of features."""
+"""Ridge regression with no negative coefficient: plain ridge on the right set of features.
+
+It minimises ‖y − Xw‖² + α‖w‖² over w ≥ 0. With the gradient g = (XᵀX + αI)w − Xᵀy, the solution has gⱼ = 0 for each
+*free* coefficient, wⱼ > 0, and gⱼ ≥ 0 for the others.
+"""
 
 import numpy as np
 import scipy.optimize
@@ -34,14 +38,12 @@ def _by_trials(problem: LeastSquares, column: int, alpha: float, start: np.ndarr
 
     A coefficient wants to rise just when it is positive in the fit that frees it too, so each is tried.
     """
-    X, size = problem.data.stored_rows(), len(start) - 1
+    X, y, size = problem.data.stored_rows(), problem.Y[:, [column]], len(start) - 1
 
     def fitted(free: np.ndarray) -> np.ndarray:
         solution = np.r_[np.zeros(size), problem.target_mean[column]]
         if free.any():
-            some = LeastSquares.of(
-                X[:, np.flatnonzero(free)], problem.Y[:, [column]], problem.data.weights, problem.fit_intercept
-            )
+            some = LeastSquares.of(X[:, np.flatnonzero(free)], y, problem.data.weights, problem.fit_intercept)
             solution[np.append(free, True)] = some.ridge(np.array([alpha]))[:, 0, 0]
         return solution
 
@@ -73,9 +75,8 @@ def _by_exchanges(gram: np.ndarray, alpha: float, right_side: np.ndarray) -> np.
     for _ in range(_MOST_EXCHANGES):
         weights = np.zeros(len(gram))
         if free.any():
-            if (
-                found := solve_by_cholesky(gram[np.ix_(free, free)], sizes[free], alpha, right_side[free, None])
-            ) is None:
+            found = solve_by_cholesky(gram[np.ix_(free, free)], sizes[free], alpha, right_side[free, None])
+            if found is None:
                 return None
             weights[free] = found[:, 0]
         wrong = np.where(free, weights < 0, gram @ weights < right_side)

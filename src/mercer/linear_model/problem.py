@@ -41,8 +41,7 @@ class LeastSquares:
     """
 
     def __init__(self, data: Centred, Y: np.ndarray, fit_intercept: bool, origin: np.ndarray | None = None) -> None:
-        self.origin = origin
-        self.data, self.Y, self.fit_intercept = data, Y, fit_intercept
+        self.data, self.Y, self.fit_intercept, self.origin = data, Y, fit_intercept, origin
         self.targets, self.target_mean = centred_targets(Y, data.weights, fit_intercept)
 
     @classmethod
@@ -119,23 +118,23 @@ class LeastSquares:
         """The ridge solution for each penalty, each by the cheapest route that is accurate for it."""
         found = np.empty((self.data.shape[1] + 1, len(alphas), self.targets.shape[1]))
         pending = np.arange(len(alphas))
-        routes = [self._by_splitting, self._by_iteration] * self.iterates
-        routes += [self._by_normal_equations, self._by_spectrum]
-        for route in routes:
+        for route in [self._by_splitting, self._by_iteration] * self.iterates + [self._by_normal_equations]:
             solved, solutions = route(alphas[pending])
             if solutions.shape == found.shape:
                 return solutions
             found[:, pending[solved]] = solutions
-            pending = pending[~solved]
-            if not len(pending):
-                break
+            if not len(pending := pending[~solved]):
+                return found
+        found[:, pending] = self.ridge_by_spectrum(alphas[pending, None])
         return found
 
-    def _by_spectrum(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        spectrum = self.spectrum
-        return np.ones(len(alphas), bool), self.filtered(spectrum, ridge_factors(spectrum, alphas[:, None]))
+    def ridge_by_spectrum(self, alphas: np.ndarray) -> np.ndarray:
+        """The filter s²/(s² + α), which is accurate for any penalties, of shape (n_settings, 1 or n_targets)."""
+        squares = self.spectrum.values[: self.spectrum.rank, None, None] ** 2
+        return self.filtered(self.spectrum, squares / (squares + alphas))
 
     def _by_normal_equations(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """w = (XᵀX + αI)⁻¹Xᵀy for tall data, and Xᵀ(XXᵀ + αI)⁻¹y for wide. A route says which penalties it solved."""
         data, (gram, sizes) = self.data, self.lifted_normal
         right_side = self.normal[1] if data.tall else self.targets
         solutions = np.empty((data.short, len(alphas), right_side.shape[1]))
@@ -162,7 +161,7 @@ class LeastSquares:
 
     @lazy
     def _least_share(self) -> float:
-        """The least line's size beside the whole matrix. Under an offset that is left in, it is the spread's."""
+        """The least row's or column's size beside the whole matrix, or the spread's if an offset is left in."""
         data = self.data
         spread = data if self.fit_intercept else SparseCentred(data.X, data.weights, None, None, None)
         if spread is data or (varying := spread.squared_norm()) <= 0:
@@ -175,7 +174,7 @@ class LeastSquares:
         Whatever the rest leave of y, the best fit by the large columns costs ‖M·(y − Xw)‖², where M shrinks each of
         their left vectors by √(α/(s² + α)). So w is the ridge solution for MX and My, in which nothing is large.
         """
-        data, centre = self.data, self.fit_intercept
+        data = self.data
         assert isinstance(data, SparseCentred)
         solved, solutions = np.zeros(len(alphas), bool), np.zeros((data.shape[1] + 1, len(alphas), self.Y.shape[1]))
         pending = np.flatnonzero(alphas <= GRAM_RESOLUTION * data.squared_norm())
@@ -197,11 +196,10 @@ class LeastSquares:
             operator, targets = shrink @ rest.operator(), (shrink @ self.targets).T
             found = [_by_lsqr(operator, alpha, target, EPSILON, limit) for target in targets]
             W, converged, gradients = (np.array(parts).T for parts in zip(*found, strict=True))
-            left = LeastSquares(
-                block, self.Y - self.target_mean - projected(rest.X, W, rest.mean), centre, origin[large]
-            )
+            unexplained = self.Y - self.target_mean - projected(rest.X, W, rest.mean)
+            left = LeastSquares(block, unexplained, self.fit_intercept, origin[large])
             left.spectrum = spectrum
-            solutions[others, at], solutions[np.r_[large, -1], at] = W, left._by_spectrum(alphas[[at]])[1][:, 0]
+            solutions[others, at], solutions[np.r_[large, -1], at] = W, left.ridge_by_spectrum(alphas[[at], None])[:, 0]
             solutions[-1, at] += self.target_mean - (rest.mean - origin[others]) @ W
             # M leaves directions that only the penalty holds, along which the error is the gradient over α.
             is_bounded = (gradients <= GRAM_RESOLUTION * alpha * np.linalg.norm(W, axis=0)).all()
@@ -212,6 +210,7 @@ class LeastSquares:
         return solved, solutions[:, solved]
 
     def _by_iteration(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Minimise ‖y − Xw‖² + α‖w‖² by products with X alone: conjugate gradients, or LSQR for a small penalty."""
         data, n_targets = self.data, self.targets.shape[1]
         assert isinstance(data, SparseCentred)
         (has_fallback, limit, least_tol), total = self._patience, data.squared_norm()
@@ -249,7 +248,6 @@ def predictions(solutions: np.ndarray, X: Any) -> np.ndarray:
 
 def centred_targets(Y: np.ndarray, weights: np.ndarray | None, centre: bool) -> tuple[np.ndarray, np.ndarray]:
     """diag(√w)·(Y − mean), and the mean, which is zero unless ``centre``."""
-
     mean = _average(Y, weights) if centre else np.zeros(Y.shape[1])
     targets = Y - mean
     if centre:  # again, for what the rounding of a large mean left in them
@@ -261,12 +259,6 @@ def centred_targets(Y: np.ndarray, weights: np.ndarray | None, centre: bool) -> 
 
 def _average(Y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return np.add.reduce(Y) / len(Y) if weights is None else np.einsum("i,ij->j", weights, Y) / weights.sum()
-
-
-def ridge_factors(spectrum: Spectrum, alphas: np.ndarray) -> np.ndarray:
-    """s²/(s² + α), for penalties of shape (n_settings, 1 or n_targets)."""
-    squares = spectrum.values[: spectrum.rank, None, None] ** 2
-    return squares / (squares + alphas)
 
 
 def _along_first_axis(linear_map: Any, array: np.ndarray) -> np.ndarray:
@@ -313,7 +305,7 @@ def _penalty_share(data: Centred, alpha: float, total: float) -> float:
 
 
 def _lsqr_tolerance(share: float) -> float:
-    """It is relative to the whole matrix, and must leave its digits to a line or a penalty that is this share of it."""
+    """It is relative to the whole matrix, and a row, column or penalty of this share of that must keep its digits."""
     return min(1e-13, 1e-8 * share)
 
 

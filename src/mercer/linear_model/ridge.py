@@ -10,7 +10,7 @@ from mercer._contract.arguments import keep_arguments
 from mercer._contract.private import Interval, constraints_of
 from mercer.linear_model.base import Classification, Regression, Regularised, Settings
 from mercer.linear_model.nonnegative import nonnegative_ridge
-from mercer.linear_model.problem import LeastSquares, ridge_factors
+from mercer.linear_model.problem import LeastSquares
 
 
 def checked_penalties(alphas: Any, name: str) -> np.ndarray:
@@ -22,25 +22,22 @@ def checked_penalties(alphas: Any, name: str) -> np.ndarray:
 
 
 class _Ridge(Regularised):
-    alpha: Any
-    positive: bool
     _path_parameters = ("alpha",)
     _parameter_constraints = constraints_of(sklearn.linear_model.Ridge) | {
         "alpha": [Interval(Real, 0, None, closed="left"), "array-like"]
     }
 
     def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
-        given, n_targets = [setting["alpha"] for setting in settings], problem.targets.shape[1]
-        if all(np.isscalar(alpha) for alpha in given) and not self.positive:
-            return problem.ridge(np.array(given, np.float64))
-        penalties = [checked_penalties(alphas, "alpha") for alphas in given]
+        requested, n_targets = [setting["alpha"] for setting in settings], problem.targets.shape[1]
+        if all(np.isscalar(alpha) for alpha in requested) and not self.positive:
+            return problem.ridge(np.array(requested, np.float64))
+        penalties = [checked_penalties(alphas, "alpha") for alphas in requested]
         if wrong := {len(alphas) for alphas in penalties} - {1, n_targets}:
             raise ValueError(f"alpha has {wrong.pop()} penalties for {n_targets} targets.")
         table = np.array([np.broadcast_to(alphas, n_targets) for alphas in penalties])
         if self.positive:
             return np.concatenate([nonnegative_ridge(problem, alphas) for alphas in table], axis=1)
-        spectrum = problem.spectrum
-        return problem.filtered(spectrum, ridge_factors(spectrum, table))
+        return problem.ridge_by_spectrum(table)
 
     def _store(self, solution: np.ndarray, flat_intercept: bool) -> None:
         super()._store(solution, flat_intercept)

@@ -137,8 +137,9 @@ def _scalings(program: Program) -> Iterator[tuple[np.ndarray, np.ndarray, float]
     """Factors for the variables, the rows and the objective, one set for each guess at the size of x."""
     H, f, G, h, _ = program
     curvature = np.sqrt(H.diagonal().clip(0))
-    reach = largest_entries(G[np.diff(G.indptr) > 1].T) if (np.diff(G.indptr) > 1).any() else 0 * f
-    for weights in (np.ones(len(f)), reach, curvature):
+    couples = np.diff(G.indptr) > 1  # the rows that are not mere bounds
+    column_sizes = largest_entries(G[couples].T) if couples.any() else 0 * f
+    for weights in (np.ones(len(f)), column_sizes, curvature):
         if not weights.any():
             continue
         units = 1 / _or_one(weights)
@@ -193,7 +194,10 @@ def _polished(program: Program, x: np.ndarray, z: np.ndarray) -> Iterator[_Point
 def _solve_on_active_set(
     program: Program, active: np.ndarray, x: np.ndarray, z: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Solve the KKT equations, which may be singular, by damped refinement: it ends near where it starts."""
+    """Solve Hx + Gᵀz = −f and Gx = h over the active rows.
+
+    These may be singular, so it goes by damped refinement, which ends near where it starts.
+    """
     n = len(x)
     rows, limits = program.G[active], program.h[active]
     system = sp.block_array([[program.H, rows.T], [rows, None]], format="csc")
