@@ -4,6 +4,7 @@ Run: python benchmarks/handwritten.py [filters,products,eigenpairs,shifts,blas,q
 only while it is at least 1.5x ahead.
 """
 
+import functools
 import sys
 import time
 from unittest import mock
@@ -115,16 +116,19 @@ def blas(size):
 
 
 def confusion(name, *densities):
-    """SciPy integrates over the same parallel lines, from the same panels, at a loose tolerance."""
+    """SciPy integrates over the same lines, from the same panels, at the loosest tolerance that is as accurate."""
 
-    def cubature(function, edges):
+    def cubature(atol, function, edges):
         limits, options = (edges[:1], edges[-1:]), {"rule": "gk15", "rtol": 0, "points": list(edges[1:-1, None])}
-        return scipy.integrate.cubature(lambda x: function(x[:, 0]), *limits, atol=1e-4, **options).estimate
+        return scipy.integrate.cubature(lambda x: function(x[:, 0]), *limits, atol=atol, **options).estimate
 
     ours = BayesRule(densities).confusion
-    theirs, exact = replaced(ours, quadrature, _adaptive=cubature), replaced(ours, quadrature, _TOLERANCE=1e-11)()
-    errors = (abs(found() - exact).max() for found in (ours, theirs))
-    race("quadrature of {}, errors {:.0e} and {:.0e}".format(name, *errors), ours, theirs)
+    exact = replaced(ours, quadrature, _TOLERANCE=1e-11)()
+    for atol in np.logspace(-4, -10, 13):
+        theirs = replaced(ours, quadrature, _adaptive=functools.partial(cubature, atol))
+        if abs(theirs() - exact).max() <= abs(ours() - exact).max():
+            break
+    race(f"quadrature of {name}", ours, theirs)
 
 
 NORMAL, SKEWED = stats.multivariate_normal([0, 0]), stats.multivariate_normal([1, 1], [[2, 0.5], [0.5, 0.5]])
