@@ -98,8 +98,8 @@ def _middles(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return low / 2 + high / 2
 
 
-def _points(x: np.ndarray | None, line_numbers: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return y[:, None] if x is None else np.column_stack([x[line_numbers], y])
+def _points(x: np.ndarray | None, line_ids: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return y[:, None] if x is None else np.column_stack([x[line_ids], y])
 
 
 def _cut(classes: Classes, x: np.ndarray | None, knots: np.ndarray, n_steps: int) -> tuple[np.ndarray, np.ndarray]:
@@ -107,43 +107,41 @@ def _cut(classes: Classes, x: np.ndarray | None, knots: np.ndarray, n_steps: int
     # A knot may lie on the edge of a support, so each interval is probed just inside its ends.
     inset = 1e-9 * np.diff(knots, axis=1)
     probes = np.stack([knots[:, :-1] + inset, knots[:, 1:] - inset], axis=2).reshape(-1, 2)
-    line_numbers = np.repeat(np.arange(len(knots)), inset.shape[1])
-    states = classes.state(_points(x, np.repeat(line_numbers, 2), probes.ravel())).reshape(-1, 2)
-    found_numbers, found = [np.repeat(np.arange(len(knots)), knots.shape[1])], [knots.ravel()]
+    line_ids = np.repeat(np.arange(len(knots)), inset.shape[1])
+    states = classes.state(_points(x, np.repeat(line_ids, 2), probes.ravel())).reshape(-1, 2)
+    found_ids, found = [np.repeat(np.arange(len(knots)), knots.shape[1])], [knots.ravel()]
     (low, end), (low_state, end_state) = probes.T, states.T
     for _ in range(2 * len(classes.priors)):  # an interval may hold several changes, found from left to right
         changing = low_state != end_state
         if not changing.any():
             break
-        line_numbers, low, end, low_state, end_state = (
-            a[changing] for a in (line_numbers, low, end, low_state, end_state)
-        )
+        line_ids, low, end, low_state, end_state = (a[changing] for a in (line_ids, low, end, low_state, end_state))
         high, high_state = end, end_state
         for _ in range(n_steps):
             middle = _middles(low, high)
-            state = classes.state(_points(x, line_numbers, middle))
+            state = classes.state(_points(x, line_ids, middle))
             same = state == low_state
             low, high = np.where(same, middle, low), np.where(same, high, middle)
             high_state = np.where(same, high_state, state)
-        found_numbers.append(line_numbers)
+        found_ids.append(line_ids)
         found.append(high)
         low, low_state = high, high_state
-    line_numbers, cuts = np.concatenate(found_numbers), np.concatenate(found)
-    order = np.lexsort([cuts, line_numbers])
-    return line_numbers[order], cuts[order]
+    line_ids, cuts = np.concatenate(found_ids), np.concatenate(found)
+    order = np.lexsort([cuts, line_ids])
+    return line_ids[order], cuts[order]
 
 
 def _line_masses(classes: Classes, x: np.ndarray | None, knots: np.ndarray) -> np.ndarray:
     """Along each line, the integral of each class's density over each decision's part."""
     n_classes = len(classes.priors)
-    line_numbers, cuts = _cut(classes, x, knots, n_steps=30)
-    pieces = np.flatnonzero((line_numbers[:-1] == line_numbers[1:]) & (cuts[:-1] < cuts[1:]))
-    line_numbers, (y, weights) = line_numbers[pieces], _gauss(cuts[pieces], cuts[pieces + 1], 3)
-    logs = classes.log_densities(_points(x, np.repeat(line_numbers, 3), y.ravel()))
+    line_ids, cuts = _cut(classes, x, knots, n_steps=30)
+    pieces = np.flatnonzero((line_ids[:-1] == line_ids[1:]) & (cuts[:-1] < cuts[1:]))
+    line_ids, (y, weights) = line_ids[pieces], _gauss(cuts[pieces], cuts[pieces + 1], 3)
+    logs = classes.log_densities(_points(x, np.repeat(line_ids, 3), y.ravel()))
     decisions = decide(with_priors(logs[1::3], classes.priors), classes.costs)
     logs[logs == np.inf] = -np.inf  # a node that rounding put on a pole
     masses = np.einsum("kcn,cn->kc", np.exp(logs.T).reshape(n_classes, -1, 3), weights)
-    bins = line_numbers * n_classes + np.maximum(decisions, 0)
+    bins = line_ids * n_classes + np.maximum(decisions, 0)
     sums = [np.bincount(bins, mass, len(knots) * n_classes) for mass in masses]
     return np.reshape(sums, (n_classes, -1, n_classes)).swapaxes(0, 1)
 

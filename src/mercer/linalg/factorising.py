@@ -17,7 +17,7 @@ from mercer.linalg.centring import Centred
 from mercer.linalg.eigen import TINY, Tridiagonal, lanczos, lanczos_pays, leading_eigenpairs
 from mercer.linalg.graded import EVEN, Factor, arithmetic_noise, graded_svd
 from mercer.linalg.interruption import factored, interruptibly, matmul
-from mercer.linalg.lapack import blas_threads_for
+from mercer.linalg.lapack import THREADED_FROM, blas_threads_for
 from mercer.linalg.rounding import (
     CANCELLED,
     EPSILON,
@@ -88,7 +88,7 @@ def factorise(data: Centred, keep: float | None = None, gram: np.ndarray | None 
         if spectrum := _if_resolved(data, *found, total) or _beside_large_columns(data, count):
             return spectrum
         count = data.short
-    elif count >= len(live) and (len(live) <= TINY or not share):
+    elif len(live) <= min(count, TINY if share else THREADED_FROM - 1):  # one library call gives the whole spectrum
         return _completed(data, *embedded(*leading_eigenpairs(block, len(live))), gram)
     reduced = Tridiagonal(block)
     if share:
