@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
-from mercer._contract.arguments import validate_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import require_fitted
 from mercer._contract.private import Interval, StrOptions
@@ -82,15 +82,7 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         image_shape: tuple[int, ...] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.filter = filter
-        self.criterion = criterion
-        self.threshold = threshold
-        self.unknown_label = unknown_label
-        self.negatives = negatives
-        self.window = window
-        self.centre = centre
-        self.image_shape = image_shape
-        self.n_jobs = n_jobs
+        keep_arguments(locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train on images (n, height, width[, channels]) or signals (n, length), and their labels."""
@@ -137,10 +129,7 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         criterion = self.criterion or self.estimators_[0]._criterion
         intercepts = [one.intercept_ for one in self.estimators_]
         if criterion == "origin":
-            images, filters = (
-                self._images(X, reset=False),
-                np.array([one.filter_ for one in self.estimators_]),
-            )
+            images, filters = self._images(X, reset=False), np.array([one.filter_ for one in self.estimators_])
             return images.reshape(len(images), -1) @ filters.reshape(len(filters), -1).T + intercepts
         peaks = self.peaks(X)
         return peaks.height + intercepts if criterion == "peak" else getattr(peaks, criterion)
@@ -188,12 +177,8 @@ class FilterBank(ClassifierMixin, BaseEstimator):
             images = images.reshape(len(images), *self.image_shape)
         if not reset and self.estimators_[0].filter_.ndim + images.ndim > 3:
             check_size(images, self.estimators_[0].filter_.shape)
-        validate_data(
-            self,
-            X if hasattr(X, "columns") else images.reshape(len(images), -1),
-            reset=reset,
-            skip_check_array=True,
-        )
+        table = X if hasattr(X, "columns") else images.reshape(len(images), -1)
+        validate_data(self, table, reset=reset, skip_check_array=True)
         return images
 
     def __sklearn_tags__(self) -> Any:
