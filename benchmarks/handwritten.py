@@ -63,6 +63,9 @@ def products(n_rows, n_columns, per_row):
         image = S @ v - (b * v).sum() * a
         return S.T @ image - (a * image).sum() * b
 
+    for width in (1, 4):
+        V = RANDOM.normal(size=(n_columns, width))
+        against_scipy(f"S V of {width}", lambda V=V: sparse.product(S, V), lambda S, _, V=V: S @ V, np.concatenate)
     normal = sparse.NormalProduct(S, a, b)
     against_scipy("normal product", lambda: normal(v), normal_product, sum)
     if n_columns <= 2000:

@@ -9,6 +9,7 @@ from sklearn.utils import assert_all_finite
 
 from mercer._contract.gate import plain
 from mercer._machine.memory import memory_budget
+from mercer.linalg import sparse
 from mercer.linalg.centring import TINY_ENTRIES, Centred
 from mercer.linalg.rounding import row_chunks
 from mercer.linalg.sparse_centring import SparseCentred
@@ -95,7 +96,7 @@ def projected(X: Any, V: np.ndarray, origin: np.ndarray | None = None, dtype: An
 
 
 def _sparse_projected(X: Any, V: np.ndarray, origin: np.ndarray | None) -> np.ndarray:
-    product = X @ V
+    product = sparse.product(X, V)
     if origin is None:
         return product
     product -= np.einsum("i,ij->j", origin, V)

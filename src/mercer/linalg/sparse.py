@@ -1,4 +1,4 @@
-"""The products of a CSR matrix S with its own transpose, each in one pass over its rows."""
+"""Products of a CSR matrix S, each in one pass over its rows."""
 
 import functools
 import itertools
@@ -11,11 +11,23 @@ from mercer._machine.threads import parallel_map
 
 _PART_ENTRIES = 250_000  # fewer would not repay a thread
 _MOST_PARTS = 8
+_FEW_ENTRIES, _FEW_COLUMNS = 20_000, 6  # below the first or above the second, SciPy's product is as quick
 
 
 def _arrays(S: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Unsigned, so that no index is tested for being negative."""
-    return S.data, S.indices.view(f"u{S.indices.itemsize}"), S.indptr.view(f"u{S.indptr.itemsize}")
+    unsigned = f"u{S.indices.itemsize}"
+    return S.data, S.indices.view(unsigned), S.indptr.view(f"u{S.indptr.itemsize}")
+
+
+def product(S: Any, V: np.ndarray) -> np.ndarray:
+    """S·V for a float64 V."""
+    is_plain = S.format == "csr" and S.dtype == np.float64 and S.shape[1] == len(V)
+    if not (is_plain and 0 < V.shape[1] <= _FEW_COLUMNS and S.nnz >= _FEW_ENTRIES):
+        return S @ V
+    arrays, vectors, out = _arrays(S), np.array(V.T, np.float64, order="C"), np.empty((S.shape[0], V.shape[1]))
+    parallel_map(lambda span: _product(*span, *arrays, vectors, out), _parts(S, max(1, _PART_ENTRIES // V.shape[1])))
+    return out
 
 
 def _parts(S: Any, least_entries: int) -> list[tuple[int, int]]:
@@ -78,6 +90,22 @@ def _row_product(values: np.ndarray, columns: np.ndarray, at: Any, stop: Any, v:
     if at < stop:
         even += values[at] * v[columns[at]]
     return even + odd
+
+
+@jit(_nrt=False)
+def _product(
+    begin: int,
+    end: int,
+    values: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    vectors: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for row in range(np.uintp(begin), np.uintp(end)):
+        start, stop = np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)])
+        for column in range(len(vectors)):
+            out[row, column] = _row_product(values, columns, start, stop, vectors[column])
 
 
 @jit(_nrt=False)

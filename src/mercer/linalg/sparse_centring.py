@@ -61,7 +61,7 @@ class SparseCentred(Centred):
         return self.S[span].toarray() - np.outer(self.a[span], self.b)
 
     def times(self, V: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        return np.subtract(self.S @ V, np.outer(self.a, np.einsum("i,ij->j", self.b, V)), out=out)
+        return np.subtract(sparse.product(self.S, V), np.outer(self.a, np.einsum("i,ij->j", self.b, V)), out=out)
 
     def transposed_times(self, Y: np.ndarray) -> np.ndarray:
         return self.S.T @ Y - np.outer(self.b, np.einsum("i,ij->j", self.a, Y))
