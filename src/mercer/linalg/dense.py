@@ -13,7 +13,7 @@ from mercer._machine.jit import inlined, jit
 from mercer._machine.panels import DOT, GROUP, group_sums
 
 _WIDE = simd.WIDE_BYTES // 8
-_DEPTH = 96  # rows of a tile; a panel of them, one wide vector across, stays in the first-level cache
+_DEPTH = 96  # rows of a strip; a panel of them, one wide vector across, stays in the first-level cache
 _RUN = 1024  # entries of a line that are summed at a time, for the same reason
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _UNWEIGHTED = np.empty(0)
@@ -45,10 +45,10 @@ def as_piece(X: np.ndarray, mean: np.ndarray) -> Piece:
     by_sample = X.strides[1] == X.itemsize and (X.shape[1] > 1 or X.strides[0] != X.itemsize)
     lines = X if by_sample else X.T
     (n_lines, length), step = lines.shape, lines.strides[0] // X.itemsize
-    reach = abs(step) * (n_lines - 1)
-    span = as_strided(lines[-1 if step < 0 else 0], (reach + length,), (X.itemsize,), writeable=False)
+    extent = abs(step) * (n_lines - 1)
+    span = as_strided(lines[-1 if step < 0 else 0], (extent + length,), (X.itemsize,), writeable=False)
     mean = np.array(mean, np.float64).reshape(X.shape[1])
-    return Piece(span, reach if step < 0 else 0, n_lines, length, step, by_sample, mean)
+    return Piece(span, extent if step < 0 else 0, n_lines, length, step, by_sample, mean)
 
 
 def thin_product(piece: Piece, V: np.ndarray, transposed: bool, out: np.ndarray) -> np.ndarray:
@@ -143,35 +143,35 @@ def _add_products(piece: Piece, root: np.ndarray, tall: bool, Y: np.ndarray, sum
     lengthwise = piece.by_sample == tall  # the lines are rows of A
     long, short = (piece.n_lines, piece.length) if lengthwise else (piece.length, piece.n_lines)
     width = sums.shape[1]
-    tile = simd.aligned_scratch(_DEPTH * width, sums)
-    for at in range(len(tile)):
-        tile[at] = 0
+    strip = simd.aligned_scratch(_DEPTH * width, sums)
+    for at in range(len(strip)):
+        strip[at] = 0
     for first in range(0, long, _DEPTH):
         depth = min(_DEPTH, long - first)
         if lengthwise:
             for row in range(depth):
                 for at in range(short):
-                    tile[np.uintp(row * width + at)] = _entry(piece, first + row, at)
+                    strip[np.uintp(row * width + at)] = _entry(piece, first + row, at)
         else:
             for line in range(short):
                 for row in range(0, depth, 8):  # the hardware cannot foresee these jumps
                     simd.prefetch(piece.span, piece.start + (line + 4) * piece.step + first + row)
                 for row in range(depth):
-                    tile[np.uintp(row * width + line)] = _entry(piece, line, first + row)
+                    strip[np.uintp(row * width + line)] = _entry(piece, line, first + row)
         for row in range(depth if len(root) else 0):
             for at in range(short):
-                tile[np.uintp(row * width + at)] *= simd.item(root, first + row if tall else at)
+                strip[np.uintp(row * width + at)] *= simd.item(root, first + row if tall else at)
         for row in range(depth):
             for at in range(Y.shape[1]):
-                tile[np.uintp(row * width + short + at)] = simd.item(Y, (first + row) * Y.shape[1] + at)
-        _add_tile(tile, depth, sums)
+                strip[np.uintp(row * width + short + at)] = simd.item(Y, (first + row) * Y.shape[1] + at)
+        _add_strip(strip, depth, sums)
 
 
 @jit(_nrt=False, no_cpython_wrapper=True)
-def _add_tile(tile: np.ndarray, depth: int, sums: np.ndarray) -> None:
+def _add_strip(strip: np.ndarray, depth: int, sums: np.ndarray) -> None:
     width = sums.shape[1]
     for panel in range(0, width - 8, _WIDE):
         for row in range(0, min(panel + _WIDE, len(sums)), GROUP):
             group = row, len(sums) - 1
-            products = group_sums(DOT, tile, None, group, (1, width), tile, (panel, width), (0, depth))
+            products = group_sums(DOT, strip, None, group, (1, width), strip, (panel, width), (0, depth))
             simd.add_each(sums, row * width + panel, width, products)

@@ -25,7 +25,6 @@ from mercer.linear_model.problem import LeastSquares, predictions
 from mercer.paths import Answers, Folds, Step, each_split, together
 
 PathValues = Sequence[dict[str, Any]]  # of the parameters that one factorisation serves
-Settings = PathValues
 
 
 class LinearModel(BaseEstimator, abc.ABC):
@@ -133,7 +132,7 @@ class Regularised(LinearModel):
     _path_parameters: tuple[str, ...]
 
     @abc.abstractmethod
-    def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
+    def _solve(self, problem: LeastSquares, settings: PathValues) -> np.ndarray:
         """Solutions of shape (n_features + 1, n_settings, n_targets) for values of the path parameters."""
 
     def _setting(self, changes: dict[str, Any]) -> dict[str, Any]:
@@ -149,7 +148,7 @@ class Regularised(LinearModel):
         self._store(self._solve(problem, [self._setting({})])[:, 0], flat)
         return self
 
-    def plan_path(self, candidates: Settings, n_splits: int) -> Step | None:
+    def plan_path(self, candidates: PathValues, n_splits: int) -> Step | None:
         """Plan one pass over the data, and one factorisation for each split; see :mod:`mercer.paths`."""
         groups: dict[str, tuple[Regularised, dict[int, dict[str, Any]]]] = {}
         try:

@@ -31,14 +31,14 @@ class SharedProblem:
         self, X: Any, Y: np.ndarray, weights: Any, fit_intercept: bool, training_sets: Sequence[np.ndarray]
     ) -> None:
         self.X, self.Y, self.weights = in_fastest_form(X), Y, weights
-        self.whole = whole = LeastSquares.of(self.X, Y, weights, fit_intercept)
+        self.full = full = LeastSquares.of(self.X, Y, weights, fit_intercept)
         self.training_sets, self.parts = training_sets, []
-        if whole.iterates:
+        if full.iterates:
             return
         n_rows, n_features = X.shape
-        self.target_sizes = np.einsum("ij,ij->j", whole.targets, whole.targets)
-        self.sides = np.c_[whole.targets, whole.data.root]
-        # If each row is left out once, as in K-fold, the parts to subtract add up to the whole.
+        self.target_sizes = np.einsum("ij,ij->j", full.targets, full.targets)
+        self.sides = np.c_[full.targets, full.data.root]
+        # If each row is left out once, as in K-fold, the parts to subtract add up to the full.
         few = 1 < len(training_sets) <= n_rows // n_features
         if few and (np.bincount(np.concatenate(training_sets), minlength=n_rows) == len(training_sets) - 1).all():
             self.omitted = [self._omitted(rows) for rows in training_sets]
@@ -47,8 +47,8 @@ class SharedProblem:
         if self.parts:
             gram, self.cross = (sum(terms[1:], terms[0]) for terms in zip(*self.parts, strict=True))
         else:
-            gram, self.cross = whole.data.gram(self.sides if whole.data.tall else None)
-        whole.normal = mirrored(gram), self.cross[:, :-1] if whole.data.tall else None, gram.diagonal()
+            gram, self.cross = full.data.gram(self.sides if full.data.tall else None)
+        full.normal = mirrored(gram), self.cross[:, :-1] if full.data.tall else None, gram.diagonal()
 
     def _omitted(self, rows: np.ndarray) -> Any:
         """The other rows, or None if there are none or a row is repeated."""
@@ -58,16 +58,16 @@ class SharedProblem:
         return omitted if 0 < len(omitted) == len(self.Y) - len(rows) else None
 
     def _sums(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.whole.data.subset(rows, tall=True).gram(select_rows(self.sides, rows))
+        return self.full.data.subset(rows, tall=True).gram(select_rows(self.sides, rows))
 
     def fold(self, split: int) -> LeastSquares:
         """The problem on one training set."""
-        rows, whole = self.training_sets[split], self.whole
+        rows, full = self.training_sets[split], self.full
         if not len(rows) or (self.weights is not None and not self.weights[rows].any()):
             raise ValueError("A split has no training row of non-zero weight.")
-        omitted = None if whole.iterates else self.omitted[split] if self.parts else self._omitted(rows)
+        omitted = None if full.iterates else self.omitted[split] if self.parts else self._omitted(rows)
         derived = None
-        if omitted is not None and not whole.data.tall:
+        if omitted is not None and not full.data.tall:
             derived = self._by_selection(rows)
         elif omitted is not None and len(rows) >= max(self.X.shape[1], len(omitted)):
             derived = self._by_subtraction(rows, *(self.parts[split] if self.parts else self._sums(omitted)))
@@ -76,16 +76,16 @@ class SharedProblem:
         return self._problem(rows)
 
     def _problem(self, rows: np.ndarray, data: Centred | None = None) -> LeastSquares:
-        data = data or centred_as_checked(self.X, self.weights, self.whole.fit_intercept, rows)
-        return LeastSquares(data, select_rows(self.Y, rows), self.whole.fit_intercept)
+        data = data or centred_as_checked(self.X, self.weights, self.full.fit_intercept, rows)
+        return LeastSquares(data, select_rows(self.Y, rows), self.full.fit_intercept)
 
     def _by_subtraction(self, rows: np.ndarray, gram: np.ndarray, cross: np.ndarray) -> LeastSquares | None:
-        whole, sizes = self.whole, self.whole.normal[2]
-        gram, cross = whole.normal[0] - gram, self.cross - cross
+        full, sizes = self.full, self.full.normal[2]
+        gram, cross = full.normal[0] - gram, self.cross - cross
         weight = len(rows) if self.weights is None else self.weights[rows].sum()
-        step = cross[:, -1] / weight * whole.fit_intercept  # from the whole's mean to the fold's
-        data = whole.data.subset(rows)
-        if whole.fit_intercept:
+        step = cross[:, -1] / weight * full.fit_intercept  # from the whole's mean to the fold's
+        data = full.data.subset(rows)
+        if full.fit_intercept:
             data.move_to_mean(step)
         problem = self._problem(rows, data)
         if (np.einsum("ij,ij->j", problem.targets, problem.targets) < _LEAST_SHARE**4 * self.target_sizes).any():
@@ -93,13 +93,13 @@ class SharedProblem:
         gram -= np.outer(step, weight * step).T
         # Only a feature that is constant throughout may have an exact zero on the diagonal.
         np.fill_diagonal(gram, np.maximum(gram.diagonal(), EPSILON * sizes))
-        target_step = np.einsum("i,ij->j", whole.data.root[rows], select_rows(whole.targets, rows))
+        target_step = np.einsum("i,ij->j", full.data.root[rows], select_rows(full.targets, rows))
         problem.normal = gram, cross[:, :-1] - np.outer(step, target_step), sizes
         return problem
 
     def _by_selection(self, rows: np.ndarray) -> LeastSquares:
         problem = self._problem(rows)
-        gram = self.whole.normal[0].T[rows].take(rows, axis=1)
+        gram = self.full.normal[0].T[rows].take(rows, axis=1)
         sizes = gram.diagonal().copy()
         if problem.fit_intercept:
             unit = problem.data.root / np.sqrt(problem.data.weight)

@@ -15,7 +15,7 @@ from mercer._contract.checking import checked_array
 from mercer._contract.private import Interval, checked_weights
 from mercer._machine.threads import check_cancelled
 from mercer.linalg.interruption import all_or_nothing
-from mercer.linear_model.base import Classification, Regression, Regularised, Settings
+from mercer.linear_model.base import Classification, PathValues, Regression, Regularised
 from mercer.linear_model.problem import LeastSquares, centred_targets
 
 
@@ -115,7 +115,7 @@ class _Landweber(Regularised):
         "step": [Interval(numbers.Real, 0, None, closed="neither"), None],
     }
 
-    def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
+    def _solve(self, problem: LeastSquares, settings: PathValues) -> np.ndarray:
         if problem.iterates:
             top = problem.leading(1).values[0] ** 2
             coefficients = self._iterate(problem.data.operator(), problem.targets, settings, top)
@@ -127,7 +127,7 @@ class _Landweber(Regularised):
         return problem.filtered(spectrum, factors[:, :, None])
 
     @staticmethod
-    def _iterate(operator: LinearOperator, targets: np.ndarray, settings: Settings, top: Any = None) -> np.ndarray:
+    def _iterate(operator: LinearOperator, targets: np.ndarray, settings: PathValues, top: Any = None) -> np.ndarray:
         found = np.zeros((operator.shape[1], len(settings), targets.shape[1]))
         for step in {setting["step"] for setting in settings}:
             counts = np.array([setting["n_iter"] if setting["step"] == step else -1 for setting in settings])

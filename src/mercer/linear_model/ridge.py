@@ -8,7 +8,7 @@ import sklearn.linear_model
 
 from mercer._contract.arguments import keep_arguments
 from mercer._contract.private import Interval, constraints_of
-from mercer.linear_model.base import Classification, Regression, Regularised, Settings
+from mercer.linear_model.base import Classification, PathValues, Regression, Regularised
 from mercer.linear_model.nonnegative import nonnegative_ridge
 from mercer.linear_model.problem import LeastSquares
 
@@ -27,7 +27,7 @@ class _Ridge(Regularised):
         "alpha": [Interval(Real, 0, None, closed="left"), "array-like"]
     }
 
-    def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
+    def _solve(self, problem: LeastSquares, settings: PathValues) -> np.ndarray:
         requested, n_targets = [setting["alpha"] for setting in settings], problem.targets.shape[1]
         if all(np.isscalar(alpha) for alpha in requested) and not self.positive:
             return problem.ridge(np.array(requested, np.float64))

@@ -158,7 +158,7 @@ class RidgeCV(Regression, LinearModel):
         with single_threaded_blas() if len(splits) > 1 else contextlib.nullcontext():
             scores = collect(together(leaves), shared, judge, threaded=X.size * min(X.shape) >= _THREADS_FROM)
         self._choose(alphas, np.mean([own for own in scores if own] or [alphas * np.nan], axis=0))
-        return shared[2].whole
+        return shared[2].full
 
 
 def _weight_params(scorer: Any, weights: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mercer._contract.arguments import keep_arguments
 from mercer._contract.private import Interval
-from mercer.linear_model.base import Classification, Regression, Regularised, Settings
+from mercer.linear_model.base import Classification, PathValues, Regression, Regularised
 from mercer.linear_model.problem import LeastSquares
 
 
@@ -18,7 +18,7 @@ class _TSVD(Regularised):
         "rank": [Interval(numbers.Integral, 1, None, closed="left"), None],
     }
 
-    def _solve(self, problem: LeastSquares, settings: Settings) -> np.ndarray:
+    def _solve(self, problem: LeastSquares, settings: PathValues) -> np.ndarray:
         ranks = np.array([min(setting["rank"] or np.inf, problem.data.short) for setting in settings], int)
         if ranks.min() == problem.data.short:  # nothing is cut, so the normal equations may serve
             return problem.ridge(np.zeros(1)).repeat(len(ranks), axis=1)

@@ -1,7 +1,7 @@
 """The one engine for work over folds: a plan of shared steps, the loop that runs it, and the scoring of its answers."""
 
 from mercer.paths.plans import Answers, Cell, Folds, OffersPath, Step, each_split, group_candidates, together
-from mercer.paths.running import collect, run_plan
+from mercer.paths.running import collect, map_splits, run_plan
 
 __all__ = [
     "Answers",
@@ -12,6 +12,7 @@ __all__ = [
     "collect",
     "each_split",
     "group_candidates",
+    "map_splits",
     "run_plan",
     "together",
 ]

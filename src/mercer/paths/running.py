@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mercer._machine.threads import check_cancelled, holding, parallel_map, thread_count
-from mercer.paths.plans import Folds, Step
+from mercer.paths.plans import Folds, Step, each_split, together
 
 Runner = Callable[[Callable[[Any], Any], Any], Any]
 
@@ -102,3 +102,8 @@ def collect(plan: Step, folds: Any, keep: Callable[[int, Any], Any] | None = Non
 
     run_plan(plan, folds, deliver, lambda step, shared: step(shared), threaded)
     return list(kept.values())
+
+
+def map_splits(answer: Callable[[int], Any], n_splits: int, threaded: bool) -> list[Any]:
+    """``answer(split)`` for each of some splits that share nothing."""
+    return collect(together(each_split(lambda split, _: answer(split), range(n_splits))), None, threaded=threaded)

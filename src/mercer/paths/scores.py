@@ -51,6 +51,10 @@ def accuracy(truth: np.ndarray, answers: np.ndarray, weights: Any = None) -> np.
     return _mean(answers == truth, weights)
 
 
+def error_rate(truth: np.ndarray, answers: np.ndarray, weights: Any = None) -> np.ndarray:
+    return _mean(answers != truth, weights)
+
+
 def _ratio(above: Any, below: Any) -> np.ndarray:
     return above / np.where(below > 0, below, np.nan)
 

@@ -7,7 +7,7 @@ from sklearn.utils import check_random_state
 
 from mercer._machine.jit import jit
 from mercer._machine.threads import parallel_map, usable_cores
-from mercer.paths import collect, each_split, together
+from mercer.paths import map_splits
 from mercer.svm.spaces import Space, decision_batches
 from mercer.svm.specification import Specification
 from mercer.svm.training import class_pairs, pair_of, pair_targets, train
@@ -30,7 +30,7 @@ def calibrate(
     alone = sizes[sample.y] == 1  # a class's only row has to stay in training
     table, own_pairs = np.empty((len(costs), len(sizes) - 1, len(sample.rows))), pair_targets(len(sizes))
 
-    def hold_out(number: int, _: None) -> None:
+    def hold_out(number: int) -> None:
         """Each row keeps only the decisions of its own class's pairs, since those of all pairs may not fit."""
         held, part = np.flatnonzero(fold == number), sample.subset((fold != number) | alone)
         eased = asked._replace(formulation=asked.formulation.for_fold(part))
@@ -45,7 +45,7 @@ def calibrate(
         return [fit_sigmoid(np.concatenate([own[part] for part in parts]), signs > 0, weights) for own in table]
 
     threaded = len(sample.rows) > _WORTH_THREADS
-    collect(together(each_split(hold_out, range(fold.max() + 1))), None, threaded=threaded)
+    map_splits(hold_out, fold.max() + 1, threaded)
     slopes, shifts = np.array(parallel_map(fit_pair, class_pairs(sample.segments), threaded)).T
     return -slopes, -shifts
 

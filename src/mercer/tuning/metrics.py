@@ -50,7 +50,7 @@ class Metric(NamedTuple):
 
 
 METRICS = {
-    "error": Metric("error", "classification", _Error("accuracy", 1)),
+    "error": Metric("error", "classification", _Error("error_rate", 0)),
     "balanced-error": Metric("balanced error", "classification", _Error("balanced_accuracy", 1)),
     "f1": Metric("1 - macro F1", "classification", _Error("f1", 1)),
     "auc": Metric("1 - ROC area", "classification", _Error("roc_area", 1), ranks=True),

@@ -1,6 +1,5 @@
 """The steps of `tune`: splitting, choosing, calibrating, fitting and assessing, each on some rows of the same data."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +8,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from mercer.model_selection.job import naming_rows
+from mercer.paths import map_splits
 from mercer.tuning import rare
 from mercer.tuning.assessment import Assessment, Part, assess_parts
 from mercer.tuning.calibration import best_f1_power, fit_sharpness, fit_with_priors
@@ -140,18 +140,22 @@ class Steps:
     def quiet(self) -> "Steps":
         return replace(self, options=replace(self.options, progress=None))
 
-    def outer_folds(self) -> Iterator[Part]:
+    def outer_folds(self) -> list[Part]:
         folds = self.options.split(self.y, self.classifies, self.structure)
         for train, _ in folds if self.structure else ():
             self.check(train)
         self.check_tested(np.concatenate([unseen for _, unseen in folds]))
-        for done, (train, unseen) in enumerate(folds):
-            self.options.report("Estimating the error by nested folds", done, len(folds))
+
+        def fit_fold(number: int) -> Part:
+            train, unseen = folds[number]
+            self.options.report("Estimating the error by nested folds", number, len(folds))
             pipeline, stages = self.quiet.choose(train)
             chosen = TunedModel(pipeline, prior_weight=float(self.rebalances))
             if self.leans:
                 chosen = self.calibrate(pipeline, self.quiet.held_out(pipeline, train[stages[-1].rows]), train)
-            yield self.quiet.fit(chosen, train), unseen
+            return self.quiet.fit(chosen, train), unseen
+
+        return map_splits(fit_fold, len(folds), threaded=False)  # each search takes every core and the whole budget
 
     def assess(self, method: str, parts: Any) -> Assessment:
         classes = np.unique(self.y) if self.classifies else None
@@ -165,7 +169,8 @@ class Steps:
         rows = rows[subset(self.y[rows], _CALIBRATION_ROWS, stratify=True, seed=self.options.seed, per_class=per_class)]
         folds = self.options.telling_folds(self.y[rows], True, self.structure.of(rows))
         model = TunedModel(pipeline, prior_weight=float(self.rebalances))
-        return self.assess("nested", ((self.quiet.fit(model, rows[a]), rows[b]) for a, b in folds))
+        fitted = map_splits(lambda number: self.quiet.fit(model, rows[folds[number][0]]), len(folds), threaded=False)
+        return self.assess("nested", [(one, rows[unseen]) for one, (_, unseen) in zip(fitted, folds, strict=True)])
 
     @property
     def leans(self) -> bool:
