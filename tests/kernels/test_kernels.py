@@ -25,7 +25,7 @@ from mercer.kernels import (
 )
 from mercer.kernels.gram import Mixture
 from mercer.kernels.matrix import MatrixGram
-from mercer.kernels.stored import MatrixCache, RowCache, StoredMeasures
+from mercer.kernels.stored import MatrixCache, RowCache, StoredGram
 
 
 def squared(A, B):
@@ -70,6 +70,11 @@ def test_values_match_the_formula(kernel, oracle, seed, n, d, density, forms):
     assert_allclose(kernel(forms[0](A)), oracle(A, A), rtol=1e-10, atol=1e-10)
 
 
+def stored_forms():
+    """Measures alone, values alone, and values that come from stored measures."""
+    return (MatrixCache(), False), (None, True), (MatrixCache(), True)
+
+
 @pytest.mark.parametrize(("kernel", "oracle"), ORACLES[:9])
 @pytest.mark.parametrize("density", [0.1, 1])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -83,7 +88,7 @@ def test_every_source_gives_the_same_blocks_and_sums(kernel, oracle, density, dt
     )
     sources = [
         gram,
-        StoredMeasures(gram, rng.permutation(300), MatrixCache()),
+        *(StoredGram(gram, rng.permutation(300), *kept) for kept in stored_forms()),
         RowCache(gram, np.arange(300), dtype, 100_000),
     ]
     error = gram.row_scales(dtype)[rows].max() * gram.column_errors(dtype).max() + 1e-13
@@ -173,6 +178,6 @@ def test_errors_name_the_cause(use, message):
 def test_a_mirrored_block_of_any_shape_is_whole(n, d, dtype):
     X, rows = np.random.default_rng(n).normal(size=(n, d)), np.arange(n)[::-1]
     gram, K = RBF(1 / d).gram(X), np.exp(-squared(X, X) / d)[::-1, ::-1]
-    for source in (gram, StoredMeasures(gram, np.arange(n), MatrixCache())):
+    for source in (gram, *(StoredGram(gram, np.arange(n), *kept) for kept in stored_forms())):
         block = source.block(rows, rows, dtype)
         assert_allclose(block[:, :n] + source.offset, K, atol=1e-5)

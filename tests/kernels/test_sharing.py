@@ -8,17 +8,17 @@ from mercer._conventions.kernel_names import NAMES
 from mercer.kernels import RBF, Cauchy, FeatureMap, Laplacian, Polynomial, as_kernel
 from mercer.kernels.formula import FormulaGram
 from mercer.kernels.measures import SQUARED_DISTANCE
-from mercer.kernels.sharing import SharedGrams
+from mercer.kernels.sharing import SharedGrams, what_to_store
 
 X = np.random.default_rng(0).normal(size=(40, 200))
 ROWS, MEMORY = np.arange(40), 1 << 20
 
 
 def shared_values(kernels):
-    shared = SharedGrams(X, ROWS % 3)
+    shared = SharedGrams(X, ROWS % 3, len(kernels))
     for kernel in kernels:
         gram, memory = shared.gram(kernel, 5, MEMORY)
-        assert memory == MEMORY - 8 * 40**2
+        assert memory in (MEMORY - 8 * 40**2, MEMORY - 16 * 40**2)
         yield gram.values(ROWS, ROWS)
 
 
@@ -60,3 +60,12 @@ def test_each_name_takes_the_estimators_parameters():
     values = {name: as_kernel(name, gamma=0.1, degree=2, coef0=1)([[1, 2]], [[3, 1]]).item() for name in NAMES}
     of_distances = {"rbf": np.exp(-0.5), "laplacian": np.exp(-0.3), "cauchy": 1 / 1.5}
     assert values == pytest.approx(of_distances | {"linear": 5, "poly": 1.5**2, "sigmoid": np.tanh(1.5)})
+
+
+def test_a_matrix_is_stored_only_where_it_is_dear_and_used_again():
+    narrow, wide = (RBF().gram(np.random.default_rng(0).normal(size=(500, d))) for d in (3, 500))
+    assert what_to_store(narrow, n_uses=10, n_sharers=6) == (False, False)
+    assert what_to_store(wide, n_uses=0.5, n_sharers=1) == (False, False)
+    assert what_to_store(wide, n_uses=10, n_sharers=1) == (False, True)
+    assert what_to_store(wide, n_uses=2, n_sharers=6) == (True, False)
+    assert what_to_store(wide, n_uses=50, n_sharers=6) == (True, True)

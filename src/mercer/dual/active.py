@@ -50,10 +50,12 @@ class ActiveSet:
     def _field(self, field: int) -> np.ndarray:
         return self.state[field, : len(self.rows) * self.copies].reshape(self.copies, -1)
 
-    def next_set(self, fitted: np.ndarray, may_shrink: bool, goal: float, n_iter: int, largest: int) -> Choice:
+    def next_set(
+        self, fitted: np.ndarray, may_shrink: bool, goal: float, n_iter: int, largest: int, worth_all: float
+    ) -> Choice:
         """Take the last moves' ``fitted`` values off the residual, set settled rows aside, and choose."""
         arrays = self.full_state, self.state, self.recent, self.positions, self.outside, fitted
-        staying, *choice = _next_set(*arrays, self.per_sign, may_shrink, goal, n_iter, largest)
+        staying, *choice = _next_set(*arrays, self.per_sign, may_shrink, goal, n_iter, largest, worth_all)
         if len(staying) < len(self.positions):
             before, self.positions, self.rows = self.positions, staying, self.all_rows[staying]
             self.shrinkings.append((before, staying, self._field(BETA).copy()))
@@ -123,6 +125,7 @@ def _next_set(
     goal: float,
     n_iter: int,
     largest: int,
+    worth_all: float,
 ) -> tuple:
     count, copies, thresholds = len(positions), full_state.shape[1], np.zeros((2, 3))
     for copy in range(copies):
@@ -139,6 +142,8 @@ def _next_set(
         count, size = len(positions), len(positions) * copies
     residual, beta, bound = state[RESIDUAL, :size], state[BETA, :size], state[BOUND, :size]
     chosen = choose(residual, beta, bound, per_sign, thresholds, recent, count, n_free, n_iter, largest)
+    if len(chosen) > worth_all and count == full_state.shape[2]:
+        chosen = np.arange(size)
     places, initial = np.empty(len(chosen), np.int64), np.empty((3, len(chosen)))
     for at, k in enumerate(chosen):
         places[at] = simd.item(positions, k if k < count else k - count)

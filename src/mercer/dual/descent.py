@@ -18,11 +18,13 @@ from mercer.dual.problem import Problem, Settings
 from mercer.dual.proof import Proof, prove, summing_doubts
 from mercer.dual.selection import FEWEST_NEW
 from mercer.kernels.gram import UNIT, Gram, median
+from mercer.kernels.maps import UNMAPPED
 from mercer.kernels.precision import precise_sums
-from mercer.kernels.stored import RowCache, worth_storing
+from mercer.kernels.stored import RowCache, worth_caching
 
 LARGEST_SET, _FIRST_LEAP = 4096, 1024  # variables; rows
 _SET_GAP = 0.15  # the share of the gap that a working set leaves
+_WORTH_ALL = 0.25  # of the variables: a few rounds over this share build as many values as the whole block has
 _PATIENCE = 30  # rounds without progress
 _SETBACKS = 5  # passes that fail to halve the gap
 _CRAWLING = 2e5  # nanoseconds of descent for each variable: some five hundred steps
@@ -45,7 +47,8 @@ class Descent:
         self.beta[:] = 0 if beta is None else np.clip(beta, np.minimum(self.bound, 0), np.maximum(self.bound, 0))
         self.gap, self.thresholds, self.has_stalled = np.inf, np.zeros((2, 3)), False  # as ``run`` left them
         self.dtype: type = object
-        self.newton_is_next = True
+        self.whole_block: np.ndarray | None = None
+        self.newton_is_next, self.stages_left = True, 1
         self.restart(dtype)
 
     def _begin_stage(self, problem: Problem, n_iter: int) -> None:
@@ -56,13 +59,13 @@ class Descent:
     def restart(self, dtype: Any, precisely: bool = False) -> None:
         """Compute the residual afresh, and go on in this precision."""
         if dtype is not self.dtype:
-            self.gram, self.dtype = self.source.in_precision(dtype), dtype
+            self.gram, self.dtype, self.whole_block = self.source.in_precision(dtype), dtype, None
             self.scales = self.gram.row_scales(dtype)[self.rows]
             if not self.scales.max() ** 2 < np.inf:
                 raise PrecisionError("The kernel's values overflow. Scale the data, or lower gamma or the degree.")
             usual_scale = median(self.scales[:: len(self.rows) // 64 + 1]) or 1.0
             self.usual_error = _USUAL_ROUNDINGS[dtype] * UNIT[dtype] * self.gram.magnitude / usual_scale
-            if worth_storing(self.gram, dtype):
+            if worth_caching(self.gram):
                 self.gram = RowCache(self.gram, self.rows, dtype, self.settings.memory * 2 // 3)
         merged = self.beta.sum(axis=0)
         if precisely:
@@ -184,7 +187,8 @@ class Descent:
         least_gap, patience = np.inf, _PATIENCE
         while True:
             goal = max(tol, noise_share * self.noise())
-            choice = active.next_set(fitted, shrinks and least_gap < np.inf, goal, self.n_iter, self.largest_set)
+            may_shrink = shrinks and least_gap < np.inf
+            choice = active.next_set(fitted, may_shrink, goal, self.n_iter, self.largest_set, self._worth_all())
             is_due = self.n_iter == self.settings.max_iter or self.effort.spent > self.leap_at
             if not len(choice.variables) or not patience or is_due:
                 break
@@ -202,16 +206,26 @@ class Descent:
                 residual[positions] -= fitted
         return choice.gap < goal
 
+    def _worth_all(self) -> float:
+        """The size from which a working set should take every variable, since that block serves all later costs too."""
+        is_reused = self.whole_block is not None or self.stages_left > 1
+        return _WORTH_ALL * self.beta.size if is_reused and self.beta.size <= self.largest_set else np.inf
+
     def _solve_set(self, active: ActiveSet, choice: Choice, goal: float) -> Moves:
         rows, size = self.rows[choice.positions], len(choice.variables)
         tol = goal if size == len(active.rows) * active.copies else max(0.8 * goal, _SET_GAP * choice.gap)
         allowed = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else -1
-        K, edges = self.gram.block(rows, rows, self.dtype), np.array((0, size))
+        K, edges = self.whole_block if size == self.beta.size else None, np.array((0, size))
+        if K is None:
+            K = self.gram.block(rows, rows, self.dtype)
+            self.whole_block = K if size == self.beta.size else self.whole_block
         solved, steps = np.empty((2, 1, size)), np.empty((1, 1), np.int64)
         # After a leap over all the rows the free variables are known, so Newton's method goes first, every other time.
         head_start = np.inf if self.leapt == len(self.rows) and self.newton_is_next else 0.0
         self.newton_is_next = not head_start
         manner, aims = Manner(self.per_sign, _UNSCALED, allowed, True, head_start), np.array(tol, ndmin=2)
-        self.effort.spend(solve_sets(K, NO_MEMBERS, edges, choice.initial, manner, aims, solved, steps) + size**2)
+        self.effort.spend(
+            solve_sets(UNMAPPED, K, NO_MEMBERS, edges, choice.initial, manner, aims, solved, steps) + size**2
+        )
         self.n_iter += int(steps[0, 0])
         return active.take(choice, K, solved, self.scales)

@@ -8,6 +8,9 @@ from mercer._machine import simd
 from mercer._machine.jit import inlined, jit, pasted
 from mercer.dual import momentum, newton, smo
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL, drop_crumbs, survey
+from mercer.kernels.maps import Formula
+from mercer.kernels.matrix import copy_block
+from mercer.kernels.tiles import SPAN
 
 # Modelled nanoseconds after which the compiled code returns, so that Ctrl-C gets its turn.
 _LONGEST_CALL = 1.5e8
@@ -176,6 +179,7 @@ def _solve_stages(
 
 @jit
 def solve_sets(
+    formula: Formula,
     block: np.ndarray,
     members: np.ndarray,
     edges: np.ndarray,
@@ -200,10 +204,9 @@ def solve_sets(
     for problem in range(len(edges) - 1):
         at, size, K = edges[problem], edges[problem + 1] - edges[problem], block
         if len(members):
-            own, lanes = members[at - edges[0] :], simd.lanes(block)
-            K = simd.aligned_zeros(size, (size + lanes - 1) // lanes * lanes, block)
-            for row in range(size):
-                for column in range(size):
-                    K[row, column] = simd.item(block, own[row] * block.shape[1] + own[column])
+            own, lanes = members[at - edges[0] : at - edges[0] + size], simd.lanes(block)
+            span = (size + SPAN - 1) // SPAN * SPAN + lanes
+            K = simd.aligned_scratch(size * span, block)[: size * span].reshape((size, span))
+            copy_block(0, size, formula, block, own, own, K)
         elapsed = _solve_stages(K, initial, at, manner, aims[problem], elapsed, results, n_steps[problem])
     return elapsed

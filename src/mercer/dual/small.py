@@ -11,6 +11,7 @@ from mercer.dual.optimality import BETA, BOUND, RESIDUAL
 from mercer.dual.problem import Problem, Settings
 from mercer.dual.proof import ALLOWED, Proof, prove, summing_doubts
 from mercer.kernels.gram import Gram
+from mercer.kernels.maps import UNMAPPED
 
 SMALL_PROBLEM = 768  # variables
 _WORTH_FLOAT32 = 300  # variables
@@ -47,15 +48,18 @@ def attempt_small(
         single = largest_term * _FLOAT32_ERROR < settings.tol
     dtype = np.float32 if single else np.float64
     results, steps = np.zeros((2, len(scales), len(rows))), np.full(aims.shape, -1)
+    manner = Manner(problem.per_sign, scales, settings.max_iter, start_counted=False, head_start=0.0)
+    stored = gram.in_memory(rows, dtype)
 
     def solve_block(span: tuple[int, int]) -> None:
         first, end = span
-        used, members = rows[edges[first] : edges[end]], NO_MEMBERS
-        if end - first > 1:
-            used, members = np.unique(used, return_inverse=True)
-        manner = Manner(problem.per_sign, scales, settings.max_iter, start_counted=False, head_start=0.0)
-        block = gram.block(used, used, dtype)
-        solve_sets(block, members, edges[first : end + 1], initial, manner, aims[first:end], results, steps[first:end])
+        own = slice(edges[first], edges[end])
+        if stored:
+            source = stored[0], stored[1], stored[2][own]
+        else:
+            used, members = np.unique(rows[own], return_inverse=True) if end - first > 1 else (rows[own], NO_MEMBERS)
+            source = UNMAPPED, gram.block(used, used, dtype), members
+        solve_sets(*source, edges[first : end + 1], initial, manner, aims[first:end], results, steps[first:end])
 
     parallel_map(solve_block, itertools.pairwise(blocks), len(blocks) > 2 and len(rows) * len(scales) > _WORTH_THREADS)
     reached = steps >= 0

@@ -128,6 +128,7 @@ def _descend_path(
     for stage, (scale, aim) in enumerate(zip(scales, settings.aims(problem, gram.magnitude, scales)[0], strict=True)):
         if stage:
             descent.widen(problem.scaled(scale), scale / scales[stage - 1])
+        descent.stages_left = len(scales) - stage
         proof = _descend(descent, aim)
         beta, cut_short = descent.beta.reshape(problem.bound.shape).copy(), False
         if descent.is_cut_short():

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from mercer._contract.arrays import dense
 from mercer._contract.checking import checked_array
 from mercer._contract.private import _num_samples, _safe_indexing
+from mercer._machine.costs import COSTS
 from mercer._machine.memory import require_memory
 from mercer._machine.threads import lazy
 from mercer.kernels.gram import BlockwiseGram, Gram
@@ -156,7 +157,7 @@ def _reads_rows(kernel: Kernel) -> bool:
 class _CompositeGram(BlockwiseGram):
     def __init__(self, expression: Callable[..., Any], parts: list[Gram], checks: list[Any], n_rows: int) -> None:
         self.expression, self.parts, self.checks, self.n_rows = expression, parts, checks, n_rows
-        self.cost = sum(part.cost + 100 for part in parts)
+        self.cost = sum(part.cost + 4 * COSTS.map for part in parts)
         self.row_length = sum(part.row_length for part in parts)
 
     def against(self, Z: Any) -> Gram:

@@ -11,14 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._machine.threads import lazy
-from mercer.kernels.gram import DEVIATIONS, SUM_ROUNDINGS, UNIT, TiledGram, median
+from mercer._machine.costs import COSTS
+from mercer._machine.threads import lazy, map_shares
+from mercer.kernels.gram import DEVIATIONS, SUM_ROUNDINGS, UNIT, Gram, Mixture, median, padded, positions
 from mercer.kernels.maps import IDENTITY, POWER, Formula
 from mercer.kernels.measures import Measure
 from mercer.kernels.points import Points, squared_norms
+from mercer.kernels.sums import ONE_TARGET
 from mercer.kernels.sweep import DEPTH, sweep
+from mercer.kernels.tiles import SPAN, STORE, STORE_SYMMETRIC, WEIGH
 
-_SHAPE_COST = 24
+_NO_SUMS = np.zeros((1, 1))
 
 
 class _Growth(NamedTuple):
@@ -32,7 +35,7 @@ class _Growth(NamedTuple):
         return self.base + self.rate * (norms if self.power == 1 else norms**self.power)
 
 
-class FormulaGram(TiledGram):
+class FormulaGram(Gram):
     """A built-in kernel, evaluated by the compiled sweep. Each family of measures has its own bounds."""
 
     symmetric = True
@@ -42,9 +45,9 @@ class FormulaGram(TiledGram):
         self.points, self.others, self.n_rows = points, points, points.X.shape[0]
         self._formulas: dict[Any, Formula] = {}
         if points.sparse:
-            self.cost = _SHAPE_COST + 3.5 * points.operand(np.float64).rows.mean_length
+            self.cost = COSTS.map + COSTS.sparse_product * points.operand(np.float64).rows.mean_length
         else:
-            self.cost = _SHAPE_COST + points.X.shape[1]
+            self.cost = COSTS.map + COSTS.product * points.X.shape[1]
 
     @abc.abstractmethod
     def _roundings(self, dtype: Any) -> _Growth:
@@ -138,9 +141,27 @@ class FormulaGram(TiledGram):
         # Sparse differences are summed in the order in which a panel's points first use their features.
         return not self.points.sparse or self._needs_only_products(self.formula_in(np.float32))
 
-    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> tuple[Any, ...]:
-        left, right = self.points.operand(dtype), self.others.operand(dtype)
-        return sweep, self.formula_in(dtype), left, rows, right, columns
+    def _sweep(self, use: int, mixture: Mixture, columns: np.ndarray, matrix: np.ndarray, sums: np.ndarray) -> None:
+        dtype, rows = matrix.dtype.type, positions(mixture.rows)
+        source = (
+            self.formula_in(dtype),
+            self.points.operand(dtype),
+            rows,
+            self.others.operand(dtype),
+            positions(columns),
+        )
+        each = (self.cost + COSTS.product * mixture.targets.shape[1]) * matrix.itemsize / 4
+        uses = use, matrix, mixture.segments, mixture.targets, sums
+        map_shares(sweep, -(-len(columns) // SPAN), len(rows) * len(columns) * each, *source, *uses)
+
+    def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+        all_rows = Mixture(rows, _NO_SUMS, np.array((0, len(rows))), ONE_TARGET, 0)
+        self._sweep(STORE_SYMMETRIC if rows is columns and self.symmetric else STORE, all_rows, columns, out, _NO_SUMS)
+
+    def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+        sums = np.zeros((mixture.n_sums, padded(len(columns))))
+        self._sweep(WEIGH, mixture, columns, np.ascontiguousarray(mixture.weights, dtype), sums)
+        return sums[:, : len(columns)]
 
 
 class ProductGram(FormulaGram):

@@ -6,17 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._machine import simd
-from mercer._machine.threads import check_cancelled, lazy, map_shares
+from mercer._machine.threads import check_cancelled, lazy
 from mercer.kernels.sums import ONE_TARGET, segment_sums
-from mercer.kernels.tiles import SPAN, STORE, STORE_SYMMETRIC, WEIGH
+from mercer.kernels.tiles import SPAN
 
-_SWEEP_RATE = 100  # work is counted in multiply-adds of the sweep, which does about so many in a nanosecond
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024
 UNIT = {np.float32: 2.0**-24, np.float64: 2.0**-53}  # the largest relative error of one rounding
 DEVIATIONS = 5  # standard deviations in a bound
 SUM_ROUNDINGS = 6.5  # of a value's own size: in the kernel's map, its weight, and a tile's sum in runs of eight
 _NO_FINGERPRINTS = np.frombuffer(b"")
-_NO_SUMS = np.zeros((1, 1))
 
 
 class Mixture(NamedTuple):
@@ -78,7 +76,7 @@ class Gram(abc.ABC):
     """The kernel's values between fixed row points and column points, both addressed by position."""
 
     offset = 0.0  # a constant that blocks and sums leave out of every value
-    cost = 1000.0  # the work of one value
+    cost = 50.0  # of one value, in nanoseconds; see ``_machine/costs.py``
     suits_float32: Any = False
     twins: Any = None  # for each row point, an equal one that stands for them all, if many repeat
     row_length: Any = 0  # the numbers that a new point is laid out in, if more than its own
@@ -95,6 +93,10 @@ class Gram(abc.ABC):
     def in_precision(self, dtype: Any) -> "Gram":
         """The Gram matrix that does the work in this precision."""
         return self
+
+    def in_memory(self, rows: np.ndarray, dtype: Any) -> tuple[Any, np.ndarray, np.ndarray] | None:
+        """A map, the matrix that is stored for it in that precision, and these rows' places in it, if there is one."""
+        return None
 
     @property
     def by_differences(self) -> "Gram":
@@ -173,28 +175,3 @@ class BlockwiseGram(Gram):
                 if not np.isfinite(block).all():
                     raise ValueError("The kernel gave NaN or infinity. Scale the data, or check the kernel.")
                 out[top : top + block.shape[0], left : left + block.shape[1]] = block
-
-
-class TiledGram(Gram):
-    """A Gram matrix whose values come from compiled code, a tile at a time."""
-
-    symmetric = False
-
-    @abc.abstractmethod
-    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> tuple[Any, ...]:
-        """A routine like ``sweep``, and those of its arguments that come between its range and its ``use``."""
-
-    def _sweep(self, use: int, mixture: Mixture, columns: np.ndarray, matrix: np.ndarray, sums: np.ndarray) -> None:
-        routine, *source = self._source(matrix.dtype.type, positions(mixture.rows), positions(columns))
-        work = len(mixture.rows) * len(columns) * (self.cost + mixture.targets.shape[1]) * matrix.itemsize / 4
-        uses = use, matrix, mixture.segments, mixture.targets, sums
-        map_shares(routine, -(-len(columns) // SPAN), work / _SWEEP_RATE, *source, *uses)
-
-    def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-        all_rows = Mixture(rows, _NO_SUMS, np.array((0, len(rows))), ONE_TARGET, 0)
-        self._sweep(STORE_SYMMETRIC if rows is columns and self.symmetric else STORE, all_rows, columns, out, _NO_SUMS)
-
-    def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
-        sums = np.zeros((mixture.n_sums, padded(len(columns))))
-        self._sweep(WEIGH, mixture, columns, np.ascontiguousarray(mixture.weights, dtype), sums)
-        return sums[:, : len(columns)]

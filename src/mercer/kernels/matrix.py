@@ -1,98 +1,160 @@
-"""A Gram matrix in memory, and reading tiles from it."""
+"""A Gram matrix in memory. Its rows are read along their length, a whole vector at a time, as they lie."""
 
 from typing import Any
 
 import numpy as np
 
 from mercer._machine import simd
-from mercer._machine.jit import inlined, jit
-from mercer._machine.threads import lazy
-from mercer.kernels.gram import BlockwiseGram, Gram, TiledGram, sizes_of
-from mercer.kernels.maps import UNMAPPED, Formula, apply_shape
-from mercer.kernels.tiles import SPAN, STORE_SYMMETRIC, TILE_ROWS, use_tile
-
-READ_COST = 40.0
-
-
-@inlined
-def _runs(columns: np.ndarray, lanes: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where each run of consecutive columns starts, and each tile's first run. A run fits a vector and a tile."""
-    starts, firsts = np.empty(len(columns) + 1, np.int64), np.empty(len(columns) // width + 2, np.int64)
-    count = 0
-    for at in range(len(columns)):
-        if at % width == 0:
-            firsts[at // width] = count
-        if at % width == 0 or columns[at] != columns[at - 1] + 1 or at - starts[count - 1] == lanes:
-            starts[count] = at
-            count += 1
-    firsts[(len(columns) + width - 1) // width] = count
-    return starts, firsts
+from mercer._machine.costs import COSTS
+from mercer._machine.jit import array_jit, inlined, jit
+from mercer._machine.threads import lazy, map_shares
+from mercer.kernels.gram import BlockwiseGram, Gram, Mixture, positions, sizes_of
+from mercer.kernels.maps import IDENTITY, UNMAPPED, Formula, apply_shape
+from mercer.kernels.tiles import RUN, RUNS, SPAN, weigh_tile
 
 
 @jit
-def _read(
-    first_span: int,
-    end_span: int,
+def copy_block(
+    begin: int, end: int, formula: Formula, values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the map of ``values[rows][:, columns]`` for a range of the rows, padded to the end of a wide vector."""
+    lanes, n_columns = simd.lanes(values), len(columns)
+    span = (n_columns + SPAN - 1) // SPAN * SPAN
+    places, sources, n_runs = np.empty(n_columns, np.int64), np.empty(n_columns, np.int64), 0
+    for at in range(n_columns):
+        if not at or columns[at] != columns[at - 1] + 1 or at - places[n_runs - 1] == lanes:
+            places[n_runs], sources[n_runs], n_runs = at, columns[at], n_runs + 1
+    for row in range(begin, end):
+        start, to = rows[row] * values.shape[1], row * out.shape[1]
+        if 2 * n_runs > n_columns or start + values.shape[1] + lanes > values.size:
+            for at in range(n_columns):
+                out[np.uintp(row), np.uintp(at)] = simd.item(values, start + simd.item(columns, at))
+        else:  # each run is copied as a whole vector, and the next one overwrites what it brought too many
+            ahead = simd.item(rows, min(row + 2, end - 1)) * values.shape[1]
+            for run in range(n_runs):
+                simd.prefetch(values, ahead + simd.item(sources, run))
+                simd.store(out, to + simd.item(places, run), simd.load(values, start + simd.item(sources, run)))
+        for at in range(n_columns, span, lanes):
+            simd.store(out, to + at, simd.spread(values, 0))
+        apply_shape(formula, out[row], span)
+
+
+@array_jit
+def _cover(columns: np.ndarray, length: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where the vectors start that hold these columns of a row, and each column's place among their lanes."""
+    numbers, count, shift = np.zeros(length // width + 1, np.int64), 0, 0
+    while 1 << shift < width:
+        shift += 1
+    for column in columns:
+        numbers[column >> shift] = 1
+    starts, places = np.empty(len(numbers), np.int64), np.empty(len(columns), np.int64)
+    for vector in range(len(numbers)):
+        starts[count] = min(vector * width, length - width)
+        numbers[vector], count = count, count + numbers[vector]
+    for at, column in enumerate(columns):
+        number = simd.item(numbers, column >> shift)
+        places[at] = number * width + column - simd.item(starts, number)
+    return starts[:count], places
+
+
+@inlined
+def _add_run(
+    begin: int,
+    end: int,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    factors: np.ndarray,
+    starts: np.ndarray,
+    sums: np.ndarray,
+    to: int,
+) -> None:
+    for vector in range(begin, end):
+        start, total = simd.item(starts, vector), simd.spread_wide(values, 0)
+        for row in range(RUN):
+            total = simd.fma(simd.load_wide(values, simd.item(offsets, row) + start), simd.item(factors, row), total)
+        simd.add_into(sums, to + vector * simd.wide_lanes(values), total)
+
+
+@jit
+def _weigh(
+    begin: int,
+    end: int,
     formula: Formula,
     values: np.ndarray,
     rows: np.ndarray,
-    columns: np.ndarray,
-    use: int,
-    matrix: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
     segments: np.ndarray,
     targets: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """The counterpart of ``sweep`` for stored values. It goes along the rows, as they lie in memory."""
-    width, lanes, begin = simd.wide_lanes(matrix), simd.lanes(matrix), first_span * SPAN
-    wanted = columns[begin : end_span * SPAN]
-    runs, first_runs = _runs(wanted, lanes, width)
-    tile = simd.aligned_scratch(TILE_ROWS * width + lanes, matrix)
+    """Add weighted rows to the sums, over a range of the vectors that begin at ``starts``."""
+    width, length = simd.wide_lanes(values), values.shape[1]
+    tile, offsets = simd.aligned_scratch(RUNS * width, weights), np.empty(RUN, np.int64)
+    factors, height = np.empty(RUN, weights.dtype), RUN if len(weights) == 1 else RUNS
     for segment in range(len(segments) - 1):
-        for first in range(segments[segment], segments[segment + 1], TILE_ROWS):
-            count = min(TILE_ROWS, segments[segment + 1] - first)
-            for at in range(max(first - first % width - begin, 0) if use == STORE_SYMMETRIC else 0, len(wanted), width):
-                from_run, to_run = first_runs[at // width], first_runs[at // width + 1]
-                ahead = wanted[min(at + width, len(wanted) - 1)] - wanted[at]
+        stop = segments[segment + 1]
+        for first in range(segments[segment], stop, height):
+            if (
+                len(weights) == 1 and formula.shape == IDENTITY
+            ):  # straight from memory, which can stream only a few rows at once
+                for row in range(RUN):
+                    offsets[row] = rows[min(first + row, stop - 1)] * length
+                    factors[row] = weights[0, first + row] if first + row < stop else 0
+                _add_run(begin, end, values, offsets, factors, starts, sums, targets[segment, 0] * sums.shape[1])
+                continue
+            count = min(height, stop - first)
+            for vector in range(begin, end):
+                start, ahead = simd.item(starts, vector), simd.item(starts, min(vector + 2, end - 1))
                 for row in range(count):
-                    start = simd.item(rows, first + row) * values.shape[1]
-                    # Each run is copied as a whole vector, and the next one overwrites what it brought too many.
-                    for run in range(from_run, to_run):
-                        place = simd.item(runs, run)
-                        source = start + simd.item(wanted, place)
-                        simd.store(tile, row * width + place - at, simd.load_some(values, source, values.size - source))
-                        simd.prefetch(values, source + ahead)
-                    for place in range(len(wanted) - at, width, lanes):
-                        simd.store(tile, row * width + place, simd.spread(tile, 0))
+                    at = simd.item(rows, first + row) * length
+                    simd.store(tile, row * width, simd.load_wide(values, at + start))
+                    simd.prefetch(values, at + ahead)
                 apply_shape(formula, tile, count * width)
-                use_tile(use, tile, first, count, begin + at, matrix, targets, segment, sums)
+                weigh_tile(tile, first, count, vector * width, weights, targets, segment, sums)
 
 
-class MatrixGram(TiledGram):
-    """A Gram matrix that is given whole, or the distances from which a formula makes it."""
+class MatrixGram(Gram):
+    """A Gram matrix that is in memory, in one precision: its values, or the measures that ``formula`` maps to them."""
 
-    cost = READ_COST
+    cost = COSTS.read
 
-    def __init__(
-        self, matrix: np.ndarray, dtype: Any = np.float64, formula: Formula = UNMAPPED, symmetric: bool = False
-    ) -> None:
-        self._values, self._formula, self.symmetric = np.ascontiguousarray(matrix, dtype).view(), formula, symmetric
-        self._values.flags.writeable = False
-        if self._values.ndim != 2:
-            raise ValueError(f"A Gram matrix has two axes, not the shape {self._values.shape}.")
-        self.n_rows = min(self._values.shape)
+    def __init__(self, matrix: np.ndarray, dtype: Any = np.float64, formula: Formula = UNMAPPED) -> None:
+        if np.ndim(matrix) != 2:
+            raise ValueError(f"A Gram matrix has two axes, not the shape {np.shape(matrix)}.")
+        self.n_rows, n_missing = min(np.shape(matrix)), SPAN - np.shape(matrix)[1]
+        self.stored = np.ascontiguousarray(
+            matrix if n_missing <= 0 else np.pad(matrix, ((0, 0), (0, n_missing))), dtype
+        )
+        self.stored, self.formula = self.stored.view(), formula
+        self.stored.flags.writeable = False
 
     @lazy
     def sizes(self) -> np.ndarray:
-        return sizes_of(self._values)
+        return sizes_of(self.stored[:, : self.n_rows])
 
     def against(self, Z: Any) -> Gram:
         """``Z`` holds the values themselves: a row for each new point, a column for each of our rows."""
         return MatrixGram(Z.T)
 
-    def _source(self, dtype: Any, rows: np.ndarray, columns: np.ndarray) -> tuple[Any, ...]:
-        assert dtype == self._values.dtype
-        return _read, self._formula, self._values, rows, columns
+    def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+        nanoseconds = len(rows) * len(columns) * COSTS.pick / 2
+        source = self.formula, self.stored, positions(rows), positions(columns)
+        map_shares(copy_block, len(rows), nanoseconds, *source, out)
+
+    def cover(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """What ``_cover`` gives, and the nanoseconds that it takes to read those vectors of one row."""
+        starts, places = _cover(positions(columns), self.stored.shape[1], simd.WIDE_BYTES // self.stored.itemsize)
+        return starts, places, len(starts) * SPAN * (COSTS.read + COSTS.map / 2 * (self.formula.shape != IDENTITY))
+
+    def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64, cover: Any = None) -> np.ndarray:
+        starts, places, nanoseconds = cover or self.cover(columns)
+        rows, weights = positions(mixture.rows), np.ascontiguousarray(mixture.weights, self.stored.dtype)
+        sums = np.zeros((mixture.n_sums, len(starts) * simd.WIDE_BYTES // weights.itemsize))
+        nanoseconds = len(rows) * (nanoseconds + len(columns) * len(weights) * COSTS.product)
+        uses = weights, mixture.segments, mixture.targets, sums
+        map_shares(_weigh, len(starts), nanoseconds, self.formula, self.stored, rows, starts, *uses)
+        return sums.take(places, axis=1)
 
 
 class GatheredGram(BlockwiseGram):
@@ -100,17 +162,17 @@ class GatheredGram(BlockwiseGram):
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.n_rows = len(matrix)
-        self._values = matrix
+        self.stored = matrix
 
     @lazy
     def sizes(self) -> np.ndarray:
-        return sizes_of(self._values)
+        return sizes_of(self.stored)
 
     def against(self, Z: Any) -> Gram:
         return MatrixGram(Z.T)
 
     def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self._values[np.ix_(rows, columns)]
+        return self.stored[np.ix_(rows, columns)]
 
 
 def user_gram(matrix: np.ndarray, memory: int) -> tuple[Gram, int]:

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from mercer._machine.costs import COSTS
 from mercer._machine.threads import holding, lazy
-from mercer.kernels.formula import FormulaGram
 from mercer.kernels.gram import Gram, Mixture, empty_block
-from mercer.kernels.matrix import READ_COST, MatrixGram
+from mercer.kernels.maps import Formula
+from mercer.kernels.matrix import MatrixGram
 
 _SMALL = 1000  # rows
-_WORTH_STORING = 110.0  # the cost of a float32 value above which reading beats recomputing
 
 
-def worth_storing(gram: Gram, dtype: Any = np.float32) -> bool:
-    return gram.cost * np.dtype(dtype).itemsize > 4 * _WORTH_STORING
+def worth_caching(gram: Gram) -> bool:
+    """Whether a value that is wanted a few times should be kept, although its whole row is then computed and read."""
+    return gram.cost > 2 * (COSTS.write + COSTS.pick)
 
 
 def _from_inner(*names: str) -> list[Any]:
@@ -31,8 +32,18 @@ class _Wrapper(Gram):
     row_scales, column_errors = _from_inner("row_scales", "column_errors")
     twins, fingerprints, against = _from_inner("twins", "fingerprints", "against")
 
+    cost = COSTS.read
+    _matrix: Any
+    _place: np.ndarray  # each point's column of that matrix
+
     def __init__(self, inner: Gram) -> None:
         self.inner, self.offset, self.n_rows = inner, inner.offset, inner.n_rows
+
+    def _cover(self, columns: np.ndarray, dtype: Any, mirrors: bool = False) -> Any:
+        """How to read these columns, or None if computing them is quicker: reading brings their neighbours too."""
+        cover = self._matrix.cover(self._place[columns])
+        computing = len(columns) * self.inner.cost * np.dtype(dtype).itemsize / 4
+        return cover if cover[2] < computing / (1 + mirrors) else None
 
     @property
     def by_differences(self) -> Gram:
@@ -53,62 +64,60 @@ class MatrixCache:
             return self._matrices[key]
 
 
-class _Stored(_Wrapper):
-    """The whole matrix, computed when first needed, with its rows and columns in the given ``order``."""
+class StoredGram(_Wrapper):
+    """The whole matrix, computed when first needed, with its rows and columns in the given ``order``.
 
-    cost = READ_COST
-    _matrix: Any
+    Built-in kernels that have the same cache of ``measures`` compute their distances or dot products only once. They
+    map those at each reading, unless they also keep their own values.
+    """
 
-    def __init__(self, inner: Gram, order: np.ndarray, cache: MatrixCache) -> None:
+    def __init__(self, inner: Gram, order: np.ndarray, measures: MatrixCache | None, keeps_values: bool) -> None:
         super().__init__(inner)
-        self._order, self._place, self._cache = order, np.argsort(order), cache
+        self._order, self._place, self._measures = order, np.argsort(order), measures
+        self._values = MatrixCache() if keeps_values else None
+        self.suits_float32 = inner.suits_float32
         # A small matrix is cheap in float64, which then serves any cost or tolerance.
-        self.suits_float32 = len(order) > _SMALL and inner.suits_float32
-        self._dtype = np.float32 if self.suits_float32 else np.float64
-        self.n_bytes = len(order) ** 2 * np.dtype(self._dtype).itemsize
+        self._dtype = np.float32 if len(order) > _SMALL and inner.suits_float32 else np.float64
+        self.n_bytes = len(order) ** 2 * np.dtype(self._dtype).itemsize * (bool(measures) + keeps_values)
+
+    @lazy
+    def _matrix(self) -> MatrixGram:
+        source: Any = self.inner
+        order, dtype = self._order, self._dtype
+        if self._measures:
+            formula = source.formula_in(dtype)
+            key = source.measure, formula.by_norms, dtype
+            measures = self._measures.get(key, lambda: source.unmapped(dtype).block(order, order, dtype))
+            source, order = MatrixGram(measures, dtype, formula), np.arange(len(order))
+        if not self._values:
+            return source
+        return MatrixGram(self._values.get(None, lambda: source.block(order, order, dtype)), dtype)
+
+    def _serves(self, dtype: Any) -> bool:
+        return dtype is np.float32 or self._dtype is np.float64
 
     def in_precision(self, dtype: Any) -> Gram:
-        return self if dtype is self._dtype else self.inner
+        return self if self._serves(dtype) else self.inner
+
+    def in_memory(self, rows: np.ndarray, dtype: Any) -> tuple[Formula, np.ndarray, np.ndarray] | None:
+        return (self._matrix.formula, self._matrix.stored, self._place[rows]) if dtype is self._dtype else None
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-        if out.dtype != self._dtype:
-            self.inner.fill(out, rows, columns)
+        if self._serves(out.dtype.type) and self._cover(columns, out.dtype, rows is columns):
+            self._matrix.fill(out, self._place[rows], self._place[columns])
         else:
-            places = self._place[rows]
-            self._matrix.fill(out, places, places if columns is rows else self._place[columns])
+            self.inner.fill(out, rows, columns)
 
     def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
-        if dtype is not self._dtype:
-            return self.inner.mix(mixture, columns, dtype)
-        mixture, places = mixture._replace(rows=self._place[mixture.rows]), self._place[columns]
-        if mixture.n_sums == 1:
-            return self._matrix.mix(mixture, places, dtype)
-        order = np.argsort(places)  # held-out rows come in any order, and are read fastest in runs
-        return self._matrix.mix(mixture, places[order], dtype).take(np.argsort(order), axis=1)
+        if self._serves(dtype) and (cover := self._cover(columns, dtype)):
+            return self._matrix.mix(mixture._replace(rows=self._place[mixture.rows]), columns, dtype, cover)
+        return self.inner.mix(mixture, columns, dtype)
 
 
-class StoredMeasures(_Stored):
-    """A built-in kernel's distances or dot products, which kernels with one ``cache`` share, and map on reading."""
-
-    inner: FormulaGram
-
-    @lazy
-    def _matrix(self) -> MatrixGram:
-        inner, order, dtype = self.inner, self._order, self._dtype
-        formula = inner.formula_in(dtype)
-        key = inner.measure, formula.by_norms, dtype
-        measures = self._cache.get(key, lambda: inner.unmapped(dtype).block(order, order, dtype))
-        return MatrixGram(measures, dtype, formula, symmetric=True)
-
-
-class StoredValues(_Stored):
-    """Any other kernel's values. Their bounds come from the matrix, or a Python function would be asked again."""
+class StoredValues(StoredGram):
+    """A Python kernel's values. Their bounds come from the matrix, or the function would be asked again."""
 
     magnitude, row_scales, column_errors = Gram.magnitude, Gram.row_scales, Gram.column_errors
-
-    @lazy
-    def _matrix(self) -> MatrixGram:
-        return MatrixGram(self._cache.get(None, lambda: self.inner.block(self._order, self._order)))
 
     @lazy
     def sizes(self) -> np.ndarray:
@@ -124,16 +133,20 @@ class RowCache(_Wrapper):
         capacity = min(len(members), n_bytes // ((len(members) + 128) * np.dtype(dtype).itemsize))
         self._store = empty_block(capacity, len(members), dtype)
         self._matrix, self._filled = MatrixGram(self._store, dtype), 0
-        self._column, self._slot = np.empty(members.max() + 1, np.int64), np.full(members.max() + 1, -1)
-        self._column[members] = np.arange(len(members))
+        self._place, self._slot = np.empty(members.max() + 1, np.int64), np.full(members.max() + 1, -1)
+        self._place[members] = np.arange(len(members))
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
         slots = self._slot[rows]
         unknown = np.flatnonzero(slots < 0)
-        if out.dtype != self._dtype or 2 * len(unknown) > len(rows):
+        if (
+            out.dtype != self._dtype
+            or 2 * len(unknown) > len(rows)
+            or not self._cover(columns, out.dtype, rows is columns)
+        ):
             self.inner.fill(out, rows, columns)
             return
-        self._matrix.fill(out, np.maximum(slots, 0), self._column[columns])
+        self._matrix.fill(out, np.maximum(slots, 0), self._place[columns])
         if len(unknown):
             out[unknown] = self.inner.block(rows[unknown], columns, self._dtype)
 
@@ -147,7 +160,9 @@ class RowCache(_Wrapper):
             self._slot[new] = self._filled + np.arange(len(new))
             self._filled += len(new)
         known = self._slot[rows] >= 0
-        sums = self._matrix.mix(Mixture.plain(self._slot[rows[known]], weights[:, known]), self._column[columns], dtype)
+        if not (cover := self._cover(columns, dtype)):
+            return self.inner.mix(mixture, columns, dtype)
+        sums = self._matrix.mix(Mixture.plain(self._slot[rows[known]], weights[:, known]), columns, dtype, cover)
         if not known.all():
             sums += self.inner.mix(Mixture.plain(rows[~known], weights[:, ~known]), columns, dtype)
         return sums

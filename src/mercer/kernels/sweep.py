@@ -13,7 +13,7 @@ from mercer._machine.panels import DOT, GROUP, SQUARED, group_sums, sparse_dot
 from mercer._machine.rows import Rows
 from mercer.kernels.maps import Formula, apply_shape
 from mercer.kernels.points import Operand
-from mercer.kernels.tiles import SPAN, STORE_SYMMETRIC, TILE_ROWS, use_tile
+from mercer.kernels.tiles import SPAN, STORE_SYMMETRIC, TILE_ROWS, WEIGH, store_tile, weigh_tile
 
 DEPTH = 128  # features of a panel that stay in the first-level cache
 
@@ -145,7 +145,10 @@ def sweep(
                 if formula.by_norms:
                     _dots_to_distances(left.norms, chunk, column_norms, tile)
                 apply_shape(formula, tile, count * width)
-                use_tile(use, tile, first, count, column, matrix, targets, segment, sums)
+                if use == WEIGH:
+                    weigh_tile(tile, first, count, column, matrix, targets, segment, sums)
+                else:
+                    store_tile(tile, first, count, column, matrix, use == STORE_SYMMETRIC)
 
         for slot in range(1, depth * sparse):
             slots[used[slot]] = 0

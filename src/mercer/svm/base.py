@@ -105,15 +105,15 @@ class BaseSVM(BaseEstimator, abc.ABC):
     def _fit(self, asked: Specification, data: Data) -> None:
         sample = take_sample(data, np.arange(len(data.y)), asked.class_weight)
         kernel = asked.kernel_for(data.X, sample)
-        space, memory = data.spaces().of(kernel, self._n_problems(sample), memory_budget(self.cache_size))
+        space, memory = data.spaces().of(kernel, self._n_uses(sample), memory_budget(self.cache_size))
         guess = self._previous_table(sample, len(data.y)) if self.warm_start else None
         trained = train(asked, space, sample, [float(asked.cost)], memory, guess)
         self._describe(space, sample, memory)
         self._store(data.X, kernel, trained, sample.classes is not None)
 
-    def _n_problems(self, sample: Sample) -> int:
+    def _n_uses(self, sample: Sample) -> int:
         """About how many times over the solver will want each kernel value."""
-        return max(len(sample.segments) - 2, 1)
+        return 2
 
     def _describe(self, space: Space, sample: Sample, memory: int) -> None:
         """Set the fitted attributes that are a subclass's own."""

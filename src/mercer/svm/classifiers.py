@@ -50,13 +50,13 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             raise ValueError(f"The number of classes has to be greater than one; got 1 class: {data.classes[0]}.")
         super()._fit(asked, data)
 
-    def _n_problems(self, sample: Sample) -> int:
+    def _n_uses(self, sample: Sample) -> int:
         if len(sample.segments) < 3:
             raise ValueError(
                 "Invalid input - all samples with positive weights belong to the same class. "
                 "Check sample_weight and class_weight."
             )
-        return super()._n_problems(sample) * (4 if self._calibrates() else 1)
+        return super()._n_uses(sample) * (4 if self._calibrates() else 1)
 
     def _describe(self, space: Space, sample: Sample, memory: int) -> None:
         self.probA_ = self.probB_ = np.empty(0)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._contract.arrays import dense
-from mercer._machine.jit import jit
+from mercer._machine.jit import inlined, jit
 from mercer.kernels.gram import Gram, Mixture, median
 from mercer.kernels.precision import exposures
 
-_WORTH_FLOAT32 = 2e4  # the work for one row
+_WORTH_FLOAT32 = 300  # nanoseconds for one row
 _ERROR_BY_NORMS = 1e-11  # the most that a float64 value loses when its distance comes from norms
 _WORTH_SCREENING = 1.5  # the sum of one row's doubts, in units of the margin: a few times the share to compute twice
 
@@ -40,11 +40,14 @@ class KernelSums:
         self.gram, self.mixture, self.constants = gram, expansion.mixture, expansion.intercepts[:, None]
         if gram.offset:
             self.constants = self.constants + gram.offset * self.mixture.totals()[:, None]
+        self.n_classes = max(len(self.mixture.segments) - 1, 2)
         self.largest_error, self.screens = 0.0, False  # of a column that float32 serves in full
-        if len(self.mixture.rows) * gram.cost > _WORTH_FLOAT32 and gram.suits_float32:
+        if len(self.mixture.rows) * gram.in_precision(np.float64).cost > _WORTH_FLOAT32 and gram.suits_float32:
             self.exposures = exposures(gram, self.mixture, np.float32)
             usual = median(gram.column_errors(np.float32)[:: gram.n_rows // 64 + 1])
-            self.screens = usual * self.exposures.sum() < _WORTH_SCREENING
+            # Of all its pairs, about two decide a row's vote.
+            share = min(4 / (self.n_classes * (self.n_classes - 1)), 1)
+            self.screens = usual * self.exposures.sum() * share < _WORTH_SCREENING
             is_accurate = gram.repeatable and usual * self.exposures.max() < tol
             if self.screens or is_accurate:
                 self.single = self.mixture._replace(weights=self.mixture.weights.astype(np.float32))
@@ -58,32 +61,65 @@ class KernelSums:
     def at(self, gram: Gram, columns: np.ndarray, signs_only: bool) -> np.ndarray:
         """A line of values for each function, at columns of ``self.gram`` or of that against new points.
 
-        With ``signs_only``, only the values near zero need be within ``tol``.
+        With ``signs_only``, a value need be within ``tol`` only if its sign could change the vote.
         """
         screens = signs_only and self.screens
         if not (screens or self.largest_error):
             return gram.mix(self.mixture, columns) + self.constants
         values = gram.mix(self.single, columns, np.float32) + self.constants
         errors, doubted = gram.column_errors(np.float32)[columns], np.empty(len(columns), np.int64)
-        doubted = doubted[: _find_doubted(values, self.exposures, errors, self.largest_error, screens, doubted)]
+        doubted = doubted[
+            : _find_doubted(values, self.exposures, errors, self.largest_error, screens * self.n_classes, doubted)
+        ]
         if len(doubted):
             values[:, doubted] = gram.mix(self.mixture, columns[doubted]) + self.constants
         return values
 
 
+@inlined
+def _winner_is_sure(values: np.ndarray, column: int, doubts: np.ndarray, first_line: int, votes: np.ndarray) -> bool:
+    """Whether one class wins the vote of a model's pairs, however those in doubt fall. Ties go to the first."""
+    n_classes = votes.shape[1]
+    line, step = first_line, len(values) // (n_classes * (n_classes - 1) // 2)
+    for one in range(n_classes):
+        votes[0, one], votes[1, one] = 0, n_classes - 1  # the fewest and the most that it can get
+    for first in range(n_classes):
+        for second in range(first + 1, n_classes):
+            value = values[line, column]
+            if doubts[line] < abs(value) < np.inf:
+                votes[0, first if value > 0 else second] += 1
+                votes[1, second if value > 0 else first] -= 1
+            line += step
+    winner, is_sure = 0, True
+    for one in range(n_classes):
+        winner = one if votes[0, one] > votes[0, winner] else winner
+    for one in range(n_classes):
+        is_sure &= one == winner or votes[1, one] + (one < winner) <= votes[0, winner]
+    return is_sure
+
+
 @jit
 def _find_doubted(
-    values: np.ndarray, exposures: np.ndarray, errors: np.ndarray, largest_error: float, screens: bool, out: np.ndarray
+    values: np.ndarray, exposures: np.ndarray, errors: np.ndarray, largest_error: float, n_classes: int, out: np.ndarray
 ) -> int:
-    """List the columns whose float32 values cannot stand, and return their number."""
-    count = 0
+    """List the columns whose float32 values cannot stand, and return their number.
+
+    ``n_classes`` is 0 if the values themselves are wanted, and otherwise the number that the machines vote among.
+    """
+    n_models = len(values) // max(n_classes * (n_classes - 1) // 2, 1)
+    unsure, votes, count = np.zeros((n_models, len(errors)), np.bool_), np.empty((2, n_classes), np.int64), 0
+    for line in range(len(values) if n_classes or len(values) == 1 else 0):
+        own, flags, exposure = values[line], unsure[line % n_models], exposures[line]
+        for column in range(len(errors)):
+            flags[column] |= ~((exposure * errors[column] < abs(own[column])) & (abs(own[column]) < np.inf))
     for column in range(len(errors)):
         stands = errors[column] < largest_error
         # A lone machine's sign is cheap to make sure of, and the promise of ν rests on it.
-        if (screens and not stands) or (stands and len(values) == 1):
+        if (n_classes and not stands) or (stands and len(values) == 1):
             stands = True
-            for line in range(len(values)):
-                stands &= exposures[line] * errors[column] < abs(values[line, column]) < np.inf
+            for model in range(n_models):
+                if stands and unsure[model, column]:
+                    stands = n_classes > 2 and _winner_is_sure(values, column, exposures * errors[column], model, votes)
         out[count] = column
         count += not stands
     return count

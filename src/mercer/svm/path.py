@@ -58,7 +58,7 @@ def plan_svm_path(model: Any, candidates: Sequence[dict[str, Any]], n_splits: in
             branches.append(_branch(chains, range(n_splits)))
     if len({_input_kind(variant) for variant in models}) > 1:
         return None
-    return Step(functools.partial(_check, models[0]), branches)
+    return Step(functools.partial(_check, models[0], len(branches)), branches)
 
 
 def _narrowness(candidate: dict[str, Any]) -> float:
@@ -75,13 +75,17 @@ def _branch(chains: list[tuple[Any, list[int], list[float]]], splits: Sequence[i
     n_problems = 0
     for model, chain, costs in chains:
         leaves += each_split(functools.partial(_run_chain, asked := model.specify(), costs), splits, chain)
-        n_problems += len(chain) * len(splits) * (4 if asked.calibrates else 1)
+        n_problems += min(len(chain), 2) * len(splits) * (4 if asked.calibrates else 1)
     return Step(functools.partial(_open_space, [model for model, *_ in chains], splits[0], n_problems), leaves)
 
 
-def _check(model: Any, folds: Folds) -> _Shared:
+def _check(model: Any, n_kernels: int, folds: Folds) -> _Shared:
     data = check_data(copy.copy(model), folds.X, folds.y, folds.sample_weight, model.specify().rule.target)
-    return _Shared(data, folds.splits, folds.wants_decisions, data.spaces())
+    # The rows to answer for may include the training rows, if those are scored too.
+    held_out = [
+        np.setdiff1d(rows, train) if len(train) + len(rows) > len(data.y) else rows for train, rows in folds.splits
+    ]
+    return _Shared(data, folds.splits, folds.wants_decisions, data.spaces(held_out, n_kernels))
 
 
 def _open_space(models: list[Any], split: int, n_problems: int, shared: _Shared) -> _Shared:
@@ -89,7 +93,6 @@ def _open_space(models: list[Any], split: int, n_problems: int, shared: _Shared)
         validate_arguments(model)
     asked, data = models[0].specify(), shared.data
     sample = take_sample(data, shared.splits[split][0], asked.class_weight) if asked.gamma_depends_on_rows else None
-    n_problems *= 1 if data.classes is None else max(len(data.classes) - 1, 1)
     budget = memory_budget(models[0].cache_size) // usable_cores()
     space, memory = shared.spaces.of(asked.kernel_for(data.X, sample), n_problems, budget)
     return shared._replace(space=space, memory=memory)
@@ -97,6 +100,8 @@ def _open_space(models: list[Any], split: int, n_problems: int, shared: _Shared)
 
 def _run_chain(asked: Specification, costs: list[float], split: int, shared: _Shared) -> Answers:
     rows, held_out = shared.splits[split]
+    if not asked.calibrates:  # whose own folds go by the order of the rows
+        rows = rows[np.argsort(shared.spaces.groups[rows], kind="stable")]
     sample = take_sample(shared.data, rows, asked.class_weight)
     classes = sample.classes
     if classes is not None and len(classes) == 1:

@@ -84,9 +84,9 @@ def decision_batches(
 class Spaces(SharedGrams):
     """Makes the spaces of several kernels on the same data."""
 
-    def of(self, kernel: Kernel | None, n_problems: int, memory: int) -> tuple[Space, int]:
-        """The space of a kernel (None: the precomputed matrix) for that many problems, and the memory left."""
+    def of(self, kernel: Kernel | None, n_uses: float, memory: int) -> tuple[Space, int]:
+        """The space of a kernel (None: the precomputed matrix) for that many uses, and the memory left."""
         if type(kernel) is Linear:
             return LinearSpace(self.X), memory
-        gram, memory = self.gram(kernel, n_problems, memory)
+        gram, memory = self.gram(kernel, n_uses, memory)
         return KernelSpace(gram), memory

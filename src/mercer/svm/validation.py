@@ -1,5 +1,6 @@
 """Checking what users pass, without scikit-learn's overhead where the input is plainly good."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,8 +27,12 @@ class Data(NamedTuple):
     copies: np.ndarray
     classes: np.ndarray | None
 
-    def spaces(self) -> Spaces:
-        return Spaces(self.X, np.zeros(len(self.y)) if self.classes is None else self.y)
+    def spaces(self, held_out: Sequence[np.ndarray] = (), n_kernels: int = 1) -> Spaces:
+        """Rows lie by class, and then by the split that holds them out, so that a fold's class is a few long runs."""
+        groups = np.zeros(len(self.y), np.intp)
+        for number, rows in enumerate(held_out):
+            groups[rows] = number + 1
+        return Spaces(self.X, groups if self.classes is None else groups + self.y * (len(held_out) + 1), n_kernels)
 
 
 class Sample(NamedTuple):

@@ -1,0 +1,26 @@
+"""The one table of what work costs, from which routes are chosen. ``benchmarks/costs.py`` measures a row of it.
+
+A route is picked by comparing such modelled times, never by the clock, so results are repeatable.
+"""
+
+from typing import NamedTuple
+
+from mercer._machine.simd import VECTOR_BYTES
+
+
+class Costs(NamedTuple):
+    """Nanoseconds on one core, in float32. Float64 takes twice as long."""
+
+    product: float  # for each column of two dense rows
+    sparse_product: float  # for each entry of a sparse row
+    map: float  # to turn a measure into a kernel value, and add it to a sum
+    write: float  # to store a value in fresh memory
+    read: float  # to add a stored value to a sum
+    pick: float  # to copy a stored value into a block, from a run of them
+
+
+_BY_VECTOR_BYTES = {
+    32: Costs(0.016, 0.039, 0.29, 0.22, 0.12, 0.36),
+    64: Costs(0.008, 0.026, 0.15, 0.35, 0.1, 0.43),
+}
+COSTS = _BY_VECTOR_BYTES[VECTOR_BYTES]
