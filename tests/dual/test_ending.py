@@ -84,7 +84,7 @@ def test_a_solver_that_gets_nowhere_still_ends(monkeypatch):
         descent.rewind()
         descent.gap, descent.has_stalled = 1.0, True
 
-    run, (X, y) = Descent.run, noisy(800, 2)
+    run, (X, y) = Descent.run, noisy(1100, 2)
     monkeypatch.setattr("mercer.dual.effort._LEAST", 1e7)
     monkeypatch.setattr(Descent, "run", undone)
     monkeypatch.setattr(Descent, "may_leap", lambda _: True)

@@ -23,11 +23,12 @@ CLASSES = np.arange(74) % 3
 TABLE = RANDOM.normal(size=(74, 11)) + 3 * np.eye(3, 11)[CLASSES]
 IMAGES = RANDOM.normal(size=(9, 6, 7))
 
-# Searches, tuners and table encoders hold other estimators, and no arrays of their own.
+# Searches, selectors, tuners and table encoders hold other estimators, and no arrays of their own.
 MODELS = {
     kind.__name__: kind(*WRITER["ARGUMENTS"].get(kind.__name__, ()))
     for name, kind in WRITER["public_classes"]().items()
-    if not issubclass(kind, kernels.Kernel) and not name.endswith(("SearchCV", "TunedModel", "TableEncoder"))
+    if not issubclass(kind, kernels.Kernel)
+    and not name.endswith(("SearchCV", "RFE", "RFECV", "TunedModel", "TableEncoder"))
 } | {
     "SVC-linear": svm.SVC(kernel="linear"),
     "SVC-probability": svm.SVC(probability=True),

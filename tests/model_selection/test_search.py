@@ -126,7 +126,7 @@ def test_ties_go_to_the_first_and_are_reported():
     search = GridSearchCV(SVC(), {"C": [1e-9, 50, 100]}, cv=3, progress=lambda *count: counts.append(count))
     search = clone(search).fit(np.r_[0:6, 100:109][:, None], [0] * 6 + [1] * 9)
     assert (search.best_index_, list(search.tied_indices_)) == (1, [1, 2])
-    assert counts == [(0, 9), (3, 9), (6, 9), (9, 9)]
+    assert counts == [(0, 9), (9, 9)]  # such small fits are one batch
 
 
 def test_bad_data_names_the_cause():

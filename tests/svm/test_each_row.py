@@ -163,8 +163,9 @@ def test_a_constant_can_be_added_to_a_kernel_on_text():
     assert_array_equal(SVC(kernel=kernel).fit(["ab", "ac", "xy", "xz"], [0, 0, 1, 1]).predict(["ad", "xw"]), [0, 1])
 
 
-def test_a_warm_start_may_shrink_to_nothing():
-    X, y, _ = noisy(200, 3)
+@pytest.mark.parametrize("n", [50, 200, 333, 900])
+def test_a_warm_start_may_shrink_to_nothing(n):
+    X, y, _ = noisy(n, 3)
     model = SVR(warm_start=True).fit(X, y).set_params(epsilon=10).fit(X, y)
     assert_allclose(model.predict(X), (y.min() + y.max()) / 2, atol=1e-3)
 

@@ -285,8 +285,8 @@ def test_a_margin_too_thin_to_find_ends_in_an_error(model):
 
 def test_nu_of_one_puts_the_last_row_on_the_boundary():
     rng = np.random.default_rng(4)
-    X = rng.normal(size=(800, 60))
-    model = OneClassSVM(kernel="linear", nu=1).fit(X, sample_weight=rng.integers(1, 4, 800))
+    X = rng.normal(size=(1100, 60))
+    model = OneClassSVM(kernel="linear", nu=1).fit(X, sample_weight=rng.integers(1, 4, 1100))
     assert model.decision_function(X).max() == pytest.approx(0, abs=1e-6)
 
 

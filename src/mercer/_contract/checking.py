@@ -13,11 +13,16 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from mercer._contract.attributes import check_attributes
 from mercer._contract.gate import plain
-from mercer._contract.private import _num_samples
+from mercer._contract.private import _num_samples, _safe_indexing
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _COLUMN_TYPES = frozenset([*_FLOATS, np.dtype(np.int64)])
 _SMALL = 1 << 16  # entries; beside a pass over more, the overhead is nothing
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    """Some rows, in the same kind of container. None stays None."""
+    return X[rows] if type(X) is np.ndarray else None if X is None else _safe_indexing(X, rows)
 
 
 def count_rows(X: Any) -> int:

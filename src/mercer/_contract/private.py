@@ -14,11 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _HOMES = {
+    "sklearn.feature_selection._base": ("_get_feature_importances",),
     "sklearn.model_selection._search": ("BaseSearchCV",),
     "sklearn.model_selection._validation": (
+        "_fit_and_predict",
         "_fit_and_score",
         "_insert_error_scores",
         "_score",
+        "_translate_train_sizes",
         "_warn_or_raise_about_fit_failures",
     ),
     "sklearn.utils": ("_safe_indexing",),
@@ -49,6 +52,13 @@ def __getattr__(name: str) -> Any:
 def constraints_of(kind: Any) -> dict[str, Any]:
     """The values that a class of scikit-learn's takes for each parameter, but for an old spelling in 1.6."""
     return {name: allowed for name, allowed in kind._parameter_constraints.items() if name != "store_cv_values"}
+
+
+def checked_like(theirs: Any, more: dict[str, Any]) -> Callable[..., Any]:
+    """A decorator that checks a function's arguments as one of scikit-learn's does, and some ``more``."""
+    from sklearn.utils._param_validation import validate_params
+
+    return validate_params(theirs._skl_parameter_constraints | more, prefer_skip_nested_validation=False)
 
 
 def parameters_for_this_release(kind: type, parameters: dict[str, Any]) -> dict[str, Any]:
@@ -101,27 +111,26 @@ class MetricParts(NamedTuple):
     keywords: dict[str, Any]
 
 
+@functools.cache
+def _scorers() -> Any:
+    return importlib.import_module("sklearn.metrics._scorer")
+
+
 def metric_parts(scorer: Any) -> MetricParts | None:
     """None for a scorer that ``make_scorer`` did not make."""
-    from sklearn.metrics._scorer import _Scorer
-
-    if type(scorer) is not _Scorer:
+    if type(scorer) is not _scorers()._Scorer:
         return None
     return MetricParts(scorer._score_func, scorer._sign, scorer._response_method, scorer._kwargs)
 
 
 def own_score_estimator(scorer: Any) -> Any:
     """The estimator of a scorer that only calls its ``score`` method, or None."""
-    from sklearn.metrics._scorer import _PassthroughScorer
-
-    return scorer._estimator if isinstance(scorer, _PassthroughScorer) else None
+    return scorer._estimator if isinstance(scorer, _scorers()._PassthroughScorer) else None
 
 
 def several_scorers(scorer: Any) -> dict[str, Any] | None:
     """The scorers, by name, of one that gives several scores, or None."""
-    from sklearn.metrics._scorer import _MultimetricScorer
-
-    return scorer._scorers if isinstance(scorer, _MultimetricScorer) else None
+    return scorer._scorers if isinstance(scorer, _scorers()._MultimetricScorer) else None
 
 
 class SearchInternals:

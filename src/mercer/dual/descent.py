@@ -45,6 +45,7 @@ class Descent:
         self.residual, self.beta, self.bound = self.full_state
         self._begin_stage(problem, n_iter)
         self.beta[:] = 0 if beta is None else np.clip(beta, np.minimum(self.bound, 0), np.maximum(self.bound, 0))
+        self.largest_start = float(np.abs(self.beta).max())
         self.gap, self.thresholds, self.has_stalled = np.inf, np.zeros((2, 3)), False  # as ``run`` left them
         self.dtype: type = object
         self.whole_block: np.ndarray | None = None
@@ -94,7 +95,7 @@ class Descent:
         """Bound the violation, recomputing what stands in the way of ``aim``."""
         if self.may_have_crumbs and self.gap < aim < np.inf:
             before, self.may_have_crumbs = self.beta.copy(), False
-            if drop_crumbs(self.beta.reshape(-1), self.bound.reshape(-1), self.per_sign):
+            if drop_crumbs(self.beta.reshape(-1), self.bound.reshape(-1), self.per_sign, self.largest_start):
                 self.residual -= self._combine(self.rows, self.beta - before, self.rows)
         edges, moved = np.array((0, self.beta.size)), (self.beta - self.checked).reshape(1, -1)
         self.doubts += summing_doubts(self.gram, self.problem, edges, moved, self.dtype, self.unchecked**0.5)

@@ -110,16 +110,16 @@ def _solve_stages(
     scratch, variables = smo.working_arrays(K)
     beta, bounds = variables[BETA, :size], variables[BOUND, :size]
     residual, before, thresholds = np.empty(size), np.empty(size), np.zeros((2, 3))
-    largest, must_scale = 0.0, False
+    largest = largest_start = 0.0
     for k in range(size):
         largest = max(largest, abs(K[0, k]), abs(K[k, k]))
-        must_scale |= start[k] != 0
+        largest_start = max(largest_start, abs(start[k]))
     least_curvature = 1e-12 * min(largest, 1.0) if largest else 1e-12
     step_nanoseconds = 45 + 0.04 * size * K.itemsize
     ridge = 4e-7 if K.itemsize == 4 else 2e-15
 
     for stage in range(len(scales)):
-        factor = warm_factor(beta, bounds, scales[stage] / scales[stage - 1], must_scale) if stage else 1.0
+        factor = warm_factor(beta, bounds, scales[stage] / scales[stage - 1], largest_start > 0) if stage else 1.0
         afresh = not stage or factor > _MOST_GROWTH  # scaling the residual scales its errors
         tol = aims[stage] / 100 if size <= _TINY and max_steps < 0 and not start_counted else aims[stage]
         for k in range(size):
@@ -141,7 +141,7 @@ def _solve_stages(
                     break
                 # The residual has drifted over the steps. Summed afresh, its error has a bound.
                 if gap < tol and not refreshes and n_free < _MOST_CRUMBS:
-                    drop_crumbs(beta, bounds, per_sign)
+                    drop_crumbs(beta, bounds, per_sign, largest_start)
                 for k in range(size):
                     residual[k], before[k] = target[k], 0.0
                 counted, fresh, refreshes, streak = False, True, refreshes + 1, -1

@@ -62,9 +62,22 @@ def _far_offsets(X: Any) -> np.ndarray:
     return centre
 
 
+def _is_tall(n_variables: int, shape: tuple[int, ...]) -> bool:
+    return n_variables > SMALL_PROBLEM and shape[1] <= min(_NARROW, shape[0] // 2)
+
+
+def _has_small_terms(X: Any, largest_bound: float) -> bool:
+    return bool(min(largest_bound, 1e3) * squared_norms(X).max() < 5e7)
+
+
+def suits_gram(X: Any, n_rows: int, largest_bound: float) -> bool:
+    """Whether problems on that many rows of X would be solved through their Gram matrix, as X stands."""
+    is_plain = isinstance(X, np.ndarray) and largest_bound < np.inf
+    return is_plain and not _is_tall(n_rows, (n_rows, X.shape[1])) and _has_small_terms(X, largest_bound)
+
+
 def _route(X: Any, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
     """Try the likelier of the primal and the dual route, and the other if that fails."""
-    n_samples, n_features = X.shape
     large = problem.bound.size > SMALL_PROBLEM
 
     def stages() -> Iterable[tuple[Problem, float]]:
@@ -79,14 +92,13 @@ def _route(X: Any, problem: Problem, scales: Sequence[float], settings: Settings
             return [_solve_sparse(X, stage, settings, aim) for stage, aim in stages()]
         return _solve_by_kernel(X, problem, scales, settings)
 
-    if large and n_features <= min(_NARROW, n_samples // 2):
+    if _is_tall(problem.bound.size, X.shape):
         primal_first = True
     elif sp.issparse(X):  # one column that dwarfs the others stalls coordinate descent
         squares = squared_norms(X.T)
         primal_first = large and squares.max() > 0.9 * squares.sum()
     else:
-        largest_term = min(scales[-1] * np.abs(problem.bound).max(), 1e3) * squared_norms(X).max()
-        primal_first = n_features <= _NARROW and not largest_term < 5e7
+        primal_first = X.shape[1] <= _NARROW and not _has_small_terms(X, scales[-1] * np.abs(problem.bound).max())
     first, second = (primal, dual) if primal_first else (dual, primal)
     try:
         return first(settings._replace(settle=False))

@@ -76,13 +76,14 @@ def survey(residual: np.ndarray, beta: np.ndarray, bound: np.ndarray, per_sign: 
 
 
 @jit
-def drop_crumbs(beta: np.ndarray, bound: np.ndarray, per_sign: bool) -> bool:
+def drop_crumbs(beta: np.ndarray, bound: np.ndarray, per_sign: bool, largest: float) -> bool:
     """Where a group's only free variables are a rounding away from a bound, put them on it. Say if any were.
 
     Classes of equal weight leave such a crumb at a small cost, and it would pin the level to its own margin.
+    So does a start that shrinks to nothing, and ``largest`` is the size of that start.
     Callers do this once, and go on solving if the variables turn out to have mattered.
     """
-    largest, dropped = 0.0, False
+    dropped = False
     for k in range(len(beta)):
         largest = max(largest, abs(beta[k]))
     for group in range(1 + per_sign):

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mercer._machine.jit import jit
+from mercer.dual.optimality import group_of
 from mercer.kernels.sums import writable
 
 _FINEST = 1e-11  # aim, as a share of the target
@@ -82,17 +84,32 @@ def fill_in_order(room: np.ndarray, amount: float) -> np.ndarray:
     return np.clip(amount - (np.cumsum(room) - room), 0, room)
 
 
-def nearest_start(problem: Problem, guess: np.ndarray) -> np.ndarray:
-    """A feasible start close to ``guess``. The sums are mended with as few variables as will do."""
-    bound = problem.bound.ravel()
-    low, high = np.minimum(bound, 0), np.maximum(bound, 0)
-    beta = np.clip(guess.ravel(), low, high)
-    beta = np.where(np.abs(beta) > (1 - 1e-12) * np.abs(bound), bound, beta)  # a rescaled guess may just miss them
-    wanted = np.zeros(len(beta)) if problem.start is None else problem.start.ravel()
-    # Free variables first, so that those on a bound stay there if they can.
-    order = np.argsort(np.where(beta == 0, 2, beta == bound), kind="stable")
-    for group in (order[bound[order] > 0], order[bound[order] < 0]) if problem.per_sign else (order,):
-        missing = wanted[group].sum() - beta[group].sum()
-        room = high[group] - beta[group] if missing > 0 else beta[group] - low[group]
-        beta[group] += np.sign(missing) * fill_in_order(room, abs(missing))
-    return np.clip(beta, low, high).reshape(problem.bound.shape)
+@jit
+def _make_feasible(beta: np.ndarray, bound: np.ndarray, start: np.ndarray, edges: np.ndarray, per_sign: bool) -> None:
+    for k in range(len(beta)):
+        inside = min(max(beta[k], min(bound[k], 0.0)), max(bound[k], 0.0))
+        beta[k] = bound[k] if abs(inside) > (1 - 1e-12) * abs(bound[k]) else inside  # a rescaled guess may just miss
+    for problem in range(len(edges) - 1):
+        for group in range(1 + per_sign):
+            missing = 0.0
+            for k in range(edges[problem], edges[problem + 1]):
+                missing += start[k] - beta[k] if group_of(bound[k], per_sign) == group else 0.0
+            # Free variables first, then those on a bound, and those at zero last.
+            for turn in range(3):
+                for k in range(edges[problem], edges[problem + 1] if missing else 0):
+                    if (2 if beta[k] == 0 else int(beta[k] == bound[k])) == turn and group_of(
+                        bound[k], per_sign
+                    ) == group:
+                        limit = max(bound[k], 0.0) if missing > 0 else min(bound[k], 0.0)
+                        room = limit - beta[k]
+                        beta[k], missing = (
+                            (beta[k] + missing, 0.0) if abs(missing) < abs(room) else (limit, missing - room)
+                        )
+
+
+def nearest_start(problem: Problem, guess: np.ndarray, edges: np.ndarray | None = None) -> np.ndarray:
+    """A feasible start close to ``guess``, for each of the problems between the ``edges``. Few variables are moved."""
+    beta, bound = np.array(guess, np.float64, order="C").ravel(), writable(problem.bound).ravel()
+    start = np.zeros(len(beta)) if problem.start is None else writable(problem.start).ravel()
+    _make_feasible(beta, bound, start, np.array((0, len(beta))) if edges is None else edges, bool(problem.per_sign))
+    return beta.reshape(problem.bound.shape)

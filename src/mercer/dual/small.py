@@ -13,7 +13,7 @@ from mercer.dual.proof import ALLOWED, Proof, prove, summing_doubts
 from mercer.kernels.gram import Gram
 from mercer.kernels.maps import UNMAPPED
 
-SMALL_PROBLEM = 768  # variables
+SMALL_PROBLEM = 1024  # variables
 _WORTH_FLOAT32 = 300  # variables
 _FLOAT32_ERROR = 3e-7  # the usual one in a residual, for each unit of cost and of kernel value
 _WORTH_THREADS = 1500  # variables times stages

@@ -70,7 +70,7 @@ class Paths(NamedTuple):
 def solve_many(
     gram: Gram, problem: Problem, edges: np.ndarray, blocks: list[int], scales: Sequence[float], settings: Settings
 ) -> Paths:
-    """``solve_path`` for many problems that start from zero and are small, at little cost for each.
+    """``solve_path`` for many problems that have Σβ = 0 and are small, at little cost for each.
 
     They lie end to end in ``problem``, between the ``edges``. Those between two of the ``blocks`` have
     few rows in all, whose kernel values they share.

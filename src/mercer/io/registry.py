@@ -12,6 +12,7 @@ CLASSES = {
     "bayes": "BayesRule Covariance GaussianBayes Region UniformBall UniformPolygon",
     "cluster": "KMeans KMeansClassifier",
     "decomposition": "FukunagaKoontz KernelPCA PCA RobustPCA",
+    "feature_selection": "RFE RFECV",
     "filters": "ASEF Detections ECPSDF FilterBank MACE MMCF MOSSE OTSDF Peaks",
     "inverse": "Deblurred",
     "kernels": "Cauchy Constant Exp FeatureMap Function Laplacian Linear MercerCheck Polynomial Power Product RBF "

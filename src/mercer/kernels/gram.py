@@ -36,6 +36,17 @@ class Mixture(NamedTuple):
         """For each sum, the total of its weights."""
         return segment_sums(self.weights, self.segments, self.targets, self.n_sums)
 
+    def part(self, number: int, n_parts: int) -> "Mixture":
+        """One of several mixtures that lie end to end, and have as many segments and sums as each other."""
+        if n_parts == 1:
+            return self
+        length = len(self.targets) // n_parts
+        edges = self.segments[number * length : (number + 1) * length + 1]
+        own = slice(edges[0], edges[-1])
+        return Mixture(
+            self.rows[own], self.weights[:, own], edges - edges[0], self.targets[:length], self.n_sums // n_parts
+        )
+
     def pieces(self, longest: int) -> list[tuple[slice, np.ndarray]]:
         """Runs of at most ``longest`` rows within one segment, each with its targets."""
         return [

@@ -19,7 +19,7 @@ DEPTH = 128  # features of a panel that stay in the first-level cache
 
 
 @inlined
-def _pack_dense(points: Rows, columns: np.ndarray, panel: np.ndarray, starts: np.ndarray) -> None:
+def pack_dense(points: Rows, columns: np.ndarray, panel: np.ndarray, starts: np.ndarray) -> None:
     """The lanes past the last column repeat it."""
     width, lanes, depth = simd.wide_lanes(panel), simd.lanes(panel), points.n_features
     for group in range(0, width, lanes):
@@ -123,7 +123,7 @@ def sweep(
         if sparse:
             depth = _pack_sparse(others, packed, panel, slots, used)
         else:
-            _pack_dense(others, packed, panel, starts)
+            pack_dense(others, packed, panel, starts)
         for lane in range(width):
             column_norms[lane] = simd.item(right.norms, simd.item(packed, min(lane, len(packed) - 1)))
 

@@ -192,7 +192,7 @@ def _share(model: Regularised, folds: Folds) -> Shared:
 
 
 def _answer(values: PathValues, split: int, common: Shared) -> Answers:
-    model, (X, y, weights, splits, _), shared = common
+    model, (X, y, weights, splits, *_), shared = common
     train, test = splits[split]
     with single_threaded_blas() if len(splits) > 1 else contextlib.nullcontext():
         if isinstance(model, Classification) and _encodes_differently(model, shared.Y[train]):

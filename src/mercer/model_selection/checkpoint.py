@@ -9,6 +9,7 @@ import types
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 import sklearn
 from joblib.hashing import NumpyHasher
@@ -74,10 +75,23 @@ def _names(code: types.CodeType) -> set[str]:
     return set(code.co_names).union(*map(_names, inner))
 
 
+def _written(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return {"array": value.ravel().tolist(), "dtype": value.dtype.str, "shape": value.shape}
+    return float(value)
+
+
+def _read(entry: dict[str, Any]) -> Any:
+    is_array = entry.keys() == {"array", "dtype", "shape"}
+    return np.array(entry["array"], entry["dtype"]).reshape(entry["shape"]) if is_array else entry
+
+
 class Checkpoint:
     """A file of JSON lines, one for each finished task. A line cut off by a kill is done again."""
 
     def __init__(self, folder: str | os.PathLike[str], job: Job) -> None:
+        if job.keeps_models:
+            raise ValueError("A checkpoint holds scores and no models, so it cannot serve return_estimator=True.")
         try:
             name = _Fingerprint().hash((mercer.__version__, sklearn.__version__, vars(job)))
         except Exception as error:
@@ -92,11 +106,14 @@ class Checkpoint:
         records: Records = {}
         for line in self.file.read_bytes().splitlines():
             with contextlib.suppress(ValueError):
-                records |= {(candidate, split): record for candidate, split, record in json.loads(line)}
+                records |= {
+                    (candidate, split): record for candidate, split, record in json.loads(line, object_hook=_read)
+                }
         return records
 
     def add(self, records: Records) -> None:
         # A failure may have been a passing one, such as a full disk, so it is not remembered.
         entries = [[*cell, record] for cell, record in records.items() if record["fit_error"] is None]
-        with self.file.open("a") as stream:
-            stream.write("\n" + json.dumps(entries, default=float))
+        # Nor is what JSON cannot hold, such as sparse predictions.
+        with self.file.open("a") as stream, contextlib.suppress(TypeError):
+            stream.write("\n" + json.dumps(entries, default=_written))

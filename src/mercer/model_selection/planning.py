@@ -1,45 +1,155 @@
-"""Asking an estimator for its path, and extending that through the transformers of a pipeline."""
+"""Asking an estimator for its plan, and extending that through pipelines and wrappers."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from mercer._contract.private import _safe_indexing
-from mercer.paths import Folds, OffersPath, Step, group_candidates
+from mercer._contract.private import _num_samples
+from mercer.model_selection.transforming import transform_folds
+from mercer.model_selection.wrappers import WRAPPINGS
+from mercer.paths import Answers, Folds, OffersPath, Step, batches, collect, each_batch, group_candidates, together
+
+Candidates = Sequence[dict[str, Any]]
+# What a batch of splits may have in all: kernel values, if the splits are few; rows; and entries of copied rows.
+_BATCH_VALUES, _BATCH_ROWS, _BATCH_ENTRIES = 1 << 22, 1 << 16, 1 << 22
+_FEWEST_BATCHES = 16  # to keep the cores busy
 
 
-def plan_search(
-    estimator: Any, candidates: Sequence[dict[str, Any]], n_splits: int, accepts: Callable[[Any], bool]
-) -> list[Step]:
-    """Plans for as many of the cells as can share work. ``accepts`` has a veto on the final estimator."""
-    if type(estimator) is not Pipeline:
-        plan = estimator.plan_path(candidates, n_splits) if _offers_path(estimator) and accepts(estimator) else None
-        return [plan] if plan else []
-    prefix = estimator.steps[-1][0] + "__"
-    plans = []
-    for members in group_candidates(candidates, range(len(candidates)), lambda name: not name.startswith(prefix)):
-        shared = {name: value for name, value in candidates[members[0]].items() if not name.startswith(prefix)}
-        pipeline = clone(estimator).set_params(**clone(shared, safe=False)) if shared else estimator
-        final = pipeline.steps[-1][1]
-        own = [
-            {name.removeprefix(prefix): value for name, value in candidates[member].items() if name not in shared}
-            for member in members
-        ]
-        if not _offers_path(final) or _pairwise(pipeline) or _pairwise(final) or pipeline.transform_input is not None:
-            continue
-        transformers = [step for _, step in pipeline.steps[:-1] if step is not None and step != "passthrough"]
-        for inner in plan_search(final, own, 1, accepts):
-            plans += [
-                Step(functools.partial(_transform_fold, transformers, split), [_renumbered(inner, members, split)])
-                for split in range(n_splits)
+class Plans(NamedTuple):
+    steps: list[Step]
+    reasons: dict[int, str]  # for each candidate that has no plan
+
+
+def refusal(candidates: Candidates, reason: str) -> Plans:
+    return Plans([], dict.fromkeys(range(len(candidates)), reason))
+
+
+def is_pipeline(estimator: Any) -> bool:
+    """Whether it is scikit-learn's or imbalanced-learn's. What another subclass does is not known."""
+    kind = type(estimator)
+    return kind is Pipeline or (kind.__module__, kind.__name__) == ("imblearn.pipeline", "Pipeline")
+
+
+class Planner(NamedTuple):
+    """What a plan must suit."""
+
+    shape: tuple[int, int]  # of the data
+    relabels: bool = False  # whether each split has its own ``y``
+    weighted: frozenset[str] = frozenset()  # the steps that are fitted with weights; "" is the estimator itself
+    accepts: Callable[[Any], bool] = lambda _: True  # has a veto on the final estimator
+
+    @classmethod
+    def of(cls, folds: Folds, **others: Any) -> "Planner":
+        shape = _num_samples(folds.X), math.prod(getattr(folds.X, "shape", ())[1:])
+        return cls(shape, folds.ys is not None, **others)
+
+    def plan(self, estimator: Any, candidates: Candidates, n_splits: int) -> Plans:
+        """Plans for as many of the cells as can share work."""
+        name = type(estimator).__name__
+        if is_pipeline(estimator):
+            return self._through_pipeline(estimator, candidates, n_splits)
+        if type(estimator) not in WRAPPINGS and not _offers_path(estimator):
+            return refusal(candidates, f"{name} is not one of Mercer's estimators that share work")
+        if not self.accepts(estimator):
+            return refusal(candidates, "the scorer asks for more than predictions, decision values or probabilities")
+        if type(estimator) in WRAPPINGS:
+            return self._through_wrapper(estimator, candidates, n_splits)
+        if getattr(estimator, "takes_batches", False):
+            plan = estimator.plan_path(candidates, n_splits, self._batch(n_splits))
+        elif self.relabels:
+            return self._transformed([], estimator, candidates, n_splits)
+        else:
+            plan = estimator.plan_path(candidates, n_splits)
+        if plan is None:
+            return refusal(candidates, f"{name} shares no work with these parameters")
+        return Plans([plan], {})
+
+    def _batch(self, n_splits: int) -> int:
+        """As many splits as it takes for Python to count for little beside the fits."""
+        n_rows = max(self.shape[0], 1)
+        return max(min(max(_BATCH_VALUES // n_rows**2, n_splits // _FEWEST_BATCHES), _BATCH_ROWS // n_rows), 1)
+
+    def _through_pipeline(self, estimator: Any, candidates: Candidates, n_splits: int) -> Plans:
+        last = estimator.steps[-1][0]
+        prefix, found = last + "__", Plans([], {})
+        for members in group_candidates(candidates, range(len(candidates)), lambda name: not name.startswith(prefix)):
+            shared = {name: value for name, value in candidates[members[0]].items() if not name.startswith(prefix)}
+            pipeline = clone(estimator).set_params(**clone(shared, safe=False)) if shared else estimator
+            *steps, (_, final) = pipeline.steps
+            own = [
+                {name.removeprefix(prefix): value for name, value in candidates[member].items() if name not in shared}
+                for member in members
             ]
-    return plans
+            transformers = [(step, name in self.weighted) for name, step in steps if step not in (None, "passthrough")]
+            if is_pipeline(final) or not hasattr(final, "get_params") or pipeline.transform_input is not None:
+                plans = refusal(own, "the pipeline transforms its metadata, or does not end in a plain estimator")
+            elif _pairwise(pipeline) or _pairwise(final):
+                plans = refusal(own, "the pipeline's kernel is precomputed")
+            elif self.weighted and any(hasattr(step, "fit_resample") for step, _ in transformers):
+                plans = refusal(own, "the pipeline resamples rows that have weights")
+            else:
+                inner = self._replace(weighted=frozenset({""} if self.weighted else ()))
+                plans = inner._transformed(transformers, final, own, n_splits)
+            found.steps.extend(_renumbered(step, members, range(n_splits)) for step in plans.steps)
+            found.reasons.update((members[at], reason) for at, reason in plans.reasons.items())
+        return found
+
+    def _transformed(self, transformers: list[Any], final: Any, candidates: Candidates, n_splits: int) -> Plans:
+        """A step for each batch gives its splits rows and labels of their own, and ``final`` plans for those."""
+        # Splits that lie end to end cannot keep their distances, which on wide data several kernels would share.
+        most = min(self._batch(n_splits), _BATCH_ENTRIES // max(math.prod(self.shape) * len(candidates), 1))
+        # Other transformers may give each split other columns.
+        keeps_columns = all(type(step).__name__.endswith("Scaler") for step, _ in transformers)
+        runs = batches(n_splits, max(most, 1) if keeps_columns and getattr(final, "takes_batches", False) else 1)
+        by_length = {}
+        for length in set(map(len, runs)):
+            # With no rows to speak of, the splits make one batch.
+            by_length[length] = self._replace(shape=(1, 1), relabels=False).plan(final, candidates, length)
+        steps = [
+            Step(
+                functools.partial(transform_folds, transformers, run),
+                [_renumbered(step, range(len(candidates)), run) for step in inner],
+            )
+            for run in runs
+            if (inner := by_length[len(run)].steps)
+        ]
+        return Plans(steps, by_length[len(runs[0])].reasons)
+
+    def _through_wrapper(self, wrapper: Any, candidates: Candidates, n_splits: int) -> Plans:
+        wrapping, name = WRAPPINGS[type(wrapper)], type(wrapper).__name__
+        inner, prefix = getattr(wrapper, wrapping.parameter), wrapping.parameter + "__"
+        if not all(key.startswith(prefix) for candidate in candidates for key in candidate):
+            return refusal(candidates, f"the candidates change {name} itself")
+        if self.weighted and (is_pipeline(inner) or not wrapping.passes_weights):
+            return refusal(candidates, f"{name} has weights to pass on")
+        own = [{key.removeprefix(prefix): value for key, value in candidate.items()} for candidate in candidates]
+        if reasons := self._replace(accepts=lambda _: True).plan(inner, own, 1).reasons:
+            return refusal(candidates, next(iter(reasons.values())))
+        answer = functools.partial(_answer_wrapped, wrapper, functools.partial(answer_all, inner, own))
+        return Plans(each_batch(answer, n_splits, self._batch(n_splits), range(len(own))), {})
+
+
+def _answer_wrapped(wrapper: Any, answer: Any, batch: range, folds: Folds) -> list[Answers]:
+    return WRAPPINGS[type(wrapper)].answers(wrapper, answer, folds.only(batch))
+
+
+def answer_all(estimator: Any, candidates: Candidates, folds: Folds) -> list[Answers]:
+    """Every candidate's answers on each split, for a step of a larger plan."""
+    steps, reasons = Planner.of(folds).plan(estimator, candidates, len(folds.splits))
+    if reasons:
+        raise ValueError(next(iter(reasons.values())))
+    plan, parts = together(steps), [[] for _ in folds.splits]  # type: ignore[var-annotated]
+    for leaf, result in zip(plan.leaves(), collect(plan, folds), strict=True):
+        for cells, answers in leaf.by_split(result):
+            parts[cells[0][1]].append((answers, [candidate for candidate, _ in cells]))
+    each = (zip(*own, strict=True) for own in parts)
+    return [Answers.joined(answers, axis=0).at(np.argsort(np.concatenate(members))) for answers, members in each]
 
 
 def _offers_path(estimator: Any) -> bool:
@@ -52,43 +162,13 @@ def _offers_path(estimator: Any) -> bool:
 
 
 def _pairwise(estimator: Any) -> bool:
-    return get_tags(estimator).input_tags.pairwise
+    return hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise
 
 
-def _transform_fold(transformers: list[Any], split: int, folds: Folds) -> Folds:
-    """Fit the transformers on one split's training rows alone, and pass on that split, transformed."""
-    train, held_out = folds.splits[split]
-    rows = np.concatenate([train, held_out])
-    known, new = _safe_indexing(folds.X, train), _safe_indexing(folds.X, held_out)
-    y_known, y = (None if folds.y is None else _safe_indexing(folds.y, part) for part in (train, rows))
-    for transformer in map(clone, transformers):
-        if hasattr(transformer, "fit_transform"):
-            known = transformer.fit_transform(known, y_known)
-        else:
-            known = transformer.fit(known, y_known).transform(known)
-        new = transformer.transform(new)
-    weights = None if folds.sample_weight is None else folds.sample_weight[rows]
-    splits = [(np.arange(len(train)), np.arange(len(train), len(rows)))]
-    return Folds(_stacked(known, new), y, weights, splits, folds.wants_decisions)
-
-
-def _stacked(known: Any, new: Any) -> Any:
-    """Both sets of rows in the transformer's own kind of container, which a callable kernel may rely on."""
-    if sp.issparse(known):
-        return sp.vstack([known, new], format="csr")
-    if isinstance(known, np.ndarray):
-        return np.concatenate([known, new])
-    if hasattr(known, "iloc"):
-        import pandas
-
-        return pandas.concat([known, new])
-    return known.vstack(new) if hasattr(known, "vstack") else [*known, *new]  # Polars, or a list
-
-
-def _renumbered(step: Step, members: list[int], split: int) -> Step:
-    """A plan for some candidates on one split, with its cells numbered as in the whole search."""
-    children = [_renumbered(child, members, split) for child in step.children]
-    return Step(step.run, children, [(members[candidate], split) for candidate, _ in step.cells])
+def _renumbered(step: Step, members: Sequence[int], splits: Sequence[int]) -> Step:
+    """A plan for some candidates on some splits, with its cells numbered as in the whole search."""
+    children = [_renumbered(child, members, splits) for child in step.children]
+    return Step(step.run, children, [(members[candidate], splits[split]) for candidate, split in step.cells])
 
 
 def without(step: Step, done: Any) -> Step | None:

@@ -1,9 +1,8 @@
 """Grid and random search: scikit-learn's interface over Mercer's paths."""
 
-import copy
+import functools
 import time
-from collections.abc import Callable
-from os import PathLike
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -17,21 +16,16 @@ from mercer._contract.private import (
     BaseSearchCV,
     SearchInternals,
     _insert_error_scores,
-    _num_samples,
     _warn_or_raise_about_fit_failures,
     constraints_of,
     several_scorers,
 )
 from mercer._machine.threads import limit_threads
-from mercer.model_selection.job import Job, Records
-from mercer.model_selection.running import run_job
-
-_OUR_PARAMETERS = {
-    "client": "no_validation",
-    "checkpoint": [str, PathLike, None],
-    "progress": [callable, None],
-}
-Progress = Callable[[int, int], None]
+from mercer.model_selection.job import Job
+from mercer.model_selection.nesting import answer_nested
+from mercer.model_selection.running import RUN_PARAMETERS, KeepsConnections, Progress, Run
+from mercer.model_selection.splitting import splits_of
+from mercer.paths import Step, each_batch, together
 
 
 def tied_with_best(scores: np.ndarray, best: int) -> np.ndarray:
@@ -39,25 +33,11 @@ def tied_with_best(scores: np.ndarray, best: int) -> np.ndarray:
     return np.flatnonzero(np.isclose(scores, scores[best], rtol=1e-12, atol=0))
 
 
-def _positions(rows: Any, n_samples: int) -> np.ndarray:
-    return np.arange(n_samples)[np.asarray(rows, None if len(rows) else np.int64)]
-
-
-class _Search(SearchInternals, BaseSearchCV):
-    client: Any
-    checkpoint: Any
-    progress: Progress | None
+class _Search(KeepsConnections, SearchInternals, BaseSearchCV):
+    takes_batches = True
 
     def _candidates(self) -> list[dict[str, Any]]:
         raise NotImplementedError
-
-    def __sklearn_clone__(self) -> Self:
-        """A connection and a progress bar are shared by clones, not copied."""
-        bare = copy.copy(self)
-        bare.client = bare.progress = None
-        twin = BaseSearchCV.__sklearn_clone__(bare)
-        twin.client, twin.progress = self.client, self.progress
-        return twin
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, then refit the best on all rows."""
@@ -68,11 +48,7 @@ class _Search(SearchInternals, BaseSearchCV):
         X, y = indexable(plain(X), plain(y, "y"))
         routed = self._routed(X, params)
         splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        n_samples = _num_samples(X)
-        splits = [
-            (_positions(train, n_samples), _positions(test, n_samples))
-            for train, test in splitter.split(X, y, **routed.splitter.split)
-        ]
+        splits = list(splits_of(splitter, X, y, routed.splitter.split))
         job = Job(
             clone(self.estimator),
             self._candidates(),
@@ -97,6 +73,31 @@ class _Search(SearchInternals, BaseSearchCV):
             self._refit_best(job)
         return self
 
+    def own_scorer(self) -> Any:
+        """The scorer that chooses the best candidate, and that ``score`` runs."""
+        scorer, metric = self._scorer_and_metric()
+        return (several_scorers(scorer) or {}).get(metric, scorer)
+
+    def plan_path(self, candidates: Sequence[dict[str, Any]], n_splits: int, batch: int = 1) -> Step | None:
+        """Plan this search within each split of an outer loop. See ``mercer.paths``."""
+        is_own_affair = self.client or self.checkpoint or self.progress or self.verbose or self._has_callbacks()
+        draws_afresh = getattr(self, "random_state", 0) is None
+        if list(candidates) != [{}] or is_own_affair or draws_afresh or not self.refit or callable(self.refit):
+            return None
+        try:
+            validate_arguments(self)
+            settings = self.estimator, clone(self)._candidates(), self.cv, self.own_scorer()
+            # A job of one split shows whether the candidates can share work.
+            probe = Job(settings[0], settings[1], [], None, [((), ())], settings[3], {}, {}, "raise", False)  # type: ignore[list-item]
+            is_planned = not probe.plan()[1]
+        except (TypeError, ValueError):
+            return None  # a fit says what is wrong
+        return (
+            together(each_batch(functools.partial(answer_nested, *settings), n_splits, batch, [0]))
+            if is_planned
+            else None
+        )
+
     def _run(self, job: Job) -> list[dict[str, Any]]:
         cells = job.cells()
         if not cells:
@@ -106,16 +107,9 @@ class _Search(SearchInternals, BaseSearchCV):
                 f"Fitting {len(job.splits)} folds for each of {len(job.candidates)} candidates, "
                 f"totalling {len(cells)} fits"
             )
-
-        def report(new: Records, n_done: int) -> None:
-            if self.progress:
-                self.progress(n_done, len(cells))
-            for (candidate, split), record in new.items() if self.verbose > 1 else ():
-                print(
-                    f"[CV {split + 1}/{len(job.splits)}] END {job.candidates[candidate]}; score={record['test_scores']}"
-                )
-
-        found = run_job(job, self.n_jobs, self.client, self.checkpoint, report)
+        found = Run(len(job.splits), self.n_jobs, self.client, self.checkpoint, self.progress, self.verbose).records(
+            job
+        )
         records = [found[cell] for cell in cells]
         _warn_or_raise_about_fit_failures(records, self.error_score)
         if callable(self.scoring):
@@ -168,7 +162,7 @@ class GridSearchCV(_Search, model_selection.GridSearchCV):
         The candidates that scored as well as the best one, itself included.
     """
 
-    _parameter_constraints = constraints_of(model_selection.GridSearchCV) | _OUR_PARAMETERS
+    _parameter_constraints = constraints_of(model_selection.GridSearchCV) | RUN_PARAMETERS
 
     def __init__(
         self,
@@ -196,7 +190,7 @@ class GridSearchCV(_Search, model_selection.GridSearchCV):
 class RandomizedSearchCV(_Search, model_selection.RandomizedSearchCV):
     """Search over ``n_iter`` sampled candidates. A drop-in for scikit-learn's; otherwise as ``GridSearchCV``."""
 
-    _parameter_constraints = constraints_of(model_selection.RandomizedSearchCV) | _OUR_PARAMETERS
+    _parameter_constraints = constraints_of(model_selection.RandomizedSearchCV) | RUN_PARAMETERS
 
     def __init__(
         self,

@@ -2,8 +2,12 @@
 
 An estimator offers ``plan_path(candidates, n_splits)`` and answers with a tree of steps. The root's ``run``
 takes the ``Folds``; every other step takes its parent's result, such as a Gram matrix or a factorisation; a
-leaf, whose cells are all of one split, returns their ``Answers``. Siblings are independent, so threads or a
-cluster may run them in any order. The plan depends on neither the data nor the number of workers.
+leaf returns its cells' ``Answers``. Siblings are independent, so threads or a cluster may run them in any order. The
+plan depends on neither the data's values nor the number of workers.
+
+An estimator whose ``takes_batches`` is true gets a third argument, the number of splits that one leaf should take,
+since small fits are quick only together. Such a leaf returns a list, with the ``Answers`` of each split, and it heeds
+the ``ys`` of the ``Folds``.
 """
 
 import functools
@@ -25,6 +29,15 @@ class Folds(NamedTuple):
     sample_weight: np.ndarray | None
     splits: Sequence[tuple[np.ndarray, np.ndarray]]
     wants_decisions: bool = True  # or predictions alone
+    ys: Sequence[np.ndarray] | None = None  # for each split, what to take for ``y``; it has no other classes
+    sources: np.ndarray | None = None  # where each split has rows of its own, the user's row that each came from
+    groups: np.ndarray | None = None  # for the splitter of a search that is itself the estimator
+
+    def y_of(self, split: int) -> Any:
+        return self.y if self.ys is None else self.ys[split]
+
+    def only(self, splits: Sequence[int]) -> "Folds":
+        return self._replace(splits=[self.splits[at] for at in splits], ys=self.ys and [self.ys[at] for at in splits])
 
 
 class Answers(NamedTuple):
@@ -39,6 +52,14 @@ class Answers(NamedTuple):
         """Those of some models, and perhaps of some rows."""
         predictions, *others = (None if array is None else array[index] for array in self[:3])
         return Answers(predictions, *others, self.classes)  # type: ignore[arg-type, call-arg]
+
+    @staticmethod
+    def joined(parts: Sequence["Answers"], axis: int) -> "Answers":
+        """Those of more models (axis 0), or for more rows (axis 1)."""
+        if len(parts) == 1:
+            return parts[0]
+        arrays: Any = (own[0] if own[0] is None else np.concatenate(own, axis) for own in list(zip(*parts))[:3])  # noqa: B905
+        return Answers(*arrays)._replace(classes=parts[0].classes)
 
 
 @dataclass(eq=False)
@@ -58,6 +79,12 @@ class Step:
             yield self
         for child in self.children:
             yield from child.leaves()
+
+    def by_split(self, result: Answers | list[Answers]) -> Iterator[tuple[Sequence[Cell], Answers]]:
+        """A leaf's cells of each split, with their part of its result."""
+        each = result if isinstance(result, list) else [result]
+        size = len(self.cells) // len(each)
+        return ((self.cells[number * size : (number + 1) * size], own) for number, own in enumerate(each))
 
 
 @runtime_checkable
@@ -80,6 +107,20 @@ def each_split(
 ) -> list[Step]:
     """A leaf for each split, which runs ``answer(split, the parent's result)``."""
     return [Step(functools.partial(answer, split), cells=[(at, split) for at in candidates]) for split in splits]
+
+
+def batches(n_splits: int, most: int) -> list[range]:
+    """Runs of splits, of about equal length."""
+    count = -(-n_splits // most)
+    return [range(n_splits * number // count, n_splits * (number + 1) // count) for number in range(count)]
+
+
+def each_batch(answer: Callable[[range, Any], Any], n_splits: int, most: int, candidates: Sequence[int]) -> list[Step]:
+    """A leaf for each batch of splits, which runs ``answer(batch, the parent's result)``."""
+    return [
+        Step(functools.partial(answer, batch), cells=[(at, split) for split in batch for at in candidates])
+        for batch in batches(n_splits, most)
+    ]
 
 
 def group_candidates(

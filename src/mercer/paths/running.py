@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from mercer._machine.threads import check_cancelled, holding, parallel_map, thread_count
+from mercer._machine.threads import check_cancelled, holding, parallel_map
 from mercer.paths.plans import Folds, Step, each_split, together
 
 Runner = Callable[[Callable[[Any], Any], Any], Any]
@@ -78,19 +78,16 @@ def run_plan(
     By default, in place of the answers comes the ``ValueError`` of a step that failed.
     """
     root = _Node(plan, None)
-    unclaimed = iter(list(plan.leaves()))
     lock = threading.Lock()
 
-    def work(_: int) -> None:
-        for _leaf in unclaimed:
-            check_cancelled()
-            with lock:
-                node = root.claim()
-            deliver(node.step, node.value(folds, run))
-            with lock:
-                node.release()
+    def run_a_leaf(_: Step) -> None:
+        with lock:
+            node = root.claim()
+        deliver(node.step, node.value(folds, run))
+        with lock:
+            node.release()
 
-    parallel_map(work, range(thread_count() if threaded else 1), threaded)
+    parallel_map(run_a_leaf, plan.leaves(), threaded)
 
 
 def collect(plan: Step, folds: Any, keep: Callable[[int, Any], Any] | None = None, threaded: bool = True) -> list[Any]:

@@ -24,13 +24,24 @@ def can_score_answers(scorer: Any, model: Any) -> bool:
 
     def suits(one: Any) -> bool:
         if own_score_estimator(one) is not None:
-            return getattr(type(model), "score", None) in (ClassifierMixin.score, RegressorMixin.score)
+            is_usual = getattr(type(model), "score", None) in (ClassifierMixin.score, RegressorMixin.score)
+            return is_usual or hasattr(model, "own_scorer")
         if not (parts := metric_parts(one)):
             return False
         offered = [name for name in np.atleast_1d(parts.response_method) if hasattr(model, name)]
         return bool(offered) and offered[0] in ("predict", "decision_function", "predict_proba")
 
     return all(map(suits, _named(scorer).values()))
+
+
+def spelled_out(scorer: Any, model: Any) -> Any:
+    """A search's ``score`` method runs a scorer, its ``own_scorer()``, which here takes that method's place."""
+    if not hasattr(model, "own_scorer") or not uses_own_score(scorer):
+        return scorer
+    named = {
+        name: one if own_score_estimator(one) is None else model.own_scorer() for name, one in _named(scorer).items()
+    }
+    return metrics.check_scoring(model, named) if several_scorers(scorer) else named["score"]
 
 
 def uses_own_score(scorer: Any) -> bool:

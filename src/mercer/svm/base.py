@@ -31,7 +31,7 @@ from mercer.svm.rules import Rule
 from mercer.svm.spaces import Space
 from mercer.svm.specification import Specification
 from mercer.svm.training import Trained, pair_targets, train
-from mercer.svm.validation import Data, Sample, check_data, check_rows, take_sample
+from mercer.svm.validation import Data, Sample, check_data, check_rows, require_two_classes, take_sample
 from mercer.svm.watching import lock_large_arrays, snapshots
 
 COST = [Interval(Real, 0, None, closed="right")]
@@ -59,6 +59,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
         "warm_start": ["boolean"],
         "n_jobs": [Integral, None],
     }
+    takes_batches = True
     kernel: Any
     degree: int
     gamma: Any
@@ -104,14 +105,15 @@ class BaseSVM(BaseEstimator, abc.ABC):
 
     def _fit(self, asked: Specification, data: Data) -> None:
         sample = take_sample(data, np.arange(len(data.y)), asked.class_weight)
+        require_two_classes(data, sample)
         kernel = asked.kernel_for(data.X, sample)
-        space, memory = data.spaces().of(kernel, self._n_uses(sample), memory_budget(self.cache_size))
+        space, memory = data.spaces().of(kernel, self._n_uses(), memory_budget(self.cache_size))
         guess = self._previous_table(sample, len(data.y)) if self.warm_start else None
         trained = train(asked, space, sample, [float(asked.cost)], memory, guess)
         self._describe(space, sample, memory)
         self._store(data.X, kernel, trained, sample.classes is not None)
 
-    def _n_uses(self, sample: Sample) -> int:
+    def _n_uses(self) -> int:
         """About how many times over the solver will want each kernel value."""
         return 2
 
@@ -196,9 +198,9 @@ class BaseSVM(BaseEstimator, abc.ABC):
         """The value that "scale" or "auto" came to. scikit-learn's users read it under this name."""
         return getattr(self.kernel_, "gamma", 0.0)
 
-    def plan_path(self, candidates: Sequence[dict[str, Any]], n_splits: int) -> Step | None:
+    def plan_path(self, candidates: Sequence[dict[str, Any]], n_splits: int, batch: int = 1) -> Step | None:
         """Share Gram matrices between candidates and folds, and warm-start along C. See ``mercer.paths``."""
-        return plan_svm_path(self, candidates, n_splits)
+        return plan_svm_path(self, candidates, n_splits, batch)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

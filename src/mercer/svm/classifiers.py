@@ -15,7 +15,7 @@ from mercer.svm.probability import calibrate, probabilities
 from mercer.svm.rules import Vote
 from mercer.svm.spaces import Space
 from mercer.svm.specification import Specification
-from mercer.svm.validation import Data, Sample
+from mercer.svm.validation import Sample
 
 
 class BaseSVC(ClassifierMixin, BaseSVM):
@@ -44,19 +44,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def specify(self) -> Specification:
         return super().specify()._replace(calibrates=self._calibrates(), random_state=self.random_state)
 
-    def _fit(self, asked: Specification, data: Data) -> None:
-        assert data.classes is not None
-        if len(data.classes) < 2:
-            raise ValueError(f"The number of classes has to be greater than one; got 1 class: {data.classes[0]}.")
-        super()._fit(asked, data)
-
-    def _n_uses(self, sample: Sample) -> int:
-        if len(sample.segments) < 3:
-            raise ValueError(
-                "Invalid input - all samples with positive weights belong to the same class. "
-                "Check sample_weight and class_weight."
-            )
-        return super()._n_uses(sample) * (4 if self._calibrates() else 1)
+    def _n_uses(self) -> int:
+        return super()._n_uses() * (3 if self._calibrates() else 1)
 
     def _describe(self, space: Space, sample: Sample, memory: int) -> None:
         self.probA_ = self.probB_ = np.empty(0)

@@ -27,28 +27,28 @@ def linear_decisions(expansion: Expansion, X: Any) -> np.ndarray:
 
 
 class KernelSums:
-    """An expansion over the rows of a Gram matrix.
+    """An expansion over the rows of a Gram matrix, which may be those of several fits end to end.
 
     A float32 value stands if its doubt (see ``kernels/precision.py``) is below ``tol``, or where only its sign is
     wanted, below its own size. Any other row is summed in float64. So no row's values depend on the rest of its batch.
     """
 
-    def __init__(self, gram: Gram, expansion: Expansion, tol: float) -> None:
-        weights = expansion.mixture.weights
-        if max(weights.max(initial=0), -weights.min(initial=0)) * weights.shape[1] * _ERROR_BY_NORMS > tol:
+    def __init__(self, gram: Gram, expansion: Expansion, tol: float, n_fits: int = 1) -> None:
+        weights, self.n_fits = expansion.mixture.weights, n_fits
+        if max(weights.max(initial=0), -weights.min(initial=0)) * weights.shape[1] * _ERROR_BY_NORMS > tol * n_fits:
             gram = gram.by_differences
         self.gram, self.mixture, self.constants = gram, expansion.mixture, expansion.intercepts[:, None]
         if gram.offset:
             self.constants = self.constants + gram.offset * self.mixture.totals()[:, None]
-        self.n_classes = max(len(self.mixture.segments) - 1, 2)
+        self.n_classes = max(len(self.mixture.targets) // n_fits, 2)
         self.largest_error, self.screens = 0.0, False  # of a column that float32 serves in full
-        if len(self.mixture.rows) * gram.in_precision(np.float64).cost > _WORTH_FLOAT32 and gram.suits_float32:
+        if len(self.mixture.rows) * gram.in_precision(np.float64).cost > _WORTH_FLOAT32 * n_fits and gram.suits_float32:
             self.exposures = exposures(gram, self.mixture, np.float32)
             usual = median(gram.column_errors(np.float32)[:: gram.n_rows // 64 + 1])
             # Of all its pairs, about two decide a row's vote.
             share = min(4 / (self.n_classes * (self.n_classes - 1)), 1)
-            self.screens = usual * self.exposures.sum() * share < _WORTH_SCREENING
-            is_accurate = gram.repeatable and usual * self.exposures.max() < tol
+            self.screens = usual * self.exposures.sum() * share < _WORTH_SCREENING * n_fits
+            is_accurate = n_fits == 1 and gram.repeatable and usual * self.exposures.max() < tol
             if self.screens or is_accurate:
                 self.single = self.mixture._replace(weights=self.mixture.weights.astype(np.float32))
             if is_accurate:
@@ -58,21 +58,20 @@ class KernelSums:
                 allowed = tol * (np.minimum(ranges, 1) / self.exposures)[self.exposures > 1e-20].min(initial=np.inf)
                 self.largest_error = allowed if usual < allowed < np.inf else 0.0
 
-    def at(self, gram: Gram, columns: np.ndarray, signs_only: bool) -> np.ndarray:
-        """A line of values for each function, at columns of ``self.gram`` or of that against new points.
+    def at(self, gram: Gram, columns: np.ndarray, signs_only: bool, fit: int = 0) -> np.ndarray:
+        """A line of values for each function of a fit, at columns of ``self.gram`` or of that against new points.
 
         With ``signs_only``, a value need be within ``tol`` only if its sign could change the vote.
         """
-        screens = signs_only and self.screens
+        screens, mixture = signs_only and self.screens, self.mixture.part(fit, self.n_fits)
+        own = slice(fit * mixture.n_sums, (fit + 1) * mixture.n_sums)
         if not (screens or self.largest_error):
-            return gram.mix(self.mixture, columns) + self.constants
-        values = gram.mix(self.single, columns, np.float32) + self.constants
+            return gram.mix(mixture, columns) + self.constants[own]
+        values = gram.mix(self.single.part(fit, self.n_fits), columns, np.float32) + self.constants[own]
         errors, doubted = gram.column_errors(np.float32)[columns], np.empty(len(columns), np.int64)
-        doubted = doubted[
-            : _find_doubted(values, self.exposures, errors, self.largest_error, screens * self.n_classes, doubted)
-        ]
-        if len(doubted):
-            values[:, doubted] = gram.mix(self.mixture, columns[doubted]) + self.constants
+        limits = self.exposures[own], errors, self.largest_error, screens * self.n_classes
+        if n_doubted := _find_doubted(values, *limits, doubted):
+            values[:, doubted[:n_doubted]] = gram.mix(mixture, columns[doubted[:n_doubted]]) + self.constants[own]
         return values
 
 

@@ -1,7 +1,7 @@
 """What sets the five SVMs apart in training: each one's dual problem, its tolerance, and how it is solved."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -12,6 +12,7 @@ from mercer.dual.effort import REMEDY
 from mercer.svm import problems
 from mercer.svm.machines import Machine, solve_costs
 from mercer.svm.margin_search import train_hard_margin, train_nu_svc
+from mercer.svm.small_pairs import SmallTask, Solved, train_small_pairs, train_small_regressions
 from mercer.svm.spaces import Space
 from mercer.svm.validation import Sample
 
@@ -29,12 +30,19 @@ class Task(NamedTuple):
 class Formulation:
     """A kind of SVM, with its ν or ε. The cost C is left open, since a search tries several."""
 
+    # Whether each row's bound is its own affair. Then Σβ = 0, and a row that is no support vector can be left out.
+    has_fixed_bounds = False
+
     def problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         """One machine's dual problem, for C = 1."""
         raise NotImplementedError
 
     def solve(self, task: Task) -> list[Machine]:
         return solve_costs(*task)
+
+    def solve_small(self, task: SmallTask) -> Iterable[Solved]:
+        """Those of many machines, with finite costs, that can be solved together."""
+        return ()
 
     def tolerance(self, tol: float, sample: Sample) -> float:
         """``tol`` in the units of the decision values."""
@@ -45,6 +53,11 @@ class Formulation:
 
 
 class CostClassification(Formulation):
+    has_fixed_bounds = True
+
+    def solve_small(self, task: SmallTask) -> Iterable[Solved]:
+        return train_small_pairs(task)
+
     def problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         return problems.c_svc(rows, y, weights)
 
@@ -105,8 +118,8 @@ class OneClass(Formulation):
 class _Regression(Formulation):
     def tolerance(self, tol: float, sample: Sample) -> float:
         """Targets in tiny units get a tolerance to match."""
-        spread = float(np.ptp(sample.y))
-        return tol * min(1.0, spread if spread > 1e-9 * abs(sample.y[0]) else 1.0)
+        highest, lowest = (extreme.reduceat(sample.y, sample.segments[:-1]) for extreme in (np.maximum, np.minimum))
+        return tol * (highest - lowest).min(initial=1.0, where=highest - lowest > 1e-9 * abs(lowest))
 
     def solve(self, task: Task) -> list[Machine]:
         centre = float(task.problem.target.mean())  # centred targets keep their digits
@@ -124,6 +137,10 @@ class _Regression(Formulation):
 @dataclass
 class EpsilonRegression(_Regression):
     epsilon: float
+    has_fixed_bounds = True
+
+    def solve_small(self, task: SmallTask) -> Iterable[Solved]:
+        return train_small_regressions(task, self.epsilon)
 
     def problem(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
         return problems.epsilon_svr(rows, y, weights, self.epsilon)

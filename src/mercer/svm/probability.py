@@ -35,7 +35,7 @@ def calibrate(
         held, part = np.flatnonzero(fold == number), sample.subset((fold != number) | alone)
         eased = asked._replace(formulation=asked.formulation.for_fold(part))
         trained = train(eased, space, part, costs, memory // usable_cores())
-        for decisions in decision_batches(space, trained.expansion, sample.rows[held], asked.tol):
+        for _, decisions in decision_batches(space, trained.expansion, [sample.rows[held]], asked.tol):
             batch, held = np.split(held, [decisions.shape[1]])
             by_cost = decisions.reshape(-1, len(costs), len(batch)).swapaxes(0, 1)
             table[:, :, batch] = by_cost[:, own_pairs[sample.y[batch]].T, np.arange(len(batch))]

@@ -1,6 +1,5 @@
 """A feature space over fixed rows: it solves dual problems there, and evaluates what they give."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from mercer.kernels.sharing import SharedGrams
 from mercer.svm.expansion import Expansion, KernelSums, linear_decisions
 
 _BATCH_VALUES = 1 << 18
+Decider = Callable[[int, np.ndarray], np.ndarray]  # gives one fit's decision values at some of the space's own rows
 
 
 class KernelSpace:
@@ -32,10 +32,9 @@ class KernelSpace:
         typical = float(np.median(np.abs(self.gram.values(sample, sample).diagonal())))
         return min(self.gram.magnitude, typical or np.inf) or 1.0
 
-    def decider(self, expansion: Expansion, tol: float, signs_only: bool) -> Callable[[np.ndarray], np.ndarray]:
-        """A function that gives each decision value at some of the space's own rows."""
-        sums = KernelSums(self.gram, expansion, tol)
-        return functools.partial(sums.at, sums.gram, signs_only=signs_only)
+    def decider(self, expansion: Expansion, tol: float, signs_only: bool, n_fits: int) -> Decider:
+        sums = KernelSums(self.gram, expansion, tol, n_fits)
+        return lambda fit, rows: sums.at(sums.gram, rows, signs_only, fit)
 
 
 class LinearSpace:
@@ -66,27 +65,33 @@ class LinearSpace:
         ranges = self._ranges(rows)
         return LinearSpace(self.X @ sp.diags_array(1 / np.where(ranges > 0, ranges, np.inf), format="csr"))
 
-    def decider(self, expansion: Expansion, tol: float, signs_only: bool) -> Callable[[np.ndarray], np.ndarray]:
-        return lambda rows: linear_decisions(expansion, self.X[rows])
+    def decider(self, expansion: Expansion, tol: float, signs_only: bool, n_fits: int) -> Decider:
+        assert n_fits == 1
+        return lambda _, rows: linear_decisions(expansion, self.X[rows])
 
 
 Space = KernelSpace | LinearSpace
 
 
 def decision_batches(
-    space: Space, expansion: Expansion, rows: np.ndarray, tol: float, signs_only: bool = False
-) -> Iterator[np.ndarray]:
-    """The decision values at ``rows``, a few at a time: with many classes, all of them would fill the memory."""
-    decide, step = space.decider(expansion, tol, signs_only), padded(_BATCH_VALUES // len(expansion.intercepts) + 1)
-    return (decide(rows[first : first + step]) for first in range(0, max(len(rows), 1), step))
+    space: Space, expansion: Expansion, rows_of_fits: Sequence[np.ndarray], tol: float, signs_only: bool = False
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each fit's number with its decision values at some of its rows: with many classes, all would fill the memory."""
+    decide = space.decider(expansion, tol, signs_only, len(rows_of_fits))
+    step = padded(_BATCH_VALUES * len(rows_of_fits) // len(expansion.intercepts) + 1)
+    for fit, rows in enumerate(rows_of_fits):
+        yield from ((fit, decide(fit, rows[first : first + step])) for first in range(0, max(len(rows), 1), step))
 
 
 class Spaces(SharedGrams):
     """Makes the spaces of several kernels on the same data."""
 
-    def of(self, kernel: Kernel | None, n_uses: float, memory: int) -> tuple[Space, int]:
-        """The space of a kernel (None: the precomputed matrix) for that many uses, and the memory left."""
-        if type(kernel) is Linear:
+    def of(self, kernel: Kernel | None, n_uses: float, memory: int, by_gram: bool = False) -> tuple[Space, int]:
+        """The space of a kernel (None: the precomputed matrix) for that many uses, and the memory left.
+
+        The linear kernel has routes of its own, which share no work, unless it is to go ``by_gram`` like the others.
+        """
+        if type(kernel) is Linear and not by_gram:
             return LinearSpace(self.X), memory
         gram, memory = self.gram(kernel, n_uses, memory)
         return KernelSpace(gram), memory

@@ -7,8 +7,9 @@ from sklearn.base import clone
 from mercer._conventions.kernel_names import NAMES
 from mercer.kernels import Kernel, as_kernel
 from mercer.svm.formulations import Formulation
+from mercer.svm.gamma import scale_gammas
 from mercer.svm.rules import Rule
-from mercer.svm.validation import Sample, scale_gamma
+from mercer.svm.validation import Sample
 
 
 class Specification(NamedTuple):
@@ -41,5 +42,5 @@ class Specification(NamedTuple):
             return None
         gamma = 1 / X.shape[1] if isinstance(self.gamma, str) else self.gamma
         if self.gamma_depends_on_rows and sample:
-            gamma = scale_gamma(X, sample)
+            gamma = float(scale_gammas(X, sample)[0])
         return as_kernel(self.kernel, gamma, self.degree, self.coef0)

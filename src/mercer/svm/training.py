@@ -15,8 +15,8 @@ from mercer._machine.threads import parallel_map, usable_cores
 from mercer.dual import Settings
 from mercer.kernels.gram import Mixture
 from mercer.svm.expansion import Expansion
-from mercer.svm.formulations import CostClassification, Formulation, NuClassification, Task
-from mercer.svm.small_pairs import train_small_pairs
+from mercer.svm.formulations import Formulation, NuClassification, Task
+from mercer.svm.small_pairs import SmallTask
 from mercer.svm.spaces import KernelSpace, LinearSpace, Space
 from mercer.svm.specification import Specification
 from mercer.svm.validation import Sample
@@ -26,7 +26,7 @@ _RELATIVE = 30  # so the default tol is also 3% of what one row can add to a dec
 
 
 class Trained(NamedTuple):
-    """Machines for several costs. The sums of ``expansion`` run over the costs, for each pair in turn."""
+    """Machines for several costs. The sums of ``expansion`` run over the costs, for each pair of each fit."""
 
     expansion: Expansion
     n_iter: np.ndarray
@@ -43,21 +43,26 @@ def pair_targets(n_classes: int) -> np.ndarray:
     return (numbers + numbers.T)[~np.eye(n_classes, dtype=bool)].reshape(n_classes, -1)
 
 
-def class_pairs(segments: np.ndarray) -> list[list[tuple[int, slice]]]:
+def class_pairs(segments: np.ndarray, n_fits: int = 1) -> list[list[tuple[int, slice]]]:
     """For each machine, the part of the coefficient table that belongs to each of its classes.
 
     The table has a column for each training row, and a row for each rival: each class other than that row's own.
     """
     spans = [slice(start, stop) for start, stop in itertools.pairwise(segments.tolist())]
-    if len(spans) == 1:
-        return [[(0, spans[0])]]
-    return [[(b - 1, spans[a]), (a, spans[b])] for a, b in itertools.combinations(range(len(spans)), 2)]
+    if len(spans) == n_fits:
+        return [[(0, span)] for span in spans]
+    n_classes = len(spans) // n_fits
+    return [
+        [(b - 1, spans[first + a]), (a, spans[first + b])]
+        for first in range(0, len(spans), n_classes)
+        for a, b in itertools.combinations(range(n_classes), 2)
+    ]
 
 
 def pair_of(sample: Sample, parts: list[tuple[int, slice]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One machine's rows, its signs or targets, and its weights. The earlier class is the positive one."""
     if len(parts) == 1:
-        return sample.rows, sample.y, sample.weights
+        return sample.rows[parts[0][1]], sample.y[parts[0][1]], sample.weights[parts[0][1]]
     (_, first), (_, second) = parts
     rows = np.concatenate([sample.rows[first], sample.rows[second]])
     signs = np.ones(len(rows))
@@ -102,8 +107,8 @@ def _train_pairs(
     settings: Settings,
     guess: np.ndarray | None,
 ) -> Trained:
-    n_classes, n_rows, n_costs = len(sample.segments) - 1, len(sample.rows), len(costs)
-    n_rivals, n_pairs = max(n_classes - 1, 1), max(n_classes * (n_classes - 1) // 2, 1)
+    n_classes, n_rows, n_costs = sample.n_classes, len(sample.rows), len(costs)
+    n_rivals, n_pairs = max(n_classes - 1, 1), max(n_classes * (n_classes - 1) // 2, 1) * sample.n_fits
     require_memory(16 * n_costs * n_rivals * n_rows + 500 * n_pairs, f"A model of {n_classes:,} classes")
     entries: list[tuple[np.ndarray, ...]] = []
     intercepts, n_iter = np.empty((n_costs, n_pairs)), np.empty((n_costs, n_pairs), np.int32)
@@ -130,21 +135,26 @@ def _train_pairs(
         return any(machine.cut_short for machine in machines)
 
     left, cut_short = np.ones(n_pairs, bool), False
-    are_soft = isinstance(formulation, CostClassification) and costs[-1] < np.inf
-    if are_soft and n_pairs > 1 and guess is None and isinstance(space, KernelSpace):
-        for pairs, cells, paths in train_small_pairs(
-            space.gram, sample.rows, sample.weights, sample.segments, costs, settings
-        ):
+    if n_pairs > 1 and costs[-1] < np.inf and isinstance(space, KernelSpace):
+        for pairs, cells, paths in formulation.solve_small(SmallTask(space.gram, sample, costs, settings, guess)):
             keep(cells, paths.beta)
             intercepts[:, pairs], n_iter[:, pairs], left[pairs] = paths.level, paths.n_iter, False
             cut_short |= paths.cut_short
     if left.any():
-        pairs_left = itertools.compress(enumerate(class_pairs(sample.segments)), left)
-        cut_short |= any(parallel_map(train_pair, pairs_left, n_pairs > 1 and 2 * n_rows > _WORTH_THREADS * n_classes))
+        pairs_left = itertools.compress(enumerate(class_pairs(sample.segments, sample.n_fits)), left)
+        cut_short |= any(
+            parallel_map(
+                train_pair, pairs_left, n_pairs > 1 and 2 * n_rows > _WORTH_THREADS * (len(sample.segments) - 1)
+            )
+        )
     used, table = _coefficient_table(entries, n_costs, n_rivals, n_rows)
     support = sample.subset(used)
     targets = pair_targets(n_classes)[:, None] * n_costs + np.arange(n_costs)[:, None]
-    mixture = Mixture(support.rows, table, support.segments, targets.reshape(n_classes, -1), intercepts.size)
+    targets = (
+        targets.reshape(1, n_classes, -1)
+        + np.arange(0, intercepts.size, intercepts.size // sample.n_fits)[:, None, None]
+    )
+    mixture = Mixture(support.rows, table, support.segments, targets.reshape(-1, n_costs * n_rivals), intercepts.size)
     return Trained(Expansion(mixture, intercepts.T.ravel(), _stack(normals)), n_iter, cut_short)
 
 

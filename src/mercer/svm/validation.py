@@ -11,8 +11,6 @@ from sklearn.utils.validation import validate_data
 
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_array, checked_rows, count_rows, plain_target
-from mercer._machine.jit import jit
-from mercer._machine.rows import frozen
 from mercer._machine.threads import map_row_chunks
 from mercer.kernels.base import FLOATS, Kernel
 from mercer.kernels.catalogue import as_kernel
@@ -36,7 +34,10 @@ class Data(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """The rows that take part in a fit, in class order. Rows of zero weight are not among them."""
+    """The rows that take part in a fit, in class order. Rows of zero weight are not among them.
+
+    Those of several fits may lie end to end.
+    """
 
     rows: np.ndarray
     y: np.ndarray  # targets, or positions in ``classes``
@@ -45,6 +46,16 @@ class Sample(NamedTuple):
     segments: np.ndarray  # where each class starts, and the last ends; (0, n) without classes
     classes: np.ndarray | None = None
     class_weights: np.ndarray | None = None
+    n_fits: int = 1
+
+    @property
+    def n_classes(self) -> int:
+        """The segments of each fit."""
+        return (len(self.segments) - 1) // self.n_fits
+
+    @property
+    def fit_edges(self) -> np.ndarray:
+        return self.segments[:: self.n_classes]
 
     def subset(self, kept: np.ndarray) -> "Sample":
         kept = kept.nonzero()[0]
@@ -134,29 +145,47 @@ def _check_weights(sample_weight: Any, n_samples: int) -> np.ndarray:
     return weights
 
 
-def take_sample(data: Data, rows: np.ndarray, class_weight: Any = None) -> Sample:
-    """Those of ``rows`` that have weight. A weight of k, for a row or a class, stands for k copies."""
-    copies, factors = data.copies[rows], None
-    if data.classes is not None:
-        factors = _class_factors(class_weight, data.classes)
-        copies = np.maximum(copies, 0) * factors[data.y[rows]]
-    kept = (copies > 0).nonzero()[0]
-    rows, copies = rows[kept], copies[kept]
-    if not len(rows):
+def take_sample(data: Data, rows: np.ndarray, class_weight: Any = None, y: Any = None, sizes: Any = None) -> Sample:
+    """Those of ``rows`` that have weight. A weight of k, for a row or a class, stands for k copies.
+
+    They may have a ``y`` of their own, and be those of several fits with the given ``sizes``.
+    """
+    y, copies, n_fits = data.y[rows] if y is None else y, data.copies[rows], 1 if sizes is None else len(sizes)
+    factors = np.ones(1) if data.classes is None else _class_factors(class_weight, data.classes)
+    keys = np.zeros(len(rows), np.intp) if data.classes is None else y
+    if isinstance(class_weight, dict):
+        copies = np.maximum(copies, 0) * factors[y]
+    if n_fits > 1:
+        keys = keys + np.repeat(np.arange(n_fits) * len(factors), sizes)
+    kept = np.flatnonzero(copies > 0)
+    if not len(kept):
         raise ValueError("Invalid input - all samples have zero or negative weights. Give some a non-zero weight.")
-    if data.classes is None or factors is None:
-        return Sample(rows, data.y[rows], copies, copies, np.array([0, len(rows)]))
-    labels = data.y[rows]
-    order, counts = labels.argsort(kind="stable"), np.bincount(labels, minlength=len(data.classes))
-    present = counts.nonzero()[0]
-    rows, copies, y = rows[order], copies[order], present.searchsorted(labels[order])
+    n_keys = n_fits * len(factors)
+    kept = kept[keys[kept].astype(np.min_scalar_type(n_keys)).argsort(kind="stable")]  # short keys sort in one pass
+    rows, y, copies, keys = rows[kept], y[kept], copies[kept], keys[kept]
+    counts = np.bincount(keys, minlength=n_keys).reshape(n_fits, -1)
+    present = counts.any(axis=0).nonzero()[0]
+    segments = np.zeros(n_fits * len(present) + 1, np.int64)
+    counts.take(present, axis=1).cumsum(out=segments[1:])
+    if data.classes is None:
+        return Sample(rows, y, copies, copies, segments, n_fits=n_fits)
     weights, factors = copies, factors[present]
     if isinstance(class_weight, str):
-        totals = np.bincount(y, copies)
-        factors = totals.mean() / totals
-        weights = copies * factors[y]
-    segments = y.searchsorted(np.arange(len(present) + 1))
-    return Sample(rows, y, copies, weights, segments, data.classes[present], factors)
+        totals = np.bincount(keys, copies, n_keys).reshape(n_fits, -1)
+        each = totals.sum(axis=1, keepdims=True) / len(present) / np.where(totals > 0, totals, 1)
+        weights, factors = copies * each.ravel()[keys], each[0, present]
+    y = y if len(present) == len(data.classes) else present.searchsorted(y)
+    return Sample(rows, y, copies, weights, segments, data.classes[present], factors, n_fits)
+
+
+def require_two_classes(data: Data, sample: Sample) -> None:
+    if data.classes is not None and len(data.classes) < 2:
+        raise ValueError(f"The number of classes has to be greater than one; got 1 class: {data.classes[0]}.")
+    if data.classes is not None and sample.n_classes < 2:
+        raise ValueError(
+            "Invalid input - all samples with positive weights belong to the same class. "
+            "Check sample_weight and class_weight."
+        )
 
 
 def _class_factors(class_weight: Any, classes: np.ndarray) -> np.ndarray:
@@ -170,41 +199,3 @@ def _class_factors(class_weight: Any, classes: np.ndarray) -> np.ndarray:
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"Class weights must be finite and not negative; got {class_weight}.")
     return factors
-
-
-@jit(fastmath={"reassoc", "contract"})
-def _shifted_sums(values: np.ndarray, weights: np.ndarray, shift: float) -> tuple[float, float]:
-    depth = len(values) // len(weights)
-    first = second = 0.0
-    for row in range(len(weights)):
-        if weights[row]:
-            total = squares = 0.0
-            for value in values[row * depth : (row + 1) * depth]:
-                total += value - shift
-                squares += (value - shift) * (value - shift)
-            first, second = first + weights[row] * total, second + weights[row] * squares
-    return first, second
-
-
-def scale_gamma(X: Any, sample: Sample) -> float:
-    """1 / (columns x the variance of all entries), with each row counted as often as its weight says."""
-    weights = np.bincount(sample.rows, sample.copies / sample.copies.sum(), X.shape[0])
-    n_features = X.shape[1]
-    if sp.issparse(X):
-        shares = np.repeat(weights, np.diff(X.indptr))
-        mean = (shares * X.data).sum() / n_features
-        zeros = (weights * (n_features - np.diff(X.indptr))).sum()
-        variance = ((shares * np.square(X.data - mean)).sum() + zeros * mean**2) / n_features
-    else:
-        shift = float(X[sample.rows[0], 0])  # near enough to the mean that little cancels
-
-        def sums(rows: slice) -> tuple[float, float]:
-            return _shifted_sums(frozen(X[rows], np.float64), weights[rows], shift)
-
-        first, second = map(sum, zip(*map_row_chunks(sums, X.shape), strict=True))
-        variance = second / n_features - (first / n_features) * (first / n_features)
-    if not np.isfinite(variance):
-        raise ValueError(
-            "The dual coefficients or intercepts are not finite: the variance of X overflows float64. Scale the data."
-        )
-    return float(1 / (n_features * variance)) if variance > 0 else 1.0
