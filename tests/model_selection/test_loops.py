@@ -56,6 +56,7 @@ MODELS = {
     "scaled": (scaled(SVC(**TIGHT)), Y3),
     "columns that vary": (make_pipeline(SelectFdr(alpha=0.99), SVC(**TIGHT)), Y3),
     "ridge": (Ridge(), VALUES),
+    "ridge of two targets": (scaled(Ridge()), np.c_[VALUES, X[:, 2] ** 2]),
     "scaled ridge": (scaled(RidgeClassifier(), MaxAbsScaler), Y3),
     "one against the rest": (OneVsRestClassifier(SVC(**TIGHT)), Y3),
     "one against the other": (scaled(OneVsRestClassifier(SVC(**TIGHT))), Y),
@@ -117,6 +118,14 @@ def test_curves_with_weights(form):
     assert_allclose(*curves)
     found, expected = both("learning_curve", SVC(**TIGHT), form(X), Y, train_sizes=[0.5, 1], **options)
     assert_allclose(found[1:], expected[1:])
+
+
+def test_wide_rows_give_way_to_short_ones_with_their_products():
+    wide = np.random.default_rng(0).normal(size=(72, 400)) + Y[:, None] * 0.2
+    wide[1], wide[2] = wide[0], wide[2] * 3
+    for tol in (1e-6, 1e-9):  # the second leaves no slack
+        model = scaled(SVC(kernel="linear", tol=tol))
+        assert_allclose(*both("cross_val_predict", model, wide, Y, method="decision_function"), atol=20 * tol)
 
 
 def test_probabilities_through_a_wrapper():
@@ -247,7 +256,7 @@ def test_the_compiled_scalers_are_scikit_learns(scaler, seed):
     rows = np.concatenate([rng.permutation(20), rng.permutation(20)[:9]])
     data[rows[15:20], 3:5] = 5  # constant only where the first fold trains
     expected = [scaler.fit(data[own[:size]]).transform(data[own]) for own, size in ((rows[:20], 15), (rows[20:], 4))]
-    found = scale_folds(scaler, data, rows, np.array([0, 20, 29]), np.array([15, 4]))
+    found = scale_folds(scaler, data, [np.split(rows[:20], [15]), np.split(rows[20:], [4])])
     assert_allclose(found, np.concatenate(expected), rtol=1e-7, atol=1e-7)
 
 

@@ -97,7 +97,7 @@ def solve_primal(X: Any, problem: Problem, settings: Settings, aim: float = np.i
             f"Float64 cannot resolve this problem: the KKT violation stays at {descent.violation:.1e}. {REMEDY}"
         )
     tidied = descent.beta.copy()
-    if drop_crumbs(tidied, descent.bound, problem.per_sign):
+    if drop_crumbs(tidied, descent.bound, problem.per_sign, 0.0):
         crumbs = (descent.beta - tidied).reshape(-1, X.shape[0]).sum(axis=0)
         descent.beta = tidied if np.ptp(X @ (crumbs @ X)) < settings.tol / 100 else descent.beta
     normal = descent.theta[: points.shape[1]]

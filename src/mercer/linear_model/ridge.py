@@ -64,6 +64,8 @@ class Ridge(Regression, _Ridge):
     intercept_ : float or ndarray of shape (n_targets,)
     """
 
+    fits_targets_apart = True
+
     def __init__(
         self,
         alpha: Any = 1.0,

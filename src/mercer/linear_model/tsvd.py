@@ -43,6 +43,8 @@ class TSVD(Regression, _TSVD):
     intercept_ : float or ndarray of shape (n_targets,)
     """
 
+    fits_targets_apart = True
+
     def __init__(self, rank: int | None = None, *, fit_intercept: bool = True) -> None:
         keep_arguments(locals())
 

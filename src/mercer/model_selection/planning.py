@@ -11,13 +11,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from mercer._contract.private import _num_samples
+from mercer.model_selection.scalers import COMMON_SCALERS, can_shorten
 from mercer.model_selection.transforming import transform_folds
-from mercer.model_selection.wrappers import WRAPPINGS
+from mercer.model_selection.wrappers import WRAPPINGS, side_by_side
 from mercer.paths import Answers, Folds, OffersPath, Step, batches, collect, each_batch, group_candidates, together
 
 Candidates = Sequence[dict[str, Any]]
 # What a batch of splits may have in all: kernel values, if the splits are few; rows; and entries of copied rows.
 _BATCH_VALUES, _BATCH_ROWS, _BATCH_ENTRIES = 1 << 22, 1 << 16, 1 << 22
+_SIDE_BY_SIDE = 256  # splits
 _FEWEST_BATCHES = 16  # to keep the cores busy
 
 
@@ -52,6 +54,11 @@ class Planner(NamedTuple):
     def plan(self, estimator: Any, candidates: Candidates, n_splits: int) -> Plans:
         """Plans for as many of the cells as can share work."""
         name = type(estimator).__name__
+        if self.relabels and _fits_targets_apart(estimator, candidates) and len(self.weighted) < 2:
+            if not (plans := self._replace(relabels=False).plan(estimator, candidates, 1)).reasons:
+                answer = functools.partial(side_by_side, functools.partial(answer_all, estimator, candidates))
+                plans = Plans(each_batch(answer, n_splits, _SIDE_BY_SIDE, range(len(candidates))), {})
+            return plans
         if is_pipeline(estimator):
             return self._through_pipeline(estimator, candidates, n_splits)
         if type(estimator) not in WRAPPINGS and not _offers_path(estimator):
@@ -102,10 +109,16 @@ class Planner(NamedTuple):
 
     def _transformed(self, transformers: list[Any], final: Any, candidates: Candidates, n_splits: int) -> Plans:
         """A step for each batch gives its splits rows and labels of their own, and ``final`` plans for those."""
-        # Splits that lie end to end cannot keep their distances, which on wide data several kernels would share.
-        most = min(self._batch(n_splits), _BATCH_ENTRIES // max(math.prod(self.shape) * len(candidates), 1))
         # Other transformers may give each split other columns.
-        keeps_columns = all(type(step).__name__.endswith("Scaler") for step, _ in transformers)
+        keeps_columns = all(type(step) in COMMON_SCALERS for step, _ in transformers)
+        n_rows, n_columns = self.shape
+        slack = (
+            final.product_slack(candidates, n_rows) if hasattr(final, "product_slack") and not self.weighted else 0.0
+        )
+        slack *= keeps_columns and len(transformers) == 1 and can_shorten(self.shape, slack)
+        # Splits that lie end to end cannot keep their distances, which on wide data several kernels would share.
+        n_entries = n_rows * (max(n_rows, n_columns // 4) if slack else n_columns) * len(candidates)
+        most = min(self._batch(n_splits), _BATCH_ENTRIES // max(n_entries, 1))
         runs = batches(n_splits, max(most, 1) if keeps_columns and getattr(final, "takes_batches", False) else 1)
         by_length = {}
         for length in set(map(len, runs)):
@@ -113,7 +126,7 @@ class Planner(NamedTuple):
             by_length[length] = self._replace(shape=(1, 1), relabels=False).plan(final, candidates, length)
         steps = [
             Step(
-                functools.partial(transform_folds, transformers, run),
+                functools.partial(transform_folds, transformers, slack, run),
                 [_renumbered(step, range(len(candidates)), run) for step in inner],
             )
             for run in runs
@@ -150,6 +163,19 @@ def answer_all(estimator: Any, candidates: Candidates, folds: Folds) -> list[Ans
             parts[cells[0][1]].append((answers, [candidate for candidate, _ in cells]))
     each = (zip(*own, strict=True) for own in parts)
     return [Answers.joined(answers, axis=0).at(np.argsort(np.concatenate(members))) for answers, members in each]
+
+
+def _fits_targets_apart(estimator: Any, candidates: Candidates) -> bool:
+    """Whether one fit to several targets gives each what a fit of its own would. Scalers do not look at them."""
+    if not is_pipeline(estimator):
+        return getattr(estimator, "fits_targets_apart", False)
+    *steps, (last, final) = estimator.steps
+    only_scales = all(type(step) in COMMON_SCALERS for _, step in steps)
+    return (
+        only_scales
+        and _fits_targets_apart(final, ())
+        and all(key.startswith(last + "__") for one in candidates for key in one)
+    )
 
 
 def _offers_path(estimator: Any) -> bool:

@@ -8,23 +8,29 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from mercer._contract.checking import take_rows
-from mercer.model_selection.scalers import scale_folds
+from mercer.model_selection.scalers import as_scalable, scale_folds, shorten_folds
 from mercer.paths import Folds
 
 Transformer = tuple[Any, bool]  # and whether it is fitted with the rows' weights
 
 
-def transform_folds(transformers: Sequence[Transformer], batch: Sequence[int], folds: Folds) -> Folds:
-    """These splits, each with its own transformed copy of its rows. They lie end to end, the training rows first."""
+def transform_folds(transformers: Sequence[Transformer], slack: float, batch: Sequence[int], folds: Folds) -> Folds:
+    """These splits, each with its own transformed copy of its rows. They lie end to end, the training rows first.
+
+    Given a ``slack``, the error that the final estimator allows in a squared length, a scaler's rows are made short.
+    """
     splits = [folds.splits[split] for split in batch]
     each = [np.concatenate(split) for split in splits]
     rows, sizes = np.concatenate(each), np.array([len(train) for train, _ in splits])
     edges = np.cumsum([0, *map(len, each)])
     ys = [take_rows(folds.y_of(split), own) for split, own in zip(batch, each, strict=True)]
     is_lone = len(transformers) == 1 and not transformers[0][1]
-    X = scale_folds(transformers[0][0], folds.X, rows, edges, sizes) if is_lone else None
+    X = as_scalable(transformers[0][0], folds.X) if is_lone else None
     resamples = any(hasattr(transformer, "fit_resample") for transformer, _ in transformers)
-    if X is None:
+    if X is not None:
+        scaler = transformers[0][0]
+        X = shorten_folds(scaler, X, splits, slack) if slack else scale_folds(scaler, X, splits)
+    else:
         fitted = [_transform(transformers, folds, split) for split in batch]
         X = _stacked([part for known, _, new in fitted for part in (known, new)])
         if resamples:

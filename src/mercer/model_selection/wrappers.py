@@ -21,11 +21,11 @@ def _for_each_column(answer: Answer, folds: Folds, tables: Sequence[np.ndarray])
     width, ys = tables[0].shape[1], [column for table in tables for column in table.T]
     found = answer(folds._replace(y=ys[0], ys=ys, splits=[split for split in folds.splits for _ in range(width)]))
 
-    def side_by_side(parts: Any) -> Any:
+    def stacked(parts: Any) -> Any:
         return None if parts[0] is None else np.stack(parts, axis=-1)
 
     return [
-        Answers(*map(side_by_side, zip(*(one[:3] for one in found[first : first + width]), strict=True)))
+        Answers(*map(stacked, zip(*(one[:3] for one in found[first : first + width]), strict=True)))
         for first in range(0, len(found), width)
     ]
 
@@ -78,6 +78,21 @@ def _transformed_target(wrapper: Any, answer: Answer, folds: Folds) -> list[Answ
         return Answers(np.reshape(each, own.predictions.shape))
 
     return list(map(restored, transformers, answer(folds._replace(y=ys[0], ys=ys))))
+
+
+def side_by_side(answer: Answer, batch: Sequence[int], folds: Folds) -> list[Answers]:
+    """The reverse of a wrapper: splits that differ only in their targets are answered by one fit to all of those."""
+    alike: dict[tuple[bytes, ...], list[int]] = {}
+    for split in batch:
+        alike.setdefault(tuple(rows.tobytes() for rows in folds.splits[split]), []).append(split)
+    found = {}
+    for splits in alike.values():
+        table = np.column_stack([folds.y_of(split) for split in splits])
+        (answers,) = answer(folds._replace(y=table, ys=None, splits=[folds.splits[splits[0]]]))
+        shape, targets = answers.predictions.shape[:2], np.shape(folds.y_of(splits[0]))[1:]
+        each = answers.predictions.reshape(*shape, len(splits), *(() if targets == (1,) else targets))
+        found.update((split, Answers(each[:, :, at])) for at, split in enumerate(splits))
+    return [found[split] for split in batch]
 
 
 class Wrapping(NamedTuple):

@@ -55,7 +55,7 @@ class _Node:
         self.workers += 1
         if not self.children:
             return self
-        child = min(self.children, key=lambda node: node.workers)
+        child = min(self.children[: self.workers], key=lambda node: node.workers)  # one of these is free
         leaf = child.claim()
         if not child.children:
             self.children.remove(child)

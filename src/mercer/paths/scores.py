@@ -14,7 +14,7 @@ Score = Callable[..., np.ndarray]
 
 def _mean(values: np.ndarray, weights: Any) -> np.ndarray:
     """Over the last axis, which is the rows."""
-    return values.mean(axis=-1) if weights is None else values @ weights / weights.sum()
+    return np.add.reduce(values, -1) / values.shape[-1] if weights is None else values @ weights / weights.sum()
 
 
 def _by_target(truth: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

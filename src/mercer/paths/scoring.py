@@ -1,5 +1,6 @@
 """Scoring a plan's answers with scikit-learn's scorers, as if a fitted model had given them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -113,16 +114,17 @@ def score_answers(
     """
     named, truth, weights = _named(scorer), np.asarray(y), params.get("sample_weight")
     weights = None if weights is None else np.asarray(weights, np.float64)
-    quick = np.full((len(answers.predictions), len(named)), np.nan)
+    columns: list[Any] = [None] * len(named)
     # With routing, each scorer says for itself whether it takes the weights.
     is_weighted = params.keys() == {"sample_weight"} and not get_config()["enable_metadata_routing"]
     if not params or (is_weighted and (weights is None or (weights.ndim == 1 and weights.min() >= 0 < weights.max()))):
         with np.errstate(all="ignore"):
-            for column, one in enumerate(named.values()):
-                quick[:, column] = _quick_scores(one, truth, answers, weights)
-    found: list[Any] = quick[:, 0].tolist()
-    if several_scorers(scorer):
-        found = [dict(zip(named, row, strict=True)) for row in quick.tolist()]
-    for at in np.flatnonzero(~np.isfinite(quick).all(axis=1)):
-        found[at] = _score(_Replay(model, answers.at(at)), None, y, scorer, params, error_score)
+            columns = [_quick_scores(one, truth, answers, weights) for one in named.values()]
+    columns = [[math.nan] * len(answers.predictions) if column is None else column.tolist() for column in columns]
+    found: list[Scores] = []
+    for at, row in enumerate(zip(*columns, strict=True)):
+        if not math.isfinite(sum(row)):
+            found.append(_score(_Replay(model, answers.at(at)), None, y, scorer, params, error_score))
+        else:
+            found.append(dict(zip(named, row, strict=True)) if several_scorers(scorer) else row[0])
     return found

@@ -202,6 +202,18 @@ class BaseSVM(BaseEstimator, abc.ABC):
         """Share Gram matrices between candidates and folds, and warm-start along C. See ``mercer.paths``."""
         return plan_svm_path(self, candidates, n_splits, batch)
 
+    def product_slack(self, candidates: Sequence[dict[str, Any]], n_rows: int) -> float:
+        """If a plan needs only the rows' dot products, an error in a squared length that cannot show; and else 0."""
+        asked, costs = self.specify(), [candidate.get("C", getattr(self, "C", 1.0)) for candidate in candidates]
+        is_plain = all(candidate.keys() <= {"C"} for candidate in candidates) and not isinstance(
+            asked.class_weight, dict
+        )
+        is_linear = isinstance(self.kernel, str) and self.kernel == "linear" and asked.formulation.has_fixed_bounds
+        are_numbers = all(isinstance(value, Real) and float(value) > 0 for value in (self.tol, *costs))
+        if not (is_plain and is_linear and are_numbers):
+            return 0.0
+        return self.tol / 10 / max(costs) / (n_rows if asked.class_weight else 1)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
