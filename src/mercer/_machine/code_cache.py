@@ -6,6 +6,7 @@ it in place, so there is nothing for writers to agree on.
 """
 
 import contextlib
+import glob
 import hashlib
 import itertools
 import os
@@ -47,6 +48,9 @@ class CodeCache(caching.FunctionCache):
         except (OSError, ImportError, AttributeError):  # the last two for a class that has moved
             return None
         return code if stored_signature == signature else None  # different types can print alike
+
+    def has_entries(self) -> bool:
+        return any(Path(self.cache_path).glob(f"{glob.escape(self._impl.filename_base)}.*.nbc"))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would import its whole compiler here, which takes a third of a second.

@@ -1,11 +1,13 @@
 """How Mercer compiles its sweeps: cached on disk, free of the GIL, and announced the first time."""
 
 import contextlib
+import contextvars
 import functools
+import gc
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from mercer._machine.code_cache import CodeCache
 from mercer._machine.interrupts import check_cancelled, postponed_interrupts
 
 _LOAD_BYTES = 8 << 20  # ample for one function
+_PATIENCE = 1e9  # nanoseconds of slow work, after which a function is compiled after all
 _INTRINSICS = ("simd.py", "panels.py")
 _njit: Any = numba.njit  # its type hints leave out options that save compile time
 _njit = functools.partial(_njit, boundscheck=bounds.CHECKED)
@@ -54,7 +57,30 @@ def array_jit(function: Callable[..., Any]) -> Any:
                 cause = cause.__cause__
             raise cause from None
 
+    call.__dict__.update(compiled=compiled, py_func=function)
     return call
+
+
+def can_do_without(function: Any, nanoseconds: float) -> bool:
+    """Whether some work should take so long in Python or NumPy, since the function for it has never been compiled."""
+    compiled = getattr(function, "compiled", function)
+    if compiled.overloads or (hasattr(compiled._cache, "has_entries") and compiled._cache.has_entries()):
+        return False
+    compiled.time_without = getattr(compiled, "time_without", 0.0) + nanoseconds
+    return compiled.time_without < _PATIENCE
+
+
+one_precision = contextvars.ContextVar("one_precision", default=False)
+
+
+@contextlib.contextmanager
+def in_one_precision(wanted: bool) -> Iterator[None]:
+    """For a job so small that float32 would save far less time than compiling for it takes."""
+    token = one_precision.set(wanted)
+    try:
+        yield
+    finally:
+        one_precision.reset(token)
 
 
 def _compile_safely(compile_for: Callable[..., Any], *arguments: Any) -> Any:
@@ -64,12 +90,16 @@ def _compile_safely(compile_for: Callable[..., Any], *arguments: Any) -> Any:
         passes = _Passes(deliver)
         while not lock.acquire(timeout=0.1):
             passes.heed()
+        collects = gc.isenabled()
         try:
+            gc.disable()  # the compiler makes many objects and little garbage, and a sixth of its time went on looking
             require_address_space(_LOAD_BYTES, "Loading compiled code")
             # Some releases import much of the compiler before its first pass, so the start is watched too.
             with event.install_listener("numba:compile", passes), event.install_listener("numba:run_pass", passes):
                 return compile_for(*arguments)
         finally:
+            if collects:
+                gc.enable()
             lock.release()
 
 

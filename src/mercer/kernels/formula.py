@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._machine.costs import COSTS
+from mercer._machine.jit import one_precision
 from mercer._machine.threads import lazy, map_shares
 from mercer.kernels.gram import DEVIATIONS, SUM_ROUNDINGS, UNIT, Gram, Mixture, median, padded, positions
 from mercer.kernels.maps import IDENTITY, POWER, Formula
@@ -74,6 +75,8 @@ class FormulaGram(Gram):
         return math.sqrt(length / 3 + 1)
 
     def _fits_float32(self) -> bool:
+        if one_precision.get():
+            return False
         return 1e-8 < self.magnitude < 1e8 and 1e-20 < self.points.operand(np.float32).largest_norm < 1e30
 
     def formula_in(self, dtype: Any) -> Formula:
@@ -149,6 +152,7 @@ class FormulaGram(Gram):
             rows,
             self.others.operand(dtype),
             positions(columns),
+            self.points.sparse or None,
         )
         each = (self.cost + COSTS.product * mixture.targets.shape[1]) * matrix.itemsize / 4
         uses = use, matrix, mixture.segments, mixture.targets, sums
@@ -185,8 +189,9 @@ class ProductGram(FormulaGram):
 
     @lazy
     def suits_float32(self) -> bool:
-        largest = np.float64(self.points.operand(np.float32).largest_norm)
-        return self._fits_float32() and bool(self._sizes_at(largest) < 1e4)
+        return self._fits_float32() and bool(
+            self._sizes_at(np.float64(self.points.operand(np.float32).largest_norm)) < 1e4
+        )
 
     def _roundings(self, dtype: Any) -> _Growth:
         return _Growth(math.hypot(SUM_ROUNDINGS, (self._chain(self.formula) + 1) * self.formula.degree), 0.0, 0.0)
@@ -227,8 +232,10 @@ class DistanceGram(FormulaGram):
     @lazy
     def suits_float32(self) -> bool:
         """Whether float32 keeps a few digits of the values of a usual point."""
+        if not self._fits_float32():
+            return False
         operand, limit = self.points.operand(np.float32), 0.02 * self.magnitude
-        return self._fits_float32() and (
+        return bool(
             self._single_errors(np.float64(operand.largest_norm)) < limit
             or self._single_errors(np.float64(median(operand.norms))) < limit
         )

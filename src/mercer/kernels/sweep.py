@@ -96,6 +96,7 @@ def sweep(
     rows: np.ndarray,
     right: Operand,
     columns: np.ndarray,
+    is_sparse: bool | None,
     use: int,
     matrix: np.ndarray,
     segments: np.ndarray,
@@ -104,10 +105,11 @@ def sweep(
 ) -> None:
     """Evaluate the kernel between ``rows`` of ``left`` and ``columns[begin * SPAN : end * SPAN]`` of ``right``.
 
+    Dense rows have None for ``is_sparse``, which leaves the other branches uncompiled.
     ``use`` and what follows it are as in ``tiles``. The outputs' widths are multiples of the wide lane count.
     """
     width, points, others = simd.wide_lanes(matrix), left.rows, right.rows
-    sparse = len(points.starts) > 0
+    sparse = is_sparse is not None
     term = DOT if formula.by_norms else formula.term
     depth = min(others.n_features, right.longest_row * width) + 1 if sparse else points.n_features
     panel, tile = simd.aligned_scratch(depth * width, matrix), simd.aligned_scratch(TILE_ROWS * width, matrix)
@@ -120,7 +122,7 @@ def sweep(
 
     for column in range(begin * SPAN, min(end * SPAN, len(columns)), width):
         packed = columns[column : column + width]
-        if sparse:
+        if is_sparse is not None:
             depth = _pack_sparse(others, packed, panel, slots, used)
         else:
             pack_dense(others, packed, panel, starts)
@@ -132,15 +134,15 @@ def sweep(
             for first in range(segments[segment], stop, TILE_ROWS):
                 chunk = rows[first : min(first + TILE_ROWS, stop)]
                 count = len(chunk)
-                if sparse and term == DOT:
-                    for row in range(count):
+                values, numbers = points.values, chunk
+                if is_sparse is not None:
+                    for row in range(count if term == DOT else 0):
                         products = sparse_dot(points, simd.item(chunk, row), slots, panel, simd.spread_wide(panel, 0))
                         simd.store(tile, row * width, products)
-                else:
-                    values, numbers = points.values, chunk
-                    if sparse:
+                    if term != DOT:
                         _spread_sparse(term, points, chunk, slots, depth, spread_out)
                         values, numbers = spread_out, in_order[:count]
+                if not sparse or term != DOT:
                     _measure_dense(term, values, numbers, depth, panel, tile)
                 if formula.by_norms:
                     _dots_to_distances(left.norms, chunk, column_norms, tile)

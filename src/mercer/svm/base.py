@@ -24,6 +24,7 @@ from mercer.kernels.gram import Mixture
 from mercer.kernels.sums import writable
 from mercer.paths import Step
 from mercer.svm.expansion import Expansion
+from mercer.svm.first_answers import first_decisions, needs_no_compiler
 from mercer.svm.formulations import Formulation
 from mercer.svm.path import plan_svm_path
 from mercer.svm.prediction import Evaluator
@@ -173,6 +174,10 @@ class BaseSVM(BaseEstimator, abc.ABC):
     def _evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool = False) -> np.ndarray:
         self._check_fitted()
         X = check_rows(self, X, "precomputed" if self.kernel_ is None else self.kernel_, reset=False)
+        if self.normals_ is None and needs_no_compiler(self.kernel_, self.support_vectors_, X, self.intercept_):
+            decisions = first_decisions(self.kernel_, self.support_vectors_, self._expansion(), X, self.tol)
+            if decisions is not None:
+                return finish(decisions)
         watched, held = _WATCHED if self.normals_ is None else _WATCHED_IF_LINEAR, vars(self).get
         known, evaluator = _evaluators.get(self, (None, None))
         if evaluator is None or known != snapshots(map(held, watched)):

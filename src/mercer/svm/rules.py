@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._machine.jit import array_jit
+from mercer._machine.jit import array_jit, can_do_without
 
 
 class Rule:
@@ -78,14 +78,20 @@ def _tally(decisions: np.ndarray, n_classes: int, first_wins_zero: bool) -> tupl
     return votes, support
 
 
+def _count_votes(decisions: np.ndarray, n_classes: int, first_wins_zero: bool) -> tuple[np.ndarray, np.ndarray]:
+    tally: Any = _tally
+    tally = tally.py_func if can_do_without(tally, 2e7 + 2e4 * decisions.size) else tally
+    return tally(np.ascontiguousarray(decisions), n_classes, first_wins_zero)
+
+
 def vote(decisions: np.ndarray, n_classes: int) -> np.ndarray:
     """The class with the most votes; the first of them in a tie."""
     if n_classes == 2:
         return (decisions[0] <= 0).astype(np.intp)
-    return _tally(np.ascontiguousarray(decisions), n_classes, False)[0].argmax(axis=0)
+    return _count_votes(decisions, n_classes, False)[0].argmax(axis=0)
 
 
 def one_vs_rest(decisions: np.ndarray, n_classes: int) -> np.ndarray:
     """scikit-learn's score for each class: its votes, plus less than a third of a vote for its confidence."""
-    votes, support = _tally(np.ascontiguousarray(decisions), n_classes, True)
+    votes, support = _count_votes(decisions, n_classes, True)
     return (votes + support / (3 * (np.abs(support) + 1))).T
