@@ -52,6 +52,13 @@ def test_cross_validated_scores_are_those_of_refits(scoring, tmp_path):
     assert_array_equal(found.ranking_, expected.ranking_)
 
 
+def test_every_copy_of_a_repeated_row_counts():
+    train = np.random.default_rng(0).integers(60, size=60)
+    options = {"cv": [(train, np.setdiff1d(np.arange(60), train))], "step": 3, "scoring": "roc_auc"}
+    found, expected = (kind(svm.SVC(C=0.01, **LINEAR), **options).fit(X, Y > 0) for kind in (RFECV, theirs.RFECV))
+    assert_allclose(found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
+
+
 @settings(max_examples=25)
 @given(
     st.sampled_from([RBF(0.2), Laplacian(0.2), Cauchy(2), Polynomial(3, 0.1)]), st.integers(1, 70), st.integers(2, 9)

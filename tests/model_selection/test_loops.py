@@ -177,6 +177,52 @@ def test_no_fit_sees_its_held_out_rows():
         assert_allclose(clean[1:3], dirty[1:3], atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The kernel is not positive")
+def test_no_local_optimum_is_handed_on():
+    K, model = np.tanh(X @ X.T / 9 - 1), SVC(kernel="precomputed", C=10, **TIGHT)
+    y, options = np.arange(72) % 2, {"cv": theirs.KFold(24), "method": "decision_function"}
+    clean, flipped = (ours.cross_val_predict(model, K, labels, **options) for labels in (y, np.r_[1 - y[:3], y[3:]]))
+    assert_allclose(clean[:3], flipped[:3], atol=1e-6)
+    assert_allclose(*both("validation_curve", model, K, y, param_name="C", param_range=[0.1, 1, 10, 100]))
+
+
+class Pessimist(GridSearchCV):
+    def score(self, X, y):
+        return -1.0
+
+
+@pytest.mark.parametrize(
+    ("loop", "model", "y", "params"),
+    [
+        (
+            "cross_val_predict",
+            TransformedTargetRegressor(GridSearchCV(SVR(**TIGHT), GRID)),
+            VALUES,
+            {"sample_weight": WEIGHTS},
+        ),
+        ("cross_val_predict", TransformedTargetRegressor(SVR(**TIGHT)), VALUES[:, None], None),
+        ("cross_val_predict", MultiOutputRegressor(SVC(**TIGHT)), np.c_[2 * Y, Y3], None),
+        ("cross_val_score", Pessimist(SVC(), GRID), Y, None),
+    ],
+)
+def test_unusual_wrappings_are_as_refits(loop, model, y, params):
+    found, expected = (getattr(m, loop)(model, X, y, cv=2, params=params) for m in (ours, theirs))
+    assert_allclose(found, expected, atol=1e-6, strict=True)
+
+
+def test_weights_of_another_length_are_refused():
+    with pytest.raises(ValueError, match="sample_weight"):
+        ours.cross_val_score(scaled(SVC()), X, Y, params={"svc__sample_weight": np.ones(144)})
+
+
+def test_watching_changes_no_split():
+    scores = []
+    for progress in (None, lambda *_: None):
+        np.random.seed(0)
+        scores.append(ours.cross_val_score(SVC(), X, Y, cv=theirs.KFold(3, shuffle=True), progress=progress))
+    assert_array_equal(*scores)
+
+
 def test_a_fold_that_lacks_a_class_is_as_a_refit():
     order = np.argsort(Y3)
     with pytest.warns(Warning, match="fits failed"):

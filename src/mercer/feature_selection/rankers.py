@@ -110,7 +110,7 @@ class WarmSVM:
         betas = np.zeros((mixture.n_sums, len(self.data.y)))
         for beta, parts in zip(betas, class_pairs(mixture.segments), strict=True):
             for rival, span in parts:
-                beta[mixture.rows[span]] = mixture.weights[rival, span]
+                beta += np.bincount(mixture.rows[span], mixture.weights[rival, span], len(beta))  # rows may repeat
         if self.products:
             return np.square(betas @ self.products.X).sum(axis=0)[self.products.is_left]
         each = [column_contributions(self.kernel, self.X[beta.nonzero()[0]], beta[beta != 0]) for beta in betas]

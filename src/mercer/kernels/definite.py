@@ -32,12 +32,12 @@ def check_gram(matrix: np.ndarray) -> MercerCheck:
     return MercerCheck(asymmetry <= slack and smallest >= -slack, asymmetry, smallest, largest)
 
 
-def check_sample(gram: Gram) -> None:
+def check_sample(gram: Gram) -> bool:
     """Before a fit: refuse a kernel that is not symmetric on a few rows, and warn of one that is not definite."""
     sample = np.unique(np.linspace(0, gram.n_rows - 1, _CHECKED_ROWS).astype(np.int64))
     values = gram.values(sample, sample.copy())
     if not np.isfinite(values).all():
-        return  # the solver names the cause
+        return True  # the solver names the cause
     check = check_gram(values)
     if check.asymmetry > 1e-4 * np.abs(values).max():
         raise ValueError(f"The kernel is not symmetric: k(x, z) and k(z, x) differ by up to {check.asymmetry:.3g}.")
@@ -48,3 +48,4 @@ def check_sample(gram: Gram) -> None:
             IndefiniteKernelWarning,
             stacklevel=2,
         )
+    return check.is_mercer

@@ -89,6 +89,7 @@ class Gram(abc.ABC):
     offset = 0.0  # a constant that blocks and sums leave out of every value
     cost = 50.0  # of one value, in nanoseconds; see ``_machine/costs.py``
     suits_float32: Any = False
+    seems_definite: Any = True  # unless a sample has shown otherwise
     twins: Any = None  # for each row point, an equal one that stands for them all, if many repeat
     row_length: Any = 0  # the numbers that a new point is laid out in, if more than its own
     repeatable: Any = True  # whether a float32 value is the same, to the last digit, in any block

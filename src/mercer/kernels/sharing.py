@@ -54,7 +54,7 @@ class SharedGrams:
         else:
             gram, memory = user_gram(self.X, memory) if kernel is None else (kernel.gram(self.X), memory)
         if kernel is None or not kernel.is_mercer:
-            check_sample(gram)
+            gram.seems_definite = check_sample(gram)
         # The keys tell apart only measures of ``X`` itself. A feature map has other rows, and shares nothing.
         keeps_measures, keeps_values = what_to_store(gram, n_uses, self._n_kernels * isinstance(kernel, FormulaKernel))
         if not (keeps_measures or keeps_values):

@@ -30,7 +30,7 @@ class _Wrapper(Gram):
 
     magnitude, roundings, precise = _from_inner("magnitude", "roundings", "precise")
     row_scales, column_errors = _from_inner("row_scales", "column_errors")
-    twins, fingerprints, against = _from_inner("twins", "fingerprints", "against")
+    twins, fingerprints, against, seems_definite = _from_inner("twins", "fingerprints", "against", "seems_definite")
 
     cost = COSTS.read
     _matrix: Any

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import clone
 
-from mercer._contract.checking import take_rows
+from mercer._contract.checking import count_rows, take_rows
 from mercer._contract.private import _check_method_params, _fit_and_predict, _fit_and_score
 from mercer.model_selection.metadata import Carried, carried
 from mercer.model_selection.planning import Planner, Plans, is_pipeline, refusal
@@ -50,6 +50,8 @@ class Job:
         return [(candidate, split) for candidate in range(len(self.candidates)) for split in range(len(self.splits))]
 
     def _carried(self) -> Carried | None:
+        if any(not _has_one_for_each_row(value, self.X) for value in self.fit_params.values() if value is not None):
+            return None
         own_score_params = self.score_params if uses_own_score(self.scorer) else {}
         with self.settings():
             return carried(self.estimator, self.candidates, self.fit_params, own_score_params)
@@ -187,6 +189,11 @@ def naming_rows(numbers: Any) -> Iterator[None]:
         if hasattr(error, "renumber"):
             error.renumber(numbers)
         raise
+
+
+def _has_one_for_each_row(value: Any, X: Any) -> bool:
+    shape = value.shape if hasattr(value, "shape") else np.asarray(value, object).shape
+    return shape == (count_rows(X),)
 
 
 def _timed(step: Step) -> Step:

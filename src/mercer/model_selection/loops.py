@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn import model_selection as theirs
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import learning_curve as their_learning_curve
 from sklearn.utils import check_random_state
@@ -53,9 +53,7 @@ class _Loop:
         asked = self.arguments
         is_watched = asked["progress"] or asked["verbose"] > 1
         n_splits = (
-            repeats * sum(1 for _ in splits_of(clone(self.splitter, safe=False), self.X, self.y, self.routed.split))
-            if is_watched
-            else 0
+            repeats * self.splitter.get_n_splits(self.X, self.y, self.routed.split.get("groups")) if is_watched else 0
         )
         run = Run(n_splits, *(asked[name] for name in ("n_jobs", "client", "checkpoint", "progress", "verbose")))
         options = {

@@ -49,8 +49,6 @@ def carried(
                 return None
             if own_score_params and ([*scored], [*own_score_params]) != ([last + "sample_weight"], ["sample_weight"]):
                 return None
-    if any(np.ndim(value) != 1 for value in passed.values()):
-        return None
     if hasattr(final, "own_scorer") and passed:  # a search
         return Carried(groups=np.asarray(passed["groups"])) if [*passed] == ["groups"] and not steps else None
     if not passed:

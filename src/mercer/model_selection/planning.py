@@ -65,6 +65,8 @@ class Planner(NamedTuple):
             return refusal(candidates, f"{name} is not one of Mercer's estimators that share work")
         if not self.accepts(estimator):
             return refusal(candidates, "the scorer asks for more than predictions, decision values or probabilities")
+        if self.weighted and hasattr(estimator, "own_scorer"):
+            return refusal(candidates, f"{name} has weights to pass on")
         if type(estimator) in WRAPPINGS:
             return self._through_wrapper(estimator, candidates, n_splits)
         if getattr(estimator, "takes_batches", False):

@@ -75,7 +75,7 @@ def _transformed_target(wrapper: Any, answer: Answer, folds: Folds) -> list[Answ
 
     def restored(transformer: Any, own: Answers) -> Answers:
         each = [transformer.inverse_transform(values.reshape(len(values), -1)) for values in own.predictions]
-        return Answers(np.reshape(each, own.predictions.shape))
+        return Answers(np.reshape(each, own.predictions.shape[:2] + ys[0].shape[1:]))
 
     return list(map(restored, transformers, answer(folds._replace(y=ys[0], ys=ys))))
 

@@ -20,13 +20,17 @@ def _named(scorer: Any) -> dict[str, Any]:
     return several_scorers(scorer) or {"score": scorer}
 
 
+def _runs_a_scorer(model: Any) -> bool:
+    return hasattr(model, "own_scorer") and type(model).score.__module__.startswith("sklearn.")
+
+
 def can_score_answers(scorer: Any, model: Any) -> bool:
     """Whether predictions, decision values and probabilities are all that the scorer would ask of the model."""
 
     def suits(one: Any) -> bool:
         if own_score_estimator(one) is not None:
             is_usual = getattr(type(model), "score", None) in (ClassifierMixin.score, RegressorMixin.score)
-            return is_usual or hasattr(model, "own_scorer")
+            return is_usual or _runs_a_scorer(model)
         if not (parts := metric_parts(one)):
             return False
         offered = [name for name in np.atleast_1d(parts.response_method) if hasattr(model, name)]
@@ -37,7 +41,7 @@ def can_score_answers(scorer: Any, model: Any) -> bool:
 
 def spelled_out(scorer: Any, model: Any) -> Any:
     """A search's ``score`` method runs a scorer, its ``own_scorer()``, which here takes that method's place."""
-    if not hasattr(model, "own_scorer") or not uses_own_score(scorer):
+    if not _runs_a_scorer(model) or not uses_own_score(scorer):
         return scorer
     named = {
         name: one if own_score_estimator(one) is None else model.own_scorer() for name, one in _named(scorer).items()

@@ -48,8 +48,8 @@ def with_anchors(asked: Specification, costs: Sequence[float], shared: Shared) -
     rows = sources if folds.sources is None else np.union1d(*folds.splits[0])
     sample = take_sample(data, rows[np.unique(sources[rows], return_index=True)[1]], asked.class_weight)
     kernel = asked.kernel_for(data.X, sample)
-    is_convex = kernel is None or kernel.is_mercer or not kernel.needs_numbers
-    if not is_convex or (sample.classes is not None and sample.n_classes < 2):
+    # Only a kernel that is known to be valid will do: a local optimum remembers its start.
+    if kernel is None or not kernel.is_mercer or (sample.classes is not None and sample.n_classes < 2):
         return shared
     own = shared if shared.space else shared.with_space(kernel, [(asked, costs)], [0])
     is_same_problem = own is shared and folds.sources is None and not isinstance(asked.class_weight, str)

@@ -14,7 +14,7 @@ from mercer.svm.expansion import Expansion
 from mercer.svm.gamma import scale_gammas
 from mercer.svm.probability import calibrate, probabilities
 from mercer.svm.shared import Shared
-from mercer.svm.spaces import LinearSpace, Space, Spaces, decision_batches
+from mercer.svm.spaces import KernelSpace, LinearSpace, Space, Spaces, decision_batches
 from mercer.svm.specification import Specification
 from mercer.svm.training import train
 from mercer.svm.validation import Sample
@@ -98,6 +98,8 @@ def _train_and_answer(
 
     # With many classes, the coefficients for every cost at once could pass the budget.
     step = max(own.memory // (_TABLE_BYTES * len(sample.rows) * max(sample.n_classes - 1, 1)), 1)
+    if isinstance(own.space, KernelSpace) and not own.space.gram.seems_definite:
+        step = 1  # a local optimum depends on its start, so each cost starts as a refit would
     return _by_split([answer(costs[first : first + step]) for first in range(0, len(costs), step)])
 
 

@@ -59,6 +59,8 @@ class Shared(NamedTuple):
             each = [rows[np.argsort(self.spaces.groups[rows], kind="stable")] for rows in each]
         if folds.ys is not None:
             y = np.concatenate([folds.ys[split][rows] for split, rows in zip(splits, each, strict=True)]).ravel()
+            if classes is not None and (classes.take(classes.searchsorted(y), mode="clip") != y).any():
+                raise ValueError("The splits' targets do not have the same classes.")
             y = np.asarray_chkfinite(y, np.float64) if classes is None else classes.searchsorted(y)
         y = None if asked.rule.target == "outliers" else y
         return take_sample(self.data, np.concatenate(each), asked.class_weight, y, [len(rows) for rows in each])
