@@ -9,6 +9,27 @@ import numpy as np
 EPSILON = np.finfo(float).eps
 
 
+FIELDS = "tanimoto", "minmax", "intersection", "chi2", "matern 1/2", "matern 3/2", "matern 5/2"
+
+
+def _ratio(above, below, otherwise):
+    return np.where(below > 0, above / np.where(below > 0, below, 1), otherwise)
+
+
+def _field_values(name, gamma, x, Z, less_one):
+    """Between one row and many. A Matérn kernel's length scale is 1/√γ."""
+    if name == "tanimoto":
+        return _ratio(Z @ x, x @ x + (Z * Z).sum(axis=1) - Z @ x, 1)
+    if name in ("minmax", "intersection"):
+        lesser = np.minimum(x, Z).sum(axis=1)
+        return lesser if name == "intersection" else _ratio(lesser, np.maximum(x, Z).sum(axis=1), 1)
+    decay = np.expm1 if less_one else np.exp
+    if name == "chi2":
+        return decay(-gamma * _ratio((x - Z) ** 2, x + Z, 0).sum(axis=1))
+    s = np.sqrt(int(name[-3]) * Z.dtype.type(gamma) * ((x - Z) ** 2).sum(axis=1))
+    return {"1": 1, "3": 1 + s, "5": 1 + s + s * s / 3}[name[-3]] * decay(-s)
+
+
 def kernel_values(case, A, B, dtype=float, less_one=False):
     A, B = A.astype(dtype), B.astype(dtype)
     gamma, degree, coef0 = (case.shape[name] for name in ("gamma", "degree", "coef0"))
@@ -17,6 +38,8 @@ def kernel_values(case, A, B, dtype=float, less_one=False):
         if case.kernel == "linear":
             return dots
         return (gamma * dots + coef0) ** degree if case.kernel == "poly" else np.tanh(gamma * dots + coef0)
+    if case.kernel in FIELDS:
+        return np.array([_field_values(case.kernel, gamma, point, B, less_one) for point in A]).reshape(len(A), len(B))
     distances = np.empty((len(A), len(B)), dtype)
     for row, point in enumerate(A):
         steps = B - point
@@ -40,7 +63,9 @@ def weighted_sums(case, rows, coef, at, accuracy):
         if rounding.max() < accuracy / 20:
             break
     else:
-        if case.kernel in ("rbf", "laplacian", "cauchy") and values.mean() > 0.5:  # K − 1 keeps more digits
+        if (
+            case.kernel in ("rbf", "laplacian", "cauchy", "chi2", "matern 1/2") and values.mean() > 0.5
+        ):  # K − 1 keeps more digits
             values = kernel_values(case, at, rows, dtype, less_one=True)
             return values @ coef + math.fsum(coef), 4 * np.finfo(dtype).eps * np.abs(values) @ np.abs(coef)
     return values.astype(np.longdouble) @ coef, rounding

@@ -90,7 +90,8 @@ def _options(rng, kind, y_unit):
     return options
 
 
-def draw(seed, largest=3000):
+def draw(seed, largest=3000, field=None):
+    """``field`` names one of the oracle's ``FIELDS``, in place of the kernel that is drawn."""
     rng = np.random.default_rng([12, seed])
     kind, kernel, layout = (str(rng.choice(names)) for names in (KINDS, KERNELS, LAYOUTS))
     n = min(
@@ -106,6 +107,9 @@ def draw(seed, largest=3000):
     for spoil in (_missing_code, _outliers):  # new rows may be wild where no training row was
         if rng.random() < 0.3:
             spoil(rng, rows[n:])
+    if field in ("tanimoto", "minmax", "intersection", "chi2"):
+        rows = [np.abs(rows), np.maximum(rows, 0), np.maximum(rows - 1, 0), (rows > 0.5) * 1.0][seed % 4]
+    kernel = field or kernel
     rows = rows.astype(np.float32).astype(float) if layout == "float32" else rows
     X, y_unit = rows[:n], 1.0
     if kind.endswith("SVC"):
@@ -119,7 +123,7 @@ def draw(seed, largest=3000):
         weights = np.where(np.isin(np.arange(n), np.unique(y, return_index=True)[1][:8]), 1.0, weights)
     # A width from the spread of all rows, as gamma="scale" has, or of the usual ones.
     steps = np.abs(X - np.roll(X, 1, axis=0)) if kernel not in ("poly", "sigmoid") else np.abs(X)
-    lengths = (steps if kernel == "laplacian" else steps**2).sum(axis=1)
+    lengths = (steps if kernel in ("laplacian", "chi2") else steps**2).sum(axis=1)
     usual = (np.mean if rng.random() < 0.4 else np.median)(lengths) or lengths.max() or 1.0
     gamma = 10 ** (rng.uniform(-1, 1) if rng.random() < 0.6 else rng.uniform(-7, 3)) / usual
     shape = {"gamma": float(gamma), "degree": int(rng.choice([2, 3, 5])), "coef0": float(rng.choice([0, 1]))}

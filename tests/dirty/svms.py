@@ -16,8 +16,13 @@ def _dense(matrix):
     return matrix.toarray() if sp.issparse(matrix) else np.asarray(matrix)
 
 
+def named_kernel(case):
+    is_matern = case.kernel.startswith("matern")
+    return kernels.Matern(case.shape["gamma"] ** -0.5, int(case.kernel[-3]) / 2) if is_matern else case.kernel
+
+
 def _model(case):
-    kernel = case.kernel
+    kernel = named_kernel(case)
     if kernel == "sum":
         kernel = kernels.RBF(case.shape["gamma"]) + case.shape["gamma"] * kernels.Linear()
     elif kernel == "function":
@@ -114,7 +119,7 @@ def _check_answers(case, model, coefs, tol):
         exact = _machine_at(case, model, number, coef, rows)[0] + intercept
         if case.kernel == "linear":
             size = np.abs(rows) @ np.abs(_dense(model.coef_)[number])
-        elif case.kernel in ("rbf", "laplacian", "cauchy"):  # a wide one is summed as K − 1
+        elif case.kernel in ("rbf", "laplacian", "cauchy", "chi2", "matern 1/2"):  # a wide one is summed as K − 1
             size = np.full(len(rows), np.abs(coef).sum() / 100)
         else:
             size = np.abs(oracle.kernel_values(case, rows, case.X[coef != 0])) @ np.abs(coef[coef != 0])

@@ -12,6 +12,11 @@ def test_a_dirty_problem_is_answered_rightly_or_justly_refused(seed):
     svms.check(seed, largest=1000)
 
 
+@pytest.mark.parametrize("seed", range(112))
+def test_so_is_one_with_each_fields_kernel(seed):
+    svms.judge(draw(seed, 700, oracle.FIELDS[seed % len(oracle.FIELDS)]))
+
+
 def plain_case():
     cases = (draw(seed, 150) for seed in range(1000))
     case = next(case for case in cases if (case.kind, case.kernel, case.dirt, len(case.X)) == ("SVC", "rbf", [], 150))

@@ -64,6 +64,7 @@ ARGUMENTS = {
     "KMeans": (3,),
     "KMeansClassifier": (4,),
     "KernelPCA": (2,),
+    "On": (kernels.RBF([0.5, 2.0]), [2, 0]),
     "Power": (kernels.Linear(), 2),
     "Product": (kernels.Linear(), kernels.Cauchy(2.0)),
     "RandomizedSearchCV": (

@@ -6,24 +6,27 @@ import numpy as np
 import pytest
 import svm_oracle as oracle
 from svm_problems import draw, laid_out
+from svms import named_kernel
 
 from mercer.kernels import RBF, as_kernel
 from mercer.kernels.gram import Mixture
 from mercer.kernels.precision import exposures, precise_sums
 from mercer.kernels.sums import exact_sum
 
-NAMED = ["rbf", "laplacian", "cauchy", "poly", "sigmoid"]
+NAMED = ["rbf", "laplacian", "cauchy", "poly", "sigmoid", *oracle.FIELDS]
 needs_long_floats = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="long double is only float64 here")
 
 
 def problem(seed):
-    case = draw(seed, 400)
-    case = case._replace(kernel=NAMED[seed % len(NAMED)])
+    name = NAMED[seed % len(NAMED)]
+    case = draw(seed // len(NAMED) + 20 * (seed % len(NAMED)), 400, name if name in oracle.FIELDS else None)._replace(
+        kernel=name
+    )
     rng, n = np.random.default_rng(seed), len(case.X)
     one = np.arange(n) == rng.integers(n)
     by_side = np.sign(case.X[:, 0] - np.median(case.X[:, 0]))
     weights = np.array([np.ones(n), np.sort(rng.choice([-1.0, 1], n)), by_side, rng.standard_cauchy(n), 0.3 * one])
-    return case, as_kernel(case.kernel, **case.shape).gram(laid_out(case.X, case.layout)), weights
+    return case, as_kernel(named_kernel(case), **case.shape).gram(laid_out(case.X, case.layout)), weights
 
 
 def true_sums(case, gram, weights, at):
@@ -34,12 +37,12 @@ def true_sums(case, gram, weights, at):
     )
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(240))
 def test_a_float32_sum_is_within_its_doubt_at_any_new_point(seed):
     case, gram, weights = problem(seed)
     if not gram.suits_float32:
-        gram = as_kernel(case.kernel, **(shape := case.shape | {"gamma": 0.1})).gram(X := np.tanh(case.X))
-        case = case._replace(X=X, shape=shape)
+        case = case._replace(X=np.tanh(case.X), shape=case.shape | {"gamma": 0.1})
+        gram = as_kernel(named_kernel(case), **case.shape).gram(case.X)
     at = np.vstack([case.new, case.X[:60]])
     mixture, crossed = Mixture.plain(np.arange(len(case.X)), weights), gram.against(at)
     doubts = np.outer(exposures(gram, mixture, np.float32), crossed.column_errors(np.float32))
@@ -48,7 +51,7 @@ def test_a_float32_sum_is_within_its_doubt_at_any_new_point(seed):
 
 
 @needs_long_floats
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(144))
 def test_float64_and_precise_sums_are_within_their_doubts(seed):
     case, gram, weights = problem(seed)
     rows, columns = np.arange(len(case.X)), np.arange(min(len(case.X), 60))

@@ -7,7 +7,6 @@ from scipy.spatial.distance import cdist
 from mercer._conventions.kernel_names import NAMES
 from mercer.kernels import RBF, Cauchy, FeatureMap, Laplacian, Polynomial, as_kernel
 from mercer.kernels.formula import FormulaGram
-from mercer.kernels.measures import SQUARED_DISTANCE
 from mercer.kernels.sharing import SharedGrams, what_to_store
 
 X = np.random.default_rng(0).normal(size=(40, 200))
@@ -23,9 +22,8 @@ def shared_values(kernels):
 
 
 def rbf_on(columns, widths):
-    kernel = RBF(0.01)
-    kernel.measure = SQUARED_DISTANCE._replace(columns=columns, widths=widths)
-    return kernel
+    kernel = RBF(0.01 if widths is None else 0.01 / np.square(widths))
+    return kernel if columns is None else kernel.on(columns)
 
 
 def test_kernels_of_one_measure_compute_it_once(monkeypatch):
@@ -59,7 +57,9 @@ def test_each_name_takes_the_estimators_parameters():
     # For x = (1, 2) and z = (3, 1), the product is 5, the squared distance 5 and the L1 distance 3.
     values = {name: as_kernel(name, gamma=0.1, degree=2, coef0=1)([[1, 2]], [[3, 1]]).item() for name in NAMES}
     of_distances = {"rbf": np.exp(-0.5), "laplacian": np.exp(-0.3), "cauchy": 1 / 1.5}
-    assert values == pytest.approx(of_distances | {"linear": 5, "poly": 1.5**2, "sigmoid": np.tanh(1.5)})
+    of_distances |= {"matern": (1 + 3**0.5) * np.exp(-(3**0.5)), "chi2": np.exp(-0.1 * (1 + 1 / 3))}
+    overlaps = {"intersection": 2, "minmax": 2 / 5, "tanimoto": 5 / 10}
+    assert values == pytest.approx(of_distances | overlaps | {"linear": 5, "poly": 1.5**2, "sigmoid": np.tanh(1.5)})
 
 
 def test_a_matrix_is_stored_only_where_it_is_dear_and_used_again():

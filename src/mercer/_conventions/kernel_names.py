@@ -7,5 +7,10 @@ NAMES = {
     "poly": ("Polynomial", ["degree", "gamma", "coef0"]),
     "laplacian": ("Laplacian", ["gamma"]),
     "cauchy": ("Cauchy.from_gamma", ["gamma"]),
+    "matern": ("Matern.from_gamma", ["gamma"]),
+    "chi2": ("ChiSquared", ["gamma"]),
+    "intersection": ("Intersection", []),
+    "minmax": ("MinMax", []),
+    "tanimoto": ("Tanimoto", []),
     "sigmoid": ("Sigmoid", ["gamma", "coef0"]),
 }

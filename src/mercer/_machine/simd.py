@@ -370,7 +370,7 @@ def total(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), lower
 
 
-def _as_integers(builder: Any, vector: Any) -> tuple[Any, Callable[[Any], Any]]:
+def as_integers(builder: Any, vector: Any) -> tuple[Any, Callable[[Any], Any]]:
     """A vector's bits, and a maker of integer constants of the same shape."""
     element = ir.IntType(32 if isinstance(vector.type.element, ir.FloatType) else 64)
     kind = ir.VectorType(element, vector.type.count)
@@ -382,7 +382,7 @@ def exponent_from_low_bits(typing: Any, vector: Any) -> Any:
     """The float whose biased exponent is the lowest bits of each lane: a power of two."""
 
     def emit(builder: Any, x: Any) -> Any:
-        bits, constant = _as_integers(builder, x)
+        bits, constant = as_integers(builder, x)
         return builder.bitcast(builder.shl(bits, constant(np.finfo(vector.dtype.name).nmant)), x.type)
 
     return _lanewise(emit, vector)
@@ -400,7 +400,7 @@ def tagged(typing: Any, vector: Any, offset: Any) -> Any:
     """
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits, constant = _as_integers(builder, values[0])
+        bits, constant = as_integers(builder, values[0])
         start = repeat(builder, builder.trunc(values[1], bits.type.element), vector.lanes)
         positions = builder.add(start, constant(list(range(vector.lanes))))
         return builder.bitcast(builder.or_(builder.and_(bits, constant(-TAG_LIMIT)), positions), values[0].type)

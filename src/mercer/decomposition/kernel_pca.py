@@ -46,7 +46,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     n_components : int or None
         By default, all those with a non-zero eigenvalue.
     kernel : str, Kernel or callable
-        A :mod:`mercer.kernels` object; "linear", "poly", "rbf", "sigmoid", "laplacian", "cauchy", "cosine" or
+        A :mod:`mercer.kernels` object, or the name of one; "cosine" or
         "precomputed"; or, as in scikit-learn, a function of two single rows. A function gets the rows as they were
         given, and they need not be numbers.
     gamma, degree, coef0 : float
@@ -113,7 +113,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if self.kernel == "precomputed" or (callable(self.kernel) and not isinstance(self.kernel, Kernel)):
             return None
         name = "linear" if self.kernel == "cosine" else self.kernel
-        return as_kernel(name, gamma=self.gamma_, degree=self.degree, coef0=self.coef0)
+        kernel = as_kernel(name, gamma=self.gamma_, degree=self.degree, coef0=self.coef0)
+        return kernel.by_position(getattr(self, "feature_names_in_", None))
 
     def _is_linear(self) -> bool:
         return self.kernel in ("linear", "cosine") or type(self.kernel) is Linear

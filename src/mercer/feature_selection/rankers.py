@@ -67,7 +67,11 @@ class WarmSVM:
         if not is_ours or getter != "auto" or not params.keys() <= {"sample_weight"}:
             return False
         kernel = estimator.kernel
-        return kernel != "precomputed" if isinstance(kernel, str) else isinstance(kernel, FormulaKernel)
+        return (
+            kernel != "precomputed"
+            if isinstance(kernel, str)
+            else isinstance(kernel, FormulaKernel) and not kernel.measure.widths
+        )
 
     def __init__(self, estimator: Any, X: Any, y: Any, rows: np.ndarray, weights: Any) -> None:
         validate_arguments(estimator)
@@ -75,7 +79,7 @@ class WarmSVM:
         self.data = data = check_data(copy.copy(estimator), X, y, weights, asked.rule.target)
         self.sample, self.memory = take_sample(data, rows, asked.class_weight), memory_budget(estimator.cache_size)
         require_two_classes(data, self.sample)
-        self.kernel: Any = asked.kernel_for(data.X, self.sample)
+        self.kernel: Any = asked.kernel_for(data, self.sample)
         self.guess: Any = None
         self.products = None
         self.places = np.zeros(len(data.y), np.intp)  # of each row in the sample
@@ -93,8 +97,9 @@ class WarmSVM:
             self.space: Space = KernelSpace(MatrixGram(self.products.matrix))
         else:
             self.X = self.data.X[:, columns]
-            self.kernel = asked.kernel_for(self.X, self.sample)
-            self.space, memory = self.data._replace(X=self.X).spaces().of(self.kernel, 2, memory)
+            data = self.data._replace(X=self.X)
+            self.kernel = asked.kernel_for(data, self.sample)
+            self.space, memory = data.spaces().of(self.kernel, 2, memory)
         self.expansion = train(asked, self.space, self.sample, [float(asked.cost)], memory, self.guess).expansion
         # Where a fit is cut short, or is not convex, its answer depends on its start.
         if asked.max_iter < 0 and self.kernel.is_mercer:

@@ -15,8 +15,8 @@ CLASSES = {
     "feature_selection": "RFE RFECV",
     "filters": "ASEF Detections ECPSDF FilterBank MACE MMCF MOSSE OTSDF Peaks",
     "inverse": "Deblurred",
-    "kernels": "Cauchy Constant Exp FeatureMap Function Laplacian Linear MercerCheck Polynomial Power Product RBF "
-    "Scaled Sigmoid Sum",
+    "kernels": "Cauchy ChiSquared Constant Exp FeatureMap Function Intersection Laplacian Linear Matern MercerCheck "
+    "MinMax On Polynomial Power Product RBF Scaled Sigmoid Sum Tanimoto",
     "linalg": "Gaussian Moments",
     "linear_model": "Landweber LandweberClassifier Ridge RidgeCV RidgeClassifier TSVD TSVDClassifier",
     "metrics": "DET EqualErrorRate OperatingPoint PrecisionRecall ROC",

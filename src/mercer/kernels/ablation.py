@@ -9,11 +9,11 @@ from mercer._machine import simd
 from mercer._machine.costs import COSTS
 from mercer._machine.jit import jit
 from mercer._machine.memory import require_memory
-from mercer._machine.panels import GROUP, group_sums
+from mercer._machine.panels import GROUP, term_sums
 from mercer._machine.rows import Rows, as_rows
 from mercer._machine.threads import map_shares
 from mercer.kernels.catalogue import FormulaKernel
-from mercer.kernels.maps import Formula, apply_shape
+from mercer.kernels.maps import SUM, Formula, apply_shape
 from mercer.kernels.sweep import pack_dense
 
 _WIDTH = simd.WIDE_BYTES // 8
@@ -32,13 +32,11 @@ def _norms_without(
         for top in range(0, len(rows), GROUP):
             group, steps, place = (top, len(rows) - 1), (depth, 1), (0, _WIDTH)
             simd.store_each(
-                measures, 0, _WIDTH, group_sums(formula.term, values, rows, group, steps, panel, place, (0, depth))
+                measures, 0, _WIDTH, term_sums(formula.term, values, rows, group, steps, panel, place, (0, depth))
             )
             for column in range(depth + 1):
                 one = column, min(column + 1, depth)
-                simd.store_each(
-                    tile, 0, _WIDTH, group_sums(formula.term, values, rows, group, steps, panel, place, one)
-                )
+                simd.store_each(tile, 0, _WIDTH, term_sums(formula.term, values, rows, group, steps, panel, place, one))
                 for at in range(0, GROUP * _WIDTH, _WIDTH):
                     simd.store(tile, at, simd.load_wide(measures, at) - simd.load_wide(tile, at))
                 apply_shape(formula, tile, GROUP * _WIDTH)
@@ -52,6 +50,10 @@ def column_contributions(kernel: FormulaKernel, vectors: Any, beta: np.ndarray) 
     """By how much ‖w‖² falls when each column is left out of the support vectors, and β and γ are kept."""
     n_rows, n_columns = vectors.shape
     require_memory(16 * n_rows * n_columns, f"Ranking {n_columns:,} columns of {n_rows:,} support vectors")
+    if kernel.measure.finish != SUM:  # no term can be taken out of such a measure, but a column of zeros adds none
+        vectors = dense(vectors)
+        without = (vectors * (np.arange(n_columns) != column) for column in range(n_columns))
+        return beta @ kernel(vectors) @ beta - np.array([beta @ kernel(rows) @ beta for rows in without])
     points, out = (
         as_rows(np.ascontiguousarray(dense(vectors), np.float64)),
         np.zeros((-(-n_rows // _WIDTH), n_columns + 1)),

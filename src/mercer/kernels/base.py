@@ -1,25 +1,27 @@
 """What every kernel can do, and the algebra that makes new kernels from old."""
 
 import abc
-import functools
+import copy
 import numbers
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from mercer._contract.arrays import dense
-from mercer._contract.checking import checked_array
-from mercer._contract.private import _num_samples, _safe_indexing
-from mercer._machine.costs import COSTS
+from mercer._contract.checking import checked_array, take_rows
+from mercer._contract.private import _num_samples
 from mercer._machine.memory import require_memory
-from mercer._machine.threads import lazy
+from mercer.kernels import composed
+from mercer.kernels.columns import column_names, count_columns, positions_of, select
+from mercer.kernels.composed import ComposedGram, Program
 from mercer.kernels.gram import BlockwiseGram, Gram
 from mercer.kernels.rows import own_rows, rows_like, training_rows
 
 FLOATS = [np.float64, np.float32]
-_NUDGE = 2.0**-30  # small enough that an expression is linear across it
+SHORT_TYPES = [*FLOATS, np.uint8, np.bool_]
+Columns = tuple[int, ...] | None  # by default, all
 
 
 def check_number(name: str, value: Any, lowest: float = 0, integer: bool = False) -> Any:
@@ -53,12 +55,38 @@ class Kernel(BaseEstimator, abc.ABC):
         """Whether every Gram matrix is known to be positive semidefinite."""
         return True
 
+    @property
+    def takes_short_types(self) -> bool:
+        """Whether bytes and booleans may stay as they are, which saves much memory on fingerprints."""
+        return False
+
+    def on(self, columns: Any) -> "Kernel":
+        """This kernel on some of the columns: positions, a DataFrame's names, a mask or a slice."""
+        if isinstance(columns, slice) and columns.stop is not None and min(columns.start or 0, columns.stop) >= 0:
+            columns = range(columns.stop)[columns]
+        is_many = isinstance(columns, range) or hasattr(columns, "tolist")
+        return On(self, np.asarray(columns).tolist() if is_many else columns)  # a plain list can be saved
+
+    def by_position(self, names: Sequence[Any] | None) -> "Kernel":
+        """The same kernel, for the table with these column names once it has lost them."""
+        return self
+
+    def gram_on(self, columns: Columns, X: Any, laid_out: dict[Any, Any]) -> Gram | None:
+        """The Gram matrix on some columns of checked rows, for a kernel that can pick them itself."""
+        return None
+
+    def spell(self, columns: Columns, X: Any, leaves: list["Leaf"]) -> Program:
+        """The kernel as an expression of plain kernels, which are added to ``leaves``."""
+        leaves.append(Leaf(self, columns))
+        return [(composed.PART, 0.0)]
+
     def __call__(self, X: Any, Y: Any = None) -> np.ndarray:
         """The float64 matrix of k(x, y) over the rows of ``X`` and of ``Y``, which defaults to ``X``."""
+        kernel = self.by_position(column_names(X))
         X, Y = self.check_rows(X), None if Y is None else self.check_rows(Y)
-        X = X if self.needs_numbers else training_rows(self, X)
+        X = X if self.needs_numbers else training_rows(kernel, X)
         rows = columns = np.arange(_num_samples(X))
-        gram = self.gram(X)
+        gram = kernel.gram(X)
         if Y is not None:
             if self.needs_numbers and X.shape[1] != Y.shape[1]:
                 raise ValueError(f"X has {X.shape[1]} columns but Y has {Y.shape[1]}.")
@@ -68,7 +96,9 @@ class Kernel(BaseEstimator, abc.ABC):
 
     def check_rows(self, X: Any) -> Any:
         """A finite float matrix for a formula, and the user's own rows for a Python function."""
-        return checked_array(X, accept_sparse="csr", dtype=FLOATS) if self.needs_numbers else own_rows(X)
+        if not self.needs_numbers:
+            return own_rows(X)
+        return checked_array(X, accept_sparse="csr", dtype=SHORT_TYPES if self.takes_short_types else FLOATS)
 
     def __add__(self, other: Any) -> "Kernel":
         return Sum(self, _operand(other))
@@ -106,15 +136,18 @@ class Function(Kernel):
 
 
 class _FunctionGram(BlockwiseGram):
+    runs_python = True
+
     def __init__(self, function: Callable[[Any, Any], Any], X: Any, Z: Any) -> None:
         self.function, self.X, self.Z, self.n_rows = function, X, Z, _num_samples(X)
+        self.symmetric = X is Z
 
     def against(self, Z: Any) -> Gram:
         return _FunctionGram(self.function, self.X, rows_like(self.X, Z))
 
     def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         # New points come first and training points second, as scikit-learn passes them.
-        block = self.function(_safe_indexing(self.Z, columns), _safe_indexing(self.X, rows))
+        block = self.function(take_rows(self.Z, columns), take_rows(self.X, rows))
         block = np.asarray(dense(block), np.float64)
         if block.shape != (len(columns), len(rows)):
             raise ValueError(
@@ -124,80 +157,91 @@ class _FunctionGram(BlockwiseGram):
         return block.T
 
 
+class Leaf(NamedTuple):
+    """A plain kernel within an expression."""
+
+    kernel: Kernel
+    columns: Columns
+
+    def gram(self, X: Any, is_checked: bool, laid_out: dict[Any, Any]) -> tuple[Gram, Callable[[Any], Any]]:
+        """Its Gram matrix, and what it makes of new rows. Beside a Python function, the rows are the user's own."""
+        if is_checked and (gram := self.kernel.gram_on(self.columns, X, laid_out)):
+            return gram, own_rows
+        return self.kernel.gram(self._read(X)), self._read
+
+    def _read(self, X: Any) -> Any:
+        return self.kernel.check_rows(select(X, self.columns))
+
+
+def compose(kernel: Kernel, X: Any, laid_out: dict[Any, Any], keep: Callable[[Leaf, Gram], Gram] | None = None) -> Gram:
+    """Any kernel's Gram matrix. If it has several parts, ``keep`` may store each."""
+    leaves: list[Leaf] = []
+    program = kernel.spell(None, X, leaves)
+    if leaves == [Leaf(kernel, None)]:
+        return kernel.gram_on(None, X, laid_out) or kernel.gram(X)
+    built = [leaf.gram(X, kernel.needs_numbers, laid_out) for leaf in leaves]
+    grams, readers = [gram for gram, _ in built], [read for _, read in built]
+    if len(program) == 1 and readers == [own_rows]:
+        return grams[0]
+    return ComposedGram(program, list(map(keep, leaves, grams)) if keep else grams, readers, _num_samples(X))
+
+
 class _Composite(Kernel):
     """An entrywise expression of other kernels, which are its parameters."""
 
     @abc.abstractmethod
-    def _expression(self) -> Callable[..., Any]:
-        """The function of the parts' values."""
+    def _operation(self) -> tuple[int, float]:
+        """What is done to the parts' values."""
 
-    def _parts(self) -> list[Kernel]:
-        return [_operand(part) for part in self.get_params(deep=False).values() if callable(part)]
+    def _parts(self) -> dict[str, Kernel]:
+        return {
+            name: _operand(part)
+            for name in ("kernel", "left", "right")
+            if (part := getattr(self, name, None)) is not None
+        }
 
     @property
     def needs_numbers(self) -> bool:
-        return all(part.needs_numbers for part in self._parts())
+        return all(part.needs_numbers for part in self._parts().values())
 
     @property
     def is_mercer(self) -> bool:
-        return all(part.is_mercer for part in self._parts())
+        return all(part.is_mercer for part in self._parts().values())
+
+    def by_position(self, names: Sequence[Any] | None) -> Kernel:
+        twin = copy.copy(self)
+        vars(twin).update((name, part.by_position(names)) for name, part in self._parts().items())
+        return twin
+
+    def spell(self, columns: Columns, X: Any, leaves: list[Leaf]) -> Program:
+        return [
+            *(step for part in self._parts().values() for step in part.spell(columns, X, leaves)),
+            self._operation(),
+        ]
 
     def gram(self, X: Any) -> Gram:
-        # Beside a Python function, which gets the user's own rows, each part takes them as it needs them.
-        is_mixed = not self.needs_numbers
-        checks = [part.check_rows if is_mixed and _reads_rows(part) else own_rows for part in self._parts()]
-        grams = [part.gram(check(X)) for part, check in zip(self._parts(), checks, strict=True)]
-        return _CompositeGram(self._expression(), grams, checks, _num_samples(X))
+        return compose(self, X, {})
 
 
-def _reads_rows(kernel: Kernel) -> bool:
-    return not isinstance(kernel, _Composite) or any(map(_reads_rows, kernel._parts()))
+class On(_Composite):
+    """A kernel that reads only some columns, as ``kernel.on(columns)`` gives."""
 
+    def __init__(self, kernel: Kernel, columns: Any) -> None:
+        self.kernel, self.columns = kernel, columns
 
-class _CompositeGram(BlockwiseGram):
-    def __init__(self, expression: Callable[..., Any], parts: list[Gram], checks: list[Any], n_rows: int) -> None:
-        self.expression, self.parts, self.checks, self.n_rows = expression, parts, checks, n_rows
-        self.cost = sum(part.cost + 4 * COSTS.map for part in parts)
-        self.row_length = sum(part.row_length for part in parts)
+    def _operation(self) -> tuple[int, float]:
+        return composed.SCALE, 1.0
 
-    def against(self, Z: Any) -> Gram:
-        parts = [part.against(check(Z)) for part, check in zip(self.parts, self.checks, strict=True)]
-        return _CompositeGram(self.expression, parts, self.checks, self.n_rows)
+    def by_position(self, names: Sequence[Any] | None) -> Kernel:
+        if names is None:
+            return self
+        places = positions_of(self.columns, names, len(names))
+        return On(_operand(self.kernel).by_position([names[place] for place in places]), places)
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def _propagated(self, sizes: list[np.ndarray], errors: list[np.ndarray]) -> tuple[Any, Any]:
-        """The size and the roundings of the expression, from those of its parts. It rises with each of them."""
-        size = self.expression(*sizes)
-        nudged = self.expression(*(part + _NUDGE * error for part, error in zip(sizes, errors, strict=True)))
-        return size, size + (nudged - size) / _NUDGE
-
-    @lazy
-    def _diagonal(self) -> tuple[Any, Any]:
-        with np.errstate(over="ignore"):
-            squares = [part.sizes**2 for part in self.parts]
-            errors = [square * part.roundings for square, part in zip(squares, self.parts, strict=True)]
-        return self._propagated(squares, errors)
-
-    @lazy
-    def sizes(self) -> np.ndarray:
-        return np.sqrt(self._diagonal[0]) + np.zeros(self.n_rows)
-
-    @lazy
-    def roundings(self) -> float:
-        with np.errstate(invalid="ignore"):
-            return float(np.nanmax(np.divide(*self._diagonal[::-1]), initial=Gram.roundings))
-
-    def precise(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        blocks = [part.precise(rows, columns) for part in self.parts]
-        values = [block[0] + part.offset for block, part in zip(blocks, self.parts, strict=True)]
-        errors = self._propagated([np.abs(part) for part in values], [block[1] for block in blocks])[1]
-        shape = len(rows), len(columns)
-        return np.broadcast_to(self.expression(*values), shape), np.broadcast_to(errors, shape)
-
-    def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore", invalid="ignore"):  # the caller reports values that are not finite
-            values = self.expression(*(part.values(rows, columns) for part in self.parts))
-        return np.broadcast_to(values, (len(rows), len(columns)))
+    def spell(self, columns: Columns, X: Any, leaves: list[Leaf]) -> Program:
+        every, names = columns or range(count_columns(X)), column_names(X)
+        places = positions_of(self.columns, names and [names[place] for place in every], len(every))
+        return _operand(self.kernel).spell(tuple(every[place] for place in places), X, leaves)
 
 
 class _Pair(_Composite):
@@ -208,15 +252,15 @@ class _Pair(_Composite):
 class Sum(_Pair):
     """k₁ + k₂."""
 
-    def _expression(self) -> Callable[..., Any]:
-        return np.add
+    def _operation(self) -> tuple[int, float]:
+        return composed.ADD, 0.0
 
 
 class Product(_Pair):
     """k₁ k₂."""
 
-    def _expression(self) -> Callable[..., Any]:
-        return np.multiply
+    def _operation(self) -> tuple[int, float]:
+        return composed.MULTIPLY, 0.0
 
 
 class Scaled(_Composite):
@@ -224,10 +268,10 @@ class Scaled(_Composite):
 
     def __init__(self, kernel: Kernel, weight: float) -> None:
         self.kernel, self.weight = kernel, weight
-        self._expression()
+        self._operation()
 
-    def _expression(self) -> Callable[..., Any]:
-        return functools.partial(np.multiply, check_number("weight", self.weight))
+    def _operation(self) -> tuple[int, float]:
+        return composed.SCALE, check_number("weight", self.weight)
 
 
 class Constant(_Composite):
@@ -235,10 +279,10 @@ class Constant(_Composite):
 
     def __init__(self, value: float) -> None:
         self.value = value
-        self._expression()
+        self._operation()
 
-    def _expression(self) -> Callable[..., Any]:
-        return functools.partial(float, check_number("constant", self.value))
+    def _operation(self) -> tuple[int, float]:
+        return composed.CONSTANT, check_number("constant", self.value)
 
 
 class Power(_Composite):
@@ -246,10 +290,10 @@ class Power(_Composite):
 
     def __init__(self, kernel: Kernel, exponent: int) -> None:
         self.kernel, self.exponent = kernel, exponent
-        self._expression()
+        self._operation()
 
-    def _expression(self) -> Callable[..., Any]:
-        return functools.partial(pow, exp=check_number("exponent", self.exponent, integer=True))
+    def _operation(self) -> tuple[int, float]:
+        return composed.POWER, check_number("exponent", self.exponent, integer=True)
 
 
 class Exp(_Composite):
@@ -258,8 +302,8 @@ class Exp(_Composite):
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
 
-    def _expression(self) -> Callable[..., Any]:
-        return np.exp
+    def _operation(self) -> tuple[int, float]:
+        return composed.EXP, 0.0
 
 
 def exp(kernel: Kernel) -> Kernel:

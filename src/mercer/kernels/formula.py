@@ -13,15 +13,19 @@ import numpy as np
 
 from mercer._machine.costs import COSTS
 from mercer._machine.jit import one_precision
+from mercer._machine.panels import CHI_SQUARED, COMMON_BITS, LESSER, MANHATTAN, SQUARED
 from mercer._machine.threads import lazy, map_shares
+from mercer.kernels.bits import BitPoints
 from mercer.kernels.gram import DEVIATIONS, SUM_ROUNDINGS, UNIT, Gram, Mixture, median, padded, positions
-from mercer.kernels.maps import IDENTITY, POWER, Formula
+from mercer.kernels.maps import IDENTITY, MATERN, POWER, RATIO, Formula
 from mercer.kernels.measures import Measure
-from mercer.kernels.points import Points, squared_norms
+from mercer.kernels.points import Points
 from mercer.kernels.sums import ONE_TARGET
 from mercer.kernels.sweep import DEPTH, sweep
 from mercer.kernels.tiles import SPAN, STORE, STORE_SYMMETRIC, WEIGH
 
+_TERM_COSTS = {MANHATTAN: 1.5, CHI_SQUARED: 6, COMMON_BITS: 1 / 10}  # for a column, in products
+_LEAST_NORM = 1e-20
 _NO_SUMS = np.zeros((1, 1))
 
 
@@ -39,16 +43,15 @@ class _Growth(NamedTuple):
 class FormulaGram(Gram):
     """A built-in kernel, evaluated by the compiled sweep. Each family of measures has its own bounds."""
 
-    symmetric = True
-
     def __init__(self, measure: Measure, formula: Formula, points: Points) -> None:
-        self.measure, self.formula = measure, formula._replace(term=measure.term)
+        term = COMMON_BITS if isinstance(points, BitPoints) else measure.term
+        self.measure, self.formula = measure, formula._replace(term=term, finish=measure.finish)
         self.points, self.others, self.n_rows = points, points, points.X.shape[0]
         self._formulas: dict[Any, Formula] = {}
         if points.sparse:
             self.cost = COSTS.map + COSTS.sparse_product * points.operand(np.float64).rows.mean_length
         else:
-            self.cost = COSTS.map + COSTS.product * points.X.shape[1]
+            self.cost = COSTS.map + COSTS.product * points.X.shape[1] * _TERM_COSTS.get(term, 1)
 
     @abc.abstractmethod
     def _roundings(self, dtype: Any) -> _Growth:
@@ -67,12 +70,14 @@ class FormulaGram(Gram):
 
     def _chain(self, formula: Formula) -> float:
         """The roundings in a distance or a dot product, and in multiplying it by the gain."""
+        if self.formula.term == COMMON_BITS:  # counts are exact
+            return 1.0
         if self.points.sparse:
             longest = self.points.operand(np.float64).longest_row
             length = longest / 2 if self._needs_only_products(formula) else 2 * longest
         else:
             length = min(self.points.X.shape[1], DEPTH) + self.points.X.shape[1] // DEPTH
-        return math.sqrt(length / 3 + 1)
+        return math.sqrt(length / 3 + (3 if formula.term == CHI_SQUARED else 1))
 
     def _fits_float32(self) -> bool:
         if one_precision.get():
@@ -130,10 +135,17 @@ class FormulaGram(Gram):
     def against(self, Z: Any) -> "FormulaGram":
         if self.measure.columns is None and Z.shape[1:] != self.points.X.shape[1:]:
             raise ValueError(f"The kernel's points have {self.points.X.shape[1]} features, and then {Z.shape[-1]}.")
+        others = self.measure.points(Z, like=self.points)
+        if type(others) is not type(self.points):  # our rows are bits, and these are not
+            return self._unpacked.against(Z)
         crossed = object.__new__(type(self))  # which shares all that is known of the rows
-        vars(crossed).update(vars(self), others=self.measure.points(Z, like=self.points), symmetric=False)
+        vars(crossed).update(vars(self), others=others, symmetric=False)
         vars(crossed).pop("_single_column_errors", None)
         return crossed
+
+    @lazy
+    def _unpacked(self) -> "FormulaGram":
+        return type(self)(self.measure, self.formula, Points(self.points.X, False, by_sums=self.measure.term == LESSER))
 
     @lazy
     def row_length(self) -> int:
@@ -184,7 +196,7 @@ class ProductGram(FormulaGram):
 
     @lazy
     def magnitude(self) -> float:
-        size = float(self._sizes_at(np.float64(median(squared_norms(self.points.sample)))))
+        size = float(self._sizes_at(np.float64(self.points.typical_norm())))
         return (size * size if self.formula.shape == POWER else min(size, 1) ** 2) or 1.0
 
     @lazy
@@ -218,7 +230,9 @@ class DistanceGram(FormulaGram):
     """
 
     def __init__(self, measure: Measure, formula: Formula, points: Points, offset: float | None = None) -> None:
-        self.offset = float(formula.gain * points.typical_distance(measure.power) < 0.7) if offset is None else offset
+        self._usual_distance = measure.typical(points)
+        is_wide = formula.gain * self._usual_distance < 0.7 and formula.shape != MATERN  # whose K − 1 would cancel
+        self.offset = float(is_wide) if offset is None else offset
         super().__init__(measure, formula._replace(offset=self.offset), points)
 
     @lazy
@@ -227,7 +241,7 @@ class DistanceGram(FormulaGram):
 
     @lazy
     def magnitude(self) -> float:
-        return min(1.0, 2 * self.formula.gain * self.points.typical_distance(self.measure.power)) or 1.0
+        return min(1.0, 2 * self.formula.gain * self._usual_distance) or 1.0
 
     @lazy
     def suits_float32(self) -> bool:
@@ -243,7 +257,7 @@ class DistanceGram(FormulaGram):
     def _span(self) -> _Growth:
         """For two points, the sum of these bounds t, and so K − 1: in d columns, Σ|xⱼ − zⱼ|ᵖ ≤ c (‖x‖ᵖ + ‖z‖ᵖ)."""
         p, d = self.measure.power, self.points.X.shape[1]
-        c = 2 ** (p - 1) * d ** (1 - p / 2)
+        c = 2 ** (p - 1) * (1 if self.measure.term == SQUARED else d**0.5)
         return _Growth(0.0, c * self.formula.gain, p / 2)
 
     def _roundings(self, dtype: Any) -> _Growth:
@@ -257,7 +271,9 @@ class DistanceGram(FormulaGram):
             return _Growth(usual, chain * span.rate, span.power)
         # Differences are good to their own size, but moving and storing the points has rounded those, by R at most.
         moved, unit = dtype is np.float32 or self.points.sparse, formula.gain ** (1 / self.measure.power)
-        return _Growth(math.hypot(SUM_ROUNDINGS, 0.37 * chain), 1.2 * unit * moved, 0.5)
+        return _Growth(
+            math.hypot(SUM_ROUNDINGS, 0.37 * chain), (3.6 if formula.term == CHI_SQUARED else 1.2) * unit * moved, 0.5
+        )
 
     def _single_errors(self, norms: Any) -> Any:
         return self._single_growth.at(norms)
@@ -279,8 +295,44 @@ class DistanceGram(FormulaGram):
         values = self.by_differences.block(rows, columns)[:, : len(columns)]
         sizes, chain = np.abs(values), self.by_differences._chain(self.formula)
         # The map's slope times t is at most 1 − k, and at most √k.
-        return values, np.hypot(1.2 * sizes, chain * (sizes if self.offset else np.minimum(1 - sizes, sizes**0.5)))
+        return values, np.hypot(
+            (2 if self.formula.shape == MATERN else 1.2) * sizes,
+            chain * (sizes if self.offset else np.minimum(1 - sizes, sizes**0.5)),
+        )
+
+
+class RatioGram(FormulaGram):
+    """s/(a + b − s), where s ≤ √(ab). The denominator is at least that too, so no error depends on the rows' sizes."""
+
+    magnitude = 1.0
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        return np.ones(self.n_rows)
+
+    @lazy
+    def suits_float32(self) -> bool:
+        if not self._fits_float32():
+            return False
+        empty = self.points.operand(np.float32).norms < _LEAST_NORM
+        return not empty.any() or not self.points.X[np.flatnonzero(empty)].astype(bool).sum()
+
+    def _roundings(self, dtype: Any) -> _Growth:
+        return _Growth(math.hypot(SUM_ROUNDINGS, 2 * self._chain(self.formula) + 3), 0.0, 0.0)
+
+    def _single_errors(self, norms: Any) -> Any:
+        # A new row that looks empty may only be too small for float32.
+        is_held = (norms < 1e30) & (self.symmetric | (norms >= _LEAST_NORM))
+        return np.where(is_held, self._single_growth.base, np.inf)
+
+    def _single_row_scales(self, norms: np.ndarray) -> np.ndarray:
+        return self.sizes
+
+    def precise(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = self.block(rows, columns)[:, : len(columns)]
+        return values, np.full(values.shape, 3 * self._chain(self.formula))
 
 
 def formula_gram(measure: Measure, formula: Formula, points: Points) -> FormulaGram:
-    return (DistanceGram if measure.power else ProductGram)(measure, formula, points)
+    kind = DistanceGram if measure.power else RatioGram if measure.finish == RATIO else ProductGram
+    return kind(measure, formula, points)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._machine import simd
-from mercer._machine.threads import check_cancelled, lazy
+from mercer._machine.threads import check_cancelled, lazy, parallel_map
 from mercer.kernels.sums import ONE_TARGET, segment_sums
 from mercer.kernels.tiles import SPAN
 
-_BLOCK_ROWS, _BLOCK_COLUMNS = 256, 1024
+_BLOCK_ROWS, _BLOCK_COLUMNS = 128, 512
 UNIT = {np.float32: 2.0**-24, np.float64: 2.0**-53}  # the largest relative error of one rounding
 DEVIATIONS = 5  # standard deviations in a bound
 SUM_ROUNDINGS = 6.5  # of a value's own size: in the kernel's map, its weight, and a tile's sum in runs of eight
@@ -88,6 +88,8 @@ class Gram(abc.ABC):
 
     offset = 0.0  # a constant that blocks and sums leave out of every value
     cost = 50.0  # of one value, in nanoseconds; see ``_machine/costs.py``
+    runs_python: Any = False  # a user's function, which may be very slow
+    symmetric: Any = True  # whether the column points are the row points
     suits_float32: Any = False
     seems_definite: Any = True  # unless a sample has shown otherwise
     twins: Any = None  # for each row point, an equal one that stands for them all, if many repeat
@@ -152,14 +154,16 @@ class Gram(abc.ABC):
 
     def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """The mixture's sums at ``columns``, in float64, from values computed in ``dtype``."""
-        sums = np.zeros((mixture.n_sums, len(columns)))
-        for part, targets in mixture.pieces(_BLOCK_ROWS):
-            for first in range(0, len(columns), _BLOCK_COLUMNS):
-                check_cancelled()
-                some = columns[first : first + _BLOCK_COLUMNS]
-                block = self.block(mixture.rows[part], some, dtype)[:, : len(some)]
-                sums[targets, first : first + len(some)] += mixture.weights[:, part] @ block
-        return sums
+
+        def sum_at(some: slice) -> np.ndarray:
+            sums = np.zeros((mixture.n_sums, len(columns[some])))
+            for part, targets in mixture.pieces(_BLOCK_ROWS):
+                block = self.block(mixture.rows[part], columns[some], dtype)[:, : sums.shape[1]]
+                sums[targets] += np.einsum("tr,rc->tc", mixture.weights[:, part], block)
+            return sums
+
+        runs = [slice(first, first + _BLOCK_COLUMNS) for first in range(0, max(len(columns), 1), _BLOCK_COLUMNS)]
+        return np.hstack(parallel_map(sum_at, runs, len(runs) > 1 and not self.runs_python))
 
     def combine(self, rows: np.ndarray, weights: np.ndarray, columns: np.ndarray, dtype: Any) -> np.ndarray:
         """One weighted sum of rows, as a contiguous array."""
@@ -167,7 +171,7 @@ class Gram(abc.ABC):
 
 
 class BlockwiseGram(Gram):
-    """A Gram matrix whose values come from Python code, a cache-sized block at a time."""
+    """A Gram matrix whose values come a cache-sized block at a time."""
 
     @abc.abstractmethod
     def evaluate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -175,15 +179,25 @@ class BlockwiseGram(Gram):
 
     @lazy
     def sizes(self) -> np.ndarray:
-        runs = np.array_split(np.arange(self.n_rows), -(-self.n_rows // 32))
+        runs = np.array_split(np.arange(self.n_rows), -(-self.n_rows // 8))
         return np.concatenate([sizes_of(self.block(run, run)) for run in runs])
 
     def fill(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
         out[: len(rows), len(columns) :] = 0
-        for top in range(0, len(rows), _BLOCK_ROWS):
-            for left in range(0, len(columns), _BLOCK_COLUMNS):
+        # Of a symmetric block, only the strips from the diagonal on are evaluated. Low strips repeat few values.
+        mirrors = rows is columns and self.symmetric
+        height = min(max(len(rows) // 32, 8), _BLOCK_ROWS) if mirrors and self.runs_python else _BLOCK_ROWS
+
+        def fill_strip(top: int) -> None:
+            own = slice(top, min(top + height, len(rows)))
+            for left in range(top * mirrors, len(columns), _BLOCK_COLUMNS):
                 check_cancelled()
-                block = self.evaluate(rows[top : top + _BLOCK_ROWS], columns[left : left + _BLOCK_COLUMNS])
+                block = self.evaluate(rows[own], columns[left : left + _BLOCK_COLUMNS])
                 if not np.isfinite(block).all():
                     raise ValueError("The kernel gave NaN or infinity. Scale the data, or check the kernel.")
-                out[top : top + block.shape[0], left : left + block.shape[1]] = block
+                out[own, left : left + block.shape[1]] = block
+                if mirrors:
+                    beyond = slice(max(left, own.stop), left + block.shape[1])
+                    out[beyond, own] = out[own, beyond].T
+
+        parallel_map(fill_strip, range(0, len(rows), height), len(rows) > height and not self.runs_python)

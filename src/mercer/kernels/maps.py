@@ -10,7 +10,9 @@ from mercer._machine import simd
 from mercer._machine.jit import inlined
 from mercer._machine.panels import DOT
 
-IDENTITY, POWER, TANH, DECAY, RECIPROCAL = 0, 1, 2, 3, 4  # the map
+IDENTITY, POWER, TANH, DECAY, RECIPROCAL, MATERN = range(6)  # the map
+# What makes a measure of the terms' sum s: nothing; its root; or s/(a + b − s), where a and b are the rows' own sums.
+SUM, ROOT, RATIO = range(3)
 
 
 class Formula(NamedTuple):
@@ -21,6 +23,7 @@ class Formula(NamedTuple):
     constant: float = 0.0
     degree: int = 1
     term: int = DOT  # of the measure; the Gram matrix fills in this and the rest
+    finish: int = SUM
     # Wide kernels are all close to 1. Leaving that 1 out keeps the digits that matter.
     offset: float = 0.0
     # Take a squared distance as |x|² + |z|² - 2 x·z: faster, but it cancels for rows far from the origin.
@@ -63,6 +66,13 @@ def apply_shape(formula: Formula, tile: np.ndarray, size: int) -> None:
         for at in range(0, size, step):
             x = simd.minimum(simd.load_wide(tile, at) * gain, 1e30)
             simd.store(tile, at, simd.fma(x, -offset, 1 - offset) / (x + 1))
+    elif (
+        formula.shape == MATERN
+    ):  # (1 + s) e⁻ˢ for degree 1, and (1 + s + s²/3) e⁻ˢ for 2; each starts as 1 − gain × measure
+        rate, bend = (2 * gain, 0.0) if formula.degree == 1 else (6 * gain, 1 / 3)
+        for at in range(0, size, step):
+            s = simd.square_roots(simd.minimum(simd.load_wide(tile, at) * rate, 1e8))
+            simd.store(tile, at, simd.fma(simd.fma(s, bend, 1), s, 1) * _exp2_minus(tile, s * -_LOG2_E, 0.0))
     elif formula.shape == TANH:
         for at in range(0, size, step):
             x = simd.fma(simd.load_wide(tile, at), gain, constant)

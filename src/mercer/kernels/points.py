@@ -21,13 +21,13 @@ class Operand(NamedTuple):
     """The rows in one precision, and what the sweep and the bounds need to know of them."""
 
     rows: Rows
-    norms: np.ndarray  # squared
+    norms: np.ndarray  # squared, or with ``by_sums`` the rows' sums
     fingerprints: np.ndarray  # equal for equal rows
     largest_norm: float
     longest_row: int
 
 
-def _operand(rows: Rows, norms: np.ndarray, prints: np.ndarray, longest: int) -> Operand:
+def operand_of(rows: Rows, norms: np.ndarray, prints: np.ndarray, longest: int) -> Operand:
     return Operand(rows, frozen(norms), frozen(prints), float(norms.max(initial=0)), longest)
 
 
@@ -57,10 +57,10 @@ def shifted(X: Any, origin: np.ndarray) -> Any:
 
 
 class Points:
-    """A float matrix, dense or CSR. Given ``like``, it is laid out to be compared with those points."""
+    """A matrix of numbers, dense or CSR. Given ``like``, it is laid out to be compared with those points."""
 
-    def __init__(self, X: Any, centred: bool, like: "Points | None" = None) -> None:
-        self.X, self.centred, self.like = canonical(X), centred, like
+    def __init__(self, X: Any, centred: bool, like: "Points | None" = None, by_sums: bool = False) -> None:
+        self.X, self.centred, self.like, self.by_sums = canonical(X), centred, like, by_sums
         self._operands: dict[Any, Operand] = {}
         self._distances: dict[int, float] = {}
         self.sparse: bool = like.sparse if like else self._is_mostly_zero()
@@ -108,8 +108,15 @@ class Points:
             with np.errstate(over="ignore"):
                 steps = self.sample[1:] - self.sample[:-1]
                 lengths = squared_norms(steps) if power == 2 else abs(steps).sum(axis=1)
-            self._distances[power] = (median(lengths) or float(lengths.mean())) if len(lengths) else 0.0
+            self._distances[power] = self.usual(lengths)
         return self._distances[power]
+
+    @staticmethod
+    def usual(lengths: np.ndarray) -> float:
+        return (median(lengths) or float(lengths.mean())) if len(lengths) else 0.0
+
+    def typical_norm(self) -> float:
+        return median(np.ravel(self.sample.sum(axis=1)) if self.by_sums else squared_norms(self.sample))
 
     @lazy
     def twins(self) -> np.ndarray | None:
@@ -141,10 +148,10 @@ class Points:
                         np.copyto(values[rows], X[rows], casting="same_kind")
                     else:
                         np.subtract(X[rows], origin, out=values[rows], casting="same_kind")
-            _describe_dense(frozen(values[rows]), norms[rows], prints[rows])
+            _describe_dense(frozen(values[rows]), self.by_sums, norms[rows], prints[rows])
 
         map_row_chunks(lay_out, X.shape)
-        return _operand(as_rows(values), norms, prints, X.shape[1])
+        return operand_of(as_rows(values), norms, prints, X.shape[1])
 
     def _sparse(self, dtype: Any) -> Operand:
         if dtype is np.float32:
@@ -163,8 +170,8 @@ class Points:
             n_features = len(used) + longest
         rows = compressed_rows(values, features, starts, (len(lengths), n_features))
         norms, prints = np.empty((2, len(lengths)))
-        _describe_sparse(rows, norms, prints)
-        return _operand(rows, norms, prints, longest)
+        _describe_sparse(rows, self.by_sums, norms, prints)
+        return operand_of(rows, norms, prints, longest)
 
     def _shifted_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         X = self.X.astype(np.float64, copy=False)
@@ -209,7 +216,7 @@ def _tint(feature: int) -> float:
 
 
 @jit(fastmath={"reassoc", "contract"})
-def _describe_dense(flat: np.ndarray, norms: np.ndarray, prints: np.ndarray) -> None:
+def _describe_dense(flat: np.ndarray, by_sums: bool, norms: np.ndarray, prints: np.ndarray) -> None:
     """Each row's squared norm and fingerprint, summed in float64."""
     depth = len(flat) // max(len(norms), 1)
     tints = np.empty(depth)
@@ -219,16 +226,16 @@ def _describe_dense(flat: np.ndarray, norms: np.ndarray, prints: np.ndarray) -> 
         norm = mixed = 0.0
         for feature in range(depth):
             value = np.float64(flat[np.uintp(row * depth + feature)])
-            norm, mixed = norm + value * value, mixed + value * tints[feature]
+            norm, mixed = norm + value * (1.0 if by_sums else value), mixed + value * tints[feature]
         norms[row], prints[row] = norm, mixed
 
 
 @jit
-def _describe_sparse(rows: Rows, norms: np.ndarray, prints: np.ndarray) -> None:
+def _describe_sparse(rows: Rows, by_sums: bool, norms: np.ndarray, prints: np.ndarray) -> None:
     values, features, starts = rows[:3]
     for row in range(len(norms)):
         norm = mixed = 0.0
         for at in range(starts[row], starts[row + 1]):
             value = values[np.uintp(at)]
-            norm, mixed = norm + value * value, mixed + value * _tint(features[np.uintp(at)])
+            norm, mixed = norm + value * (1.0 if by_sums else value), mixed + value * _tint(features[np.uintp(at)])
         norms[row], prints[row] = norm, mixed

@@ -1,19 +1,22 @@
 """The Gram matrices of several kernels on the same rows, for any model that is fitted there many times."""
 
-from collections.abc import Hashable
+import contextlib
+import contextvars
+import pickle
+import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from mercer._machine.costs import COSTS
-from mercer.kernels.base import Kernel
-from mercer.kernels.catalogue import FormulaKernel
+from mercer.kernels.base import Function, Kernel, Leaf, compose
+from mercer.kernels.composed import ComposedGram
 from mercer.kernels.definite import check_sample
-from mercer.kernels.formula import FormulaGram, formula_gram
+from mercer.kernels.formula import FormulaGram
 from mercer.kernels.gram import Gram
 from mercer.kernels.matrix import user_gram
-from mercer.kernels.points import Points
-from mercer.kernels.stored import MatrixCache, StoredGram, StoredValues
+from mercer.kernels.stored import MatrixCache, StoredComposition, StoredGram, StoredValues
 
 _USUAL_PARTNERS = 2500  # the values that one fit wants for each row, as far as can be told beforehand
 _COMPUTED = 0.6  # the share of the wanted values that is computed; the rest are mirrored
@@ -33,37 +36,94 @@ def what_to_store(gram: Gram, n_uses: float, n_sharers: int) -> tuple[bool, bool
     return min(times, key=times.__getitem__)
 
 
+_remembered: contextvars.ContextVar[tuple[Any, MatrixCache] | None] = contextvars.ContextVar("remembered", default=None)
+
+
+@contextlib.contextmanager
+def remembering(X: Any, values: MatrixCache | None = None) -> Iterator[None]:
+    """Within the block, every fit on this very ``X`` shares the values that a Python function has given."""
+    token = _remembered.set((X, values or remembered_for(X) or MatrixCache()))
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
+
+
+def remembered_for(X: Any) -> MatrixCache | None:
+    rows, cache = _remembered.get() or (None, None)
+    return cache if rows is X else None
+
+
+def _identity(function: Any) -> Any:
+    """What a function shares with its clones. A ``partial`` or an object is copied, and known by its state."""
+    if not isinstance(function, types.FunctionType):
+        with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
+            return pickle.dumps(function)
+    return id(function)
+
+
 class SharedGrams:
-    """Built-in kernels share their copy of ``X`` and their stored measures, as far as the measures' keys allow.
+    """Kernels share their copy of ``X``, their stored measures and their Python functions' values.
 
     A stored matrix keeps the rows of each of the ``groups`` together, since they are read together.
     """
 
-    def __init__(self, X: Any, groups: np.ndarray, n_kernels: int = 1) -> None:
-        self.X, self.groups, self._n_kernels = X, groups, n_kernels
-        self._points: dict[Hashable, Points] = {}
-        self._measures = MatrixCache()
+    def __init__(self, X: Any, groups: np.ndarray, n_kernels: int = 1, functions: MatrixCache | None = None) -> None:
+        self.X, self.groups, self._n_kernels, self._are_functions_reused = X, groups, n_kernels, bool(functions)
+        self._laid_out: dict[Any, Any] = {}
+        self._measures, self._functions = MatrixCache(), functions or MatrixCache()
 
     def gram(self, kernel: Kernel | None, n_uses: float, memory: int) -> tuple[Gram, int]:
         """The Gram matrix of a kernel (None: ``X`` is that matrix) for so many uses, and the bytes of memory left."""
-        gram: Gram
-        if isinstance(kernel, FormulaKernel):
-            if (key := kernel.measure.points_key) not in self._points:
-                self._points[key] = kernel.measure.points(self.X)
-            gram = formula_gram(kernel.measure, kernel.formula(), self._points[key])
+
+        def keep(leaf: Leaf, gram: Gram, uses: float = 1.0, is_part: bool = True) -> Gram:
+            nonlocal memory
+            stored = self._stored(leaf, gram, uses, memory, is_part)
+            memory -= getattr(stored, "n_bytes", 0)
+            return stored
+
+        if kernel is None:
+            gram, memory = user_gram(self.X, memory)
         else:
-            gram, memory = user_gram(self.X, memory) if kernel is None else (kernel.gram(self.X), memory)
+            gram = compose(kernel, self.X, self._laid_out, keep)
+        gram = keep(Leaf(kernel, None), gram, n_uses, is_part=False)  # type: ignore[arg-type]
         if kernel is None or not kernel.is_mercer:
             gram.seems_definite = check_sample(gram)
-        # The keys tell apart only measures of ``X`` itself. A feature map has other rows, and shares nothing.
-        keeps_measures, keeps_values = what_to_store(gram, n_uses, self._n_kernels * isinstance(kernel, FormulaKernel))
-        if not (keeps_measures or keeps_values):
-            return gram, memory
-        kind, order = (
-            StoredGram if isinstance(gram, FormulaGram) else StoredValues,
-            np.argsort(self.groups, kind="stable"),
+        return gram, memory
+
+    def _stored(self, leaf: Leaf, gram: Gram, n_uses: float, memory: int, is_part: bool) -> Gram:
+        """The quickest form of a Gram matrix that takes under half of the memory."""
+        if isinstance(leaf.kernel, Function):
+            return self._function_values(leaf, gram, max(n_uses, 2), memory)
+        # A measure tells apart only readings of ``X`` itself. A feature map, or a function's partner, has other rows.
+        reads_X = isinstance(gram, FormulaGram) and self._laid_out.get(gram.measure) is gram.points
+        keeps_measures, keeps_values = what_to_store(gram, n_uses, self._n_kernels * reads_X)
+        kind = (
+            StoredGram
+            if isinstance(gram, FormulaGram)
+            else StoredComposition
+            if isinstance(gram, ComposedGram)
+            else StoredValues
         )
-        stored = kind(gram, order, self._measures if keeps_measures else None, keeps_values)
-        if stored.n_bytes >= memory / 2 and keeps_measures:
-            stored = kind(gram, order, self._measures, False)
-        return (stored, memory - stored.n_bytes) if stored.n_bytes < memory / 2 else (gram, memory)
+        for values in (True, False)[not keeps_values : 1 + keeps_measures]:
+            stored = kind(
+                gram,
+                np.argsort(self.groups, kind="stable"),
+                self._measures if keeps_measures else None,
+                values,
+                is_part or gram.runs_python,
+            )
+            if stored.n_bytes < memory / 2:
+                return stored
+        return gram
+
+    def _function_values(self, leaf: Leaf, gram: Gram, n_uses: float, memory: int) -> Gram:
+        """A function may take any time, so its matrix is kept whenever it fits and much of it will be wanted."""
+        key, held = (_identity(leaf.kernel.function), leaf.columns), self._functions.entries  # type: ignore[attr-defined]
+        if key in held:
+            return held[key]
+        stored = StoredValues(gram, np.argsort(self.groups, kind="stable"), None, True)
+        if stored.n_bytes >= memory / 2 or not what_to_store(gram, n_uses * (1 + self._are_functions_reused), 1)[1]:
+            return gram
+        has_room = (len(held) + 1) * stored.n_bytes < memory / 2
+        return self._functions.get(key, lambda: stored) if has_room else stored

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from mercer._machine.costs import COSTS
+from mercer._machine.jit import one_precision
 from mercer._machine.threads import holding, lazy
-from mercer.kernels.gram import Gram, Mixture, empty_block
+from mercer.kernels.gram import DEVIATIONS, SUM_ROUNDINGS, UNIT, Gram, Mixture, empty_block
 from mercer.kernels.maps import Formula
 from mercer.kernels.matrix import MatrixGram
 
@@ -30,7 +31,7 @@ class _Wrapper(Gram):
 
     magnitude, roundings, precise = _from_inner("magnitude", "roundings", "precise")
     row_scales, column_errors = _from_inner("row_scales", "column_errors")
-    twins, fingerprints, against, seems_definite = _from_inner("twins", "fingerprints", "against", "seems_definite")
+    twins, fingerprints, against = _from_inner("twins", "fingerprints", "against")
 
     cost = COSTS.read
     _matrix: Any
@@ -55,30 +56,39 @@ class MatrixCache:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._matrices: dict[Any, np.ndarray] = {}
+        self.entries: dict[Any, Any] = {}
 
-    def get(self, key: Any, make: Callable[[], np.ndarray]) -> np.ndarray:
+    def get(self, key: Any, make: Callable[[], Any]) -> Any:
         with holding(self._lock):
-            if key not in self._matrices:
-                self._matrices[key] = make()
-            return self._matrices[key]
+            if key not in self.entries:
+                self.entries[key] = make()
+            return self.entries[key]
 
 
 class StoredGram(_Wrapper):
     """The whole matrix, computed when first needed, with its rows and columns in the given ``order``.
 
     Built-in kernels that have the same cache of ``measures`` compute their distances or dot products only once. They
-    map those at each reading, unless they also keep their own values.
+    map those at each reading, unless they also keep their own values. A part of an expression ``is_exact``: in float64.
     """
 
-    def __init__(self, inner: Gram, order: np.ndarray, measures: MatrixCache | None, keeps_values: bool) -> None:
+    def __init__(
+        self, inner: Gram, order: np.ndarray, measures: MatrixCache | None, keeps_values: bool, is_exact: bool = False
+    ) -> None:
         super().__init__(inner)
         self._order, self._place, self._measures = order, np.argsort(order), measures
         self._values = MatrixCache() if keeps_values else None
-        self.suits_float32 = inner.suits_float32
         # A small matrix is cheap in float64, which then serves any cost or tolerance.
-        self._dtype = np.float32 if len(order) > _SMALL and inner.suits_float32 else np.float64
+        self._dtype = np.float32 if len(order) > _SMALL and not is_exact and self.suits_float32 else np.float64
         self.n_bytes = len(order) ** 2 * np.dtype(self._dtype).itemsize * (bool(measures) + keeps_values)
+
+    @lazy
+    def suits_float32(self) -> bool:
+        return self.inner.suits_float32
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        return self.inner.sizes
 
     @lazy
     def _matrix(self) -> MatrixGram:
@@ -114,10 +124,26 @@ class StoredGram(_Wrapper):
         return self.inner.mix(mixture, columns, dtype)
 
 
-class StoredValues(StoredGram):
-    """A Python kernel's values. Their bounds come from the matrix, or the function would be asked again."""
+class StoredComposition(StoredGram):
+    """An expression's values. They are computed in float64, so float32 adds only a rounding and those of its sums."""
 
-    magnitude, row_scales, column_errors = Gram.magnitude, Gram.row_scales, Gram.column_errors
+    @lazy
+    def suits_float32(self) -> bool:
+        return not one_precision.get() and 1e-8 < self.magnitude < 1e8 and bool(self.sizes.max() < 1e4)
+
+    def column_errors(self, dtype: Any) -> np.ndarray:
+        single = self.sizes * (DEVIATIONS * UNIT[np.float32] * SUM_ROUNDINGS) if dtype is np.float32 else 0
+        return self.inner.column_errors(np.float64) + single
+
+    def _cover(self, columns: np.ndarray, dtype: Any, mirrors: bool = False) -> Any:
+        return self._matrix.cover(self._place[columns])
+
+
+class StoredValues(StoredComposition):
+    """A Python function's values. Their bounds come from the matrix too, or the function would be asked again."""
+
+    magnitude, row_scales, column_errors, precise = Gram.magnitude, Gram.row_scales, Gram.column_errors, Gram.precise
+    suits_float32 = False
 
     @lazy
     def sizes(self) -> np.ndarray:

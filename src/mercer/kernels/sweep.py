@@ -9,9 +9,9 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import inlined, jit
-from mercer._machine.panels import DOT, GROUP, SQUARED, group_sums, sparse_dot
+from mercer._machine.panels import DOT, GROUP, LESSER, SQUARED, sparse_dot, sparse_lesser, term_sums
 from mercer._machine.rows import Rows
-from mercer.kernels.maps import Formula, apply_shape
+from mercer.kernels.maps import RATIO, ROOT, SUM, Formula, apply_shape
 from mercer.kernels.points import Operand
 from mercer.kernels.tiles import SPAN, STORE_SYMMETRIC, TILE_ROWS, WEIGH, store_tile, weigh_tile
 
@@ -55,7 +55,7 @@ def _measure_dense(
     for first in range(0, depth, DEPTH):
         features = first, min(first + DEPTH, depth)
         for top in range(0, len(rows), GROUP):
-            sums = group_sums(term, values, rows, (top, last), (depth, 1), panel, (0, width), features)
+            sums = term_sums(term, values, rows, (top, last), (depth, 1), panel, (0, width), features)
             if first:  # added last, so that the chains of roundings stay short
                 simd.add_each(tile, top * width, width, sums)
             else:
@@ -78,13 +78,19 @@ def _spread_sparse(term: int, points: Rows, rows: np.ndarray, slots: np.ndarray,
 
 
 @inlined
-def _dots_to_distances(norms: np.ndarray, rows: np.ndarray, column_norms: np.ndarray, tile: np.ndarray) -> None:
+def _finish(formula: Formula, norms: np.ndarray, rows: np.ndarray, column_norms: np.ndarray, tile: np.ndarray) -> None:
+    """Turn the terms' sums into measures."""
     width = simd.wide_lanes(tile)
     others = simd.load_wide(column_norms, 0)
     for row in range(len(rows)):
-        distance = simd.fma(simd.load_wide(tile, row * width), -2, others + simd.item(norms, simd.item(rows, row)))
-        # A point so far out that its norm overflows gives NaN, which the minimum turns into infinity.
-        simd.store(tile, row * width, simd.maximum(simd.minimum(distance, np.inf), 0))
+        value, both = simd.load_wide(tile, row * width), others + simd.item(norms, simd.item(rows, row))
+        if formula.finish == ROOT:
+            value = simd.square_roots(value)
+        elif formula.finish == RATIO:  # two empty rows are alike
+            value = simd.where_less(0, both, value / (both - value), 1)
+        else:  # a point so far out that its norm overflows gives NaN, which the minimum turns into infinity
+            value = simd.maximum(simd.minimum(simd.fma(value, -2, both), np.inf), 0)
+        simd.store(tile, row * width, value)
 
 
 @jit
@@ -111,11 +117,12 @@ def sweep(
     width, points, others = simd.wide_lanes(matrix), left.rows, right.rows
     sparse = is_sparse is not None
     term = DOT if formula.by_norms else formula.term
+    skips_zeros = sparse and term in (DOT, LESSER)
     depth = min(others.n_features, right.longest_row * width) + 1 if sparse else points.n_features
     panel, tile = simd.aligned_scratch(depth * width, matrix), simd.aligned_scratch(TILE_ROWS * width, matrix)
     column_norms = np.empty(width, matrix.dtype)
     slots, used = np.zeros(max(points.n_features, others.n_features) * sparse, np.int64), np.empty(depth, np.int64)
-    spread_out = simd.aligned_scratch(TILE_ROWS * depth if sparse and term != DOT else 0, matrix)
+    spread_out = simd.aligned_scratch(TILE_ROWS * depth if sparse and not skips_zeros else 0, matrix)
     starts, in_order = np.empty(width, np.int64), np.empty(TILE_ROWS, np.int64)
     for row in range(TILE_ROWS):
         in_order[row] = row
@@ -136,16 +143,18 @@ def sweep(
                 count = len(chunk)
                 values, numbers = points.values, chunk
                 if is_sparse is not None:
+                    zero = simd.spread_wide(panel, 0)
                     for row in range(count if term == DOT else 0):
-                        products = sparse_dot(points, simd.item(chunk, row), slots, panel, simd.spread_wide(panel, 0))
-                        simd.store(tile, row * width, products)
-                    if term != DOT:
+                        simd.store(tile, row * width, sparse_dot(points, simd.item(chunk, row), slots, panel, zero))
+                    for row in range(count if term == LESSER else 0):
+                        simd.store(tile, row * width, sparse_lesser(points, simd.item(chunk, row), slots, panel, zero))
+                    if not skips_zeros:
                         _spread_sparse(term, points, chunk, slots, depth, spread_out)
                         values, numbers = spread_out, in_order[:count]
-                if not sparse or term != DOT:
+                if not skips_zeros:
                     _measure_dense(term, values, numbers, depth, panel, tile)
-                if formula.by_norms:
-                    _dots_to_distances(left.norms, chunk, column_norms, tile)
+                if formula.by_norms or formula.finish != SUM:
+                    _finish(formula, left.norms, chunk, column_norms, tile)
                 apply_shape(formula, tile, count * width)
                 if use == WEIGH:
                     weigh_tile(tile, first, count, column, matrix, targets, segment, sums)

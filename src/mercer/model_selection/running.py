@@ -17,6 +17,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from mercer._contract.private import _num_samples, with_warning_filters
 from mercer._machine.threads import limit_threads, thread_count
+from mercer.kernels.sharing import remembering
+from mercer.kernels.stored import MatrixCache
 from mercer.model_selection.checkpoint import Checkpoint
 from mercer.model_selection.job import Job, Records
 from mercer.model_selection.planning import without
@@ -60,11 +62,12 @@ class Run:
 
     def in_rounds(self, job: Job, splits: Iterable[tuple[np.ndarray, ...]]) -> Iterator[list[dict[str, Any]]]:
         """Each split's records. A split may have a ``y`` of its own as a third part. Few are in memory at once."""
-        splits = iter(splits)
+        splits, values = iter(splits), MatrixCache()
         size = min(max(_MOST_POSITIONS // max(_num_samples(job.X), 1), _FEWEST_SPLITS), _MOST_SPLITS)
         while some := list(itertools.islice(splits, size)):
             ys = [split[2] for split in some] if len(some[0]) > 2 else None
-            records = self.records(replace(job, splits=[split[:2] for split in some], ys=ys))  # type: ignore[misc]
+            with remembering(job.X, values):
+                records = self.records(replace(job, splits=[split[:2] for split in some], ys=ys))  # type: ignore[misc]
             yield from ([records[at, split] for at in range(len(job.candidates))] for split in range(len(some)))
 
     def records(self, job: Job) -> Records:
@@ -100,7 +103,7 @@ class Run:
                 run_on_cluster(self.client, job, plan, missing, keep)
             else:
                 # scikit-learn swaps the process's warning filters as it works, and threads can leave the wrong ones.
-                with limit_threads(self.n_jobs), warnings.catch_warnings():
+                with limit_threads(self.n_jobs), warnings.catch_warnings(), remembering(job.X):
                     if plan:
                         run_plan(plan, job.folds(), deliver)
                     _refit(job, missing(), self.n_jobs, keep)

@@ -21,6 +21,7 @@ from mercer._contract.private import (
     several_scorers,
 )
 from mercer._machine.threads import limit_threads
+from mercer.kernels.sharing import remembering
 from mercer.model_selection.job import Job
 from mercer.model_selection.nesting import answer_nested
 from mercer.model_selection.running import RUN_PARAMETERS, KeepsConnections, Progress, Run
@@ -61,8 +62,13 @@ class _Search(KeepsConnections, SearchInternals, BaseSearchCV):
             self.error_score,
             self.return_train_score,
         )
+        with remembering(X):
+            self._search(job, scorer, metric)
+        return self
+
+    def _search(self, job: Job, scorer: Any, metric: str) -> None:
         records = self._run(job)
-        self.n_splits_, self.multimetric_ = len(splits), isinstance(records[0]["test_scores"], dict)
+        self.n_splits_, self.multimetric_ = len(job.splits), isinstance(records[0]["test_scores"], dict)
         self.scorer_ = several_scorers(scorer) or scorer
         self.cv_results_ = self._results(job.candidates, records)
         if callable(self.scoring) and self.multimetric_:
@@ -71,7 +77,6 @@ class _Search(KeepsConnections, SearchInternals, BaseSearchCV):
             self._choose(metric, records)
         if self.refit:
             self._refit_best(job)
-        return self
 
     def own_scorer(self) -> Any:
         """The scorer that chooses the best candidate, and that ``score`` runs."""

@@ -47,7 +47,7 @@ def with_anchors(asked: Specification, costs: Sequence[float], shared: Shared) -
         return shared
     rows = sources if folds.sources is None else np.union1d(*folds.splits[0])
     sample = take_sample(data, rows[np.unique(sources[rows], return_index=True)[1]], asked.class_weight)
-    kernel = asked.kernel_for(data.X, sample)
+    kernel = asked.kernel_for(data, sample)
     # Only a kernel that is known to be valid will do: a local optimum remembers its start.
     if kernel is None or not kernel.is_mercer or (sample.classes is not None and sample.n_classes < 2):
         return shared

@@ -11,7 +11,6 @@ from mercer._machine.costs import COSTS
 from mercer.paths import Answers
 from mercer.svm.anchors import Anchor
 from mercer.svm.expansion import Expansion
-from mercer.svm.gamma import scale_gammas
 from mercer.svm.probability import calibrate, probabilities
 from mercer.svm.shared import Shared
 from mercer.svm.spaces import KernelSpace, LinearSpace, Space, Spaces, decision_batches
@@ -110,8 +109,8 @@ def _with_own_gammas(
 
     A kernel depends on γ only through γ times its measure. So each fit gets a copy of its rows, stretched for one γ.
     """
-    X, gammas = shared.data.X, scale_gammas(shared.data.X, sample)
-    kernel: Any = asked._replace(gamma=float(gammas[0])).kernel_for(X, None)
+    X, gammas = shared.data.X, asked.scale_gammas(shared.data.X, sample)
+    kernel: Any = asked._replace(gamma=float(gammas[0])).kernel_for(shared.data, None)
     if np.ptp(gammas) > 1e-13 * gammas[0]:  # after a scaler they differ only by rounding
         n_values = (len(sample.rows) / sample.n_fits) ** 2 / 2
         if not isinstance(X, np.ndarray) or n_values * X.shape[1] * COSTS.product > _LONE_FIT:

@@ -107,7 +107,7 @@ class BaseSVM(BaseEstimator, abc.ABC):
     def _fit(self, asked: Specification, data: Data) -> None:
         sample = take_sample(data, np.arange(len(data.y)), asked.class_weight)
         require_two_classes(data, sample)
-        kernel = asked.kernel_for(data.X, sample)
+        kernel = asked.kernel_for(data, sample)
         space, memory = data.spaces().of(kernel, self._n_uses(), memory_budget(self.cache_size))
         guess = self._previous_table(sample, len(data.y)) if self.warm_start else None
         trained = train(asked, space, sample, [float(asked.cost)], memory, guess)
@@ -141,7 +141,9 @@ class BaseSVM(BaseEstimator, abc.ABC):
         elif not kernel.needs_numbers:
             self.support_vectors_ = _safe_indexing(X, mixture.rows)
         elif isinstance(X, np.ndarray):
-            self.support_vectors_ = vectors = np.empty((len(mixture.rows), X.shape[1]))
+            self.support_vectors_ = vectors = np.empty(
+                (len(mixture.rows), X.shape[1]), float if X.itemsize > 1 else "f4"
+            )
             map_row_chunks(lambda part: np.copyto(vectors[part], X[mixture.rows[part]]), vectors.shape)
         else:
             self.support_vectors_ = like_X(X[mixture.rows].astype(np.float64, copy=False))

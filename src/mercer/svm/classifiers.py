@@ -100,8 +100,8 @@ class SVC(BaseSVC):
     C : float
         The cost of slack. ``numpy.inf`` asks for a hard margin, and raises ``NotSeparableError`` if there is none.
     kernel : str, Kernel or callable
-        "rbf", "linear", "poly", "sigmoid", "laplacian", "cauchy" (with σ² = 1/gamma), "precomputed", an object
-        from ``mercer.kernels``, or a function of two blocks of rows.
+        "rbf", "linear", "poly", "sigmoid", "laplacian", "cauchy", "matern", "chi2", "intersection", "minmax",
+        "tanimoto", "precomputed", an object from ``mercer.kernels``, or a function of two blocks of rows.
     degree, gamma, coef0
         Parameters of the named kernels. ``gamma="scale"`` is 1 / (columns x variance), "auto" 1 / columns.
     shrinking : bool

@@ -26,7 +26,7 @@ def needs_no_compiler(kernel: Any, vectors: Any, X: Any, intercepts: Any) -> boo
         return False
     # NumPy takes about a nanosecond for each term. A value counts as many, which also keeps the matrices small.
     nanoseconds = 1e6 + len(X) * (vectors.size + 200 * (len(np.atleast_1d(vectors)) + np.size(intercepts)))
-    return can_do_without(sweep, nanoseconds) and kernel.measure in _METRICS
+    return can_do_without(sweep, nanoseconds) and kernel.measure in _METRICS and kernel.formula().shape in _MAPS
 
 
 @np.errstate(all="ignore")

@@ -1,4 +1,4 @@
-"""What ``gamma="scale"`` comes to: 1 / (columns x the variance of all the entries in a fit's rows)."""
+"""The mean and variance of all the entries in a fit's rows, from which ``gamma="scale"`` comes."""
 
 from typing import Any
 
@@ -22,30 +22,30 @@ def _shifted_sums(values: np.ndarray, shift: float, totals: np.ndarray, squares:
         totals[row], squares[row] = total, square
 
 
-def _sparse_variance(X: Any, rows: np.ndarray, shares: np.ndarray) -> float:
+def _sparse_moments(X: Any, rows: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
     weights, lengths, n_features = np.bincount(rows, shares, X.shape[0]), np.diff(X.indptr), X.shape[1]
     by_entry = np.repeat(weights, lengths)
     mean = (by_entry * X.data).sum() / n_features
     zeros = (weights * (n_features - lengths)).sum()
-    return ((by_entry * np.square(X.data - mean)).sum() + zeros * mean**2) / n_features
+    return mean, ((by_entry * np.square(X.data - mean)).sum() + zeros * mean**2) / n_features
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def scale_gammas(X: Any, sample: Sample) -> np.ndarray:
-    """One for each of the sample's fits, with each row counted as often as its weight says."""
+def entry_moments(X: Any, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """One of each for each of the sample's fits, with each row counted as often as its weight says."""
     edges, n_features = sample.fit_edges, X.shape[1]
     shares = sample.copies / np.add.reduceat(sample.copies, edges[:-1]).repeat(edges[1:] - edges[:-1])
     if sp.issparse(X):
         each = zip(np.split(sample.rows, edges[1:-1]), np.split(shares, edges[1:-1]), strict=True)
-        variances = np.array([_sparse_variance(X, *own) for own in each])
+        means, variances = np.transpose([_sparse_moments(X, *own) for own in each])
     else:
         shift = float(X[sample.rows[0], 0])  # near enough to the mean that little cancels
         sums = np.empty((2, len(X)))
         map_row_chunks(lambda rows: _shifted_sums(frozen(X[rows], np.float64), shift, *sums[:, rows]), X.shape)
         first, second = np.add.reduceat(sums.take(sample.rows, axis=1) * shares, edges[:-1], axis=1) / n_features
-        variances = second - first * first
+        means, variances = shift + first, second - first * first
     if not np.isfinite(variances).all():
         raise ValueError(
             "The dual coefficients or intercepts are not finite: the variance of X overflows float64. Scale the data."
         )
-    return 1 / np.where(variances > 0, n_features * variances, 1.0)
+    return means, variances

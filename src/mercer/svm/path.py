@@ -74,4 +74,4 @@ def _open_space(chains: list[Chain], shared: Shared) -> Shared:
     wishes = [(model.specify(), costs) for model, _, costs in chains]
     if (asked := wishes[0][0]).gamma_depends_on_rows:
         return shared
-    return shared.with_space(asked.kernel_for(shared.data.X, None), wishes, range(len(shared.folds.splits)))
+    return shared.with_space(asked.kernel_for(shared.data, None), wishes, range(len(shared.folds.splits)))

@@ -2,14 +2,15 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import clone
 
 from mercer._conventions.kernel_names import NAMES
 from mercer.kernels import Kernel, as_kernel
 from mercer.svm.formulations import Formulation
-from mercer.svm.gamma import scale_gammas
+from mercer.svm.gamma import entry_moments
 from mercer.svm.rules import Rule
-from mercer.svm.validation import Sample
+from mercer.svm.validation import Data, Sample
 
 
 class Specification(NamedTuple):
@@ -30,17 +31,24 @@ class Specification(NamedTuple):
 
     @property
     def gamma_depends_on_rows(self) -> bool:
-        return (
-            isinstance(self.kernel, str) and self.kernel in NAMES and self.kernel != "linear" and self.gamma == "scale"
-        )
+        return isinstance(self.kernel, str) and "gamma" in NAMES.get(self.kernel, ("", ()))[1] and self.gamma == "scale"
 
-    def kernel_for(self, X: Any, sample: Sample | None) -> Kernel | None:
+    def scale_gammas(self, X: Any, sample: Sample) -> np.ndarray:
+        """One for each of the sample's fits. The chi-squared distance is a squared one, divided by the entries."""
+        means, variances = entry_moments(X, sample)
+        return np.where(variances > 0, (means if self.kernel == "chi2" else 1) / (X.shape[1] * variances + 1e-300), 1.0)
+
+    def kernel_for(self, data: Data, sample: Sample | None) -> Kernel | None:
         """The kernel object, or None for a precomputed matrix."""
         if not isinstance(self.kernel, str):
-            return clone(self.kernel) if isinstance(self.kernel, Kernel) else as_kernel(self.kernel)
+            return (
+                clone(self.kernel).by_position(data.names)
+                if isinstance(self.kernel, Kernel)
+                else as_kernel(self.kernel)
+            )
         if self.kernel == "precomputed":
             return None
-        gamma = 1 / X.shape[1] if isinstance(self.gamma, str) else self.gamma
+        gamma = 1 / data.X.shape[1] if isinstance(self.gamma, str) else self.gamma
         if self.gamma_depends_on_rows and sample:
-            gamma = float(scale_gammas(X, sample)[0])
+            gamma = abs(float(self.scale_gammas(data.X, sample)[0]))  # the kernel itself refuses negative entries
         return as_kernel(self.kernel, gamma, self.degree, self.coef0)

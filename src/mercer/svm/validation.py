@@ -12,10 +12,11 @@ from sklearn.utils.validation import validate_data
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import checked_array, checked_rows, count_rows, plain_target
 from mercer._machine.threads import map_row_chunks
-from mercer.kernels.base import FLOATS, Kernel
+from mercer.kernels.base import FLOATS, SHORT_TYPES, Kernel
 from mercer.kernels.catalogue import as_kernel
 from mercer.kernels.points import canonical
 from mercer.kernels.rows import own_rows, training_rows
+from mercer.kernels.sharing import remembered_for
 from mercer.svm.spaces import Spaces
 
 
@@ -24,13 +25,16 @@ class Data(NamedTuple):
     y: np.ndarray  # targets, or positions in ``classes``
     copies: np.ndarray
     classes: np.ndarray | None
+    names: Any = None  # of the columns
+    functions: Any = None  # the values of Python kernels, if a search or a loop keeps them
 
     def spaces(self, held_out: Sequence[np.ndarray] = (), n_kernels: int = 1) -> Spaces:
         """Rows lie by class, and then by the split that holds them out, so that a fold's class is a few long runs."""
         groups = np.zeros(len(self.y), np.intp)
         for number, rows in enumerate(held_out):
             groups[rows] = number + 1
-        return Spaces(self.X, groups if self.classes is None else groups + self.y * (len(held_out) + 1), n_kernels)
+        groups = groups if self.classes is None else groups + self.y * (len(held_out) + 1)
+        return Spaces(self.X, groups, n_kernels, self.functions)
 
 
 class Sample(NamedTuple):
@@ -77,7 +81,9 @@ def check_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
     if precomputed and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported. Pass the matrix as a dense array.")
     X = np.asarray(X) if isinstance(X, np.memmap) else X
-    dtype = "numeric" if precomputed else FLOATS  # a whole matrix of kernel values is too large to convert
+    # A whole matrix of kernel values is too large to convert, and so are many fingerprints.
+    is_short = getattr(X, "dtype", None) in (np.uint8, np.bool_) and isinstance(X, np.ndarray)
+    dtype = "numeric" if precomputed else SHORT_TYPES if is_short and as_kernel(kernel).takes_short_types else FLOATS
     X = canonical(checked_rows(model, X, reset=reset, accept_sparse="csr", dtype=dtype, ensure_all_finite=False))
     values = X if isinstance(X, np.ndarray) else X.data[:, None]
     if not all(map_row_chunks(lambda rows: np.isfinite(values[rows]).all(), values.shape)):
@@ -99,7 +105,7 @@ def _check_own_rows(model: Any, X: Any, kernel: Any, reset: bool) -> Any:
 
 
 def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Data:
-    X = check_rows(model, X, model.kernel, reset=True)
+    functions, X = remembered_for(X), check_rows(model, X, model.kernel, reset=True)
     n_samples = count_rows(X)
     if not n_samples:
         raise ValueError("X is empty: there are no rows to fit.")
@@ -116,7 +122,9 @@ def check_data(model: Any, X: Any, y: Any, sample_weight: Any, task: str) -> Dat
         y = _check_values(y)
     if len(y) != n_samples:
         raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_samples}, but y has {len(y)}.")
-    return Data(X, y, _check_weights(sample_weight, n_samples), classes)
+    return Data(
+        X, y, _check_weights(sample_weight, n_samples), classes, getattr(model, "feature_names_in_", None), functions
+    )
 
 
 def _encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
