@@ -77,6 +77,25 @@ class _Loop:
         _insert_error_scores(records, self.arguments["error_score"])
         return records
 
+    def mean_scores(self, orders: Iterable[np.ndarray], n_orders: int) -> np.ndarray:
+        """The mean score for each ``y[order]``, on splits of its own. Given an ``error_score``, NaN if it has none."""
+        resplitter, n_folds = Resplitter(self.splitter), []
+
+        def splits() -> Iterator[tuple[Any, ...]]:
+            for order in orders:
+                shuffled = take_rows(self.y, order)
+                try:
+                    own = resplitter.splits(self.X, shuffled, self.routed.split)
+                except ValueError:
+                    if self.arguments.get("error_score", "raise") == "raise":
+                        raise
+                    own = []
+                n_folds.append(len(own))
+                yield from ((*split, shuffled) for split in own)
+
+        scores = np.fromiter((record["test_scores"] for (record,) in self.records(splits(), n_orders)), float)
+        return np.array([own.mean() if len(own) else np.nan for own in np.split(scores, np.cumsum(n_folds)[:-1])])
+
 
 def _column(records: list[dict[str, Any]], key: str) -> np.ndarray:
     return np.array([record[key] for record in records])
@@ -195,22 +214,26 @@ def permutation_test_score(
 ) -> tuple[float, np.ndarray, float]:  # fmt: skip
     """The mean score, the same for each shuffle of ``y``, and the p-value. With ``groups``, ``y`` moves within each."""
     loop = _Loop("permutation_test_score", dict(locals()), check_scoring(estimator, scoring))
-    rng, resplitter, n_folds = check_random_state(random_state), Resplitter(loop.splitter), []
-    blocks = [np.arange(_num_samples(loop.y))]
+    rng, blocks = check_random_state(random_state), [np.arange(_num_samples(loop.y))]
     if groups is not None:
         groups = np.asarray(indexable(loop.X, groups)[1])
         blocks = [np.flatnonzero(groups == group) for group in np.unique(groups)]
 
-    def splits() -> Iterator[tuple[Any, ...]]:
+    def orders() -> Iterator[np.ndarray]:
         order = np.arange(_num_samples(loop.y))
         for number in range(1 + n_permutations):
             for block in blocks if number else ():
                 order[block] = rng.permutation(block)
-            shuffled = take_rows(loop.y, order)
-            own = resplitter.splits(loop.X, shuffled, loop.routed.split)
-            n_folds.append(len(own))
-            yield from ((*split, shuffled) for split in own)
+            yield order
 
-    scores = np.fromiter((record["test_scores"] for (record,) in loop.records(splits(), 1 + n_permutations)), float)
-    means = np.array([own.mean() for own in np.split(scores, np.cumsum(n_folds)[:-1])])
+    means = loop.mean_scores(orders(), 1 + n_permutations)
     return means[0], means[1:], (np.sum(means[1:] >= means[0]) + 1.0) / (n_permutations + 1)
+
+
+def reordered_scores(
+    estimator: Any, X: Any, y: Any, orders: Iterable[np.ndarray], n_orders: int, *, groups: Any = None, cv: Any = None,
+    scoring: Any = None, params: Any = None, error_score: Any = "raise", n_jobs: int | None = None, verbose: int = 0,
+    client: Any = None, checkpoint: Any = None, progress: Progress | None = None,
+) -> np.ndarray:  # fmt: skip
+    """`permutation_test_score` for the caller's own orders: the mean score for each ``y[order]``."""
+    return _Loop("reordered_scores", dict(locals()), check_scoring(estimator, scoring)).mean_scores(orders, n_orders)
