@@ -27,6 +27,11 @@ class Axis(NamedTuple):
     values: Sequence[Any]
     start: range | None = None
 
+    @property
+    def window(self) -> range:
+        """The positions that the search starts with."""
+        return self.start or range(len(self.values))
+
     @classmethod
     def geometric(cls, anchor: float, ratio: float, start: tuple[int, int], limits: tuple[int, int]) -> "Axis":
         """The values anchor · ratioᵏ. Each pair gives the least and the greatest k."""
@@ -154,7 +159,7 @@ def search_grid(
     """
     options = options or SearchOptions()
     axes = dict(sorted(axes.items()))
-    windows = [axis.start or range(len(axis.values)) for axis in axes.values()]
+    windows = [axis.window for axis in axes.values()]
     stages = []
     sizes = subset_sizes(len(y)) if options.subsets else [len(y)]
     # The smaller subsets serve only to narrow a choice.

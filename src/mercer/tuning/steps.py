@@ -14,7 +14,7 @@ from mercer.tuning.assessment import Assessment, Part, assess_parts
 from mercer.tuning.calibration import best_f1_power, fit_sharpness, fit_with_priors
 from mercer.tuning.model import TunedModel
 from mercer.tuning.recipes import Recipe
-from mercer.tuning.search import SearchOptions, Stage, search_grid, short_name
+from mercer.tuning.search import Axis, SearchOptions, Stage, search_grid, short_name
 from mercer.tuning.splits import hold_out, rows_per_class, subset, take
 from mercer.tuning.structure import Structure
 
@@ -72,11 +72,11 @@ class Steps:
 
     def check(self, rows: np.ndarray) -> None:
         """Refuse rows from which too little can be learned, and say if groups or times left so few."""
-        if fault := self._fault(self.y[rows]):
+        if fault := self.fault(self.y[rows]):
             is_split = self.structure and len(rows) < len(self.y)
             raise ValueError(f"{self.structure.rule()} {fault} {self.structure.advice()}" if is_split else fault)
 
-    def _fault(self, y: np.ndarray) -> str | None:
+    def fault(self, y: np.ndarray) -> str | None:
         values, counts = np.unique(y, return_counts=True)
         if len(values) == 1:
             kind = "one class" if self.classifies else "one value"
@@ -91,16 +91,19 @@ class Steps:
             )
         return None
 
+    @property
+    def may_rebalance(self) -> bool:
+        return self.classifies and not any(short_name(name) == "class_weight" for name in self.recipe.grid)
+
     def choose_aim(self, rows: np.ndarray, metric: str | None) -> tuple["Steps", TunedModel, list[Stage]]:
         """`choose` and `calibrate`; and if that all but misses a rare class, name it and start again to find it."""
         y = self.y[rows]
-        may_rebalance = self.classifies and not any(short_name(name) == "class_weight" for name in self.recipe.grid)
-        aimed = replace(self, rebalances=may_rebalance and metric == "balanced-error" and rare.is_uneven(y))
+        aimed = replace(self, rebalances=self.may_rebalance and metric == "balanced-error" and rare.is_uneven(y))
         pipeline, stages = aimed.choose(rows)
         if not self.classifies:
             return aimed, TunedModel(pipeline), stages
         held = aimed.held_out(pipeline, rows[stages[-1].rows])
-        may_miss = may_rebalance and metric in rare.LEAST_RECALLS
+        may_miss = self.may_rebalance and metric in rare.LEAST_RECALLS
         missed = rare.missed_class(y, held.truth, held.prediction, self.positive, metric) if may_miss else None
         if missed is not None:
             options = replace(self.options, metric=metric or "balanced-error")
@@ -119,12 +122,16 @@ class Steps:
             return str(self.options.metric)
         return "balanced-error" if self.recipe.takes_weights or len(np.unique(self.y)) > 2 else "auc"
 
-    def choose(self, rows: np.ndarray) -> tuple[Pipeline, list[Stage]]:
-        """An unfitted pipeline with the best parameters. No other row shapes the grid or the choice."""
-        X, y = self.data(rows)
+    def plan(self, X: Any, y: np.ndarray) -> tuple[Pipeline, dict[str, Axis]]:
         pipeline, axes = self.recipe.plan(self.preprocessing, X, y, self.task)
         if self.rebalances and self.recipe.takes_weights:
             pipeline.set_params(model__class_weight="balanced")
+        return pipeline, axes
+
+    def choose(self, rows: np.ndarray) -> tuple[Pipeline, list[Stage]]:
+        """An unfitted pipeline with the best parameters. No other row shapes the grid or the choice."""
+        X, y = self.data(rows)
+        pipeline, axes = self.plan(X, y)
         subsets = self.options.subsets and self.recipe.grows_faster_than_rows
         options = replace(self.options, metric=self.search_metric, subsets=subsets)
         with naming_rows(rows):

@@ -14,6 +14,7 @@ from mercer.tuning import rare
 from mercer.tuning.assessment import Assessment, assess
 from mercer.tuning.metrics import metric_name
 from mercer.tuning.model import TunedModel
+from mercer.tuning.permutation import PermutationTest, check_count, permutation_test
 from mercer.tuning.recipes import Recipe
 from mercer.tuning.search import SearchOptions, Stage, short_name
 from mercer.tuning.splits import as_rows
@@ -48,6 +49,8 @@ class Tuning:
         Whether the model was tuned to find small classes as readily as large ones.
     missed : class or None
         The rare class that a first search seldom found, if that is why.
+    permutation_test : dict or None
+        With ``permutations``: the ``"p_value"``, and how it was reached.
     """
 
     model: TunedModel
@@ -61,6 +64,7 @@ class Tuning:
     positive: Any = None
     is_rebalanced: bool = False
     missed: Any = None
+    permutation_test: PermutationTest | None = None  # a saved result from before this field falls back on the default
 
     @property
     def best_params(self) -> dict[str, Any]:
@@ -85,6 +89,7 @@ def tune(
     time: Any = None,
     positive: Any = None,
     aside: Mapping[str, Any] | None = None,
+    permutations: int | None = None,
 ) -> Tuning:
     """Preprocess, search a grid suited to the data, estimate the error, and fit the final model.
 
@@ -109,6 +114,8 @@ def tune(
         The class to find, whose precision and recall are given. By default the rarest.
     aside : mapping of str to array-like, optional
         Further columns in which to look for groups and times, which the model does not get.
+    permutations : int, optional
+        Also test whether luck could do as well, by this many shuffles of the labels. Each repeats a search.
 
     Returns
     -------
@@ -116,6 +123,7 @@ def tune(
     """
     if estimate not in _ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(_ESTIMATES)}; got {estimate!r}.")
+    check_count(permutations)
     X = as_rows(X)
     task = task or choose_task(y)
     y = as_target(y, task)
@@ -138,6 +146,8 @@ def tune(
     elif estimate == "hold-out":
         searched, unseen = steps.hold_out(_HOLD_OUT_SHARE)
     steps = replace(steps, preprocessing=recipe.preprocessing(steps.data(rows)[0], structure.time_column))
+    # It goes first, so that it cannot use what the search learns, and any refusal comes before the wait.
+    luck = permutation_test(steps, rows, options.metric, int(permutations)) if permutations else None
     steps, chosen, stages = steps.choose_aim(searched, options.metric)
     if classifies and positive is None:
         positive = rare.rarest_class(y, np.unique(y)) if steps.missed is None else steps.missed
@@ -154,7 +164,7 @@ def tune(
         same = where_present(structure.for_test_data(), test[0], {})
         assessment = assess(model, test[0], test[1], metric, positive=positive, **same)
     aim = positive, steps.rebalances, steps.missed
-    return Tuning(model, task, metric, rows, stages, assessment, steps.search_metric, structure, *aim)
+    return Tuning(model, task, metric, rows, stages, assessment, steps.search_metric, structure, *aim, luck)
 
 
 def structured_kinds(recipe: Recipe, X: Any, group: str | None, time: str | None) -> dict[str, str]:
