@@ -99,7 +99,18 @@ def fit(
             panel=_TESTING,
         ),
     ] = "auto",
-    subsets: Annotated[bool, option(help="Search large data on growing subsets.", panel=_SIZE)] = True,
+    permutations: Annotated[
+        int | None,
+        option(
+            help="Give a p-value: could luck do as well? Searches again on N shuffles of the labels, such as 200.",
+            metavar="N",
+            min=1,
+            panel=_TESTING,
+        ),
+    ] = None,
+    subsets: Annotated[
+        bool, option(help="Search large data on growing subsets, and run --permutations on a sample.", panel=_SIZE)
+    ] = True,
     cache_size: Annotated[
         float | None,
         option(help="The SVM's memory budget. By default a quarter of memory.", metavar="MB", panel=_SIZE),
@@ -159,6 +170,7 @@ def fit(
                 estimate="none" if testing else estimate,
                 positive=positive,
                 aside=training.aside,
+                permutations=permutations,
                 **structure,
             )
         encoder, found = tuning.model.pipeline[0], tuning.assessment

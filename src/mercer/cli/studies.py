@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mercer.cli import console
+from mercer.report.luck import luck_sentences
 from mercer.report.study import Study, column_treatments, treatment_groups
 
 _MOST_IMPORTANT = 5
@@ -22,6 +23,7 @@ def show(study: Study, as_json: bool, written: dict[str, Path | None]) -> None:
     if result := study.result():
         lines = [f"{result['error']} ({result['interval']})", *study.finding(), result["rows"], result["baseline"]]
         facts += console.under(result["name"], lines)
+    facts += console.under("Permutation test", luck_sentences(study.tuning))
     if importances is not None and len(leading := importances.query("importance > margin")[:_MOST_IMPORTANT]):
         facts.append(("Matters most", ", ".join(leading.index)))
     facts += [*study.model_facts().items(), *study.data_facts().items()]
@@ -75,6 +77,9 @@ def _record(study: Study) -> dict[str, Any]:
                 for stage in tuning.stages
             ],
         }
+        if test := tuning.permutation_test:
+            record |= {"p_value": test["p_value"], "permutation_test": test}
+            record["notes"].append(" ".join(luck_sentences(tuning)))
     elif table := study.confusion:
         record["confusion"] = {"classes": table.classes, "predicted_by_true": table.counts}
     return record

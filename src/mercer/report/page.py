@@ -7,6 +7,7 @@ import numpy as np
 
 from mercer import __version__
 from mercer.io import atomic_write
+from mercer.report.luck import luck_sentences
 from mercer.report.study import Study, treatment_groups
 from mercer.tuning import Assessment, encode, take
 from mercer.tuning.importance import MAX_COLUMNS
@@ -35,6 +36,8 @@ def write_report(study: Study, path: str | os.PathLike[str]) -> None:
         study=study,
         version=__version__,
         result=study.result(),
+        luck=luck_sentences(tuning),
+        shuffles=pictures.shuffled_errors(tuning.permutation_test) if tuning and tuning.permutation_test else None,
         columns=treatment_groups(study.model.pipeline[0]),
         maps=pictures.search_map(tuning) if tuning else [],
         confusion=study.confusion,

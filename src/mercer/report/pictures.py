@@ -16,6 +16,7 @@ from mercer.io import Dataset
 from mercer.plot.style import BLUE, GREY, label_axes
 from mercer.report.study import Study
 from mercer.tuning import METRICS, Assessment, Tuning, encode, take
+from mercer.tuning.permutation import PermutationTest
 
 _MOST_CURVES = 10
 _MOST_POINTS = 3000
@@ -46,6 +47,21 @@ def search_map(tuning: Tuning) -> list[tuple[int, str]]:
         return _drawn(lambda ax: plot.heat_map(results, as_error=True, label=label, ax=ax), height=3.6)
 
     return [(len(stage.rows), picture(stage)) for stage in tuning.stages if stage.errors.size > 1]
+
+
+def shuffled_errors(test: PermutationTest) -> str:
+    """A histogram of the shuffles' errors, and a line at that of the true labels."""
+    metric, errors = METRICS[test["metric"]], [error for error in test["shuffled_errors"] if error is not None]
+
+    def draw(ax: Any) -> None:
+        ax.hist(np.round(errors, 12), bins="sturges", color=GREY, rwidth=0.94, label="Shuffled labels")
+        ax.axvline(test["error"], color=BLUE, linewidth=2.5, label="True labels")
+        label_axes(ax, f"{metric.title[0].upper()}{metric.title[1:]} on held-out folds", "Shuffles")
+        ax.xaxis.set_major_formatter(lambda value, _: metric.format(value))
+        ax.yaxis.get_major_locator().set_params(integer=True)
+        ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+
+    return _drawn(draw, height=2.8)
 
 
 def roc_curves(found: Assessment) -> tuple[str, str] | None:
