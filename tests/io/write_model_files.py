@@ -67,6 +67,8 @@ ARGUMENTS = {
     "On": (kernels.RBF([0.5, 2.0]), [2, 0]),
     "Power": (kernels.Linear(), 2),
     "Product": (kernels.Linear(), kernels.Cauchy(2.0)),
+    "RFE": (SVC(),),
+    "RFECV": (SVC(kernel="linear"),),
     "RandomizedSearchCV": (
         SVC(),
         {"C": scipy.stats.loguniform(1, 10), "kernel": ["linear", kernels.RBF(0.5)]},
@@ -85,7 +87,7 @@ def example_of(kind):
         return tuning.tune(TABLE, LABELS, estimate="none").model, TABLE
     model = kind(*ARGUMENTS.get(kind.__name__, ()))
     if isinstance(model, kernels.Kernel):
-        return model, X
+        return model, abs(X) if model.takes_short_types else X
     wanted = {"random_state": 0, "cv": StratifiedKFold(2, shuffle=True, random_state=0), "n_iter": 2}
     wanted = wanted if kind.__name__.endswith("SearchCV") else {"random_state": 0}
     model.set_params(**{name: value for name, value in wanted.items() if name in model.get_params()})

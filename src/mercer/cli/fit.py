@@ -28,6 +28,7 @@ from mercer.cli.options import (
 )
 
 _MODEL, _TESTING, _SIZE = "Model and search", "Testing", "Large jobs"
+_FEW_ROWS, _FEW_ENTRIES = 2000, 500_000  # up to which float32 would save a fraction of a second
 _KernelName = Literal[*NAMES]  # type: ignore[valid-type]
 _DEFAULT_KERNEL, *_OTHER_KERNELS, _LAST_KERNEL = NAMES
 _KERNEL_HELP = f"{_DEFAULT_KERNEL} (the default), {', '.join(_OTHER_KERNELS)} or {_LAST_KERNEL}."
@@ -136,6 +137,7 @@ def fit(
     values = parse_grid(grid or [])
 
     from mercer import io
+    from mercer._machine.jit import in_one_precision
     from mercer.cli import datasets, studies
     from mercer.model_selection.job import naming_rows
     from mercer.report import Study, write_report
@@ -156,10 +158,14 @@ def fit(
     if as_images := model == "filter" and training.image_shape is not None:
         training, testing = datasets.with_images(training), testing and datasets.with_images(testing)
 
-    with console.progress() as progress:
+    n_rows, n_entries = training.features.shape[0], training.features.size
+    with (
+        console.progress() as progress,
+        in_one_precision(n_rows <= _FEW_ROWS and n_entries <= _FEW_ENTRIES and not permutations),
+    ):
         options = SearchOptions(metric, folds, not contiguous, seed, subsets, scheduler, checkpoint, progress)
         # People count rows from 1, as the report does.
-        with naming_rows(range(1, training.features.shape[0] + 1)):
+        with naming_rows(range(1, n_rows + 1)):
             tuning = tune(
                 training.features,
                 training.target,

@@ -209,7 +209,7 @@ class _Composite(Kernel):
         return all(part.is_mercer for part in self._parts().values())
 
     def by_position(self, names: Sequence[Any] | None) -> Kernel:
-        twin = copy.copy(self)
+        twin: Any = copy.copy(self)
         vars(twin).update((name, part.by_position(names)) for name, part in self._parts().items())
         return twin
 

@@ -3,7 +3,7 @@
 import abc
 import functools
 import pkgutil
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -70,7 +70,7 @@ class _DistanceKernel(FormulaKernel):
 
 def _each(name: str, value: Any, lowest: float = 0) -> Any:
     """A checked number, or an array of them."""
-    if isinstance(value, str) or not isinstance(value, Sized) or not np.ndim(value):
+    if isinstance(value, float) or np.asarray(value, object).ndim != 1:
         return check_number(name, value, lowest)
     return np.array([check_number(name, one, lowest) for one in value])
 

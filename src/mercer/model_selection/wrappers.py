@@ -85,7 +85,7 @@ def side_by_side(answer: Answer, batch: Sequence[int], folds: Folds) -> list[Ans
     alike: dict[tuple[bytes, ...], list[int]] = {}
     for split in batch:
         alike.setdefault(tuple(rows.tobytes() for rows in folds.splits[split]), []).append(split)
-    found = {}
+    found: dict[int, Answers] = {}
     for splits in alike.values():
         table = np.column_stack([folds.y_of(split) for split in splits])
         (answers,) = answer(folds._replace(y=table, ys=None, splits=[folds.splits[splits[0]]]))

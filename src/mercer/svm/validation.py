@@ -172,7 +172,7 @@ def take_sample(data: Data, rows: np.ndarray, class_weight: Any = None, y: Any =
     kept = kept[keys[kept].astype(np.min_scalar_type(n_keys)).argsort(kind="stable")]  # short keys sort in one pass
     rows, y, copies, keys = rows[kept], y[kept], copies[kept], keys[kept]
     counts = np.bincount(keys, minlength=n_keys).reshape(n_fits, -1)
-    present = counts.any(axis=0).nonzero()[0]
+    present = np.flatnonzero(counts.any(axis=0))
     segments = np.zeros(n_fits * len(present) + 1, np.int64)
     counts.take(present, axis=1).cumsum(out=segments[1:])
     if data.classes is None:

@@ -15,6 +15,7 @@ from mercer.tuning.search import Axis, short_name
 from mercer.tuning.splits import subset, take
 
 FILTERS = ("mosse", "otsdf", "mace", "ecpsdf", "asef", "mmcf")
+_FOR_COUNTS = ("chi2", "intersection", "minmax", "tanimoto")  # kernels to which zero means none
 _MEASURED_ROWS = 2000
 _MOST_CANDIDATES = 10_000
 
@@ -46,14 +47,14 @@ class Recipe:
     ----------
     model : {"svm", "ridge", "tsvd", "cluster", "bayes", "filter"}
         The last three only classify.
-    kernel : {"rbf", "linear", "poly", "laplacian", "cauchy", "sigmoid"}, optional
-        The SVM's kernel, RBF by default.
+    kernel : str, optional
+        The name of the SVM's kernel, "rbf" by default.
     filter : {"mosse", "otsdf", "mace", "ecpsdf", "asef", "mmcf"}, optional
         The filter bank's filter, MOSSE by default.
     grid : mapping
         Values to try for any parameter of the model, its kernel or its filter. They replace automatic ones.
     scaling : str
-        As for `mercer.preprocessing.Scaler`.
+        As for `mercer.preprocessing.Scaler`. Under a kernel for counts, "auto" leaves them as they are.
     kinds : mapping, optional
         As for `mercer.preprocessing.TableEncoder`.
     cache_size : float, optional
@@ -95,6 +96,7 @@ class Recipe:
         if self.model == "filter" and np.ndim(X) > 2:
             return []
         scaling = "shared" if self.model == "filter" and self.scaling == "auto" else self.scaling
+        scaling = "none" if self.kernel in _FOR_COUNTS and scaling == "auto" else scaling
         kinds = column_kinds(X, self.kinds, self.keep) if self.keep and hasattr(X, "iloc") else self.kinds
         encoder = transformer_for(X, scaling, kinds, dense=self.model in ("bayes", "filter"))
         follows_trends = self.model in ("ridge", "tsvd") or self.kernel == "linear"
@@ -132,6 +134,7 @@ def _round(value: float) -> float:
 
 def _svm(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:
     from mercer import kernels, svm
+    from mercer.kernels.measures import CHI_SQUARED_DISTANCE
 
     kernel: Any = recipe.kernel or "rbf"
     # Costs and tolerances in units of the target's spread are the same as a standardised target.
@@ -146,6 +149,17 @@ def _svm(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:
     elif kernel == "laplacian":
         kernel = kernels.Laplacian()
         axes["kernel__gamma"] = Axis.geometric(_round(1 / data.distance(1)), 4, (-2, 1), (-7, 4))
+    elif kernel == "matern":
+        kernel = kernels.Matern()
+        axes["kernel__length_scale"] = Axis.geometric(_round(data.variance**0.5), 2, (-1, 2), (-6, 7))
+        axes["kernel__nu"] = Axis([0.5, 1.5, 2.5], range(3))
+    elif kernel == "chi2":
+        usual = CHI_SQUARED_DISTANCE.typical(CHI_SQUARED_DISTANCE.points(data.X)) or 1.0
+        axes["gamma"] = Axis.geometric(_round(1 / usual), 4, (-2, 1), (-7, 4))
+    elif kernel == "intersection":  # whose values are in the data's units, as the linear kernel's are
+        axes["C"] = Axis.geometric(_round(unit / data.distance(1)), 4, (-1, 4), (-5, 9))
+    elif kernel in _FOR_COUNTS:
+        pass  # a ratio has no width
     elif kernel == "rbf" and {"sigma", "scale"} & set(recipe.grid):
         kernel = kernels.RBF()
     elif kernel == "rbf":
