@@ -9,6 +9,7 @@ nav:
       - svm.md
       - kernels.md
       - search.md
+      - loops.md
       - subspaces.md
       - least-squares.md
       - clustering.md

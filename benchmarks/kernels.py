@@ -111,7 +111,8 @@ def main():
         )
         ratios.append(their_seconds / seconds)
         print(
-            f"{name}: {seconds:.3g} s, score {score:.4f}; scikit-learn {their_seconds:.3g} s, score {their_score:.4f}; {ratios[-1]:.1f}x",
+            f"{name}: {seconds:.3g} s, score {score:.4f}; "
+            f"scikit-learn {their_seconds:.3g} s, score {their_score:.4f}; {ratios[-1]:.1f}x",
             flush=True,
         )
     if ratios:

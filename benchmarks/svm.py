@@ -9,6 +9,7 @@ Each contender runs in its own process. A peer is stopped once it is plainly not
 import argparse
 import functools
 import importlib
+import itertools
 import multiprocessing
 import os
 import statistics
@@ -19,6 +20,7 @@ import numpy as np
 import psutil
 import scipy.sparse as sp
 import svm_cases
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -64,13 +66,34 @@ def search(contender, case, X, n_jobs):
     return library.GridSearchCV(model, grid, cv=folds, n_jobs=n_jobs, error_score="raise")
 
 
+def rbf_violation(support, coef, params, X, y):
+    """The largest KKT violation among a C-SVC's pairs of classes, in float64 and with none of Mercer's code."""
+    X, y, cost = X.astype(float), y.astype(int), params["C"]
+    variance = X.multiply(X).mean() - X.mean() ** 2 if sp.issparse(X) else X.var()
+    gamma = 1 / (X.shape[1] * variance) if params.get("gamma", "scale") == "scale" else params["gamma"]
+    alphas, worst = np.zeros((y.max(), len(y))), 0.0
+    alphas[:, support] = abs(coef.toarray() if sp.issparse(coef) else coef)
+    for a, b in itertools.combinations(range(y.max() + 1), 2):
+        rows = np.flatnonzero((y == a) | (y == b))
+        signs, alpha = np.where(y[rows] == a, 1.0, -1), np.where(y[rows] == a, alphas[b - 1, rows], alphas[a, rows])
+        vectors, beta = X[rows[alpha > 0]], (signs * alpha)[alpha > 0]
+        parts = np.array_split(rows, len(rows) // 1000 + 1)
+        residual = signs - np.concatenate([rbf_kernel(X[part], vectors, gamma) @ beta for part in parts])
+        can_grow, can_shrink = alpha < cost * (1 - 1e-6), alpha > 0
+        rises, falls = np.where(signs > 0, can_grow, can_shrink), np.where(signs > 0, can_shrink, can_grow)
+        worst = max(worst, residual[rises].max(initial=-np.inf) - residual[falls].min(initial=np.inf))
+    return worst
+
+
 def kkt_violation(model, case, X, y):
-    """Mercer's float64 certificate, on any contender's dual coefficients. NaN if they are not feasible."""
+    """For other machines than that, Mercer's float64 certificate of the coefficients; NaN if they are not feasible."""
     from mercer import svm
 
+    aocl = hasattr(model, "support_vectors_idx")
+    support, coef = (model.support_vectors_idx, model.dual_coef) if aocl else (model.support_, model.dual_coef_)
+    if case.model == "SVC" and "kernel" not in case.params:
+        return rbf_violation(np.ravel(support), coef, case.params, X, y)
     if not isinstance(model, svm.base.BaseSVM):
-        aocl = hasattr(model, "support_vectors_idx")
-        support, coef = (model.support_vectors_idx, model.dual_coef) if aocl else (model.support_, model.dual_coef_)
         model = getattr(svm, case.model)(**case.params, max_iter=1).fit(X, y)
         model.support_, model.dual_coef_ = np.ravel(support), coef.astype(float)
         model.n_support_ = np.bincount(y[model.support_].astype(int)) if "SVC" in case.model else [len(model.support_)]
