@@ -1,12 +1,14 @@
 """Time the command from start to exit against its two yardsticks.
 
-python benchmarks/command.py [table] [mnist]
+python benchmarks/command.py [table] [first] [mnist]
 
 table: `mercer fit` on 1,000 rows, against importing scikit-learn's SVM and pandas.
+first: `mercer fit` on the digits, and `mercer predict` of five rows, each with nothing compiled yet and then again.
 mnist: `mercer fit` on all of MNIST, search included, against one scikit-learn SVC(C=10) fit (minutes).
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -58,6 +60,22 @@ def time_tables(folder):
         )
 
 
+def time_first_use(folder):
+    digits = load_digits(as_frame=True).frame
+    digits.to_csv(folder / "digits.csv", index=False)
+    digits[:5].to_csv(folder / "few.csv", index=False)
+    commands = [
+        ("fit", folder / "digits.csv", "--out", folder / "model"),
+        ("predict", folder / "model", folder / "few.csv"),
+    ]
+    for command in commands:
+        os.environ["NUMBA_CACHE_DIR"] = str(folder / command[0])
+        for turn in ("first", "second"):
+            start = time.perf_counter()
+            python("-m", "mercer", *command)
+            print(f"the {turn} mercer {command[0]}: {time.perf_counter() - start:.1f} s", flush=True)
+
+
 def scikit_learn_seconds():
     from sklearn.svm import SVC
 
@@ -81,7 +99,7 @@ def time_mnist(folder):
 
 
 if __name__ == "__main__":
-    cases = {"table": time_tables, "mnist": time_mnist}
+    cases = {"table": time_tables, "first": time_first_use, "mnist": time_mnist}
     with tempfile.TemporaryDirectory() as folder:
         for case in sys.argv[1:] or cases:
             in_own_process(cases[case], Path(folder))

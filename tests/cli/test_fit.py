@@ -273,3 +273,17 @@ def test_long_labels_and_float_labels_are_written_as_they_are(run):
     for labels in (["a" * 500, "b" * 500], [1.0, 12345678901.0], np.array([1, 2], ">i4")):
         mercer.io.save(SVC().fit([[-1], [1]], labels), "two.mercer")
         assert run("predict two.mercer rows.npy").out.splitlines()[1:] == list(map(str, labels)) * 20_000
+
+
+@pytest.mark.parametrize("kernel", ["matern", "chi2", "intersection", "minmax", "tanimoto"])
+def test_each_fields_kernel_from_a_file_to_a_report(run, kernel):
+    y = np.arange(90) % 2
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(np.array([[6, 1, 3, 0.2], [1, 6, 3, 0.2]])[y])).add_prefix(
+        "n"
+    )
+    counts.assign(label=y).to_csv("counts.csv", index=False)
+    assert run(f"fit counts.csv --kernel {kernel} --report counts.html --json").json["error"] < 0.1
+    assert (table(run("predict counts.mercer counts.csv")).prediction == y).mean() > 0.9
+    if kernel == "chi2":
+        counts.assign(day=pd.date_range("2020-01-01", periods=90), label=y).to_csv("dated.csv", index=False)
+        assert "'day' holds dates" in run("fit dated.csv --kernel chi2").failure

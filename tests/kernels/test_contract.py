@@ -18,11 +18,12 @@ from sklearn.metrics.pairwise import chi2_kernel
 from mercer import kernels as k
 from mercer._conventions.kernel_names import NAMES
 from mercer.decomposition import KernelPCA
+from mercer.feature_selection import RFE
 from mercer.io import load, save
 from mercer.kernels.bits import BitPoints
 from mercer.kernels.formula import FormulaGram
 from mercer.model_selection import GridSearchCV, cross_val_score
-from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify
+from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify, to_libsvm
 
 D = 24
 WIDTHS = np.linspace(0.5, 3, D)
@@ -147,6 +148,29 @@ def test_columns_by_name(tmp_path):
     )
 
 
+def test_a_series_goes_by_its_labels_and_a_slice_is_pythons():
+    table = pd.DataFrame(sample(0, 9, "dense")[:, :4], columns=list("abcd"))
+    assert_allclose(k.RBF(pd.Series({"d": 4, "c": 3, "b": 2, "a": 1}))(table), k.RBF([1, 2, 3, 4])(table))
+    flags = pd.Series({"d": True, "c": True, "b": True, "a": False})
+    for columns in (flags, slice(3, 0, -1), slice(1, 100), slice("b", "d"), slice(-3, None)):
+        assert_allclose(k.RBF().on(columns)(table), k.RBF()(table[["b", "c", "d"]]))
+    with pytest.raises(ValueError, match="same order"):
+        k.RBF()(table, table[list("dcba")])
+
+
+def test_what_cannot_hold_a_kernel_says_so():
+    X, y = sample(0, 20, "dense"), np.arange(20) % 2
+    for call, cause in [
+        (lambda: to_libsvm(SVC(kernel=k.RBF(WIDTHS)).fit(X, y)), "one width"),
+        (lambda: RFE(SVC(kernel=k.RBF() + k.Linear())).fit(X, y), "one width"),
+        (lambda: KernelPCA(2, kernel="chi2", fit_inverse_transform=True).fit(X), "to the scores"),
+        (lambda: k.Tanimoto()(X * 1e-170), "too small"),
+        (lambda: SVC(kernel="tanimoto").fit(X * 1e160, y), "too large"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            call()
+
+
 def test_a_function_on_text_beside_a_formula_on_numbers():
     def same_word(A, B):
         return A.to_numpy() == B.to_numpy().T
@@ -197,7 +221,9 @@ def counted(A, B, gamma):
     return k.RBF(gamma)(A, B)
 
 
-@pytest.mark.parametrize("kernel", [lambda A, B: counted(A, B, 0.1), functools.partial(counted, gamma=0.1)])
+@pytest.mark.parametrize(
+    "kernel", [lambda A, B: counted(A, B, 0.1), functools.partial(lambda *given: counted(*given, 0.1))]
+)
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_function_gives_each_value_about_once(kernel, nested):
     X = sample(0, 400, "dense")

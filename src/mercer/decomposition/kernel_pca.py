@@ -199,7 +199,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """Kernel ridge regression from the scores to the ``targets``, which are overwritten."""
         size = len(targets)
         scores = self.X_transformed_fit_ = self.eigenvectors_ * np.sqrt(self.eigenvalues_)
-        gram, offset = self._gram(scores, scores)
+        try:
+            gram, offset = self._gram(scores, scores)
+        except ValueError as error:
+            raise ValueError(
+                "fit_inverse_transform applies the kernel to the scores, which have other columns than X and can be "
+                f"negative. This kernel cannot take them: {error}"
+            ) from error
         gram += offset
         gram.flat[:: size + 1] += self.alpha
         if lapack("dposv", "L", size, targets.shape[1], finite(gram), size, targets, size):

@@ -69,7 +69,7 @@ def interior_point(K: np.ndarray, problem: Problem, tol: float, unit: float, eff
     levels, prices, refreshed_at = np.zeros(len(groups)), None, np.inf
     for _ in range(_MOST_ITERATIONS):
         change = signs * ends[0] - start
-        if ends[0].sum() < refreshed_at / 10:  # else it is updated, so that its rounding errors hold still
+        if prices is None or ends[0].sum() < refreshed_at / 10:  # else it is updated, so that its errors hold still
             residual = problem.target - K @ change.sum(axis=0) - np.tensordot(levels, groups, 1)
             refreshed_at = ends[0].sum()
         if prices is None:

@@ -10,6 +10,7 @@ import numpy as np
 from mercer._contract.private import _check_method_params, _score
 from mercer._machine.threads import check_cancelled, single_threaded_blas
 from mercer.feature_selection.rankers import Refits, WarmSVM
+from mercer.kernels import Kernel, Linear
 from mercer.model_selection.job import Job, Records
 from mercer.paths import Answers, Step, each_split, together
 from mercer.paths.scoring import can_score_answers, score_answers, wants_decisions
@@ -24,6 +25,12 @@ def column_counts(n_features: int, fewest: int, step: float) -> list[int]:
 def ranker_for(estimator: Any, getter: Any, X: Any, y: Any, rows: np.ndarray, params: dict[str, Any]) -> Any:
     if WarmSVM.suits(estimator, getter, params):
         return WarmSVM(estimator, X, y, rows, params.get("sample_weight"))
+    if (
+        getter == "auto"
+        and isinstance(kernel := getattr(estimator, "kernel", None), Kernel)
+        and type(kernel) is not Linear
+    ):
+        raise ValueError("Columns can be ranked under a built-in kernel of one width, on all of them; not this kernel.")
     return Refits(estimator, getter, X, y, rows, _check_method_params(X, params, rows))
 
 

@@ -14,7 +14,7 @@ from mercer._contract.checking import checked_array, take_rows
 from mercer._contract.private import _num_samples
 from mercer._machine.memory import require_memory
 from mercer.kernels import composed
-from mercer.kernels.columns import column_names, count_columns, positions_of, select
+from mercer.kernels.columns import column_names, count_columns, plain_columns, positions_of, select
 from mercer.kernels.composed import ComposedGram, Program
 from mercer.kernels.gram import BlockwiseGram, Gram
 from mercer.kernels.rows import own_rows, rows_like, training_rows
@@ -62,10 +62,7 @@ class Kernel(BaseEstimator, abc.ABC):
 
     def on(self, columns: Any) -> "Kernel":
         """This kernel on some of the columns: positions, a DataFrame's names, a mask or a slice."""
-        if isinstance(columns, slice) and columns.stop is not None and min(columns.start or 0, columns.stop) >= 0:
-            columns = range(columns.stop)[columns]
-        is_many = isinstance(columns, range) or hasattr(columns, "tolist")
-        return On(self, np.asarray(columns).tolist() if is_many else columns)  # a plain list can be saved
+        return On(self, plain_columns(columns))
 
     def by_position(self, names: Sequence[Any] | None) -> "Kernel":
         """The same kernel, for the table with these column names once it has lost them."""
@@ -82,7 +79,9 @@ class Kernel(BaseEstimator, abc.ABC):
 
     def __call__(self, X: Any, Y: Any = None) -> np.ndarray:
         """The float64 matrix of k(x, y) over the rows of ``X`` and of ``Y``, which defaults to ``X``."""
-        kernel = self.by_position(column_names(X))
+        if (names := column_names(X)) and column_names(Y) not in (None, names):
+            raise ValueError("X and Y must have the same columns, in the same order.")
+        kernel = self.by_position(names)
         X, Y = self.check_rows(X), None if Y is None else self.check_rows(Y)
         X = X if self.needs_numbers else training_rows(kernel, X)
         rows = columns = np.arange(_num_samples(X))

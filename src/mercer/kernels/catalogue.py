@@ -1,9 +1,10 @@
 """The built-in kernels."""
 
 import abc
+import copy
 import functools
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -63,6 +64,16 @@ class _DistanceKernel(FormulaKernel):
             return self._distance
         with np.errstate(divide="ignore"):
             return self._distance._replace(widths=tuple((gammas ** (-1 / self._distance.power)).tolist()))
+
+    def by_position(self, names: Sequence[Any] | None) -> Kernel:
+        """Widths in a Series go by its labels."""
+        twin: Any = copy.copy(self)
+        for parameter, widths in vars(self).items():
+            if names is not None and hasattr(widths, "iloc") and all(isinstance(label, str) for label in widths.index):
+                if missing := [name for name in names if name not in widths.index]:
+                    raise ValueError(f"The kernel's {parameter} has no entry for the column {missing[0]!r}.")
+                setattr(twin, parameter, widths[list(names)].tolist())
+        return twin
 
     def _gain(self) -> float:
         return gammas if isinstance(gammas := self._gammas(), float) else 1.0

@@ -12,11 +12,30 @@ def column_names(X: Any) -> list[Any] | None:
     return list(X.columns) if hasattr(X, "columns") else None
 
 
+def plain_columns(columns: Any) -> Any:
+    """In a form that a model file can hold. A Series of flags gives the names that it flags."""
+    if isinstance(columns, slice):
+        return {"start": columns.start, "stop": columns.stop, "step": columns.step}
+    if hasattr(columns, "iloc") and columns.dtype == bool and all(isinstance(name, str) for name in columns.index):
+        return columns.index[columns].tolist()
+    return np.asarray(columns).tolist() if isinstance(columns, range) or hasattr(columns, "tolist") else columns
+
+
+def _sliced(ends: dict[str, Any], names: Sequence[Any] | None, count: int) -> list[int]:
+    """As in pandas, a slice of names includes its last."""
+    start, stop, step = ends["start"], ends["stop"], ends["step"]
+    if isinstance(start, str):
+        (start,) = positions_of([start], names, count)
+    if isinstance(stop, str):
+        stop = positions_of([stop], names, count)[0] + 1
+    return list(range(count)[start:stop:step])
+
+
 def positions_of(columns: Any, names: Sequence[Any] | None, count: int) -> list[int]:
     """From positions, names, a mask or a slice. Whole numbers are always positions."""
-    chosen = (
-        list(range(count)[columns]) if isinstance(columns, slice) else np.atleast_1d(np.array(columns, object)).tolist()
-    )
+    columns = plain_columns(columns)
+    is_slice = isinstance(columns, dict)
+    chosen = _sliced(columns, names, count) if is_slice else np.atleast_1d(np.array(columns, object)).tolist()
     if not chosen:
         raise ValueError("A kernel is on no columns.")
     if all(isinstance(column, bool | np.bool_) for column in chosen):

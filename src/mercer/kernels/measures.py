@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from mercer._contract.arrays import dense
 from mercer._machine import panels
 from mercer.kernels.bits import BitPoints, are_worth_packing
 from mercer.kernels.maps import RATIO, ROOT, SUM
@@ -38,6 +39,10 @@ class Measure(NamedTuple):
             if len(self.widths) != X.shape[1]:
                 raise ValueError(f"The kernel has {len(self.widths)} widths, for {X.shape[1]} columns.")
             X = X * np.divide(1, self.widths)
+        if self.finish == RATIO and X.dtype == np.float64 and X.size:
+            largest = dense(abs(X).max(axis=1)).ravel()
+            if ((largest > 1e150) | ((largest > 0) & (largest < 1e-150))).any():
+                raise ValueError("A row of X is too large or too small for float64 to hold its square. Scale the data.")
         # For bits, a product and a minimum are the same.
         may_pack = self.is_for_counts and not self.power and (like is None or isinstance(like, BitPoints))
         if may_pack and are_worth_packing(X, at_any_density=like is not None):

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import io
 import pickle
 import types
 from collections.abc import Iterator
@@ -54,11 +55,16 @@ def remembered_for(X: Any) -> MatrixCache | None:
     return cache if rows is X else None
 
 
+class _Identifier(pickle.Pickler):
+    def persistent_id(self, thing: Any) -> int | None:
+        return id(thing) if isinstance(thing, types.FunctionType) else None
+
+
 def _identity(function: Any) -> Any:
-    """What a function shares with its clones. A ``partial`` or an object is copied, and known by its state."""
-    if not isinstance(function, types.FunctionType):
-        with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
-            return pickle.dumps(function)
+    """What a function shares with its clones. A ``partial`` or an object is copied, and so is known by its state."""
+    with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
+        _Identifier(state := io.BytesIO()).dump(function)
+        return state.getvalue()
     return id(function)
 
 

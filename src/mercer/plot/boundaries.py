@@ -60,7 +60,11 @@ def boundary(
     by_sign = hasattr(model, "decision_function") and getattr(final, "probability", None) is not True
     by_sign &= len(final.classes_) == 2
     is_svm = hasattr(final, "support_vectors_")
-    values = _on_grid(model.decision_function if by_sign else model.predict, X, view, ticks)
+    # No count is negative, so there the picture shows the nearest row that could be one.
+    are_counts = getattr(getattr(final, "kernel_", None), "takes_short_types", False) and rows.min() >= 0
+    values = _on_grid(
+        model.decision_function if by_sign else model.predict, X, view, ticks, 0 if are_counts else -np.inf
+    )
     codes = np.searchsorted(classes, final.classes_[(values > 0).astype(int)] if by_sign else values)
 
     ax, names = one_panel(ax), view.names
@@ -168,10 +172,12 @@ def _like(X: Any, rows: Any) -> Any:
     return type(X)(dict(zip(X.columns, rows.T, strict=True))) if hasattr(X, "columns") else rows
 
 
-def _on_grid(function: Callable[[Any], Any], X: Any, view: View, ticks: Sequence[np.ndarray]) -> np.ndarray:
+def _on_grid(
+    function: Callable[[Any], Any], X: Any, view: View, ticks: Sequence[np.ndarray], floor: float
+) -> np.ndarray:
     nodes = grid_points(ticks)
     batches = gen_batches(len(nodes), max(1, 2**22 // len(view.origin)))
-    values = [function(_like(X, view.origin + nodes[batch] @ view.directions)) for batch in batches]
+    values = [function(_like(X, np.maximum(view.origin + nodes[batch] @ view.directions, floor))) for batch in batches]
     return np.concatenate(values).reshape([len(axis) for axis in reversed(ticks)])
 
 

@@ -38,8 +38,8 @@ def to_libsvm(model: BaseSVM) -> str:
     """The text of a LIBSVM model file that predicts as ``model`` does. Features count from 1."""
     model._check_fitted()
     kernel: Any = model.kernel_
-    if type(kernel) not in _KERNELS:
-        raise ValueError(f"LIBSVM has no kernel like {kernel!r}. It has {', '.join(_KERNELS.values())}.")
+    if type(kernel) not in _KERNELS or (kernel is not None and kernel.measure.widths):
+        raise ValueError(f"LIBSVM has no kernel like {kernel!r}. It has {', '.join(_KERNELS.values())}, of one width.")
     mixture, intercepts, _ = model._expansion()
     lines = [f"svm_type {next(name for kind, name in _TYPES.items() if isinstance(model, kind))}"]
     lines.append(f"kernel_type {_KERNELS[type(kernel)]}")

@@ -99,6 +99,11 @@ class Recipe:
         scaling = "none" if self.kernel in _FOR_COUNTS and scaling == "auto" else scaling
         kinds = column_kinds(X, self.kinds, self.keep) if self.keep and hasattr(X, "iloc") else self.kinds
         encoder = transformer_for(X, scaling, kinds, dense=self.model in ("bayes", "filter"))
+        dates = [name for name, kind in (getattr(encoder, "kinds", None) or {}).items() if kind == "date"]
+        if dates and self.kernel in _FOR_COUNTS:
+            raise ValueError(
+                f"The {self.kernel} kernel compares counts, and {dates[0]!r} holds dates. Drop that column."
+            )
         follows_trends = self.model in ("ridge", "tsvd") or self.kernel == "linear"
         if isinstance(encoder, TableEncoder) and not follows_trends:
             encoder.set_params(timeline=time_column)
