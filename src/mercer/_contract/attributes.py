@@ -51,6 +51,7 @@ _RULES = {
     "FukunagaKoontz": _rules((), classes_="k", class_count_="k")
     | _rules(_FLOATS, components_="cD", mean_="D")
     | _rules(_DOUBLES, means_="kD", null_coef_="d", eigenvalues_="c"),
+    "feature_selection": _rules((), support_="d", ranking_="d"),
     "filters": _CLASSES | _rules((), estimators_="k") | _rules(_DOUBLES, filter_="D"),
     "linear_model": _CLASSES | {"coef_": _Rule("?td", _FLOATS), "intercept_": _Rule("t", _FLOATS, optional=True)},
     "preprocessing": dict.fromkeys(

@@ -18,7 +18,7 @@ from mercer.svm.specification import Specification
 from mercer.svm.training import train
 from mercer.svm.validation import Sample
 
-_TABLE_BYTES = 32  # for each coefficient, while a table is put together and used
+_TABLE_BYTES = 40  # for each coefficient, while a table is put together and used
 _LONE_FIT = 3e5  # nanoseconds of Python, which a fit is spared in a batch
 
 
