@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer._machine.costs import COSTS
 from mercer._machine.threads import single_threaded_blas
 from mercer.dual.active import ActiveSet, Choice, Moves
 from mercer.dual.effort import REMEDY, Effort, PrecisionError, factor_nanoseconds
@@ -24,7 +25,6 @@ from mercer.kernels.stored import RowCache, worth_caching
 
 LARGEST_SET, _FIRST_LEAP = 4096, 1024  # variables; rows
 _SET_GAP = 0.15  # the share of the gap that a working set leaves
-_WORTH_ALL = 0.25  # of the variables: a few rounds over this share build as many values as the whole block has
 _PATIENCE = 30  # rounds without progress
 _SETBACKS = 5  # passes that fail to halve the gap
 _CRAWLING = 2e5  # nanoseconds of descent for each variable: some five hundred steps
@@ -208,9 +208,14 @@ class Descent:
         return choice.gap < goal
 
     def _worth_all(self) -> float:
-        """The size from which a working set should take every variable, since that block serves all later costs too."""
+        """The size from which a working set should take every variable.
+
+        Rounds over a fair share of them soon compute more values than the whole block has, which is mirrored and serves
+        the later costs too. Against that, its steps are longer. So the dearer a value, the smaller that share.
+        """
         is_reused = self.whole_block is not None or self.stages_left > 1
-        return _WORTH_ALL * self.beta.size if is_reused and self.beta.size <= self.largest_set else np.inf
+        share = COSTS.pick / self.source.cost / (6 if is_reused else 3.5)
+        return share * self.beta.size if self.beta.size <= self.largest_set else np.inf
 
     def _solve_set(self, active: ActiveSet, choice: Choice, goal: float) -> Moves:
         rows, size = self.rows[choice.positions], len(choice.variables)

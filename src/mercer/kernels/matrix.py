@@ -117,7 +117,7 @@ def _weigh(
 class MatrixGram(Gram):
     """A Gram matrix that is in memory, in one precision: its values, or the measures that ``formula`` maps to them."""
 
-    cost = COSTS.read
+    cost = COSTS.pick
 
     def __init__(self, matrix: np.ndarray, dtype: Any = np.float64, formula: Formula = UNMAPPED) -> None:
         if np.ndim(matrix) != 2:

@@ -33,7 +33,7 @@ class _Wrapper(Gram):
     row_scales, column_errors = _from_inner("row_scales", "column_errors")
     twins, fingerprints, against = _from_inner("twins", "fingerprints", "against")
 
-    cost = COSTS.read
+    cost = COSTS.pick
     _matrix: Any
     _place: np.ndarray  # each point's column of that matrix
 

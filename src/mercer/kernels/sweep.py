@@ -16,6 +16,7 @@ from mercer.kernels.points import Operand
 from mercer.kernels.tiles import SPAN, STORE_SYMMETRIC, TILE_ROWS, WEIGH, store_tile, weigh_tile
 
 DEPTH = 128  # features of a panel that stay in the first-level cache
+_CACHED_BYTES = 1 << 22  # of rows, which stay near the core from one panel to the next
 
 
 @inlined
@@ -49,12 +50,17 @@ def _pack_sparse(points: Rows, columns: np.ndarray, panel: np.ndarray, slots: np
 
 @inlined
 def _measure_dense(
-    term: int, values: np.ndarray, rows: np.ndarray, depth: int, panel: np.ndarray, tile: np.ndarray
+    term: int, values: np.ndarray, rows: np.ndarray, depth: int, streams: bool, panel: np.ndarray, tile: np.ndarray
 ) -> None:
     width, last = simd.wide_lanes(panel), len(rows) - 1
     for first in range(0, depth, DEPTH):
         features = first, min(first + DEPTH, depth)
         for top in range(0, len(rows), GROUP):
+            if streams:  # the hardware cannot foresee the jumps between long rows
+                ahead, start = (top + GROUP, first) if top + GROUP <= last else (0, first + DEPTH)
+                for row in range(ahead, min(ahead + GROUP, last + 1)):
+                    for feature in range(start, min(start + DEPTH, depth), 64 // values.itemsize):
+                        simd.prefetch(values, simd.item(rows, row) * depth + feature)
             sums = term_sums(term, values, rows, (top, last), (depth, 1), panel, (0, width), features)
             if first:  # added last, so that the chains of roundings stay short
                 simd.add_each(tile, top * width, width, sums)
@@ -120,6 +126,7 @@ def sweep(
     skips_zeros = sparse and term in (DOT, LESSER)
     depth = min(others.n_features, right.longest_row * width) + 1 if sparse else points.n_features
     panel, tile = simd.aligned_scratch(depth * width, matrix), simd.aligned_scratch(TILE_ROWS * width, matrix)
+    streams = not sparse and depth > DEPTH and len(rows) * depth * matrix.itemsize > _CACHED_BYTES
     column_norms = np.empty(width, matrix.dtype)
     slots, used = np.zeros(max(points.n_features, others.n_features) * sparse, np.int64), np.empty(depth, np.int64)
     spread_out = simd.aligned_scratch(TILE_ROWS * depth if sparse and not skips_zeros else 0, matrix)
@@ -152,7 +159,7 @@ def sweep(
                         _spread_sparse(term, points, chunk, slots, depth, spread_out)
                         values, numbers = spread_out, in_order[:count]
                 if not skips_zeros:
-                    _measure_dense(term, values, numbers, depth, panel, tile)
+                    _measure_dense(term, values, numbers, depth, streams, panel, tile)
                 if formula.by_norms or formula.finish != SUM:
                     _finish(formula, left.norms, chunk, column_norms, tile)
                 apply_shape(formula, tile, count * width)
