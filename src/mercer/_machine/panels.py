@@ -18,7 +18,7 @@ from mercer._machine.rows import Rows
 
 DOT, SQUARED, MANHATTAN, LESSER, CHI_SQUARED, COMMON_BITS = range(6)
 # Six wide sums, one wide load and a row's value fill the registers: 15 of AVX2's 16, and 29 of AVX-512's or NEON's 32.
-GROUP = 6
+GROUP, SLOW_GROUP = 6, 2
 
 
 def _add_product(builder: Any, x: Any, z: Any, total: Any) -> Any:
@@ -116,7 +116,10 @@ def micro_kernel(n_rows: int, n_bytes: int, terms: tuple[int, ...] = (DOT,)) -> 
     return sums
 
 
-term_sums = micro_kernel(GROUP, simd.WIDE_BYTES, tuple(_TERMS))
+# A term that needs more registers would push the sums of the others out of theirs, so it takes fewer rows.
+term_sums = micro_kernel(GROUP, simd.WIDE_BYTES, (DOT, SQUARED, MANHATTAN, LESSER))
+slow_term_sums = micro_kernel(SLOW_GROUP, simd.WIDE_BYTES, (CHI_SQUARED, COMMON_BITS))
+any_term_sums = micro_kernel(GROUP, simd.WIDE_BYTES, tuple(_TERMS))
 group_sums = micro_kernel(GROUP, simd.WIDE_BYTES)
 four_sums = micro_kernel(4, simd.WIDE_BYTES, (DOT, SQUARED))  # for blocks that must tile a matrix of whole vectors
 narrow_sums = micro_kernel(8, simd.VECTOR_BYTES)

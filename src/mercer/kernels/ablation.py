@@ -9,7 +9,7 @@ from mercer._machine import simd
 from mercer._machine.costs import COSTS
 from mercer._machine.jit import jit
 from mercer._machine.memory import require_memory
-from mercer._machine.panels import GROUP, term_sums
+from mercer._machine.panels import GROUP, any_term_sums
 from mercer._machine.rows import Rows, as_rows
 from mercer._machine.threads import map_shares
 from mercer.kernels.catalogue import FormulaKernel
@@ -32,11 +32,13 @@ def _norms_without(
         for top in range(0, len(rows), GROUP):
             group, steps, place = (top, len(rows) - 1), (depth, 1), (0, _WIDTH)
             simd.store_each(
-                measures, 0, _WIDTH, term_sums(formula.term, values, rows, group, steps, panel, place, (0, depth))
+                measures, 0, _WIDTH, any_term_sums(formula.term, values, rows, group, steps, panel, place, (0, depth))
             )
             for column in range(depth + 1):
                 one = column, min(column + 1, depth)
-                simd.store_each(tile, 0, _WIDTH, term_sums(formula.term, values, rows, group, steps, panel, place, one))
+                simd.store_each(
+                    tile, 0, _WIDTH, any_term_sums(formula.term, values, rows, group, steps, panel, place, one)
+                )
                 for at in range(0, GROUP * _WIDTH, _WIDTH):
                     simd.store(tile, at, simd.load_wide(measures, at) - simd.load_wide(tile, at))
                 apply_shape(formula, tile, GROUP * _WIDTH)

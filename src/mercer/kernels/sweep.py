@@ -9,7 +9,17 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import inlined, jit
-from mercer._machine.panels import DOT, GROUP, LESSER, SQUARED, sparse_dot, sparse_lesser, term_sums
+from mercer._machine.panels import (
+    DOT,
+    GROUP,
+    LESSER,
+    SLOW_GROUP,
+    SQUARED,
+    slow_term_sums,
+    sparse_dot,
+    sparse_lesser,
+    term_sums,
+)
 from mercer._machine.rows import Rows
 from mercer.kernels.maps import RATIO, ROOT, SUM, Formula, apply_shape
 from mercer.kernels.points import Operand
@@ -55,7 +65,13 @@ def _measure_dense(
     width, last = simd.wide_lanes(panel), len(rows) - 1
     for first in range(0, depth, DEPTH):
         features = first, min(first + DEPTH, depth)
-        for top in range(0, len(rows), GROUP):
+        for top in range(0, len(rows) if term > LESSER else 0, SLOW_GROUP):
+            few = slow_term_sums(term, values, rows, (top, last), (depth, 1), panel, (0, width), features)
+            if first:
+                simd.add_each(tile, top * width, width, few)
+            else:
+                simd.store_each(tile, top * width, width, few)
+        for top in range(0, 0 if term > LESSER else len(rows), GROUP):
             if streams:  # the hardware cannot foresee the jumps between long rows
                 ahead, start = (top + GROUP, first) if top + GROUP <= last else (0, first + DEPTH)
                 for row in range(ahead, min(ahead + GROUP, last + 1)):
