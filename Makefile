@@ -12,7 +12,7 @@ demo: $(VENV)/installed
 
 # Each test process gets one BLAS thread, or they would fight over the cores.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
-COMPILED = bayes cluster decomposition dual filters gate kernels linalg linear_model svm
+COMPILED = bayes cluster decomposition dual feature_selection filters gate kernels linalg linear_model svm
 
 test: $(VENV)/installed-test
 	$(PYTEST)
