@@ -259,6 +259,16 @@ def test_checkpoints_and_progress(tmp_path):
         assert_array_equal(own, other, strict=True)
 
 
+def test_a_cluster_gives_the_same_results():
+    distributed = pytest.importorskip("distributed")
+    model = GridSearchCV(scaled(SVC()), {"svc__C": [1, 10]}, cv=2)
+    options = {"n_workers": 1, "threads_per_worker": 2, "processes": False, "dashboard_address": None}
+    with distributed.Client(**options) as client, sharing() as report:
+        there = ours.permutation_test_score(model, X, Y, n_permutations=4, client=client)[1]
+    assert not report.refitted
+    assert_array_equal(there, ours.permutation_test_score(model, X, Y, n_permutations=4)[1])
+
+
 def test_memory_does_not_grow_with_the_permutations():
     def peak(n_permutations):
         tracemalloc.start()

@@ -24,3 +24,5 @@ _BY_VECTOR_BYTES = {
     64: Costs(0.008, 0.026, 0.15, 0.35, 0.1, 0.43),
 }
 COSTS = _BY_VECTOR_BYTES[VECTOR_BYTES]
+# Nanoseconds of Python, at any width: around one fit, and between the rounds of one descent.
+LONE_FIT, ROUNDS = 3e5, 1e6

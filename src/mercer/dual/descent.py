@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._machine.costs import COSTS
+from mercer._machine.costs import COSTS, ROUNDS
 from mercer._machine.threads import single_threaded_blas
 from mercer.dual.active import ActiveSet, Choice, Moves
 from mercer.dual.effort import REMEDY, Effort, PrecisionError, factor_nanoseconds
@@ -214,7 +214,8 @@ class Descent:
         the later costs too. Against that, its steps are longer. So the dearer a value, the smaller that share.
         """
         is_reused = self.whole_block is not None or self.stages_left > 1
-        share = COSTS.pick / self.source.cost / (6 if is_reused else 3.5)
+        cost = self.source.cost + ROUNDS / self.beta.size**2
+        share = COSTS.pick / cost / (6 if is_reused else 3.5)
         return share * self.beta.size if self.beta.size <= self.largest_set else np.inf
 
     def _solve_set(self, active: ActiveSet, choice: Choice, goal: float) -> Moves:

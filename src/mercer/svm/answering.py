@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._machine.costs import COSTS
+from mercer._machine.costs import COSTS, LONE_FIT
 from mercer.paths import Answers
 from mercer.svm.anchors import Anchor
 from mercer.svm.expansion import Expansion
@@ -19,7 +19,6 @@ from mercer.svm.training import train
 from mercer.svm.validation import Sample
 
 _TABLE_BYTES = 40  # for each coefficient, while a table is put together and used
-_LONE_FIT = 3e5  # nanoseconds of Python, which a fit is spared in a batch
 
 
 def answer_splits(asked: Specification, costs: list[float], splits: Sequence[int], shared: Shared) -> list[Answers]:
@@ -113,7 +112,7 @@ def _with_own_gammas(
     kernel: Any = asked._replace(gamma=float(gammas[0])).kernel_for(shared.data, None)
     if np.ptp(gammas) > 1e-13 * gammas[0]:  # after a scaler they differ only by rounding
         n_values = (len(sample.rows) / sample.n_fits) ** 2 / 2
-        if not isinstance(X, np.ndarray) or n_values * X.shape[1] * COSTS.product > _LONE_FIT:
+        if not isinstance(X, np.ndarray) or n_values * X.shape[1] * COSTS.product > LONE_FIT:
             return None
         lengths = np.concatenate([np.diff(sample.fit_edges), list(map(len, held_out))])
         stretched = X[np.concatenate([sample.rows, *held_out])].astype(np.float64, copy=False)
