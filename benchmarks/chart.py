@@ -11,7 +11,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 fits, searches = Path(sys.argv[1]).read_text().split("drawn-fits: geometric mean", 1)
-figure = Figure(figsize=(9, 3.6), dpi=130, layout="constrained")
+figure = Figure(figsize=(9, 4.4), dpi=130, layout="constrained")
 panels = {"One fit": fits, "A five-fold grid search": searches}
 for ax, (title, results) in zip(figure.subplots(1, 2), panels.items(), strict=True):
     found = re.findall(r"^(\d\S* x \d+, \d+ classes).*\n(?:  .*\n)*?  ratio: ([\d.]+)x", results, re.M)
