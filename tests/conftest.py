@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,3 +23,18 @@ def data():
 @pytest.fixture(scope="session")
 def reference(data):
     return json.loads((data / "reference.json").read_text())
+
+
+@pytest.fixture
+def check_scikit_learns_tests(request, tmp_path):
+    """Run modules of tests from its installed wheel, under a plugin that lies beside the calling test."""
+
+    def check(plugin, modules):
+        folder = str(request.path.parent)
+        script = f"import sys, pytest; sys.path.append({folder!r}); sys.exit(pytest.main(sys.argv[1:]))"
+        options = ["-q", "-p", plugin, "-p", "no:cacheprovider", "--tb=short", "--pyargs", *modules]
+        run = subprocess.run([sys.executable, "-c", script, *options], cwd=tmp_path, capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout[-9000:]
+        assert " passed" in run.stdout
+
+    return check

@@ -1,9 +1,6 @@
 """Each loop against scikit-learn's, which refits Mercer's estimator for every cell."""
 
-import subprocess
-import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -316,11 +313,7 @@ def test_the_compiled_scalers_are_scikit_learns(scaler, seed):
     assert_allclose(found, np.concatenate(expected), rtol=1e-7, atol=1e-7)
 
 
-def test_scikit_learns_own_tests(tmp_path):
+def test_scikit_learns_own_tests(check_scikit_learns_tests):
     """Run from its installed wheel; sklearn_loops.py swaps ours in."""
     modules = ["sklearn.model_selection.tests.test_validation", "sklearn.feature_selection.tests.test_rfe"]
-    script = f"import sys, pytest; sys.path.append({str(Path(__file__).parent)!r}); sys.exit(pytest.main(sys.argv[1:]))"
-    options = ["-q", "-p", "sklearn_loops", "-p", "no:cacheprovider", "--tb=short", "--pyargs", *modules]
-    run = subprocess.run([sys.executable, "-c", script, *options], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout[-9000:]
-    assert " passed" in run.stdout
+    check_scikit_learns_tests("sklearn_loops", modules)

@@ -1,9 +1,5 @@
 """Agreement with scikit-learn: its answers, its contract and its own tests."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,11 +74,7 @@ def test_batching_changes_no_value():
     assert_array_equal(model.decision_function(X)[2990:2991], model.decision_function(X[2990:2991]))
 
 
-def test_scikit_learns_own_tests(tmp_path):
+def test_scikit_learns_own_tests(check_scikit_learns_tests):
     """Run from its installed wheel; sklearn_suite.py swaps our classes in and lists the exceptions."""
     modules = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
-    script = f"import sys, pytest; sys.path.append({str(Path(__file__).parent)!r}); sys.exit(pytest.main(sys.argv[1:]))"
-    options = ["-q", "-p", "sklearn_suite", "-p", "no:cacheprovider", "--tb=short", "--pyargs", *modules]
-    run = subprocess.run([sys.executable, "-c", script, *options], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout[-9000:]
-    assert " passed" in run.stdout
+    check_scikit_learns_tests("sklearn_suite", modules)

@@ -5,6 +5,7 @@ A route is picked by comparing such modelled times, never by the clock, so resul
 
 from typing import NamedTuple
 
+from mercer._machine.panels import CHI_SQUARED, COMMON_BITS, MANHATTAN
 from mercer._machine.simd import VECTOR_BYTES
 
 
@@ -26,3 +27,10 @@ _BY_VECTOR_BYTES = {
 COSTS = _BY_VECTOR_BYTES[VECTOR_BYTES]
 # Nanoseconds of Python, at any width: around one fit, and between the rounds of one descent.
 LONE_FIT, ROUNDS = 3e5, 1e6
+TERM_COSTS = {MANHATTAN: 1.5, CHI_SQUARED: 6, COMMON_BITS: 1 / 10}  # for a column, in products
+BITS_FOR_AN_ENTRY = 64  # that take as long to count as one entry of a sparse row takes
+
+# How much work to expect, as far as can be told beforehand.
+USUAL_PARTNERS = 2500  # the values that one fit wants for each row
+COMPUTED_SHARE = 0.6  # of the wanted values; the rest are mirrored
+WHOLE_BLOCK_GAIN, REUSED_BLOCK_GAIN = 3.5, 6  # for one cost and for several; see ``Descent._worth_all``

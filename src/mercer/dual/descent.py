@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._machine.costs import COSTS, ROUNDS
+from mercer._machine.costs import COSTS, REUSED_BLOCK_GAIN, ROUNDS, WHOLE_BLOCK_GAIN
 from mercer._machine.threads import single_threaded_blas
 from mercer.dual.active import ActiveSet, Choice, Moves
 from mercer.dual.effort import REMEDY, Effort, PrecisionError, factor_nanoseconds
@@ -215,7 +215,7 @@ class Descent:
         """
         is_reused = self.whole_block is not None or self.stages_left > 1
         cost = self.source.cost + ROUNDS / self.beta.size**2
-        share = COSTS.pick / cost / (6 if is_reused else 3.5)
+        share = COSTS.pick / cost / (REUSED_BLOCK_GAIN if is_reused else WHOLE_BLOCK_GAIN)
         return share * self.beta.size if self.beta.size <= self.largest_set else np.inf
 
     def _solve_set(self, active: ActiveSet, choice: Choice, goal: float) -> Moves:

@@ -45,8 +45,8 @@ def _select(selector: Any, X: Any, y: Any, n_kept: int, params: dict[str, Any]) 
 class RFE(feature_selection.RFE):
     """Remove the least important columns, fit again, and repeat. A drop-in for scikit-learn's.
 
-    With one of Mercer's SVMs, each fit starts from the one before. Any built-in kernel will do: a column's importance
-    is the fall in ‖w‖² without it, which for the linear kernel is its squared weight.
+    With one of Mercer's SVMs, each fit starts from the one before. Any built-in kernel of one width will do: a column's
+    importance is the fall in ‖w‖² without it, which for the linear kernel is its squared weight.
     """
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:

@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 
 from mercer._contract.arrays import dense
+from mercer._machine.costs import BITS_FOR_AN_ENTRY
 from mercer._machine.rows import as_rows
 from mercer._machine.threads import lazy, map_row_chunks
 from mercer.kernels.points import Operand, Points, operand_of
 
-_BITS_FOR_AN_ENTRY = 64  # that take as long to count as one entry of a sparse row takes
-
 
 def are_worth_packing(X: Any, at_any_density: bool) -> bool:
     is_dense = isinstance(X, np.ndarray)
-    if not (is_dense or at_any_density or X.shape[0] * X.shape[1] <= _BITS_FOR_AN_ENTRY * X.nnz):
+    if not (is_dense or at_any_density or X.shape[0] * X.shape[1] <= BITS_FOR_AN_ENTRY * X.nnz):
         return False
     values = X if is_dense else X.data[:, None]
     return X.dtype == bool or all(

@@ -50,7 +50,7 @@ class FormulaKernel(Kernel):
 
 
 class _DistanceKernel(FormulaKernel):
-    """A map of γ times a distance. With a γ for each column, the columns are rescaled instead."""
+    """A map, by default exp(−t), of γ times a distance. With a γ for each column, the columns are rescaled instead."""
 
     _distance: Any
 
@@ -74,6 +74,9 @@ class _DistanceKernel(FormulaKernel):
                     raise ValueError(f"The kernel's {parameter} has no entry for the column {missing[0]!r}.")
                 setattr(twin, parameter, widths[list(names)].tolist())
         return twin
+
+    def formula(self) -> Formula:
+        return Formula(maps.DECAY, self._gain())
 
     def _gain(self) -> float:
         return gammas if isinstance(gammas := self._gammas(), float) else 1.0
@@ -158,9 +161,6 @@ class RBF(_DistanceKernel):
             return _width("scale", self.scale) ** -2
         return 1.0 if self.gamma is None else _each("gamma", self.gamma)
 
-    def formula(self) -> Formula:
-        return Formula(maps.DECAY, self._gain())
-
 
 class _Decay(_DistanceKernel):
     def __init__(self, gamma: Any = 1.0) -> None:
@@ -168,9 +168,6 @@ class _Decay(_DistanceKernel):
 
     def _gammas(self) -> Any:
         return _each("gamma", self.gamma)
-
-    def formula(self) -> Formula:
-        return Formula(maps.DECAY, self._gain())
 
 
 class Laplacian(_Decay):
@@ -232,7 +229,7 @@ class Matern(_DistanceKernel):
 
     def formula(self) -> Formula:
         if self._distance is measures.DISTANCE:
-            return Formula(maps.DECAY, self._gain())
+            return super().formula()
         return Formula(maps.MATERN, self._gain() * self.nu / (2 * self.nu - 2), degree=int(self.nu))
 
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._machine.costs import COSTS
+from mercer._machine.costs import COSTS, TERM_COSTS
 from mercer._machine.jit import one_precision
-from mercer._machine.panels import CHI_SQUARED, COMMON_BITS, LESSER, MANHATTAN, SQUARED
+from mercer._machine.panels import CHI_SQUARED, COMMON_BITS, LESSER, SQUARED
 from mercer._machine.threads import lazy, map_shares
 from mercer.kernels.bits import BitPoints
 from mercer.kernels.gram import DEVIATIONS, SUM_ROUNDINGS, UNIT, Gram, Mixture, median, padded, positions
@@ -24,7 +24,6 @@ from mercer.kernels.sums import ONE_TARGET
 from mercer.kernels.sweep import DEPTH, sweep
 from mercer.kernels.tiles import SPAN, STORE, STORE_SYMMETRIC, WEIGH
 
-_TERM_COSTS = {MANHATTAN: 1.5, CHI_SQUARED: 6, COMMON_BITS: 1 / 10}  # for a column, in products
 _LEAST_NORM = 1e-20
 _NO_SUMS = np.zeros((1, 1))
 
@@ -51,7 +50,7 @@ class FormulaGram(Gram):
         if points.sparse:
             self.cost = COSTS.map + COSTS.sparse_product * points.operand(np.float64).rows.mean_length
         else:
-            self.cost = COSTS.map + COSTS.product * points.X.shape[1] * _TERM_COSTS.get(term, 1)
+            self.cost = COSTS.map + COSTS.product * points.X.shape[1] * TERM_COSTS.get(term, 1)
 
     @abc.abstractmethod
     def _roundings(self, dtype: Any) -> _Growth:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._machine.costs import COSTS
+from mercer._machine.costs import COMPUTED_SHARE, COSTS, USUAL_PARTNERS
 from mercer.kernels.base import Function, Kernel, Leaf, compose
 from mercer.kernels.composed import ComposedGram
 from mercer.kernels.definite import check_sample
@@ -19,18 +19,15 @@ from mercer.kernels.gram import Gram
 from mercer.kernels.matrix import user_gram
 from mercer.kernels.stored import MatrixCache, StoredComposition, StoredGram, StoredValues
 
-_USUAL_PARTNERS = 2500  # the values that one fit wants for each row, as far as can be told beforehand
-_COMPUTED = 0.6  # the share of the wanted values that is computed; the rest are mirrored
-
 
 def what_to_store(gram: Gram, n_uses: float, n_sharers: int) -> tuple[bool, bool]:
     """Whether to keep the measures, which serve ``n_sharers`` kernels, and whether to keep this kernel's values.
 
     Each route's time is modelled for one entry of a matrix that will be gone through about ``n_uses`` times.
     """
-    wanted = n_uses * min(_USUAL_PARTNERS / gram.n_rows, 1)
+    wanted = n_uses * min(USUAL_PARTNERS / gram.n_rows, 1)
     filling, reading, mapping = gram.cost / 2 + COSTS.write, wanted * COSTS.pick, COSTS.map / 2
-    times = {(False, False): wanted * _COMPUTED * gram.cost, (False, True): filling + reading}
+    times = {(False, False): wanted * COMPUTED_SHARE * gram.cost, (False, True): filling + reading}
     if n_sharers > 1:
         times[True, False] = filling / n_sharers + reading + wanted * mapping
         times[True, True] = filling / n_sharers + reading + COSTS.read + mapping + COSTS.write
@@ -104,21 +101,15 @@ class SharedGrams:
         # A measure tells apart only readings of ``X`` itself. A feature map, or a function's partner, has other rows.
         reads_X = isinstance(gram, FormulaGram) and self._laid_out.get(gram.measure) is gram.points
         keeps_measures, keeps_values = what_to_store(gram, n_uses, self._n_kernels * reads_X)
-        kind = (
-            StoredGram
-            if isinstance(gram, FormulaGram)
-            else StoredComposition
-            if isinstance(gram, ComposedGram)
-            else StoredValues
-        )
-        for values in (True, False)[not keeps_values : 1 + keeps_measures]:
-            stored = kind(
-                gram,
-                np.argsort(self.groups, kind="stable"),
-                self._measures if keeps_measures else None,
-                values,
-                is_part or gram.runs_python,
-            )
+        if not (keeps_measures or keeps_values):
+            return gram
+        kind: type[StoredGram] = StoredComposition if isinstance(gram, ComposedGram) else StoredValues
+        if isinstance(gram, FormulaGram):
+            kind = StoredGram
+        order, measures = np.argsort(self.groups, kind="stable"), self._measures if keeps_measures else None
+        # Without room for both, the measures alone still serve.
+        for values in (True, False) if keeps_measures and keeps_values else (keeps_values,):
+            stored = kind(gram, order, measures, values, is_part or gram.runs_python)
             if stored.n_bytes < memory / 2:
                 return stored
         return gram

@@ -38,7 +38,7 @@ class SharedProblem:
         n_rows, n_features = X.shape
         self.target_sizes = np.einsum("ij,ij->j", full.targets, full.targets)
         self.sides = np.c_[full.targets, full.data.root]
-        # If each row is left out once, as in K-fold, the parts to subtract add up to the full.
+        # If each row is left out once, as in K-fold, the parts to subtract add up to the whole.
         few = 1 < len(training_sets) <= n_rows // n_features
         if few and (np.bincount(np.concatenate(training_sets), minlength=n_rows) == len(training_sets) - 1).all():
             self.omitted = [self._omitted(rows) for rows in training_sets]

@@ -12,7 +12,7 @@ from mercer._contract.checking import take_rows
 from mercer.model_selection.job import Job, Records
 from mercer.model_selection.planning import Candidates, answer_all
 from mercer.model_selection.splitting import Resplitter
-from mercer.paths import Answers, Folds, run_plan
+from mercer.paths import Answers, Folds, collect
 
 
 def answer_nested(
@@ -27,9 +27,8 @@ def answer_nested(
     if plan is None or reasons:
         raise ValueError(next(iter(reasons.values())))
     # Any failure is raised, and leaves each search to a fit of its own, which deals with it.
-    run_plan(
-        plan, job.folds(), lambda leaf, result: records.update(job.score(leaf, result)), lambda step, given: step(given)
-    )
+    for leaf, result in zip(plan.leaves(), collect(plan, job.folds()), strict=True):
+        records.update(job.score(leaf, result))
     scores = np.array([records[cell]["test_scores"] for cell in job.cells()]).reshape(len(candidates), -1)
     if not np.isfinite(scores).all():
         raise ValueError("A candidate has no score on some fold.")

@@ -103,7 +103,7 @@ class Run:
                 run_on_cluster(self.client, job, plan, missing, keep)
             else:
                 # scikit-learn swaps the process's warning filters as it works, and threads can leave the wrong ones.
-                with limit_threads(self.n_jobs), warnings.catch_warnings(), remembering(job.X):
+                with limit_threads(self.n_jobs), warnings.catch_warnings():
                     if plan:
                         run_plan(plan, job.folds(), deliver)
                     _refit(job, missing(), self.n_jobs, keep)
