@@ -12,7 +12,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits, load_iris, make_classification
 from sklearn.metrics import log_loss
 
-from mercer.kernels import Cauchy
+from mercer.kernels import Cauchy, FeatureMap
 from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, binary_machines, certify, margins, to_libsvm
 
 IRIS, SPECIES = load_iris(return_X_y=True)
@@ -142,3 +142,19 @@ def test_what_libsvm_lacks_is_refused():
         to_libsvm(SVC(kernel=Cauchy()).fit(IRIS, SPECIES))
     with pytest.raises(ValueError, match="integers"):
         to_libsvm(SVC().fit(IRIS, SPECIES.astype(str)))
+
+
+def test_a_feature_map_gives_the_parabolas_weights():
+    model = SVC(kernel=FeatureMap(lambda x: np.hstack([x, x**2])), C=np.inf, tol=1e-9)
+    assert_allclose(model.fit([[-2], [-1], [1], [2]], [1, -1, -1, 1]).coef_, [[0, 2 / 3]], atol=1e-8)
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+@pytest.mark.parametrize("kind", [SVC, SVR, OneClassSVM])
+def test_a_feature_maps_weights_are_the_linear_kernels_on_its_features(kind, form):
+    def phi(X):
+        return np.hstack([X, np.sin(X)])
+
+    ours = kind(kernel=FeatureMap(lambda X: form(phi(X))), tol=1e-8).fit(IRIS, SPECIES)
+    theirs = getattr(sklearn.svm, kind.__name__)(kernel="linear", tol=1e-8).fit(phi(IRIS), SPECIES)
+    assert_allclose(ours.coef_, theirs.coef_, atol=2e-3)

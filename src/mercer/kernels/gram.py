@@ -36,6 +36,13 @@ class Mixture(NamedTuple):
         """For each sum, the total of its weights."""
         return segment_sums(self.weights, self.segments, self.targets, self.n_sums)
 
+    def combine(self, features: Any) -> np.ndarray:
+        """The same sums of other rows, dense or sparse, of which there is one for each of ``rows``."""
+        sums = np.zeros((self.n_sums, features.shape[1]))
+        for targets, start, stop in zip(self.targets, self.segments[:-1], self.segments[1:], strict=True):
+            sums[targets] += self.weights[:, start:stop] @ features[start:stop]
+        return sums
+
     def part(self, number: int, n_parts: int) -> "Mixture":
         """One of several mixtures that lie end to end, and have as many segments and sums as each other."""
         if n_parts == 1:

@@ -19,7 +19,7 @@ from mercer._contract.private import Interval, StrOptions, _align_api_if_sparse,
 from mercer._conventions.kernel_names import NAMES
 from mercer._machine.memory import memory_budget
 from mercer._machine.threads import limit_threads, map_row_chunks
-from mercer.kernels import Kernel
+from mercer.kernels import FeatureMap, Kernel
 from mercer.kernels.gram import Mixture
 from mercer.kernels.sums import writable
 from mercer.paths import Step
@@ -193,10 +193,13 @@ class BaseSVM(BaseEstimator, abc.ABC):
 
     @property
     def coef_(self) -> Any:
-        """The weight of each column, for each machine. Only for the linear kernel."""
-        if getattr(self, "normals_", None) is None:
-            raise AttributeError("coef_ is only available when fitted with a linear kernel")
-        coef = self.normals_.copy()
+        """w for each machine: a weight for each column under the linear kernel, or each feature of a `FeatureMap`."""
+        if getattr(self, "normals_", None) is not None:
+            coef = self.normals_.copy()
+        elif isinstance(kernel := getattr(self, "kernel_", None), FeatureMap) and len(self.support_):
+            coef = self._sign * self._expansion().mixture.combine(kernel.features(self.support_vectors_))
+        else:
+            raise AttributeError("coef_ is only available when fitted with a linear kernel or a FeatureMap")
         (coef.data if sp.issparse(coef) else coef).flags.writeable = False
         return coef
 
