@@ -96,3 +96,16 @@ def test_detect_takes_more_examples_than_they_span(run):
     np.save("examples.npy", pattern + rng.normal(size=(80, 6, 6)) / 5)
     np.save("scene.npy", scene)
     assert run("detect examples.npy scene.npy").out.splitlines()[1].startswith("10,30,6,6,")
+
+
+def test_evaluate_counts_test_rows_in_the_clusters_that_training_labelled(run):
+    X, y = make_blobs(90, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
+    table = pd.DataFrame(X, columns=["a", "b"])
+    table.assign(label=np.array(["x", "y", "z"])[y]).to_csv("train.csv", index=False)
+    table.assign(label=np.array(["x", "y", "x"])[y]).to_csv("test.csv", index=False)
+    run("fit train.csv --model cluster --grid n_clusters=3")
+    got = run("evaluate train.mercer test.csv --json").json["clusters"]
+    counts = dict(zip(got["assigned"], got["cluster_by_true"], strict=True))
+    assert counts == {"x": [30, 0, 0], "y": [0, 30, 0], "z": [30, 0, 0]}
+    text = run("evaluate train.mercer test.csv").out
+    assert "Assigned" in text and text.count("n = 90, errors = 30") == 2

@@ -31,6 +31,7 @@ def show(study: Study, as_json: bool, written: dict[str, Path | None]) -> None:
         facts += column_facts(study.model.pipeline[0]) + console.under("Search", study.search_steps())
     console.show_facts(facts, written.values())
     console.show_table(None if study.tuning else study.confusion)
+    console.show_table(study.clusters)
 
 
 def column_facts(transformer: Any) -> list[tuple[str, str]]:
@@ -82,4 +83,7 @@ def _record(study: Study) -> dict[str, Any]:
             record["notes"].append(" ".join(luck_sentences(tuning)))
     elif table := study.confusion:
         record["confusion"] = {"classes": table.classes, "predicted_by_true": table.counts}
+    if table := study.clusters:
+        assigned = [row[-2] for row in table.rows]
+        record["clusters"] = {"classes": table.classes, "cluster_by_true": table.counts, "assigned": assigned}
     return record

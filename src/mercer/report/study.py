@@ -9,7 +9,7 @@ from mercer._conventions.spelling import listing
 from mercer._machine.threads import lazy
 from mercer.io import Dataset
 from mercer.preprocessing import Scaler, TableEncoder, as_target, scaling
-from mercer.tuning import METRICS, Assessment, Stage, TunedModel, Tuning, column_importances, short_name
+from mercer.tuning import METRICS, Assessment, Stage, TunedModel, Tuning, column_importances, encode, short_name
 from mercer.tuning.importance import measured_columns
 
 _ERROR_NAMES = {"test": "Test", "split": "Test", "hold-out": "Hold-out", "nested": "Nested CV"}
@@ -144,6 +144,19 @@ class Study:
 
         found = self.assessment
         return confusion_table(found.truth, found.prediction) if found and found.classes is not None else None
+
+    @lazy
+    def clusters(self) -> Any:
+        """A table from `mercer.plot.cluster_table`, where a saved cluster classifier is judged on test data."""
+        from mercer.plot import cluster_table
+
+        found, model = self.assessment, self.estimator
+        if self.tuning or not found or found.classes is None or not hasattr(model, "predict_cluster"):
+            return None
+        members = model.predict_cluster(encode(self.model.pipeline, self.data.features))
+        assigned = found.classes[np.searchsorted(model.classes_, model.cluster_labels_)]
+        assigned[members] = found.prediction  # which leans towards a rare class, if the model was tuned for one
+        return cluster_table(found.truth, members, assigned)
 
     def model_facts(self) -> dict[str, str]:
         facts = self.choices() | {"Model": _model_name(self.estimator)}
