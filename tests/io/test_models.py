@@ -23,6 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardScaler
 
 from mercer import bayes, decomposition, filters, kernels
+from mercer._contract.private import OUTPUT_SETTINGS
 from mercer.io import ModelFileError, atomic_write, load, load_metadata, model_file, registry, save
 from mercer.linear_model import Ridge, RidgeClassifier
 from mercer.model_selection import GridSearchCV
@@ -90,7 +91,8 @@ def attribute_names(value):
         return set().union(*map(attribute_names, value))
     if not isinstance(value, BaseEstimator):
         return set()
-    return {(type(value).__name__, name) for name in vars(value)} | attribute_names(list(vars(value).values()))
+    own = {(type(value).__name__, name) for name in vars(value) if name != OUTPUT_SETTINGS}
+    return own | attribute_names(list(vars(value).values()))
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("*/*.mercer")), ids=lambda file: f"{file.parent.name}/{file.stem}")

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -124,7 +125,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         )
         if self.latest_.keys() - days:
             numbers = np.minimum(numbers, [self.latest_.get(name, np.inf) for name in self._columns("number")])
-        matrix = self._matrix(self.numbers_.transform(numbers) if self.numbers_ else numbers, categories, days)
+        with config_context(transform_output="default"):  # for the scalers within
+            matrix = self._matrix(self.numbers_.transform(numbers) if self.numbers_ else numbers, categories, days)
         if not texts:
             return matrix
         blocks = [sp.csr_matrix(matrix), *(weigh_words(column, self.words_[name]) for name, column in texts.items())]
@@ -158,6 +160,26 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             angles = 2 * np.pi * values[:, None] / [_CYCLE_DAYS[cycle] for cycle in self.cycles_[name]]
             blocks += [np.nan_to_num(np.cos(angles)), np.nan_to_num(np.sin(angles))]
         return np.hstack(blocks)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """A name for each column of the matrix, such as "age", "age_missing", "town_Leeds" or "born_year_cos"."""
+        check_is_fitted(self)
+        if input_features is not None and len(input_features) != len(self.kinds_):
+            raise ValueError(f"input_features should have length equal to the {len(self.kinds_)} training columns.")
+        called = dict(zip(self.kinds_, self.kinds_ if input_features is None else input_features, strict=True))
+
+        def scaled(scaler: Scaler | None, kind: str) -> list[str]:
+            return list(scaler.get_feature_names_out([called[name] for name in self._columns(kind)])) if scaler else []
+
+        names = scaled(self.numbers_, "number")
+        for name, values in self.categories_.items():
+            names += [f"{called[name]}_{value or 'missing'}" for value in values]
+        names += scaled(self.times_, "date")
+        for name, cycles in self.cycles_.items():
+            names += [f"{called[name]}_{cycle}_{wave}" for wave in ("cos", "sin") for cycle in cycles]
+        for name, vocabulary in self.words_.items():
+            names += [f"{called[name]}_{word}" for word in vocabulary.words]
+        return np.array(names, object)
 
     def describe(self) -> dict[str, str]:
         """What is done with each column, in words."""
@@ -224,14 +246,15 @@ def transformer_for(
 ) -> TableEncoder | Scaler:
     """An unfitted `TableEncoder` for a DataFrame, or `Scaler` for other data.
 
-    The columns' kinds and the method of scaling are settled here, so that every fold treats the data alike.
+    The columns' kinds and the method of scaling are settled here, so that every fold treats the data alike. It gives
+    a matrix, which may be sparse, whatever scikit-learn's ``transform_output`` is set to.
     """
     if not isinstance(X := as_table(X), pd.DataFrame):
-        return Scaler(choose_scaling(X) if scaling == "auto" else scaling, dense)
+        return Scaler(choose_scaling(X) if scaling == "auto" else scaling, dense).set_output(transform="default")
     encoder = TableEncoder(kinds)
     numbers, *_ = encoder._settle(X)
     scaling = "none" if not numbers.shape[1] else choose_scaling(numbers) if scaling == "auto" else scaling
-    return TableEncoder(encoder.kinds_, scaling, dense)
+    return TableEncoder(encoder.kinds_, scaling, dense).set_output(transform="default")
 
 
 def _named(X: Any, names: Any) -> pd.DataFrame:

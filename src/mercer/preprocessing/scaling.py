@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._contract.arrays import dense
 from mercer._contract.attributes import check_attributes
 from mercer._contract.gate import plain
+from mercer._conventions.spelling import listing
 from mercer._machine.memory import require_memory
 
 SCALINGS = {
@@ -45,7 +46,7 @@ def choose_scaling(X: Any) -> str:
     return "standard" if n_nonzero[graded].sum() > _MOSTLY_ZERO * X.shape[0] * graded.sum() else "range"
 
 
-class Scaler(TransformerMixin, BaseEstimator):
+class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Flatten images, fill missing values and scale: (x − offset) / spread.
 
     A missing value becomes its column's mean, and each column that had one in training gains a 0/1 column
@@ -80,6 +81,9 @@ class Scaler(TransformerMixin, BaseEstimator):
             raise ValueError(f"scaling must be auto or one of {', '.join(SCALINGS)}; got {self.scaling!r}.")
         self.scaling_ = choose_scaling(X) if self.scaling == "auto" else self.scaling
         self.sample_shape_ = tuple(np.shape(X)[1:])
+        vars(self).pop("feature_names_in_", None)
+        if names := _names(X):
+            self.feature_names_in_ = np.array(names, object)
         X = _as_matrix(X)
         self.n_features_in_ = X.shape[1]
         self.means_ = _means(X)
@@ -93,6 +97,10 @@ class Scaler(TransformerMixin, BaseEstimator):
         shape = tuple(np.shape(X)[1:])
         if shape not in (self.sample_shape_, (self.n_features_in_,)):
             raise ValueError(f"The model needs samples of {_size(self.sample_shape_)}; these have {_size(shape)}.")
+        if (names := _names(X)) and names != list(known := getattr(self, "feature_names_in_", names)):
+            raise ValueError(
+                f"The model needs the columns {listing(list(known))}, in that order; got {listing(names)}."
+            )
         X = _as_matrix(X)
         if sp.issparse(X) and not (self.dense or self.offset_.any() or len(self.incomplete_)):
             return sp.csr_matrix((X.data / self.spread_[X.indices], X.indices, X.indptr), X.shape)
@@ -102,6 +110,11 @@ class Scaler(TransformerMixin, BaseEstimator):
         scaled /= self.spread_
         return np.hstack([scaled, np.isnan(X[:, self.incomplete_])]) if len(self.incomplete_) else scaled
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The columns' own names, and then one such as "age_missing" for each marker of gaps."""
+        names = super().get_feature_names_out(input_features)
+        return np.array([*names, *(f"{name}_missing" for name in names[self.incomplete_])], object)
+
     def _filled(self, X: Any) -> Any:
         return np.where(np.isnan(X), self.means_, X) if _has_gaps(X) else X
 
@@ -109,6 +122,12 @@ class Scaler(TransformerMixin, BaseEstimator):
 def treatment(scaler: Scaler, has_gaps: bool, unit: str = "") -> str:
     """What a fitted scaler does with a column of numbers, in words."""
     return f"number{unit and ' of '}{unit}, {SCALINGS[scaler.scaling_]}" + has_gaps * ", gaps get the mean"
+
+
+def _names(X: Any) -> list[str]:
+    """As in scikit-learn, a table has names only if all its labels are text."""
+    labels = list(getattr(X, "columns", ()))
+    return labels if all(isinstance(label, str) for label in labels) else []
 
 
 def _size(shape: tuple[int, ...]) -> str:
