@@ -53,7 +53,11 @@ _RULES = {
     | _rules(_DOUBLES, means_="kD", null_coef_="d", eigenvalues_="c"),
     "feature_selection": _rules((), support_="d", ranking_="d"),
     "filters": _CLASSES | _rules((), estimators_="k") | _rules(_DOUBLES, filter_="D"),
+    "kernel_ridge": _CLASSES | {"dual_coef_": _Rule("n*", _DOUBLES), "X_fit_": _Rule("n*")},
     "linear_model": _CLASSES | {"coef_": _Rule("?td", _FLOATS), "intercept_": _Rule("t", _FLOATS, optional=True)},
+    "local": _rules((), classes_="k", class_counts_="ck", estimators_="c", directions_="sd")
+    | _rules(_DOUBLES, reaches_="c", thresholds_="s")
+    | _rules(_INDICES, depths_="s"),
     "preprocessing": dict.fromkeys(
         ("means_", "offset_", "spread_", "mean_", "center_", "min_", "scale_"), _Rule("d", optional=True)
     ),
@@ -260,5 +264,6 @@ _AGREEMENTS = {
     "cluster": _cluster_fault,
     "filters": _bank_fault,
     "linear_model": _linear_fault,
+    "local": lambda _, lengths: None if lengths["s"] + 1 == lengths["c"] else "need a split between each two cells",
     "svm": _svm_fault,
 }

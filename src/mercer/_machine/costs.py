@@ -34,3 +34,8 @@ BITS_FOR_AN_ENTRY = 64  # that take as long to count as one entry of a sparse ro
 USUAL_PARTNERS = 2500  # the values that one fit wants for each row
 COMPUTED_SHARE = 0.6  # of the wanted values; the rest are mirrored
 WHOLE_BLOCK_GAIN, REUSED_BLOCK_GAIN = 3.5, 6  # for one cost and for several; see ``Descent._worth_all``
+
+# In Cholesky factorisations of the same matrix: its inverse, its tridiagonal form, and all its eigenvectors.
+INVERSE, REDUCTION, EIGENVECTORS = 3, 10, 22
+REFINEMENTS = 4  # the products with the Gram matrix that bring a float32 solution to float64
+KRYLOV_STEP = 1e5  # nanoseconds of Python around each such product

@@ -15,10 +15,12 @@ CLASSES = {
     "feature_selection": "RFE RFECV",
     "filters": "ASEF Detections ECPSDF FilterBank MACE MMCF MOSSE OTSDF Peaks",
     "inverse": "Deblurred",
+    "kernel_ridge": "KernelRidge KernelRidgeCV KernelRidgeClassifier",
     "kernels": "Cauchy ChiSquared Constant Exp FeatureMap Function Intersection Laplacian Linear Matern MercerCheck "
     "MinMax On Polynomial Power Product RBF Scaled Sigmoid Sum Tanimoto",
     "linalg": "Gaussian Moments",
     "linear_model": "Landweber LandweberClassifier Ridge RidgeCV RidgeClassifier TSVD TSVDClassifier",
+    "local": "LocalModels",
     "metrics": "DET EqualErrorRate OperatingPoint PrecisionRecall ROC",
     "model_selection": "GridSearchCV RandomizedSearchCV RotatingHoldout",
     "preprocessing": "Scaler TableEncoder Vocabulary",

@@ -13,8 +13,8 @@ from mercer.linalg.interruption import interruptibly
 
 THREADED_FROM = 600  # the order of matrix from which BLAS's own threads pay
 GREATEST_INTEGER = 2**31 - 1  # that these routines can be given
-_TYPES = (np.dtype(np.float64), np.dtype(np.intc))
-_MATRIX_VECTOR = {"dsymv", "dsyr", "dsyr2"}
+_REALS: dict[str, tuple[Any, Any]] = {"d": (np.float64, ctypes.c_double), "s": (np.float32, ctypes.c_float)}
+_MATRIX_VECTOR = {"symv", "syr", "syr2", "trsv"}
 _ABOVE = ~np.tri(64, dtype=bool)
 
 
@@ -27,12 +27,13 @@ def _routine(library: str, name: str, n_arguments: int) -> Any:
 def _call(library: str, name: str, arguments: tuple[Any, ...], slowness: float) -> None:
     """The routines trust what they are given, so each array and integer is checked here."""
     pointers: list[Any] = []
-    entries, side = 0, 1
+    entries, side, (real, scalar) = 0, 1, _REALS[name[0]]
     for at, argument in enumerate(arguments):
         if isinstance(argument, np.ndarray):
             flags = argument.flags
-            if argument.dtype not in _TYPES or not (flags.aligned and (flags.f_contiguous or flags.c_contiguous)):
-                raise ValueError(f"Argument {at + 1} of {name} must be a contiguous array of float64.")
+            is_whole = flags.aligned and (flags.f_contiguous or flags.c_contiguous)
+            if argument.dtype not in (real, np.intc) or not is_whole:
+                raise ValueError(f"Argument {at + 1} of {name} must be a contiguous array of {real.__name__}.")
             if argument.ndim == 2:  # every matrix is followed by its leading dimension
                 leading = argument.shape[0] * flags.f_contiguous, argument.shape[1] * flags.c_contiguous
                 if arguments[at + 1] not in leading:
@@ -42,7 +43,7 @@ def _call(library: str, name: str, arguments: tuple[Any, ...], slowness: float) 
         elif isinstance(argument, str):
             pointers.append(argument.encode())
         elif isinstance(argument, float):
-            pointers.append(ctypes.byref(ctypes.c_double(argument)))
+            pointers.append(ctypes.byref(scalar(argument)))
         elif 0 <= argument <= GREATEST_INTEGER:
             pointers.append(ctypes.byref(ctypes.c_int(argument)))
         else:
@@ -55,8 +56,8 @@ def _call(library: str, name: str, arguments: tuple[Any, ...], slowness: float) 
 
 
 def blas(name: str, *arguments: Any) -> None:
-    """Call a BLAS routine with its Fortran arguments. Matrices are float64 in column-major order."""
-    _call("blas", name, arguments, name not in _MATRIX_VECTOR)
+    """Call a BLAS routine with its Fortran arguments. Matrices are in column-major order."""
+    _call("blas", name, arguments, name[1:] not in _MATRIX_VECTOR)
 
 
 def lapack(name: str, *arguments: Any) -> int:
@@ -77,6 +78,11 @@ def blas_threads_for(size: int) -> contextlib.AbstractContextManager[Any]:
     They would gain little there, and once woken they spin against Mercer's own.
     """
     return single_threaded_blas() if 32 < size < THREADED_FROM else contextlib.nullcontext()
+
+
+def typed(name: str, matrix: np.ndarray) -> str:
+    """The name of a routine for this matrix's precision."""
+    return ("s" if matrix.dtype == np.float32 else "d") + name
 
 
 def add_gram(gram: np.ndarray, block: np.ndarray) -> None:

@@ -117,7 +117,7 @@ class Classification(ClassifierMixin):
         return self.classes_.take(scores.argmax(axis=1) if scores.ndim == 2 else scores > 0, mode="clip")
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """xᵀw + b: positive for ``classes_[1]`` if there are two classes, else a column for each."""
+        """The fitted function: positive for ``classes_[1]`` if there are two classes, else a column for each."""
         return self._scores(X)
 
     def __sklearn_tags__(self) -> Any:
@@ -195,19 +195,24 @@ def _answer(values: PathValues, split: int, common: Shared) -> Answers:
     model, (X, y, weights, splits, *_), shared = common
     train, test = splits[split]
     with single_threaded_blas() if len(splits) > 1 else contextlib.nullcontext():
-        if isinstance(model, Classification) and _encodes_differently(model, shared.Y[train]):
+        if isinstance(model, Classification) and encodes_differently(model, shared.Y[train]):
             model = clone(model)
             targets, own_weights = model._encode(y[train], None if weights is None else weights[train])
             problem = LeastSquares.of(X[train], targets, own_weights, model.fit_intercept)
         else:
             problem = shared.fold(split)
         scores = predictions(model._solve(problem, values), select_rows(X, test))
+    return as_answers(model, scores)
+
+
+def as_answers(model: Any, scores: np.ndarray) -> Answers:
+    """What a model says, for scores of shape (n_settings, n_targets, n_rows)."""
     scores = scores[:, 0] if scores.shape[1] == 1 else scores.swapaxes(1, 2)
     if not isinstance(model, Classification):
         return Answers(scores)
     return Answers(np.array([model._decode(own) for own in scores]), scores, classes=model.classes_)
 
 
-def _encodes_differently(model: Classification, signs: np.ndarray) -> bool:
+def encodes_differently(model: Classification, signs: np.ndarray) -> bool:
     """Whether a training set alone would have other targets or weights than it has as part of the whole."""
     return model.class_weight == "balanced" or not ((signs > 0).any(axis=0) & (signs < 0).any(axis=0)).all()

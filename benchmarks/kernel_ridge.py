@@ -1,0 +1,75 @@
+"""Kernel ridge against scikit-learn and himalaya: one fit of 6,000 rows, and 20 penalties over five folds of 3,000.
+
+python benchmarks/kernel_ridge.py [--seed 0] [--cases 3] [--alone]
+
+Each case draws its columns, width and penalties from the seed. --alone leaves out the peers.
+"""
+
+import argparse
+import warnings
+
+import numpy as np
+from scipy.stats import gmean
+from sklearn.model_selection import KFold
+from timing import in_own_process, median_seconds
+
+
+def case(seed, n_rows):
+    rng = np.random.default_rng(seed)
+    n_columns = int(np.exp(rng.uniform(np.log(5), np.log(200))))
+    gamma, alpha = 2 ** rng.uniform(-2, 1) / n_columns, 10 ** rng.uniform(-3, 0)
+    X = rng.normal(size=(n_rows + 200, n_columns))
+    y = np.sin(X @ rng.normal(size=(n_columns, 3)) / n_columns**0.5).prod(axis=1) + 0.1 * rng.normal(size=len(X))
+    return X[200:], y[200:], X[:200], gamma, alpha, np.geomspace(10 ** rng.uniform(-5, -2), 100, 20)
+
+
+def model_for(contender, job, gamma, alpha, alphas):
+    if contender == "himalaya":
+        from himalaya.kernel_ridge import KernelRidge, KernelRidgeCV
+
+        kernel = {"kernel": "rbf", "kernel_params": {"gamma": gamma}}
+        return KernelRidge(alpha, **kernel) if job == "fit" else KernelRidgeCV(alphas, cv=KFold(5), **kernel)
+    if contender == "scikit-learn":
+        from sklearn.kernel_ridge import KernelRidge
+        from sklearn.model_selection import GridSearchCV
+    else:
+        from mercer.kernel_ridge import KernelRidge, KernelRidgeCV
+        from mercer.model_selection import GridSearchCV
+    ridge, folds = KernelRidge(alpha, kernel="rbf", gamma=gamma), {"cv": KFold(5), "scoring": "neg_mean_squared_error"}
+    if job == "fit":
+        return ridge
+    if contender == "KernelRidgeCV":
+        return KernelRidgeCV(alphas, kernel="rbf", gamma=gamma, **folds)
+    return GridSearchCV(ridge, {"alpha": alphas}, n_jobs=-1, **folds)
+
+
+def run(contender, job, seed):
+    warnings.simplefilter("ignore")
+    X, y, new, *settings = case(seed, 6000 if job == "fit" else 3000)
+    model = model_for(contender, job, *settings)
+    warm_up = (lambda: model.fit(X[:200], y[:200])) if contender in ("himalaya", "scikit-learn") else None
+    seconds, _ = median_seconds(lambda: model.fit(X, y), warm_up)
+    return seconds, np.ravel(model.predict(new))
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cases", type=int, default=3)
+    parser.add_argument("--alone", action="store_true")
+    asked = parser.parse_args()
+    for job, ours in (("fit", ["KernelRidge"]), ("search", ["KernelRidgeCV", "GridSearchCV"])):
+        ratios = []
+        for seed in ([asked.seed, number] for number in range(asked.cases)):
+            peers = [] if asked.alone else ["scikit-learn", "himalaya"]
+            found = {name: in_own_process(run, name, job, seed) for name in ours + peers}
+            times = ", ".join(f"{name} {seconds:.2f} s" for name, (seconds, _) in found.items())
+            gap = np.abs(found[ours[0]][1] - found[(peers or ours)[0]][1]).max()
+            print(f"{job}, {case(seed, 1)[0].shape[1]} columns: {times}; predictions differ by {gap:.0e}", flush=True)
+            ratios += [min(found[name][0] for name in peers) / max(found[name][0] for name in ours)] if peers else []
+        if ratios:
+            print(f"{job}: {gmean(ratios):.1f}x the faster peer, and {min(ratios):.1f}x at worst")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""A kernel ridge search as shared work: for each kernel, one step answers every penalty on every split."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from mercer._contract.arguments import validate_arguments
+from mercer._contract.checking import take_rows
+from mercer._machine.threads import free_threads, single_threaded_blas, thread_count
+from mercer.kernel_ridge.held_out import held_out_scores
+from mercer.linear_model.base import Classification, as_answers, encodes_differently
+from mercer.linear_model.folds import as_positions
+from mercer.paths import Answers, Folds, Step, each_batch, group_candidates, together
+
+
+def plan_ridge_path(model: Any, candidates: Sequence[dict[str, Any]], n_splits: int) -> Step | None:
+    alphas = [candidate.get("alpha", model.alpha) for candidate in candidates]
+    if not all(isinstance(alpha, Real) and 0 <= float(alpha) < np.inf for alpha in alphas):
+        return None
+    leaves = []
+    for members in group_candidates(candidates, range(len(candidates)), lambda name: name != "alpha"):
+        variant = clone(model).set_params(**clone(candidates[members[0]], safe=False))
+        answer = functools.partial(_answer, variant, np.array([alphas[at] for at in members], np.float64))
+        leaves += each_batch(answer, n_splits, n_splits, members)
+    return together(leaves)
+
+
+def _answer(model: Any, alphas: np.ndarray, batch: range, folds: Folds) -> list[Answers]:
+    validate_arguments(model := clone(model))
+    X, y, weights = model._checked(folds.X, folds.y, folds.sample_weight)
+    gram, memory = model._gram(X)
+    splits = as_positions([folds.splits[at] for at in batch], len(y))
+    has_company = free_threads() < thread_count()  # of other steps, which need cores and memory too
+    with single_threaded_blas() if has_company else contextlib.nullcontext():
+        return answer_splits(model, gram, y, weights, splits, alphas, memory / (thread_count() if has_company else 1))
+
+
+def answer_splits(
+    model: Any, gram: Any, y: np.ndarray, weights: Any, splits: Any, alphas: np.ndarray, memory: float
+) -> list[Answers]:
+    """What a model with each penalty, fitted on each split's training rows, says of its other rows."""
+    Y, all_weights = model._encode(y, weights)
+    classifies, found = isinstance(model, Classification), {}
+    for at, (train, _) in enumerate(splits):
+        if classifies and encodes_differently(model, Y[train]):
+            own = clone(model)
+            targets, factors = own._encode(y[train], take_rows(weights, train))
+            own_Y, own_weights = np.zeros((len(y), targets.shape[1])), np.zeros(len(y))
+            own_Y[train], own_weights[train] = targets, 1 if factors is None else factors
+            (scores,) = held_out_scores(gram, own_Y, own_weights, model.fit_intercept, [splits[at]], alphas, memory)
+            found[at] = as_answers(own, scores)
+    if usual := [at for at in range(len(splits)) if at not in found]:
+        each = held_out_scores(gram, Y, all_weights, model.fit_intercept, [splits[at] for at in usual], alphas, memory)
+        found |= {at: as_answers(model, scores) for at, scores in zip(usual, each, strict=True)}
+    return [found[at] for at in range(len(splits))]
