@@ -1,0 +1,171 @@
+"""A part of the rows, and all that a model may do with many parts."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.multiclass import check_classification_targets
+
+from mercer._machine.memory import memory_budget
+from mercer._machine.threads import check_cancelled, parallel_map
+
+Result = TypeVar("Result")
+Advance = Callable[[], None]
+
+
+class Part(NamedTuple):
+    """Checked rows, all of positive weight."""
+
+    X: Any  # floats, dense or CSR
+    y: np.ndarray
+    weights: np.ndarray | None
+    positions: np.ndarray  # the rows' numbers in all the data
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.positions)
+
+    def take(self, rows: Any) -> "Part":
+        return Part(self.X[rows], self.y[rows], self.weights if self.weights is None else self.weights[rows],
+                    self.positions[rows])  # fmt: skip
+
+    def lots(self, seed: int = 0) -> np.ndarray:
+        """A random number in [0, 1) for each row, the same however the rows are parted: SplitMix64 of its position."""
+        bits = (self.positions.astype(np.uint64) + np.uint64((seed << 32) + 1)) * np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+            bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+        return (bits >> np.uint64(11)) * 2.0**-53
+
+    def split(self, groups: np.ndarray, wanted: range) -> list["Part"]:
+        """The rows of each wanted group, in their order."""
+        order = np.argsort(groups, kind="stable")
+        edges = np.searchsorted(groups, [*wanted, wanted.stop], sorter=order)
+        return [self.take(rows) for rows in np.split(order, edges)[1:-1]]
+
+    @staticmethod
+    def joined(*parts: "Part") -> "Part":
+        X, y, weights, positions = zip(*parts, strict=True)
+        return Part(
+            sp.vstack(X, format="csr") if sp.issparse(X[0]) else np.concatenate(X),
+            np.concatenate(y),
+            None if weights[0] is None else np.concatenate(weights),
+            np.concatenate(positions),
+        )
+
+
+class Reader(NamedTuple):
+    """``read(*blocks)`` gives a part. The blocks, if there are any, are Dask's delayed values."""
+
+    read: Callable[..., Part]
+    blocks: tuple[Any, ...] = ()
+
+    def __call__(self) -> Part:
+        if not self.blocks:
+            return self.read()
+        import dask
+
+        return self.read(*dask.compute(*self.blocks))
+
+
+Route = Callable[[Part], np.ndarray]  # each row's group
+Divide = Callable[[Part, int], tuple[Any, list[Part]]]  # a group's summary, and that many pieces of it
+
+
+class Parts:
+    """Parts that are read one at a time, as often as they are wanted. ``cluster.py`` does the same on workers.
+
+    Functions that are given to these methods can be pickled.
+    """
+
+    n_rows: int
+    row_bytes: float
+    classes: np.ndarray
+    class_totals: np.ndarray  # of the weights
+
+    def __init__(self, readers: Sequence[Reader]) -> None:
+        self.readers = readers
+
+    def __len__(self) -> int:
+        return len(self.readers)
+
+    def map(self, function: Callable[[Part], Result]) -> Iterator[Result]:
+        """A small result from each part, in order."""
+        for read in self.readers:
+            check_cancelled()
+            yield function(read())
+
+    def total(self, function: Callable[[Part], Any], advance: Advance) -> Any:
+        """The sum of the parts' results, which are new arrays. ``advance`` is called after each part."""
+        total = None
+        for result in self.map(function):
+            total = result if total is None else np.add(total, result, out=total)
+            advance()
+        return total
+
+    def map_pieces(
+        self,
+        route: Route,
+        divide: Divide,
+        work: Callable[[Part], Any],
+        sizes: np.ndarray,
+        n_pieces: list[int],
+        advance: Advance,
+        side_by_side: bool,
+    ) -> list[tuple[Any, list[Any]]]:
+        """Bring each group's rows together, divide them, and work on each piece. Give the summaries and results.
+
+        ``sizes`` counts the groups' rows. One pass over the data gathers as many groups as have room.
+        """
+
+        def finish(piece: Part) -> Any:
+            result = work(piece)
+            advance()
+            return result
+
+        def do_group(group: int) -> tuple[Any, list[Any]]:
+            summary, pieces = divide(Part.joined(*gathered.pop(group)), n_pieces[group])
+            return summary, parallel_map(finish, pieces, side_by_side)
+
+        found, step = [], max(int(memory_budget() / (2 * self.row_bytes * sizes.max())), 1)
+        for first in range(0, len(sizes), step):
+            wanted = range(first, min(first + step, len(sizes)))
+            shares = self.map(functools.partial(split_part, route, wanted))
+            gathered = dict(zip(wanted, zip(*shares, strict=True), strict=True))
+            found += parallel_map(do_group, wanted, side_by_side)
+        return found
+
+    def survey(self, has_classes: bool) -> None:
+        """Read every part, so that a fault shows before the work begins, and count the rows and classes."""
+        counts, n_bytes, classes, totals = zip(*self.map(functools.partial(_survey, has_classes)), strict=True)
+        self.n_rows = sum(counts)
+        if not self.n_rows:
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        self.row_bytes = sum(n_bytes) / self.n_rows
+        self.classes, codes = np.unique(np.concatenate(classes), return_inverse=True)
+        self.class_totals = np.bincount(codes, np.concatenate(totals))
+
+    def sample(self, size: int, seed: int = 0) -> Part:
+        """So many rows, or all, in their order. A smaller sample of the same seed is a subset."""
+        share = (size + 8 * math.sqrt(size) + 32) / self.n_rows  # fewer than ``size`` have odds below 1e-15
+        drawn = Part.joined(*self.map(functools.partial(_draw, share, seed)))
+        return drawn.take(np.sort(np.argsort(drawn.lots(seed))[:size]))
+
+
+def split_part(route: Route, wanted: range, part: Part) -> list[Part]:
+    return part.split(route(part), wanted)
+
+
+def _draw(share: float, seed: int, part: Part) -> Part:
+    return part.take(np.flatnonzero(part.lots(seed) < share))
+
+
+def _survey(has_classes: bool, part: Part) -> tuple[int, int, np.ndarray, np.ndarray]:
+    labels = part.y if has_classes else np.empty(0)
+    if len(labels):
+        check_classification_targets(labels)
+    classes, codes = np.unique(labels, return_inverse=True)
+    n_bytes = (12 * part.X.nnz if sp.issparse(part.X) else part.X.nbytes) + part.y.nbytes + 16 * part.n_rows
+    return part.n_rows, n_bytes, classes, np.bincount(codes, part.weights if has_classes else None)
