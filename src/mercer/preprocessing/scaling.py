@@ -81,7 +81,7 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"scaling must be auto or one of {', '.join(SCALINGS)}; got {self.scaling!r}.")
         self.scaling_ = choose_scaling(X) if self.scaling == "auto" else self.scaling
         self.sample_shape_ = tuple(np.shape(X)[1:])
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names := _names(X):
             self.feature_names_in_ = np.array(names, object)
         X = _as_matrix(X)
