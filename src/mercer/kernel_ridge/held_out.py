@@ -16,10 +16,10 @@ from mercer.kernel_ridge.krylov import shifted_solutions
 from mercer.kernel_ridge.solving import product_time, solve
 from mercer.kernel_ridge.system import Factor, System, factor_time, finite, kernel_sums
 from mercer.kernels.gram import Gram
-from mercer.kernels.matrix import MatrixGram
 from mercer.linalg.eigen import leading_eigenpairs
 from mercer.linalg.lapack import mirrored
 from mercer.linalg.rounding import GRAM_RESOLUTION
+from mercer.linalg.symmetric import symmetric_product
 
 Split = tuple[Any, np.ndarray]  # rows to train on, or None for all the others; and rows to answer for
 _LEAST_STEPS = 30  # with time for fewer, a Krylov space is not worth starting
@@ -93,14 +93,14 @@ def _inverse_time(size: int, omitted: list[np.ndarray], n_alphas: int) -> float:
 
 
 def _affordable_steps(whole: System, n_splits: int, rival: float, memory: float) -> int:
-    """How many steps take half of a rival's time. No model knows how many are needed, so no more is put at risk."""
+    """How many steps take a rival's time. No model knows how many are needed, so at worst the time is doubled."""
     n_lines, size = n_splits * len(whole.targets), whole.size
     if 16 * size**2 < memory:
-        step = 2 * size**2 * (COSTS.read + n_lines * COSTS.product) + KRYLOV_STEP
+        step = size**2 * (COSTS.read + 3 * n_lines * COSTS.product) + KRYLOV_STEP
     else:
         step = product_time(whole, n_lines)
-    growth = 2 * n_lines * size * COSTS.read  # for each earlier step, which a new direction is held apart from
-    steps = (np.sqrt(step**2 + 2 * growth * rival) - step) / (2 * growth)
+    growth = n_lines * size * COSTS.read  # for each earlier step, which a new direction is held apart from
+    steps = (np.sqrt(step**2 + 2 * growth * rival) - step) / growth
     steps = min(int(steps), int(memory / (16 * n_lines * size)), size)
     return steps if steps >= _LEAST_STEPS else 0
 
@@ -121,15 +121,16 @@ def _by_krylov(
     for at, (system, own) in enumerate(zip(systems, places, strict=True)):
         roots[at][:, own], units[at][:, own], targets[at][:, own] = system.root, system.unit, system.targets
     roots, units, targets = (lines.reshape(-1, whole.size) for lines in (roots, units, targets))
-    if 16 * whole.size**2 < memory:
-        gram, rows = MatrixGram(gram.block(rows, rows)), np.arange(whole.size)
-        gram.offset = whole.gram.offset
+    stored = gram.block(rows, rows) if 16 * whole.size**2 < memory else None
 
     def projected(vectors: np.ndarray) -> np.ndarray:
         return vectors - np.vecdot(vectors, units)[:, None] * units
 
     def times(vectors: np.ndarray) -> np.ndarray:
-        return projected(roots * kernel_sums(gram, rows, roots * projected(vectors), rows))
+        lines = roots * projected(vectors)
+        if stored is None:
+            return projected(roots * kernel_sums(gram, rows, lines, rows))
+        return projected(roots * finite(symmetric_product(stored, lines) + gram.offset * lines.sum(1, keepdims=True)))
 
     if not alphas.all() or (solutions := shifted_solutions(times, alphas, targets, most_steps)) is None:
         return {}

@@ -5,7 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import solve_banded
 
-from mercer._machine.threads import check_cancelled, single_threaded_blas
+from mercer._machine.costs import COSTS, KRYLOV_STEP
+from mercer._machine.threads import check_cancelled, parallel_map, single_threaded_blas
+from mercer.linalg.symmetric import remove_span
 
 RESIDUAL = 1e-10
 Operator = Callable[[np.ndarray], np.ndarray]  # on the lines of an array
@@ -58,11 +60,11 @@ def shifted_solutions(times: Operator, alphas: np.ndarray, targets: np.ndarray, 
             if not len(open_ := np.flatnonzero(residuals > RESIDUAL)):
                 break
             basis[:, step], vectors = vectors, times(vectors)
-            for line in open_:
-                known, vector = basis[line, : step + 1], vectors[line]
-                diagonals[step, line] = own = known[-1] @ vector
-                vector -= own * known[-1] + besides[step, line] * known[max(step - 1, 0)]
-                vector -= (known @ vector) @ known  # without this, rounding would bring old directions back
+            diagonals[step] = np.vecdot(basis[:, step], vectors)
+            vectors -= diagonals[step, :, None] * basis[:, step] + besides[step, :, None] * basis[:, max(step - 1, 0)]
+            # Without this, rounding would bring old directions back.
+            pairs = [(basis[line, : step + 1], vectors[line]) for line in open_]
+            parallel_map(lambda pair: remove_span(*pair), pairs, step * targets.size * COSTS.read > KRYLOV_STEP)
             beside = besides[step + 1] = np.linalg.norm(vectors, axis=1)
             vectors /= np.where(beside, beside, 1)[:, None]
             pivots[open_] = diagonals[step, open_] + alphas.min() - besides[step, open_] ** 2 / pivots[open_]
