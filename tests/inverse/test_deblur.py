@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_sample_image
 
 from mercer.inverse import blurs, box_psf, deblur, deblur_photograph, gaussian_psf
+from mercer.inverse.quiet import noise_ceiling
 
 MODES = ["full", "same", "valid", "circular"]
 
@@ -120,6 +121,35 @@ def test_a_short_blur_never_fools_the_choice_into_keeping_the_noise(width, mode)
         observed = blurred(truth, box(width), mode, 0.1, seed)
         result = deblur(observed, box(width), mode)
         assert error(result, truth) < 1.3 * best_error(observed, box(width), mode, truth, "ridge", 0.05)
+
+
+@pytest.mark.parametrize("width", [2, 3])
+@pytest.mark.parametrize(("mode", "most"), [("full", 1.5), ("same", 1.5), ("valid", 2)])
+@pytest.mark.parametrize("level", [0, 30])
+def test_a_short_blur_with_little_noise_is_near_the_best(width, mode, most, level):
+    for seed in range(100, 112):
+        truth = steps(150, seed) + level
+        observed = blurred(truth, box(width), mode, 0.001, seed)
+        blur = blurs.blur_of(observed[:, None], box(width), mode)
+        best = min(np.linalg.norm(blur.solve("ridge", alpha)[:, 0] - truth) for alpha in np.logspace(-10, 0, 31))
+        assert np.linalg.norm(deblur(observed, box(width), mode).signal - truth) < most * best
+
+
+def test_the_noise_ceiling_is_near_the_noise_of_steps_and_above_their_rounding():
+    clean = blurred(steps(2000, 0), box(3))
+    assert 0.0095 < noise_ceiling(blurred(clean, np.ones(1), noise=0.01)[:, None], box(3)) < 0.015
+    rounded = clean.round(1)  # which leaves most stretches exactly flat
+    assert noise_ceiling(rounded[:, None], box(3)) > np.std(np.diff(rounded - clean)) / 2**0.5
+
+
+@pytest.mark.parametrize("psf", [gaussian_psf(2, 2), box_psf(5, 2), np.eye(5) / 5], ids=["gaussian", "box", "motion"])
+def test_the_sky_of_a_colour_photograph_is_not_mottled(psf):
+    scene, edge = load_sample_image("china.jpg")[:150, 60:260].astype(float), len(psf) // 2
+    observed, truth = blurred(scene, psf[..., None], "valid", 1).round(), scene[edge:-edge, edge:-edge]
+    result, sky = deblur_photograph(observed, psf), np.s_[8:40, 8:60]
+    plain = deblur_photograph(observed, psf, parameter=result.parameter)
+    assert np.std((result.signal - truth)[sky]) < 0.5 * np.std((plain.signal - truth)[sky])
+    assert error(result, truth) < 0.99 * error(plain, truth)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -17,12 +17,14 @@ from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer._machine.threads import check_cancelled, lazy, thread_count
-from mercer.inverse.choice import Terms, filter_factors
+from mercer.inverse.choice import Pilot, Terms, filter_factors, fit_pilot
+from mercer.inverse.quiet import flattening
 from mercer.linalg import centred, factorise
 from mercer.linalg.rounding import EPSILON
 
 _LARGEST_SVD = 2000  # unknowns along an axis, or in all if the blur does not separate
 _MOST_ITERATIONS = 5000
+_WEAK_TERMS = 16
 _outer = functools.partial(functools.reduce, np.multiply.outer)  # of one vector for each axis
 
 
@@ -55,7 +57,7 @@ class Blur(abc.ABC):
         summed, live = power.sum(axis=-1), self.squares > 0
         counts = np.broadcast_to(self.counts * channels, live.shape)
         columns = np.array([self.squares, functools.reduce(np.add.outer, roughness), summed, counts])[:, live]
-        squares, rough, summed_live, counts = columns[:, np.argsort(-columns[0])]
+        squares, rough, summed_live, counts = columns[:, np.argsort(-columns[0], kind="stable")]
         outside_count = max(round(size - counts.sum(), 6), 0)
         return Terms(squares, rough, summed_live, counts, outside + summed[~live].sum(), outside_count)
 
@@ -64,6 +66,10 @@ class Blur(abc.ABC):
         live, result = self.squares > 0, np.zeros(self.squares.shape)
         result[live] = filter_factors(method, self.squares[live], level) / (self.squares[live] * self.top)
         return result[..., None]
+
+    def pilot(self, terms: Terms, noise: float | None, ceiling: float) -> Pilot:
+        """See :func:`fit_pilot`."""
+        return fit_pilot(terms, noise, ceiling)
 
     @abc.abstractmethod
     def terms(self) -> Terms:
@@ -92,6 +98,22 @@ class FactoredBlur(Blur):
         roughness = [_roughness(V if separate else V.reshape(*self.shape[:-1], -1)) for V in self.right]
         outside = np.square(self.observed - _along_axes(self.left, self.coordinates)).sum()
         return self._terms(roughness, self.coordinates**2, outside, self.observed.size)
+
+    def pilot(self, terms: Terms, noise: float | None, ceiling: float) -> Pilot:
+        """A short blur nearly loses a few terms of a signal, whose shape says more of those than its spectrum."""
+        n_terms = len(terms.squares)
+        n_weak = min(_WEAK_TERMS, n_terms // 8)
+        if self.shape[1:] != (1,) or not n_weak or not terms.power.all():
+            return fit_pilot(terms, noise, ceiling)
+        vectors, values, seen = self.right[0][:, :n_terms], self.values[:n_terms], self.coordinates[:n_terms, 0]
+        # A level or a slope is no detail, though where the signal is cut off it reaches every term.
+        lines = vectors.T @ np.vander(np.linspace(-1, 1, len(vectors)), 2)
+        trend = lines @ np.linalg.lstsq(values[:, None] * lines, seen)[0]
+        rest = seen - values * trend
+        factors, noise = fit_pilot(terms._replace(power=rest**2), noise, ceiling)
+        estimate = trend + factors * rest / values
+        estimate[-n_weak:] += flattening(vectors @ estimate, vectors[:, -n_weak:])
+        return Pilot(estimate * values / seen, noise)
 
     def solve(self, method: str, level: float) -> np.ndarray:
         weights = self._inverse_factors(method, level) * self.values[..., None]

@@ -26,6 +26,11 @@ class Terms(NamedTuple):
     def size(self) -> float:
         return self.counts.sum() + self.outside_count
 
+    @property
+    def hide_noise(self) -> bool:
+        """Whether nothing is blurred, so that nothing tells noise from signal."""
+        return not self.outside_count and self.squares[-1] > 1 - 1e-9
+
     def misfits(self, held_back: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row of 1 − f: the squared residual and its degrees of freedom."""
         return held_back**2 @ self.power + self.outside_power, held_back @ self.counts + self.outside_count
@@ -53,20 +58,26 @@ def filter_factors(method: str, squares: np.ndarray, level: float | np.ndarray) 
     return landweber_factors(squares, 1.0, level)
 
 
-def choose_level(terms: Terms, method: str, rule: str, noise: float | None, most_steps: float) -> float:
+class Pilot(NamedTuple):
+    """A good estimate of the signal, as a filter factor for each term, and the noise's standard deviation."""
+
+    factors: np.ndarray
+    noise: float
+
+
+def choose_level(terms: Terms, method: str, rule: str, noise: float | None, most_steps: float, pilot: Pilot) -> float:
     """The level for :func:`filter_factors` that a rule picks."""
-    terms = terms.pooled()
     levels = {  # from the most regularised
         "ridge": np.logspace(2, -24, 261),
         "tsvd": terms.squares[:: -(-len(terms.squares) // 1000)],
         "landweber": np.unique(np.logspace(0, np.log10(most_steps), 200).round()),
     }[method]
     levels = np.r_[levels, 0] if method == "tsvd" else levels
-    if noise is None and not terms.outside_count and terms.squares[-1] > 1 - 1e-9:
-        return levels[-1]  # nothing is blurred, so nothing tells noise from signal
+    if noise is None and terms.hide_noise:
+        return levels[-1]
     factors = filter_factors(method, terms.squares, levels[:, None])
     if rule == "auto":
-        distances = np.square(factors - _pilot(terms, noise)) @ (terms.power / terms.squares)
+        distances = np.square(factors - pilot.factors) @ (terms.power / terms.squares)
         return levels[distances.argmin()]
     residuals, freedom = terms.misfits(1 - factors)
     if rule == "gcv":
@@ -77,8 +88,8 @@ def choose_level(terms: Terms, method: str, rule: str, noise: float | None, most
     return levels[fits.argmax() if fits.any() else -1]
 
 
-def _pilot(terms: Terms, noise: float | None) -> np.ndarray:
-    """The filter of a good estimate of the signal, to which the method's own estimate is then matched.
+def fit_pilot(terms: Terms, noise: float | None, ceiling: float) -> Pilot:
+    """The estimate to which the method's own is then matched. Unknown noise is taken to be at most ``ceiling``.
 
     Cross-validation and the discrepancy judge the blurred fit, whose best parameter can be far from the
     signal's. They agree when the penalty suits the signal, so the pilot chooses among penalties on roughness.
@@ -94,16 +105,18 @@ def _pilot(terms: Terms, noise: float | None) -> np.ndarray:
     energy, volume = held_back @ terms.power + terms.outside_power, np.log(held_back) @ terms.counts
     if noise is not None:  # Mallows' unbiased form of the discrepancy
         scores = residuals - 2 * noise**2 * freedom + _DEVIANCE_SHARE * (energy - noise**2 * volume)
-        return factors[scores.argmin()]
+        return Pilot(factors[scores.argmin()], noise)
     if not energy.all():  # the observation is zero
-        return factors[0]
-    deviance = terms.size * np.log(energy) - volume
+        return Pilot(factors[0], 0.0)
+    variances = np.minimum(energy / terms.size, ceiling**2)
+    deviance = energy / variances + terms.size * np.log(variances) - volume
     chances = np.exp((deviance.min() - deviance) / 2)
     chances /= chances.sum()
     # Cross-validation learns the noise from the residual, and goes wild if that has few degrees of freedom,
-    # as under a short blur. Then no one pilot is trusted, and each counts by its likelihood.
-    likely_freedom = chances @ freedom
-    if likely_freedom < _LEAST_FREEDOM:
-        return chances @ factors
+    # as under a short blur, or if it holds detail. Then no one pilot is trusted, and each counts by its likelihood.
+    likely_freedom, likely_noise = chances @ freedom, 0.0 if terms.hide_noise else chances @ np.sqrt(variances)
+    takes_detail = variances[(terms.size * np.log(energy) - volume).argmin()] == ceiling**2
+    if likely_freedom < _LEAST_FREEDOM or takes_detail:
+        return Pilot(chances @ factors, likely_noise)
     scores = terms.size * np.log(residuals / freedom**2) + _DEVIANCE_SHARE * deviance
-    return factors[np.where(freedom >= likely_freedom / 2, scores, np.inf).argmin()]
+    return Pilot(factors[np.where(freedom >= likely_freedom / 2, scores, np.inf).argmin()], likely_noise)

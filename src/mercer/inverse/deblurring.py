@@ -10,6 +10,7 @@ from mercer._contract.checking import checked_array
 from mercer._contract.private import Interval, StrOptions, validate_params
 from mercer.inverse.blurs import Blur, blur_of
 from mercer.inverse.choice import choose_level
+from mercer.inverse.quiet import noise_ceiling, without_noise
 
 
 class Deblurred(NamedTuple):
@@ -28,7 +29,7 @@ class Deblurred(NamedTuple):
     parameter: float | None
 
 
-@validate_params(
+_validated = validate_params(
     {
         "mode": [StrOptions({"full", "same", "valid", "circular"})],
         "method": [StrOptions({"ridge", "tsvd", "landweber", "least_squares"})],
@@ -38,6 +39,9 @@ class Deblurred(NamedTuple):
     },
     prefer_skip_nested_validation=True,
 )
+
+
+@_validated
 def deblur(
     observed: Any,
     psf: Any,
@@ -73,7 +77,61 @@ def deblur(
     -------
     Deblurred
     """
+    return _deblurred(*_checked(observed, psf), mode, method, parameter, noise, rule)[0]
+
+
+@_validated
+def deblur_photograph(
+    observed: Any,
+    psf: Any,
+    *,
+    method: str = "ridge",
+    parameter: float | None = None,
+    noise: float | None = None,
+    rule: str = "auto",
+) -> Deblurred:
+    """Deblur a picture of a scene that goes on past its edges, and keep its size.
+
+    Deblurring amplifies noise, which mottles the smooth parts of a picture. When the parameter is chosen from the
+    data, that noise is then cleared away. With a given ``parameter``, the result is the method's own.
+
+    Parameters
+    ----------
+    observed, psf, method, parameter, noise, rule
+        As for :func:`deblur`.
+
+    Returns
+    -------
+    Deblurred
+        Its signal has the shape of ``observed``.
+    """
     observed, psf = _checked(observed, psf)
+    sides = observed.shape[: psf.ndim]
+    middle = tuple(slice((k - 1) // 2, (k - 1) // 2 + side) for k, side in zip(psf.shape, sides, strict=True))
+    # Regularising pulls what lies past the edges toward zero, and the mean grey is a better guess.
+    gain = psf.sum()
+    has_gain = abs(gain) > 1e-9 * abs(psf).sum()
+    grey = observed.mean(axis=tuple(range(psf.ndim))) / gain if has_gain else 0.0
+    result, deviation = _deblurred(observed - grey * gain, psf, "valid", method, parameter, noise, rule)
+    picture = result.signal[middle]
+    if deviation:
+        # White noise that takes the same route shows what has become of the picture's own.
+        white = np.random.default_rng(0).standard_normal(sides)
+        amplified = _deblurred(white, psf, "valid", method, result.parameter, None, rule)[0].signal[middle]
+        picture = deviation * without_noise(picture.reshape(*sides, -1) / deviation, amplified).reshape(picture.shape)
+    return result._replace(signal=picture + grey)
+
+
+def _deblurred(
+    observed: np.ndarray,
+    psf: np.ndarray,
+    mode: str,
+    method: str,
+    parameter: float | None,
+    noise: float | None,
+    rule: str,
+) -> tuple[Deblurred, float | None]:
+    """The result, and the noise's standard deviation if the parameter had to be chosen."""
     if rule == "discrepancy" and noise is None:
         raise ValueError("The discrepancy principle needs noise, the standard deviation of the noise.")
     if method == "least_squares" and parameter is not None:
@@ -83,41 +141,18 @@ def deblur(
 
     has_channels = observed.ndim > psf.ndim
     unit = np.abs(observed).max() or 1.0  # so that no square overflows or vanishes
-    observed, noise = observed / unit, noise and noise / unit
-    blur = blur_of(observed if has_channels else observed[..., None], psf, mode)
+    observed, noise = (observed if has_channels else observed[..., None]) / unit, noise and noise / unit
+    blur, deviation = blur_of(observed, psf, mode), None
     if method == "least_squares":
         signal = blur.solve("ridge", 0)
     else:
         if parameter is None:
-            level = choose_level(blur.terms(), method, rule, noise, blur.most_steps)
-            parameter = _parameter(blur, method, level)
+            terms = blur.terms().pooled()
+            pilot = blur.pilot(terms, noise, noise_ceiling(observed, psf) if psf.ndim == 1 else np.inf)
+            level = choose_level(terms, method, rule, noise, blur.most_steps, pilot)
+            parameter, deviation = _parameter(blur, method, level), unit * pilot.noise
         signal = blur.solve(method, _level(blur, method, parameter))
-    return Deblurred(unit * (signal if has_channels else signal[..., 0]), method, parameter)
-
-
-def deblur_photograph(observed: Any, psf: Any, **options: Any) -> Deblurred:
-    """Deblur a picture of a scene that goes on past its edges, and keep its size.
-
-    Parameters
-    ----------
-    observed, psf : array-like
-    **options
-        ``method``, ``parameter``, ``noise`` and ``rule``, as for :func:`deblur`.
-
-    Returns
-    -------
-    Deblurred
-        Its signal has the shape of ``observed``.
-    """
-    observed, psf = _checked(observed, psf)
-    # Regularising pulls what lies past the edges toward zero, and the mean grey is a better guess.
-    gain = psf.sum()
-    has_gain = abs(gain) > 1e-9 * abs(psf).sum()
-    grey = observed.mean(axis=tuple(range(psf.ndim))) / gain if has_gain else 0.0
-    result = deblur(observed - grey * gain, psf, "valid", **options)
-    starts = [(width - 1) // 2 for width in psf.shape]
-    middle = tuple(slice(start, start + side) for start, side in zip(starts, observed.shape, strict=False))
-    return result._replace(signal=result.signal[middle] + grey)
+    return Deblurred(unit * (signal if has_channels else signal[..., 0]), method, parameter), deviation
 
 
 def _checked(observed: Any, psf: Any) -> tuple[np.ndarray, np.ndarray]:
