@@ -16,14 +16,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 import scipy.stats
-from sklearn import preprocessing
+from sklearn import compose, decomposition, feature_selection, impute, preprocessing
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
 import mercer
 from mercer import bayes, filters, kernels, tuning
-from mercer.io import model_file, registry, save
+from mercer.io import model_file, save
 from mercer.svm import SVC
 
 FOLDER = Path(__file__).with_name("model_files")
@@ -102,8 +102,21 @@ def example_of(kind):
 
 
 def scalers():
-    steps = [getattr(preprocessing, name)() for name in registry.SCALERS]
+    names = ("MaxAbsScaler", "MinMaxScaler", "Normalizer", "QuantileTransformer", "RobustScaler", "StandardScaler")
+    steps = [getattr(preprocessing, name)() for name in names]
     return make_pipeline(*steps, SVC()).set_params(quantiletransformer__n_quantiles=5).fit(X, LABELS), X
+
+
+def pipeline_steps():
+    columns = compose.make_column_transformer(
+        (make_pipeline(impute.SimpleImputer(add_indicator=True), preprocessing.StandardScaler()), ["length"]),
+        (preprocessing.OneHotEncoder(min_frequency=2), compose.make_column_selector("colour")),
+        (preprocessing.OrdinalEncoder(), ["colour"]),
+        remainder="passthrough",
+    )
+    steps = feature_selection.SelectKBest(k=4), decomposition.PCA(3)
+    rows = TABLE.drop(columns="day").assign(width=X[:, 2])
+    return make_pipeline(columns, *steps, SVC()).fit(rows, LABELS), rows
 
 
 def bayes_rule():
@@ -123,6 +136,7 @@ EXAMPLES = {
     },
     "mercer.bayes.BayesRule": bayes_rule,
     "scalers": scalers,
+    "pipeline-steps": pipeline_steps,
     "sparse-probabilities": lambda: (
         SVC(probability=True, random_state=0).fit(scipy.sparse.csr_array(X), CLASSES),
         X,

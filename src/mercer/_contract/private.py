@@ -67,7 +67,25 @@ def parameters_for_this_release(kind: type, parameters: dict[str, Any]) -> dict[
     for name, neutral in _NEWER_PARAMETERS.get(kind.__name__, {}).items():
         if name not in inspect.signature(kind).parameters and parameters.pop(name, neutral) != neutral:
             raise ValueError(f"The model's {kind.__name__} uses {name}, which needs a newer scikit-learn.")
+    if kind.__name__ == "ColumnTransformer":  # Up to 1.8 this chose only how a remainder's columns are shown.
+        parameters.pop("force_int_remainder_cols", None)
     return parameters
+
+
+def settle_loaded_step(step: Any) -> None:
+    """Give one of scikit-learn's steps what this release expects of it, or raise a ``ValueError`` if it is unsound."""
+    kind, held = type(step).__name__, getattr(step, "__dict__", {})
+    if kind == "SimpleImputer" and "statistics_" in held:
+        held.setdefault("_fill_dtype", step.statistics_.dtype)  # since 1.8
+    if kind == "OneHotEncoder" and "categories_" in held:
+        # It builds a sparse matrix from these, and SciPy trusts the indices.
+        dropped, maps = step._drop_idx_after_grouping, held.get("_default_to_infrequent_mappings")
+        for column, (values, width) in enumerate(zip(step.categories_, step._n_features_outs, strict=True)):
+            codes = maps[column] if step._infrequent_enabled and maps else None
+            codes = np.arange(len(values)) if codes is None else codes
+            drop = None if dropped is None else dropped[column]
+            if codes.min() < 0 or codes.max() + (drop is None) != width or not 0 <= (drop or 0) <= codes.max():
+                raise ValueError("the columns of a OneHotEncoder do not fit its categories")
 
 
 def checked_weights(sample_weight: Any, X: Any) -> np.ndarray:

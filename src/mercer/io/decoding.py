@@ -11,7 +11,7 @@ import scipy.sparse
 
 from mercer._contract.attributes import check_attributes
 from mercer._contract.gate import plain
-from mercer._contract.private import parameters_for_this_release
+from mercer._contract.private import parameters_for_this_release, settle_loaded_step
 from mercer.io import registry
 from mercer.io.errors import ModelFileError
 
@@ -99,6 +99,7 @@ class Decoder:
                 vars(value).update(copy.deepcopy(added))
         with _refusals():
             check_attributes(value)
+            settle_loaded_step(value)
         return value.set_output(transform=node["output"]) if "output" in node else value
 
     def _bits(self, node: Node) -> tuple[Any, Node]:
@@ -120,6 +121,9 @@ class Decoder:
     def _read_distribution(self, node: Node) -> Any:
         family = _known(registry.distribution_called(node["name"]), node["name"])
         return family(*self.decode(list(node["arguments"])), **self.decode(node["keywords"]))
+
+    def _read_named(self, node: Node) -> Any:
+        return _known(registry.named_values().get(node["name"]), node["name"])
 
     def _read_own_score(self, node: Node) -> Any:
         from sklearn.metrics import check_scoring

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import math
+from collections import UserList
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class Encoder:
             return value
         if kind is float:
             return value if math.isfinite(value) else {"type": "float", "value": repr(value)}
-        if kind is list:
+        if kind is list or isinstance(value, UserList):  # as scikit-learn 1.6 holds a remainder's columns
             return [self.encode(item, f"{where}[{i}]") for i, item in enumerate(value)]
         if kind in _COLLECTIONS:
             return {"type": _COLLECTIONS[kind], "items": self.encode(list(value), where)}
@@ -40,7 +41,7 @@ class Encoder:
             return {"type": kind.__name__, "items": self.encode([value.start, value.stop, value.step], where)}
         if kind is bytes:
             return {"type": "bytes", "value": value.hex()}
-        for attempt in (self._numerical, self._object, self._random, self._scorer):
+        for attempt in (self._numerical, self._object, self._random, self._scorer, self._by_name):
             if node := attempt(value, where):
                 return node
         raise _refusal(value, where)
@@ -51,8 +52,8 @@ class Encoder:
     def _numerical(self, value: Any, where: str) -> dict[str, Any] | None:
         if isinstance(value, np.generic) and value.dtype.kind in "biufU" and value.dtype != np.longdouble:
             return {"type": "scalar", "dtype": value.dtype.str, "value": self.encode(value.item(), where)}
-        if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.number)):
-            return {"type": "dtype", "value": np.dtype(value).str}
+        if isinstance(value, np.dtype):
+            return {"type": "dtype", "value": value.str}
         if isinstance(value, np.ma.MaskedArray):
             return {
                 "type": "masked",
@@ -132,6 +133,10 @@ class Encoder:
         parts = self._named({"arguments": list(arguments), "keywords": keywords}, where)
         return {"type": "distribution", "name": name, **parts}
 
+    def _by_name(self, value: Any, where: str) -> dict[str, Any] | None:
+        names = (name for name, listed in registry.named_values().items() if listed is value)
+        return next(({"type": "named", "name": name} for name in names), None)
+
     def _scorer(self, value: Any, where: str) -> dict[str, Any] | None:
         """A scorer, as the arguments of ``make_scorer``."""
         if (estimator := own_score_estimator(value)) is not None:
@@ -153,5 +158,5 @@ def _refusal(value: Any, where: str) -> ModelFileError:
         what, advice = "a generator", "Give a list of what it yields instead."
     else:
         what = f"a {type(value).__module__.split('._')[0]}.{type(value).__qualname__}"
-        advice = f"Beside Mercer's own classes it takes Pipeline and {', '.join(registry.SCALERS)}."
+        advice = "Beside Mercer's own classes it takes the usual steps of a pipeline, which the manual lists."
     return ModelFileError(f"{where} is {what}, which cannot be saved: a model file holds no code. {advice}")

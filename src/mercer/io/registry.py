@@ -29,17 +29,30 @@ CLASSES = {
     "tuning": "Assessment Axis Recipe SearchOptions Stage Structure TunedModel Tuning",
 }
 _SCIKIT_LEARN = {
+    "compose": "ColumnTransformer TransformedTargetRegressor make_column_selector",
+    "decomposition": "PCA TruncatedSVD",
+    "feature_selection": "SelectFdr SelectFpr SelectFwe SelectKBest SelectPercentile VarianceThreshold",
+    "impute": "KNNImputer MissingIndicator SimpleImputer",
     "model_selection": "GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut LeavePGroupsOut LeavePOut "
     "PredefinedSplit RepeatedKFold RepeatedStratifiedKFold ShuffleSplit StratifiedGroupKFold StratifiedKFold "
     "StratifiedShuffleSplit TimeSeriesSplit",
-    "pipeline": "Pipeline",
-    # Their whole state is in public attributes.
-    "preprocessing": "MaxAbsScaler MinMaxScaler Normalizer QuantileTransformer RobustScaler StandardScaler",
+    "pipeline": "FeatureUnion Pipeline",
+    "preprocessing": "FunctionTransformer MaxAbsScaler MinMaxScaler Normalizer OneHotEncoder OrdinalEncoder "
+    "PolynomialFeatures PowerTransformer QuantileTransformer RobustScaler StandardScaler TargetEncoder",
 }
-SPLITTERS, SCALERS = _SCIKIT_LEARN["model_selection"].split(), _SCIKIT_LEARN["preprocessing"].split()
+SPLITTERS = _SCIKIT_LEARN["model_selection"].split()
+# Functions and types that those steps take as parameters, by the module that exports them.
+_NAMED = {
+    "builtins": "bool float int object str",
+    "numpy": "bool_ exp expm1 float16 float32 float64 floating int8 int16 int32 int64 integer log log1p number sqrt "
+    "uint8 uint16 uint32 uint64",
+    "pandas": "NA",
+    "sklearn.feature_selection": "chi2 f_classif f_regression mutual_info_classif mutual_info_regression r_regression",
+}
 # These are saved as the arguments of their constructors alone.
 FROM_ARGUMENTS = (
     *(f"sklearn.model_selection.{splitter}" for splitter in SPLITTERS),
+    "sklearn.compose.make_column_selector",
     *("mercer.bayes.BayesRule", "mercer.bayes.UniformBall", "mercer.bayes.UniformPolygon"),
 )
 # Parameters that tie a fit to one process or machine. They are neither saved nor loaded.
@@ -72,6 +85,15 @@ def _find(name: str) -> type | None:
     library, package, short = [*name.split(".", 2), "", ""][:3]
     listed = {"sklearn": _SCIKIT_LEARN, "mercer": CLASSES}.get(library, {}).get(package, "").split()
     return getattr(importlib.import_module(f"{library}.{package}"), short) if short in listed else None
+
+
+def named_values() -> dict[str, Any]:
+    """The functions, types and constants that a file may hold by name, such as "numpy.log1p"."""
+    return {
+        f"{module}.{name}": getattr(importlib.import_module(module), name)
+        for module, names in _NAMED.items()
+        for name in names.split()
+    }
 
 
 def metric_called(name: str) -> Any:
