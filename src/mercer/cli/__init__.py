@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from mercer import __version__
-from mercer.cli import detect, explore, fit, predict, restore
+from mercer.cli import detect, explore, export, fit, predict, restore
 from mercer.cli.console import brief_warnings, say
 
 __all__ = ["main"]
@@ -29,6 +29,7 @@ for _command in (
     fit.fit,
     predict.predict,
     predict.evaluate,
+    export.export,
     explore.pca,
     explore.cluster,
     restore.separate,
