@@ -22,6 +22,7 @@ from mercer.feature_selection import RFE
 from mercer.filters import FilterBank
 from mercer.kernel_ridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
 from mercer.linear_model import TSVD, LandweberClassifier, Ridge, RidgeClassifier, RidgeCV
+from mercer.local import LocalModels
 from mercer.model_selection import GridSearchCV
 from mercer.preprocessing import Scaler, TableEncoder
 from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
@@ -91,6 +92,7 @@ MODELS = [
     GridSearchCV(make_pipeline(Scaler(), PCA(3), SVC(**EXACT)), {"svc__C": [1, 10]}, cv=2),
     make_pipeline("passthrough", make_pipeline(KMeans(4, random_state=0), Ridge())),
     compose.TransformedTargetRegressor(SVR(**EXACT), transformer=preprocessing.MinMaxScaler()),
+    compose.TransformedTargetRegressor(SVR(**EXACT), func=np.positive, inverse_func=np.expm1, check_inverse=False),
 ]
 
 
@@ -161,6 +163,8 @@ SKLEARN_STEPS = [
     preprocessing.QuantileTransformer(n_quantiles=32),
     preprocessing.QuantileTransformer(n_quantiles=50, output_distribution="normal"),
     preprocessing.PolynomialFeatures(3),
+    make_pipeline(preprocessing.StandardScaler(), preprocessing.PowerTransformer()),
+    make_pipeline(preprocessing.MinMaxScaler((1, 2), clip=True), preprocessing.PowerTransformer("box-cox")),
     preprocessing.FunctionTransformer(np.log1p),
     preprocessing.OneHotEncoder(handle_unknown="ignore"),
     impute.SimpleImputer(missing_values=0, add_indicator=True),
@@ -262,6 +266,7 @@ def test_a_row_that_the_model_refuses_stops_the_run(run, model, row, cause):
         (SVC(kernel=lambda A, B: A @ B.T), "Python function"),
         (SVC(kernel=k.RBF() + k.FeatureMap(np.square)), "FeatureMap"),
         (make_pipeline(RobustPCA(), SVC()), "mercer.decomposition.RobustPCA"),
+        (LocalModels(SVC(), cell_size=40), "mercer.local.LocalModels"),
         (FilterBank(), "mercer.filters.FilterBank"),
         (make_pipeline(PCA(), linear_model.LogisticRegression()), "LogisticRegression .* skl2onnx"),
         (make_pipeline(preprocessing.FunctionTransformer(np.cbrt), SVC()), "cbrt"),

@@ -13,7 +13,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.tree import DecisionTreeClassifier
 
 from mercer.cluster import KMeans
 from mercer.decomposition import PCA, RobustPCA
@@ -71,7 +70,7 @@ def test_tables(run, people):
     table, classes, *_ = people
     table = table[["visits", "smokes"]].astype({"visits": np.float32, "smokes": object})
     columns = make_column_transformer((StandardScaler(), ["visits"]), (OneHotEncoder(), ["smokes"]))
-    for model in (make_pipeline(columns, SVC()), make_pipeline(TableEncoder(), DecisionTreeClassifier(max_depth=2))):
+    for model in (make_pipeline(columns, SVC()), make_pipeline(TableEncoder(), LogisticRegression())):
         graph = skl2onnx.to_onnx(model.fit(table, classes), table[:1])
         assert next(iter(run(graph, table).values())).tolist() == model.predict(table).tolist()
 

@@ -74,9 +74,11 @@ def parameters_for_this_release(kind: type, parameters: dict[str, Any]) -> dict[
 
 def settle_loaded_step(step: Any) -> None:
     """Give one of scikit-learn's steps what this release expects of it, or raise a ``ValueError`` if it is unsound."""
+    import sklearn
+
     kind, held = type(step).__name__, getattr(step, "__dict__", {})
-    if kind == "SimpleImputer" and "statistics_" in held:
-        held.setdefault("_fill_dtype", step.statistics_.dtype)  # since 1.8
+    if kind == "SimpleImputer" and "statistics_" in held and not sklearn.__version__.startswith(("1.6.", "1.7.")):
+        held.setdefault("_fill_dtype", step.statistics_.dtype)
     if kind == "OneHotEncoder" and "categories_" in held:
         # It builds a sparse matrix from these, and SciPy trusts the indices.
         dropped, maps = step._drop_idx_after_grouping, held.get("_default_to_infrequent_mappings")

@@ -244,8 +244,6 @@ def _transformed_target(model: TransformedTargetRegressor, x: Tensor) -> Answers
         y = y * ((far - zero) / 2.0**200) + zero
     elif type(step) is not FunctionTransformer:
         raise ExportError(f"A target that {called(step)} transforms has no ONNX graph.")
-    elif step.inverse_func is np.expm1:
-        y = apply("Exp", y) - 1
     else:
         (y,) = transform(FunctionTransformer(step.inverse_func), [y])
     return Answers(y, is_flat=model._training_dim == 1)

@@ -102,13 +102,39 @@ def _selector(step: SelectorMixin, table: Table) -> Table:
 def _function(step: preprocessing.FunctionTransformer, table: Table) -> Table:
     if step.func is None:
         return table
-    if step.func is np.log1p:  # the quotient makes up for the rounding of 1 + x
-        x = numbers(table)
-        return [where((x + 1).equals(1), x, apply("Log", x + 1) * (x / ((x + 1) - 1)))]
+    if step.func is np.expm1:
+        return [_expm1(numbers(table))]
+    if step.func is np.log1p:
+        return [_log1p(numbers(table))]
     if not isinstance(step.func, np.ufunc) or step.func not in _FUNCTIONS:
         name = getattr(step.func, "__name__", step.func)
         raise ExportError(f"A FunctionTransformer calls a Python function ({name}), which a graph cannot hold.")
     return [apply(_FUNCTIONS[step.func], floats(table))]
+
+
+def _expm1(x: Tensor) -> Tensor:
+    half = apply("Tanh", x / 2)
+    return where(abs(x) < 1, 2 * half / (1 - half), apply("Exp", x) - 1)
+
+
+def _log1p(x: Tensor) -> Tensor:
+    """The quotient makes up for the rounding of 1 + x."""
+    return where((x + 1).equals(1), x, apply("Log", x + 1) * (x / ((x + 1) - 1)))
+
+
+@_transform.register
+def _power(step: preprocessing.PowerTransformer, table: Table) -> Table:
+    def box_cox(logs: Tensor, powers: np.ndarray) -> Tensor:
+        powers = np.where(powers, powers, 1e-30)  # at which (xᵖ − 1)/p is log x
+        return _expm1(logs * powers) / powers
+
+    x = numbers(table)
+    if step.method == "box-cox":
+        x = box_cox(apply("Log", x), step.lambdas_)
+    else:
+        logs = _log1p(abs(x))
+        x = where(x < 0, -box_cox(logs, 2 - step.lambdas_), box_cox(logs, step.lambdas_))
+    return transform(step._scaler, [x]) if step.standardize else [x]
 
 
 @_transform.register
@@ -187,7 +213,10 @@ def _k_means(step: KMeans, table: Table) -> Table:
 
 @_transform.register
 def _standard(step: preprocessing.StandardScaler, table: Table) -> Table:
-    return [(floats(table) - (step.mean_ if step.with_mean else 0)) / (step.scale_ if step.with_std else 1)]
+    x = floats(table)
+    mean = np.asarray(step.mean_ if step.with_mean else np.zeros(x.width), x.dtype)
+    # Whether it rounds its mean to float32 depends on the release, and shows in what it makes of that rounded mean.
+    return [(x - mean) / (step.scale_ if step.with_std else 1) + _probe(step, mean[None].copy())]
 
 
 @_transform.register
@@ -309,6 +338,8 @@ def _categories(step: Any, table: Table) -> Table:
         if settled(column, any(isinstance(value, str) for value in values)).dtype == TEXT:
             gaps = {text: code for code, value in enumerate(values) if pd.isna(value) for text in ("", "nan")}
             codes: dict[Any, int] = gaps | {str(value): code for code, value in enumerate(values)}
+        elif any(isinstance(value, str) for value in values):
+            raise ExportError(f"{called(step)} was fitted on text, and is given numbers. Pass X with text there.")
         else:
             codes = {np.nan if pd.isna(value) else value: code for code, value in enumerate(values)}
         found = tables.look_up(column, codes, -1)
@@ -329,6 +360,11 @@ def _encoded_categories(step: Any, with_unknown: bool) -> Any:
         known = values[~pd.isna(values)].tolist()
         column[:count] = np.resize(values, count)
         column[count:] = max(known) + ("+" if isinstance(known[0], str) else 2 + abs(max(known))) if known else "+"
+    return _probe(step, rows)
+
+
+def _probe(step: Any, rows: np.ndarray) -> Any:
+    """What a step makes of some rows, without its warnings that they lack names or are unknown."""
     with warnings.catch_warnings(action="ignore"):
         answers = step.transform(rows)
     return answers if hasattr(answers, "nnz") else np.asarray(answers, np.float64)

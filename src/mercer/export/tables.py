@@ -45,8 +45,8 @@ def floats(table: Table) -> Tensor:
     """One matrix, in float32 if it all is, as scikit-learn would have it."""
     for block in table:
         if settled(block, False).dtype == TEXT:
-            name = block.settings.get("name", "that a step gives")
-            raise ExportError(f"The column {name!r} holds text, where the model needs numbers.")
+            name = block.settings.get("name", "X")
+            raise ExportError(f"{name!r} holds text, where the model needs numbers. To mix the two, use a DataFrame.")
     return join([block if block.dtype == np.float32 else block.astype(np.float64) for block in table])
 
 

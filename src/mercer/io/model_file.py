@@ -29,7 +29,7 @@ def save(model: Any, path: str | os.PathLike[str], metadata: dict[str, Any] | No
     Parameters
     ----------
     model : estimator or kernel
-        Any of Mercer's, a fitted search, or a ``Pipeline`` of those and scikit-learn's scalers.
+        Any of Mercer's, a fitted search, or a ``Pipeline`` of those and scikit-learn's usual steps.
     path : path
     metadata : dict, optional
         Plain JSON to keep beside the model, for `load_metadata`.
