@@ -39,4 +39,4 @@ WHOLE_BLOCK_GAIN, REUSED_BLOCK_GAIN = 3.5, 6  # for one cost and for several; se
 INVERSE, REDUCTION, EIGENVECTORS = 3, 10, 22
 REFINEMENTS = 4  # the products with the Gram matrix that bring a float32 solution to float64
 KRYLOV_STEP = 1e5  # nanoseconds of Python around each such product
-SAMPLE_SPREAD = 1.5  # steered by s sampled rows, a step on m centres cuts the squared error to this times m/s
+SAMPLE_SPREAD = 2  # steered by s sampled rows, a step on m centres cuts the squared error to this times m/s
