@@ -85,7 +85,10 @@ def test_genuine_class():
         ([0, np.nan], [0, 1], {}, "y_true holds NaN"),
         ([0, 1, 1], [0, np.nan, 1], {}, "NaN or infinity"),
         ([0, 1], [0, 1, 2], {}, "2 labels"),
-        ([0, 1], np.eye(2), {}, "one value for each trial"),
+        ([0, 1], np.ones((2, 2, 2)), {}, "one value for each trial"),
+        ([0, 1], np.ones((2, 3)), {}, "classes=model.classes_"),
+        ([0, 1], np.eye(2), {"classes": ["a", "b"]}, "No label"),
+        ([0, 1], np.eye(2), {"pos_label": 2}, "not the class of any column"),
         (["a", "b"], [0, 1], {}, "pos_label"),
         ([0, 1], [0, 1], {"pos_label": 2}, "neither"),
         ([0, 1], [0, 1], {"confidence": 95}, "between 0 and 1"),
@@ -103,3 +106,17 @@ def test_precision_and_recall_agree_with_scikit_learn(genuine, impostor):
     curve = precision_recall(np.where(y, "ill", "well"), scores, pos_label="ill")
     np.testing.assert_allclose(curve, (precision[::-1], recall[::-1], np.r_[np.inf, thresholds[::-1]]))
     assert curve.average_precision == pytest.approx(average_precision_score(y, scores))
+
+
+def test_every_entry_of_a_table_of_class_scores_is_a_trial():
+    rng = np.random.default_rng(0)
+    classes, y, people = np.array(["c", "a", "b"]), rng.choice(["a", "b", "c", "stranger"], 200), np.arange(200) // 10
+    own = y[:, None] == classes
+    table = rng.normal(size=own.shape) + own
+    assert roc_area(y, table, classes=classes) == pytest.approx(roc_auc_score(own, table, average="micro"))
+    assert roc_area(y, table, classes=classes, pos_label="a") == pytest.approx(roc_auc_score(y == "a", table[:, 1]))
+    pooled = equal_error_rate(own.ravel(), table.ravel(), groups=people.repeat(3))
+    assert equal_error_rate(y, table, classes=classes, groups=people) == pooled
+    known = y != "stranger"
+    expected = true_accept_rate(own[known].ravel(), table[known].ravel(), 0.1)
+    assert true_accept_rate(y[known], table[known][:, [1, 2, 0]], 0.1) == expected

@@ -111,3 +111,10 @@ def test_a_dual_beyond_double_precision_is_refused():
 def test_bad_input_is_named(form, y, C, cause):
     with pytest.raises(ValueError, match=cause):
         form(np.eye(3), y, C)
+
+
+@both_forms
+def test_a_machine_scores_its_accuracy(form):
+    machine = form([[-2], [-1], [1], [2]], ["a", "a", "b", "b"]).solve()
+    assert machine.score([[-3], [3], [4], [5]], ["a", "b", "b", "a"]) == 0.75
+    assert machine.score([[-3], [3]], ["a", "a"], sample_weight=[1, 4]) == 0.2

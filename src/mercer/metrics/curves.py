@@ -75,40 +75,46 @@ class PrecisionRecall(NamedTuple):
         return float(np.sum(np.diff(self.recall) * self.precision[1:]))
 
 
-def roc(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None) -> ROC:
+def roc(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None, classes: Any = None) -> ROC:
     """The true accept rate against the false accept rate.
 
     Parameters
     ----------
     y_true : array-like of shape (n_trials,)
-        Two classes: genuine and impostor.
-    scores : array-like of shape (n_trials,)
-        Higher means more likely genuine. Negate a distance.
+        Two classes: genuine and impostor. With a table of scores, each row's class.
+    scores : array-like of shape (n_trials,) or (n_rows, n_classes)
+        Higher means more likely genuine. Negate a distance. In a table, such as a filter bank's ``class_scores``,
+        every entry is a trial, which is genuine in the column of the row's own class.
     pos_label : optional
         The genuine class. By default the greater of two numbers or booleans; text labels need it.
+        Of a table, it picks one column.
+    classes : array-like of shape (n_classes,), optional
+        The class of each column of a table. By default the sorted classes of ``y_true``.
 
     Returns
     -------
     ROC
         Unpacks as ``far, tar, thresholds`` and has ``area``.
     """
-    thresholds, false_accepts, true_accepts = sorted_trials(y_true, scores, pos_label).accepted_counts()
+    thresholds, false_accepts, true_accepts = sorted_trials(y_true, scores, pos_label, classes).accepted_counts()
     return ROC(false_accepts / false_accepts[-1], true_accepts / true_accepts[-1], thresholds)
 
 
-def det(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None) -> DET:
+def det(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None, classes: Any = None) -> DET:
     """The false reject rate against the false accept rate. The parameters are those of `roc`."""
-    far, tar, thresholds = roc(y_true, scores, pos_label=pos_label)
+    far, tar, thresholds = roc(y_true, scores, pos_label=pos_label, classes=classes)
     return DET(far, 1 - tar, thresholds)
 
 
-def roc_area(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None) -> float:
+def roc_area(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None, classes: Any = None) -> float:
     """The area under the ROC curve. The parameters are those of `roc`."""
-    return roc(y_true, scores, pos_label=pos_label).area
+    return roc(y_true, scores, pos_label=pos_label, classes=classes).area
 
 
-def precision_recall(y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None) -> PrecisionRecall:
+def precision_recall(
+    y_true: ArrayLike, scores: ArrayLike, *, pos_label: Any = None, classes: Any = None
+) -> PrecisionRecall:
     """Precision against recall, which shows how well a rare class is found. The parameters are those of `roc`."""
-    thresholds, false_accepts, true_accepts = sorted_trials(y_true, scores, pos_label).accepted_counts()
+    thresholds, false_accepts, true_accepts = sorted_trials(y_true, scores, pos_label, classes).accepted_counts()
     precision = np.append(1, true_accepts[1:] / (true_accepts + false_accepts)[1:])
     return PrecisionRecall(precision, true_accepts / true_accepts[-1], thresholds)

@@ -42,6 +42,7 @@ def equal_error_rate(
     scores: ArrayLike,
     *,
     pos_label: Any = None,
+    classes: Any = None,
     confidence: float | None = None,
     groups: ArrayLike | None = None,
     n_resamples: int | None = None,
@@ -55,7 +56,7 @@ def equal_error_rate(
 
     Parameters
     ----------
-    y_true, scores, pos_label
+    y_true, scores, pos_label, classes
         As in `roc`.
     confidence : float, optional
         The level, such as 0.95, of a percentile bootstrap interval. Without ``groups``, genuine and
@@ -75,7 +76,7 @@ def equal_error_rate(
     if n_resamples is None:
         n_resamples = 2000 if groups is None else 400
     check_resampling(confidence, n_resamples)
-    trials = genuine, impostor = sorted_trials(y_true, scores, pos_label)
+    trials = genuine, impostor = sorted_trials(y_true, scores, pos_label, classes)
 
     def rates(score: Any, side: Any = "left") -> tuple[float, float]:
         """FAR and FRR with ``score`` accepted, or with it rejected if ``side`` is right."""
@@ -93,21 +94,25 @@ def equal_error_rate(
     threshold = _midway_below(trials, score) if far == frr else float(score)
     interval = None
     if groups is not None:
-        rate_of_draws, sizes = _grouped_rate(*checked_trials(y_true, scores, pos_label), group_codes(groups))
+        is_genuine, values = checked_trials(y_true, scores, pos_label, classes)
+        codes = group_codes(groups).repeat(len(values) // np.size(y_true))  # a row of a table is several trials
+        rate_of_draws, sizes = _grouped_rate(is_genuine, values, codes)
         interval = interval_of_draws(rate_of_draws, sizes, confidence or 0.95, n_resamples, random_state, (0, 1))
     elif confidence is not None:
         interval = percentiles(_bootstrap_rates(trials, n_resamples, np.random.default_rng(random_state)), confidence)
     return EqualErrorRate(rate, threshold, interval)
 
 
-def true_accept_rate(y_true: ArrayLike, scores: ArrayLike, far: float, *, pos_label: Any = None) -> OperatingPoint:
+def true_accept_rate(
+    y_true: ArrayLike, scores: ArrayLike, far: float, *, pos_label: Any = None, classes: Any = None
+) -> OperatingPoint:
     """The highest true accept rate of a threshold whose false accept rate is at most ``far``.
 
     Nothing is interpolated, so the threshold gives exactly the rates returned with it.
 
     Parameters
     ----------
-    y_true, scores, pos_label
+    y_true, scores, pos_label, classes
         As in `roc`.
     far : float
         The false accept rate allowed, from 0 to 1.
@@ -119,7 +124,7 @@ def true_accept_rate(y_true: ArrayLike, scores: ArrayLike, far: float, *, pos_la
     """
     if not 0 <= far <= 1:
         raise ValueError(f"far must be a rate from 0 to 1, but is {far}.")
-    genuine, impostor = sorted_trials(y_true, scores, pos_label)
+    genuine, impostor = sorted_trials(y_true, scores, pos_label, classes)
 
     def false_accept_rate(score: Any) -> float:
         return (len(impostor) - bisect_left(impostor, score)) / len(impostor)

@@ -26,11 +26,15 @@ class Trials(NamedTuple):
         return scores[ends], ends - true_accepts, true_accepts
 
 
-def checked_trials(y_true: ArrayLike, scores: ArrayLike, pos_label: Any) -> tuple[np.ndarray, np.ndarray]:
+def checked_trials(y_true: ArrayLike, scores: ArrayLike, pos_label: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
     """Whether each trial is genuine, and its score."""
-    labels, values = _flat(y_true, "y_true"), _flat(scores, "scores")
+    labels, values = _flat(y_true, "y_true"), np.asarray(scores)
+    is_table = values.ndim == 2 and (values.shape[1] > 1 or classes is not None)
+    values = values if is_table else _flat(values, "scores")
     if len(labels) != len(values):
         raise ValueError(f"y_true has {len(labels)} labels and scores has {len(values)} values.")
+    if is_table:
+        (labels, values), pos_label = _claims(labels, values, pos_label, classes), True
     if values.dtype.kind == "c":
         raise ValueError("scores must be real numbers, not complex.")
     if values.dtype != np.float32:
@@ -38,9 +42,9 @@ def checked_trials(y_true: ArrayLike, scores: ArrayLike, pos_label: Any) -> tupl
     return _genuine_mask(labels, pos_label), values
 
 
-def sorted_trials(y_true: ArrayLike, scores: ArrayLike, pos_label: Any) -> Trials:
+def sorted_trials(y_true: ArrayLike, scores: ArrayLike, pos_label: Any, classes: Any) -> Trials:
     """Split the scores by label and sort each part, which is far quicker than sorting labels along."""
-    is_genuine, values = checked_trials(y_true, scores, pos_label)
+    is_genuine, values = checked_trials(y_true, scores, pos_label, classes)
 
     def sorted_part(mask: np.ndarray) -> np.ndarray:
         part = values.compress(mask)
@@ -51,6 +55,23 @@ def sorted_trials(y_true: ArrayLike, scores: ArrayLike, pos_label: Any) -> Trial
 
     each = parallel_map if len(values) >= _THREADED_SIZE else map
     return Trials(*each(sorted_part, [is_genuine, ~is_genuine]))
+
+
+def _claims(labels: np.ndarray, table: np.ndarray, pos_label: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's claim to be of each class, or of ``pos_label`` alone, row by row: its truth and its score."""
+    names = (np.unique(labels) if classes is None else np.ravel(classes)).tolist()
+    if len(names) != table.shape[1]:
+        raise ValueError(
+            f"scores has {table.shape[1]} columns, for {len(names)} classes. "
+            "Give the class of each column, as in classes=model.classes_."
+        )
+    if pos_label is not None and pos_label not in names:
+        raise ValueError(f"pos_label={pos_label!r} is not the class of any column of scores.")
+    columns = range(len(names)) if pos_label is None else [names.index(pos_label)]
+    truth = np.column_stack([labels == names[column] for column in columns])
+    if not truth.any():
+        raise ValueError(f"No label in y_true is the class of a column, such as {names[columns[0]]!r}.")
+    return truth.ravel(), table[:, columns].ravel()
 
 
 def _flat(values: ArrayLike, name: str) -> np.ndarray:

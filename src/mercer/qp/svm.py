@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_X_y
 
 from mercer._contract.checking import checked_array
@@ -62,6 +63,10 @@ class Machine:
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The second class where g(x) > 0, else the first."""
         return self.classes_[(self.decision_function(X) > 0).astype(int)]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of the rows that are classified correctly."""
+        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
 
 
 class _SVMProgram:
