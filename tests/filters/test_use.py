@@ -1,6 +1,7 @@
 """Scores, detection and the filter bank."""
 
 import tarfile
+import warnings
 
 import imageio.v3 as iio
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.io import loadmat
+from sklearn.datasets import load_sample_image
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -183,3 +185,43 @@ def test_detect_finds_faces_among_other_faces(data, kind):
         scene[row : row + 112, column : column + 92] = face
     scene += np.random.default_rng(0).normal(0, faces[:5].std() / 10, scene.shape)
     assert sorted(kind().fit(faces[:5]).detect(scene).positions.tolist()) == corners
+
+
+@pytest.mark.parametrize("kind", [MACE, OTSDF, MOSSE, ASEF, MMCF])
+def test_detect_finds_every_coil_training_image_on_black(data, kind):
+    for poses in loadmat(data / "images/COIL20.mat")["X"].reshape(20, 72, 32, 32):
+        assert kind().fit(poses).detect(np.pad(poses[0], 20)).positions.tolist().count([20, 20]) == 1
+
+
+def test_detect_finds_an_example_that_scores_no_more_than_clutter():
+    rng = np.random.default_rng(0)
+    *examples, stranger = ndimage.gaussian_filter(rng.normal(size=(61, 24, 24)), (0, 1.5, 1.5), mode="wrap")
+    fitted, scene = MOSSE().fit(examples), ndimage.gaussian_filter(rng.normal(size=(150, 150)), 1.5)
+    scene[10:34, 90:114], scene[100:124, 20:44] = 3 * examples[7], stranger
+    assert fitted.detect(scene).positions.tolist() == [[10, 90]]
+    assert not len(fitted.detect(scene, threshold=8).positions)
+    del fitted.examples_  # as in a file that an earlier release saved
+    assert not len(fitted.detect(scene).positions)
+
+
+def test_one_image_is_not_silently_taken_for_signals():
+    photo = load_sample_image("china.jpg")[100:200, 100:220, 0]
+    with pytest.warns(UserWarning, match=r"looks like one image.*\[image\]"):
+        mistaken = MOSSE().fit(photo[20:60, 30:70])
+    for use, images in ((mistaken.detect, photo), (mistaken.peaks, [photo[:40, :40]])):
+        with pytest.raises(ValueError, match=r"trained on signals.*\[image\]"):
+            use(images)
+    with warnings.catch_warnings(action="error"):
+        MOSSE().fit(photo[0] + np.random.default_rng(0).normal(size=(30, 120)))
+        MOSSE().fit(photo, np.ones(100))
+
+
+def test_a_bank_takes_images_that_were_flattened_by_columns():
+    images, labels = patterns(3, 4, (24, 17))
+    images = ndimage.gaussian_filter(images, (0, 2, 2))
+    rows, expected = images.reshape(12, -1, order="F"), FilterBank().fit(images, labels).class_scores(images)
+    with warnings.catch_warnings(action="error"):
+        bank = FilterBank(image_shape=(24, 17), image_order="columns").fit(rows, labels)
+    np.testing.assert_allclose([bank.class_scores(rows), bank.class_scores(images)], [expected] * 2)
+    with pytest.warns(UserWarning, match="image_order='columns'"):
+        FilterBank(image_shape=(24, 17)).fit(rows, labels)

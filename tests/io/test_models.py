@@ -92,6 +92,7 @@ def attribute_names(value):
     if not isinstance(value, BaseEstimator):
         return set()
     own = {(type(value).__name__, name) for name in vars(value) if name != OUTPUT_SETTINGS}
+    own = {pair for pair in own if getattr(type(value), pair[1], ...) is not None}  # the class stands in with None
     return own | attribute_names(list(vars(value).values()))
 
 

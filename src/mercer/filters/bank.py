@@ -1,5 +1,6 @@
 """A classifier with one correlation filter for each class."""
 
+import warnings
 from numbers import Integral, Real
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -14,11 +15,12 @@ from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.attributes import check_attributes
 from mercer._contract.checking import require_fitted
 from mercer._contract.private import Interval, StrOptions
+from mercer._conventions.pixels import ORDERS
 from mercer._machine.threads import limit_threads, parallel_map, single_threaded_blas
 from mercer.filters.base import CorrelationFilter, fit_together
 from mercer.filters.correlation import Matcher
 from mercer.filters.estimators import MOSSE
-from mercer.filters.images import check_images, check_size
+from mercer.filters.images import check_images, check_size, roughness
 from mercer.filters.scores import Peaks
 
 # Transformed filters serve later calls, one image at a time, but are no part of a saved model.
@@ -46,7 +48,10 @@ class FilterBank(ClassifierMixin, BaseEstimator):
     window, centre : int
         The sidelobe region, as in `find_peaks`.
     image_shape : tuple of int, optional
-        Reshape each row of X to this, in row-major order. Without it, rows of a table are signals.
+        Reshape each row of X to this, unless X holds images already. Without it, rows of a table are signals.
+    image_order : {"rows", "columns"}, default="rows"
+        How those images were flattened: as NumPy does ("C") or as MATLAB does ("F"). `mercer.io.read` gives both
+        this and ``image_shape``. A fit warns if the other order gives far smoother images.
     n_jobs : int, optional
         The number of threads; every core by default.
 
@@ -66,8 +71,10 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         "window": [Interval(Integral, 3, None, closed="left"), None],
         "centre": [Interval(Integral, 1, None, closed="left")],
         "image_shape": [tuple, list, None],
+        "image_order": [StrOptions(set(ORDERS))],
         "n_jobs": [Integral, None],
     }
+    image_order: str
 
     def __init__(
         self,
@@ -80,6 +87,7 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         window: int | None = None,
         centre: int = 5,
         image_shape: tuple[int, ...] | None = None,
+        image_order: str = "rows",
         n_jobs: int | None = None,
     ) -> None:
         keep_arguments(locals())
@@ -174,7 +182,10 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         if self.image_shape is not None:
             if images[0].size != np.prod(self.image_shape):
                 raise ValueError(f"Rows of {images[0].size} values do not fill image_shape={self.image_shape}.")
-            images = images.reshape(len(images), *self.image_shape)
+            order = ORDERS[self.image_order] if images.ndim == 2 else "C"
+            if reset and images.ndim == 2:
+                _check_order(images, tuple(self.image_shape), order)
+            images = images.reshape((len(images), *self.image_shape), order=order)
         if not reset and self.estimators_[0].filter_.ndim + images.ndim > 3:
             check_size(images, self.estimators_[0].filter_.shape)
         table = X if hasattr(X, "columns") else images.reshape(len(images), -1)
@@ -186,3 +197,14 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         tags.input_tags.three_d_array = True
         tags.classifier_tags.poor_score = True  # on tables, whose rows are no shifted patterns
         return tags
+
+
+def _check_order(rows: np.ndarray, shape: tuple[int, ...], order: str) -> None:
+    """Warn of images that this order scrambles. A square one is only transposed, which does no harm."""
+    if len(shape) < 2 or min(shape[:2]) < 8:
+        return
+    some = rows[:: len(rows) // 20 + 1]
+    steps = {each: roughness(some.reshape((-1, *shape), order=ORDERS[each]), (1, 2)) for each in "CF"}
+    if min(steps.values()) < 0.75 * steps[order]:
+        other = "columns" if order == "C" else "rows"
+        warnings.warn(f"The images look scrambled. They seem to need image_order={other!r}.", stacklevel=4)

@@ -1,6 +1,7 @@
 """What all correlation filters share: training input, and everything done with a trained filter."""
 
 import contextlib
+import warnings
 from abc import ABC, abstractmethod
 from numbers import Integral, Real
 from typing import Any, Self
@@ -18,7 +19,7 @@ from mercer._contract.private import StrOptions
 from mercer._machine.threads import single_threaded_blas
 from mercer.filters.correlation import Matcher, correlate
 from mercer.filters.detection import Detections, detect
-from mercer.filters.images import as_stack, check_images, check_size
+from mercer.filters.images import ONE_IMAGE, as_stack, check_images, check_size, is_one_picture
 from mercer.filters.metric import METRICS
 from mercer.filters.scores import Peaks
 
@@ -34,6 +35,8 @@ class CorrelationFilter(BaseEstimator, ABC):
         The filter h in the space domain: an image x has the value ``(x * filter_).sum()`` at zero shift.
     intercept_ : float
         The offset b of an `MMCF`, and 0 for the others. Planes and their peaks do not include it.
+    examples_ : ndarray or None
+        The training images that show the pattern, for `detect`. The filters of a `FilterBank` keep none.
     """
 
     _parameter_constraints: dict = {"support": [StrOptions(set(METRICS))]}
@@ -41,6 +44,7 @@ class CorrelationFilter(BaseEstimator, ABC):
     _needs_negatives = False
     _criterion = "pce"
     _threshold = 8.0
+    examples_: np.ndarray | None = None  # as in a bank's filters, and in files from before it was kept
     support: str
 
     @abstractmethod
@@ -62,11 +66,14 @@ class CorrelationFilter(BaseEstimator, ABC):
         peaks = np.ones(len(images))
         if y is not None:
             peaks = checked_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        elif is_one_picture(images):
+            warnings.warn(f"This looks like one image. {ONE_IMAGE} If the rows are signals, give y.", stacklevel=2)
         if peaks.shape != (len(images),):
             raise ValueError(f"y must hold one peak for each of {len(images)} images, but has shape {peaks.shape}.")
         if not (peaks > 0).any():
             raise ValueError("y marks no image as a target: at least one peak must be positive.")
         fit_together([self], images, peaks[None])
+        self.examples_ = images[peaks > 0]
         return self
 
     def correlate(self, images: ArrayLike) -> np.ndarray:
@@ -108,8 +115,8 @@ class CorrelationFilter(BaseEstimator, ABC):
         scene : array-like of shape (height, width[, channels]) or (length,)
             One image or signal, at least as large as the filter.
         threshold : float, optional
-            The least peak-to-sidelobe ratio of a detection, in the plane of its own box. By default 8, or 11
-            for `MACE`, whose false peaks are sharper too.
+            The least peak-to-sidelobe ratio of a detection, in the plane of its own box. By default a box needs 8
+            (11 for `MACE`, whose false peaks are sharper too), or else a plane that is like a training image's.
         overlap : float, default=0.25
             Of two detections whose boxes share more than this part of their area, the weaker is dropped.
         max_detections : int, optional
@@ -127,14 +134,17 @@ class CorrelationFilter(BaseEstimator, ABC):
         if max_detections is not None:
             check_scalar(max_detections, "max_detections", Integral, min_val=1)
         pixels, shape = np.asarray(scene), self.filter_.shape
+        if pixels.ndim > len(shape) == 1:
+            raise ValueError(f"The filter was trained on signals, and the scene is an image. {ONE_IMAGE}")
         if pixels.ndim != len(shape) or pixels.shape[2:] != shape[2:] or np.less(pixels.shape, shape).any():
             raise ValueError(
                 f"The scene must be one image with the filter's channels and at least its size, {shape}, "
                 f"but has shape {pixels.shape}."
             )
         pixels = check_images(pixels[None])[0]
+        examples = self._check(self.examples_) if threshold is None and self.examples_ is not None else None
         threshold = self._threshold if threshold is None else threshold
-        return detect(pixels, self.filter_, self.support, threshold, overlap, max_detections, window, centre)
+        return detect(pixels, self.filter_, self.support, threshold, overlap, max_detections, window, centre, examples)
 
     def _check_filter(self) -> None:
         check_is_fitted(self)

@@ -1,5 +1,6 @@
 """Finding a pattern in a scene that is larger than its filter."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from mercer._machine.jit import array_jit
-from mercer.filters.correlation import map_batches, plane_grid, planes_from
-from mercer.filters.images import Shape, as_stack, fast_grid, to_spectra
-from mercer.filters.scores import FLAT, sidelobe_offsets, sidelobe_ratio
+from mercer._machine.threads import single_threaded_blas
+from mercer.filters.correlation import correlate, map_batches, plane_grid, planes_from
+from mercer.filters.images import Shape, as_stack, fast_grid, from_spectra, to_spectra
+from mercer.filters.scores import COLUMN, FLAT, PSR, ROW, measure_planes, sidelobe_offsets, sidelobe_ratio
 
 _IMAGE_WINDOW = 41
 _NEIGHBOURHOOD = 5  # the side of the square that a proposed place tops
 _PROPOSED = 2.5  # its least peak-to-sidelobe ratio in the scene's plane
+_ALIKE = 0.8  # the correlation of two planes from which a box is taken to show the same thing as an example
 _SAME_PLACE = 0.6  # proposals that overlap by more are one, which bounds their number by the scene's area
 
 
@@ -41,40 +44,66 @@ def detect(
     max_detections: int | None,
     window: int | None,
     centre: int,
+    examples: np.ndarray | None,
 ) -> Detections:
     """Propose places from the scene's plane, then score the box at each as a training image would be.
 
-    Clutter beside a target fills its sidelobes in the scene's plane, but is no part of its box.
+    Clutter beside a target fills its sidelobes in the scene's plane, but is no part of its box. No threshold suits
+    every pattern, since the examples of a smooth or varied one score no more than clutter does. So a box also counts,
+    and wins any overlap, if its whole plane is like that of one of the ``examples``.
     """
     stack, kernel = as_stack(scene[None]), as_stack(template[None])
     size, grid = kernel.shape[1:3], plane_grid(template.shape, support)
     offsets = sidelobe_offsets(grid, window, centre, _IMAGE_WINDOW)
     floor = FLAT * abs(stack).max() * abs(kernel).sum()
-    places, ratios = _local_maxima(stack, kernel, offsets, floor)
-    places = places[_best_apart(places, ratios, min(threshold, _PROPOSED), size, max(overlap, _SAME_PLACE))]
-
-    boxes = np.moveaxis(sliding_window_view(stack[0], size, axis=(0, 1)), 2, 4)
     spectrum, origin = to_spectra(kernel, grid), np.zeros((1, 2), np.intp)
 
-    def score_boxes(batch: slice) -> list[float]:
-        planes = planes_from(to_spectra(boxes[tuple(places[batch].T)], grid), spectrum, grid)
-        return [_ratios(plane, origin, offsets, floor)[0] for plane in planes]
+    def propose(kernels: np.ndarray) -> np.ndarray:
+        places, ratios = _local_maxima(stack, kernels, offsets, FLAT * abs(stack).max() * abs(kernels[0]).sum())
+        return places[_best_apart(places, ratios, min(threshold, _PROPOSED), size, max(overlap, _SAME_PLACE))]
 
-    scores = np.concatenate([[], *map_batches(score_boxes, len(places), grid)])
-    kept = _best_apart(places, scores, threshold, size, overlap)[:max_detections]
+    places, known = propose(kernel), np.empty((0, grid[0] * grid[1]))
+    if examples is not None:
+        own = correlate(examples, template, support).reshape(-1, *grid)
+        known, peaks = _unit(own), measure_planes(own, offsets)
+        # The filter's peak may miss a weak example's place. The template whose response is the likeness does not.
+        if len(weak := known[(peaks[:, PSR] < threshold) | peaks[:, [ROW, COLUMN]].any(axis=1)]):
+            matched = from_spectra(to_spectra(weak.reshape(-1, *grid, 1)) * spectrum, grid)
+            places = np.r_[places, propose(matched[:, : size[0], : size[1]])]
+
+    boxes = np.moveaxis(sliding_window_view(stack[0], size, axis=(0, 1)), 2, 4)
+
+    def score_boxes(batch: slice) -> np.ndarray:
+        planes = planes_from(to_spectra(boxes[tuple(places[batch].T)], grid), spectrum, grid)
+        likeness = (_unit(planes) @ known.T).max(axis=1, initial=0)
+        return np.c_[[_ratios(plane, origin, offsets, floor)[0] for plane in planes], likeness]
+
+    with single_threaded_blas():
+        scores, likeness = np.vstack([np.empty((0, 2)), *map_batches(score_boxes, len(places), grid)]).T
+    ranks = np.where(likeness >= _ALIKE, scores.max(initial=threshold) * (1 + likeness), scores)
+    kept = sorted(_best_apart(places, ranks, threshold, size, overlap), key=lambda k: -scores[k])[:max_detections]
     return Detections(places[kept, int(template.ndim == 1) :], scores[kept])
 
 
+def _unit(planes: np.ndarray) -> np.ndarray:
+    """Planes as rows whose dot products are their correlations."""
+    rows = planes.reshape(len(planes), -1)
+    rows = rows - rows.mean(axis=1, keepdims=True)
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(float).tiny)
+
+
 def _local_maxima(
-    stack: np.ndarray, kernel: np.ndarray, offsets: np.ndarray, floor: float
+    stack: np.ndarray, kernels: np.ndarray, offsets: np.ndarray, floor: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The places inside the scene where its plane peaks, and their peak-to-sidelobe ratios."""
-    n_places = np.subtract(stack.shape[1:3], kernel.shape[1:3]) + 1
+    """The places inside the scene where the greatest of its planes peaks, and their peak-to-sidelobe ratios."""
+    n_places = np.subtract(stack.shape[1:3], kernels.shape[1:3]) + 1
     # A mirrored border gives a target at the edge as many sidelobes as any other.
     border = abs(offsets).max(axis=0, initial=0)
     padded = np.pad(stack, [(0, 0), *zip(border, border, strict=True), (0, 0)], mode="symmetric")
     grid = fast_grid(padded.shape[1:3])
-    plane = planes_from(to_spectra(padded, grid), to_spectra(kernel, grid), grid)[0]
+    spectrum = to_spectra(padded, grid)
+    planes = (planes_from(spectrum, to_spectra(kernel[None], grid), grid)[0] for kernel in kernels)
+    plane = functools.reduce(np.maximum, planes)
     inside = plane[border[0] :, border[1] :][: n_places[0], : n_places[1]]
     places = np.argwhere(inside == ndimage.maximum_filter(inside, _NEIGHBOURHOOD))
     return places, _ratios(plane, np.ascontiguousarray(places + border), offsets, floor)

@@ -12,6 +12,7 @@ from mercer._contract.checking import checked_array
 from mercer._machine.threads import thread_count
 
 Shape = tuple[int, ...]
+ONE_IMAGE = "A two-dimensional array is read as a signal in each row. To train on one image, pass [image]."
 
 
 def check_images(images: Any) -> np.ndarray:
@@ -32,11 +33,25 @@ def check_images(images: Any) -> np.ndarray:
 
 
 def check_size(images: np.ndarray, shape: Shape) -> None:
+    if images.ndim > 2 and len(shape) == 1:
+        raise ValueError(f"The filter was trained on signals, and these are images. {ONE_IMAGE}")
     if images.shape[1:] != shape:
         raise ValueError(
             f"The filter was trained on images of shape {shape}, but these have shape {images.shape[1:]}. "
             "Crop or resize them, or use `detect` to search a larger scene."
         )
+
+
+def roughness(array: np.ndarray, axes: Shape) -> float:
+    """The mean size of a step between neighbours along these axes."""
+    return float(np.mean([abs(np.diff(array.astype(float), axis=axis)).mean() for axis in axes]))
+
+
+def is_one_picture(rows: np.ndarray) -> bool:
+    """Whether neighbouring rows are far more alike than others, as a picture's are. Examples come in no such order."""
+    if rows.ndim != 2 or min(rows.shape) < 8:
+        return False
+    return roughness(rows, (0,)) < 0.75 * roughness(np.random.default_rng(0).permutation(rows), (0,))
 
 
 def stack_shape(shape: Shape) -> Shape:
