@@ -9,8 +9,10 @@ import pytest
 import scipy.sparse as sp
 from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose
+from scipy.stats import norm
 from sklearn.datasets import load_iris, make_moons
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
@@ -138,3 +140,57 @@ def test_the_locus_meets_each_roc_curve_at_its_equal_error_rate(ax, drawn):
 def test_roc_of_each_class_against_the_rest(ax, drawn, key):
     plot.roc(SPECIES, {key(0): -IRIS[:, 2], key(2): IRIS[:, 2]}, ax=ax)
     assert drawn(ax, "0:").get_label() == "0: area 1.0000, EER 0.00%"
+
+
+def test_the_boundaries_of_many_classes_have_no_steps(ax):
+    centres = np.array([[0, 0], [1, 0.1], [0.4, 1]])
+    plot.boundary(KNeighborsClassifier(1).fit(centres, range(3)), centres, range(3), resolution=50, ax=ax)
+    outline = np.vstack([segment for lines in contour_lines(ax) for segment in lines.allsegs[0]])
+    nearest, second, _ = np.sort(np.linalg.norm(outline[:, None] - centres, axis=2)).T
+    assert (second - nearest).max() < 0.25 / 50  # a fraction of a cell of the grid
+
+
+def test_a_scatter_can_draw_every_row(ax):
+    plot.scatter(np.random.default_rng(0).normal(size=(5000, 2)), max_points=None, ax=ax)
+    assert (len(ax.collections[0].get_offsets()), len(ax.texts)) == (5000, 0)
+
+
+@pytest.mark.parametrize("log_far", [True, False])
+@pytest.mark.parametrize(("gap", "lowest", "highest"), [(0.5, 0, 0), (5, 0.9, 0.99), (99, 0.98, 0.99)])
+def test_roc_axes_fit_their_curves(ax, log_far, gap, lowest, highest):
+    y = np.arange(2000) % 2
+    plot.roc(y, np.random.default_rng(0).normal(size=2000) + gap * y, log_far=log_far, ax=ax)
+    assert lowest <= ax.get_ylim()[0] <= highest
+
+
+def test_the_det_curve_of_gaussian_scores_is_straight(ax, drawn):
+    scores = norm.ppf((np.arange(5000) + 0.5) / 5000)
+    plot.det(np.repeat([0, 1], 5000), np.r_[scores, scores + 2], ax=ax)
+    rates = drawn(ax, "EER 15.8").get_xydata()
+    assert_allclose(ax.transScale.transform(rates[(rates > 0.01).all(axis=1)]).sum(axis=1), -2, atol=0.01)
+
+
+def test_curves_take_a_table_of_class_scores(ax, drawn):
+    plot.det(SPECIES, {"Exact": np.eye(4)[SPECIES]}, classes=range(4), ax=ax)
+    assert drawn(ax, "Exact").get_label() == "Exact: EER 0.00%"
+
+
+def test_an_error_curve_shows_the_best_over_other_parameters(ax, drawn):
+    grid = {"C": [100, 0.1, 1, 10], "gamma": [0.1, 3]}
+    search = GridSearchCV(SVC(), grid, cv=2, return_train_score=True).fit(MOONS, SIDE)
+    plot.error_curve(search, ax=ax)
+    test, train = (search.cv_results_[f"mean_{part}_score"].reshape(4, 2)[[1, 2, 3, 0]] for part in ("test", "train"))
+    assert_allclose(drawn(ax, "Validation").get_xydata().T, [[0.1, 1, 10, 100], 1 - test.max(axis=1)])
+    assert_allclose(drawn(ax, "Training").get_ydata(), 1 - train[range(4), test.argmax(axis=1)])
+    assert_allclose(drawn(ax, "Chosen").get_offsets(), [[search.best_params_["C"], 1 - search.best_score_]])
+    assert (ax.get_xlabel(), ax.get_xscale()) == ("C", "log")
+
+
+@pytest.mark.parametrize(
+    ("values", "scale"), [([1, 20, 40], "linear"), ([0, 1, 16], "symlog"), (list("abc"), "linear")]
+)
+def test_an_error_curve_of_measured_folds(ax, drawn, values, scale):
+    plot.error_curve(values, {"Mine": [[1, 3], [0, 2], [5, 5]]}, ax=ax)
+    assert (list(drawn(ax, "Mine").get_ydata()), ax.get_xscale()) == ([2, 1, 5], scale)
+    with pytest.raises(ValueError, match="3 values of the parameter"):
+        plot.error_curve(values, [1, 2], ax=ax)

@@ -33,10 +33,10 @@ def test_a_linear_program_has_no_free_minimum(ax):
 
 def test_gaussian_contours_and_first_axis(ax, drawn):
     plot.gaussian_contours([1, 2], [[1, 1], [1, 2]], ax=ax)
-    start, tip = drawn(ax, "First axis").get_xydata()
+    start, tip = drawn(ax, "Mean and first axis").get_xydata()
     assert_allclose(start, [1, 2])
     assert_allclose(tip - start, np.sqrt((3 + 5**0.5) / 2) * np.array([0.525731, 0.850651]), atol=1e-6)
-    offsets = drawn(ax, "Radius 2").get_xydata() - start
+    offsets = [line for line in ax.lines if len(line.get_xdata())][1].get_xydata() - start
     assert_allclose((offsets @ [[2, -1], [-1, 1]] * offsets).sum(axis=1), 4)
 
 
@@ -57,4 +57,18 @@ def test_regions_in_the_plane_leave_impossible_points_blank(ax):
     plot.decision_regions(BayesRule([UniformBall([0, 0], 2), UniformBall([0, 0], 1)]), ax=ax)
     ring, disc = (area.get_paths()[0] for area in ax.collections if area.filled)
     assert_allclose(np.hypot(*disc.vertices.T), 1, atol=0.02)
+    assert ax.get_aspect() == 1
     assert np.hypot(*ring.vertices.T).max() == pytest.approx(2, abs=0.02)
+
+
+def test_each_gaussian_has_its_own_colour(ax, drawn):
+    for name in "ab":
+        plot.gaussian_contours([0, 0], np.eye(2), radii=[1], label=name, ax=ax)
+    first, first_axis, second, second_axis = (line.get_color() for line in ax.lines if len(line.get_xdata()))
+    assert first == first_axis != second == second_axis
+    assert ax.get_legend_handles_labels()[1] == ["Radius 1, mass 39.3%", "a, λ₁ = 1", "b, λ₁ = 1"]
+
+
+def test_axes_in_unlike_units_fill_the_plot(ax):
+    plot.decision_regions(BayesRule([[stats.norm(mean), stats.norm(0, 100)] for mean in (0, 1)]), ax=ax)
+    assert ax.get_aspect() == "auto"

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, load_iris
 from sklearn.decomposition import PCA
 
-from mercer import plot
+from mercer import decomposition, plot
+from mercer.filters import MOSSE
 
 IMAGES = np.random.default_rng(0).random((6, 4, 5))
 
@@ -15,9 +16,9 @@ def shown(axes):
     return np.array([panel.images[0].get_array() for panel in np.ravel(axes)])
 
 
-@pytest.mark.parametrize("order", "CF")
-def test_reshaping_inverts_the_flattening(ax, order):
-    rows = np.array([image.ravel(order) for image in IMAGES])
+@pytest.mark.parametrize(("order", "letter"), [("C", "C"), ("F", "F"), ("rows", "C"), ("columns", "F")])
+def test_reshaping_inverts_the_flattening(ax, order, letter):
+    rows = np.array([image.ravel(letter) for image in IMAGES])
     assert_array_equal(shown(plot.image_grid(rows, (4, 5), order=order, ax=ax)), IMAGES)
 
 
@@ -32,6 +33,7 @@ def test_colour_bytes_are_scaled(ax):
         (np.ones((2, 20)), {}, "Give shape"),
         (np.ones((2, 20)), {"shape": (3, 3)}, "does not fill"),
         (np.ones((500, 4)), {}, "1 to 400"),
+        (IMAGES, {"order": "matlab"}, "order must be one of"),
         (IMAGES, {"captions": ["a"]}, "1 captions"),
     ],
 )
@@ -81,3 +83,34 @@ def test_a_full_convolution_is_aligned_with_its_signal(ax, drawn):
     at, values = drawn(ax, "Observed").get_data()
     assert at[values.argmax()] == 4
     assert drawn(ax, "Restored").get_label() == "Restored, error 10.0%"
+
+
+def test_an_uncentred_pca_has_no_mean_to_draw(ax):
+    pca = decomposition.PCA(centre=False).fit(IMAGES)
+    axes = plot.eigenimages(pca, n_images=4, ax=ax)
+    assert_array_equal(shown(axes), pca.components_[:4])
+    assert axes[0].get_title().startswith("1: ")
+
+
+def test_a_partial_spectrum_says_so(ax, drawn):
+    plot.spectrum(PCA(2).fit(load_iris().data), kept=1, ax=ax)
+    assert drawn(ax, "The first").get_label() == "The first 2 eigenvalues, 97.8% of the total"
+    assert drawn(ax, "Kept").get_width() == 1
+
+
+def test_a_wild_restoration_neither_sets_the_scale_nor_hides_the_others(ax, drawn):
+    truth = np.repeat([0.0, 1.0], 50)
+    plot.signals(truth, {"Wild": 1e6 * np.cos(np.arange(100)), "Tall": 2 * truth}, ax=ax)
+    assert_allclose(ax.get_ylim(), [-0.1, 2.1])
+    assert drawn(ax, "Wild").get_zorder() < drawn(ax, "Tall").get_zorder()
+    assert "Wild" in [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+@pytest.mark.parametrize("shape", [(200,), (20, 30), (20, 30, 3), (20, 30, 5)])
+def test_detections_are_boxed(ax, shape):
+    pattern = np.random.default_rng(0).normal(size=shape)
+    scene = np.pad(pattern, [(40, 9), (15, 9), (0, 0)][: len(shape)])
+    plot.detections(MOSSE().fit([pattern]), scene, ax=ax)
+    (box,) = (patch.get_bbox() for patch in ax.patches)
+    assert list(box.intervalx) == ([39.5, 239.5] if len(shape) == 1 else [14.5, 44.5])
+    assert len(shape) == 1 or list(box.intervaly) == [39.5, 59.5]

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.ndimage import gaussian_filter
+from scipy import ndimage
 from sklearn.utils import check_consistent_length, column_or_1d, gen_batches
 
 from mercer.plot.points import View, draw_classes, marker_area, numeric, rows_to_draw, view_of
-from mercer.plot.style import BLACK, Axes, colour, label_axes, one_panel, panels, side_legend
+from mercer.plot.style import BLACK, Axes, colour, label_axes, one_panel, panels, side_legend, true_shapes
 
 REGION_ALPHA = 0.16
+_FINE_SIDE = 700  # nodes along an axis, at which a grid's steps are smaller than a pixel
+_MOST_HALVINGS = 3
+Classify = Callable[[np.ndarray], np.ndarray]  # from points of the plane to the numbers of their classes
 
 
 def boundary(
@@ -62,10 +65,14 @@ def boundary(
     is_svm = hasattr(final, "support_vectors_")
     # No count is negative, so there the picture shows the nearest row that could be one.
     are_counts = getattr(getattr(final, "kernel_", None), "takes_short_types", False) and rows.min() >= 0
-    values = _on_grid(
-        model.decision_function if by_sign else model.predict, X, view, ticks, 0 if are_counts else -np.inf
-    )
-    codes = np.searchsorted(classes, final.classes_[(values > 0).astype(int)] if by_sign else values)
+    floor = 0 if are_counts else -np.inf
+
+    def classify(nodes: np.ndarray) -> np.ndarray:
+        return np.searchsorted(classes, _at_nodes(model.predict, X, view, nodes, floor))
+
+    if by_sign:
+        values = _at_nodes(model.decision_function, X, view, grid_points(ticks), floor)
+        values, sides = values.reshape([len(axis) for axis in ticks]), np.searchsorted(classes, final.classes_)
 
     ax, names = one_panel(ax), view.names
     if len(ticks) == 1:
@@ -73,14 +80,16 @@ def boundary(
         points, names = np.c_[points, heights], [*names, "Decision value g" if by_sign else "Row"]
     draw_classes(ax, points, labels[drawn], classes, len(labels))
     if len(ticks) == 1:
-        shade_intervals(ax, ticks[0], codes)
+        shade_intervals(ax, ticks[0], sides[(values > 0).astype(int)] if by_sign else classify(ticks[0][:, None]))
         if by_sign:
             ax.plot(*ticks, values, color=BLACK, linewidth=1, zorder=0.5, label="g(x)")
             ax.axhline(0, color=BLACK, linewidth=0.8, linestyle=":", label="g = 0")
     elif by_sign:
-        _draw_level_sets(ax, ticks, values, np.searchsorted(classes, final.classes_), with_margins=is_svm)
+        _draw_level_sets(ax, ticks, values, sides, with_margins=is_svm)
     else:
-        shade_regions(ax, ticks, codes)
+        shade_regions(ax, ticks, classify)
+    if len(ticks) == 2:
+        true_shapes(ax, ticks)
     if is_svm:
         ringed = points[_is_support_vector(model, _like(X, rows[drawn]), drawn, len(labels))].T
         area, width = 3.2 * marker_area(len(points)), 0.6 if ringed.shape[1] < 300 else 0.25
@@ -145,12 +154,32 @@ def shade_intervals(ax: Axes, x: np.ndarray, codes: np.ndarray) -> None:
     ax.set_xlim(x[0], x[-1])
 
 
-def shade_regions(ax: Axes, ticks: Sequence[np.ndarray], codes: np.ndarray) -> None:
+def _traced(ticks: Sequence[np.ndarray], classify: Classify) -> tuple[Sequence[np.ndarray], np.ndarray]:
+    """A finer grid and its classes. Each halving asks only about the nodes where classes meet."""
+    codes = classify(grid_points(ticks)).reshape(len(ticks[1]), -1)
+    for _ in range(_MOST_HALVINGS):
+        if len(codes) >= _FINE_SIDE:
+            break
+        ticks = [np.linspace(axis[0], axis[-1], 2 * len(axis) - 1) for axis in ticks]
+        codes = codes.repeat(2, axis=0).repeat(2, axis=1)[:-1, :-1]
+        unsure = ndimage.minimum_filter(codes, 3) != ndimage.maximum_filter(codes, 3)
+        unsure[::2, ::2] = False
+        if unsure.any():
+            codes[unsure] = classify(grid_points(ticks)[unsure.ravel()])
+    return ticks, codes
+
+
+def shade_regions(ax: Axes, ticks: Sequence[np.ndarray], classify: Classify) -> None:
     """Tint and outline each class's region of the plane. A negative code stays blank."""
-    for code in np.unique(codes[codes >= 0]):
-        inside = gaussian_filter((codes == code).astype(float), 0.8)  # takes the grid's steps off the outline
-        ax.contourf(*ticks, inside, [0.5, 2], colors=[colour(code)], alpha=REGION_ALPHA, zorder=0)
-        ax.contour(*ticks, inside, [0.5], colors=BLACK, linewidths=0.7)
+    (x, y), codes = _traced(ticks, classify)
+    for code, box in enumerate(ndimage.find_objects(codes + 1)):
+        if box:
+            rows, columns = (slice(max(side.start - 8, 0), side.stop + 8) for side in box)
+            # Smoothing takes the last steps off the outline.
+            inside = x[columns], y[rows], ndimage.gaussian_filter((codes[rows, columns] == code).astype(float), 1.5)
+            ax.contourf(*inside, [0.5, 2], colors=[colour(code)], alpha=REGION_ALPHA, zorder=0)
+            ax.contour(*inside, [0.5], colors=BLACK, linewidths=0.7)
+    ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
     if np.ptp(codes):
         ax.plot([], [], color=BLACK, linewidth=0.7, label="Boundary")
 
@@ -172,13 +201,10 @@ def _like(X: Any, rows: Any) -> Any:
     return type(X)(dict(zip(X.columns, rows.T, strict=True))) if hasattr(X, "columns") else rows
 
 
-def _on_grid(
-    function: Callable[[Any], Any], X: Any, view: View, ticks: Sequence[np.ndarray], floor: float
-) -> np.ndarray:
-    nodes = grid_points(ticks)
+def _at_nodes(function: Callable[[Any], Any], X: Any, view: View, nodes: np.ndarray, floor: float) -> np.ndarray:
     batches = gen_batches(len(nodes), max(1, 2**22 // len(view.origin)))
     values = [function(_like(X, np.maximum(view.origin + nodes[batch] @ view.directions, floor))) for batch in batches]
-    return np.concatenate(values).reshape([len(axis) for axis in reversed(ticks)])
+    return np.concatenate(values)
 
 
 def _is_support_vector(model: Any, rows: Any, positions: np.ndarray, n_rows: int) -> np.ndarray:

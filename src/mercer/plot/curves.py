@@ -1,10 +1,12 @@
-"""Curves: ROC, precision and recall, eigenvalue spectra, and signals before and after restoration."""
+"""Curves: ROC, DET, precision and recall, eigenvalue spectra, and signals before and after restoration."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
 
 from mercer import metrics
 from mercer.plot.style import (
@@ -13,6 +15,7 @@ from mercer.plot.style import (
     GREY,
     ORANGE,
     Axes,
+    finished,
     label_axes,
     line_style,
     literal,
@@ -21,27 +24,33 @@ from mercer.plot.style import (
     side_legend,
 )
 
+_DET_TICKS = np.array([1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 0.999])
+_WILD = 3  # a restoration is wild if its steps are this many times those of the others
+
 
 def roc(
     y_true: ArrayLike,
     scores: ArrayLike | Mapping[str, ArrayLike],
     *,
     pos_label: Any = None,
+    classes: Any = None,
     log_far: bool = True,
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw ROC curves with the equal-error locus TAR = 1 − FAR, which meets each at its equal error rate.
 
+    The vertical axis starts no lower than the curves need.
+
     Parameters
     ----------
     y_true : array of shape (n_trials,)
         Two classes. For one class of many against the rest, see below.
-    scores : array of shape (n_trials,), or dict of such
+    scores : array of shape (n_trials,) or (n_rows, n_classes), or dict of such
         A dict gives a named curve for each entry. If ``y_true`` has more than two classes, its keys are
         classes, and each curve is for that class against the rest.
-    pos_label : optional
-        The genuine class, as in `mercer.metrics.roc`.
+    pos_label, classes : optional
+        The genuine class, and the class of each column of a table of scores, as in `mercer.metrics.roc`.
     log_far : bool, default=True
         Whether the false accept rate is on a logarithmic axis.
     title : str, optional
@@ -51,14 +60,7 @@ def roc(
     -------
     Axes
     """
-    named = scores if isinstance(scores, Mapping) else {"": scores}
-    classes = np.unique(y_true).tolist()
-    per_class = len(classes) > 2 and all(name in classes for name in named)
-    curves = {}
-    for name, values in named.items():
-        truth, genuine = (np.asarray(y_true) == name, True) if per_class else (y_true, pos_label)
-        rate = metrics.equal_error_rate(truth, values, pos_label=genuine).rate
-        curves[name] = metrics.roc(truth, values, pos_label=genuine), rate
+    curves = _trade_offs(y_true, scores, pos_label, classes)
     smallest = min(np.r_[c.far[c.far > 0], rate or 1].min() for c, rate in curves.values())
     # Straight segments bend on a log axis, so they are drawn through many points.
     fine = np.geomspace(min(smallest / 2, 0.01), 1, 400)
@@ -66,13 +68,73 @@ def roc(
     for index, (name, (curve, rate)) in enumerate(curves.items()):
         far, tar = np.r_[curve.far, fine, rate], np.r_[curve.tar, np.interp(fine, *curve[:2]), 1 - rate]
         order = np.lexsort((tar, far))
-        text = f"{literal(name)}{': ' if str(name) else ''}area {curve.area:.4f}, EER {rate:.2%}"
+        text = f"{_prefix(name)}area {curve.area:.4f}, EER {rate:.2%}"
         ax.plot(far[order], tar[order], label=text, **line_style(index))
         ax.plot(rate, 1 - rate, **marker_style(index))
     locus = np.r_[0, fine]
     ax.plot(locus, 1 - locus, ":", color=GREY, label="Equal errors", zorder=1)
-    ax.set(xscale="log" if log_far else "linear", xlim=(fine[0] if log_far else -0.01, 1), ylim=(0, 1.02))
-    return _finished(ax, "False accept rate", "True accept rate", title, is_crowded=len(curves) > 3)
+    # A few hard trials can hold a curve down at the far left, so the axis also stops at ten times the equal error.
+    depth = max(min(1 - np.interp(fine[0], *curve[:2]), 10 * rate) for curve, rate in curves.values()) or 0.01
+    ax.set(xscale="log" if log_far else "linear", xlim=(fine[0] if log_far else -0.01, 1))
+    ax.set_ylim(max(1 - 1.1 * depth, 0), 1 + 0.02 * depth)
+    return finished(ax, "False accept rate", "True accept rate", title, is_crowded=len(curves) > 3)
+
+
+def det(
+    y_true: ArrayLike,
+    scores: ArrayLike | Mapping[str, ArrayLike],
+    *,
+    pos_label: Any = None,
+    classes: Any = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the false reject rate against the false accept rate, on axes where Gaussian scores give a straight line.
+
+    Lower is better. A rate of zero lies at infinity on such axes, so there a curve leaves the plot.
+
+    Parameters
+    ----------
+    y_true, scores, pos_label, classes, title, ax
+        As for `roc`.
+
+    Returns
+    -------
+    Axes
+    """
+    curves = _trade_offs(y_true, scores, pos_label, classes)
+    rates = np.concatenate([np.r_[curve.far, 1 - curve.tar, rate] for curve, rate in curves.values()])
+    low = rates[rates > 0].min(initial=0.02) / 2
+    high = float(np.clip(2 * max(rate for _, rate in curves.values()), 0.6, 0.995))
+    ax, beyond = one_panel(ax), (low / 100, 1 - 1e-4)
+    for axis in "xy":
+        getattr(ax, f"set_{axis}scale")("function", functions=(lambda p: ndtri(np.clip(p, *beyond)), ndtr))
+        getattr(ax, f"set_{axis}ticks")(_DET_TICKS, [f"{100 * tick:g}%" for tick in _DET_TICKS])
+    for index, (name, (curve, rate)) in enumerate(curves.items()):
+        far, frr = np.r_[curve.far, rate], np.r_[1 - curve.tar, rate]
+        order = np.lexsort((-frr, far))
+        ax.plot(far[order], frr[order], label=f"{_prefix(name)}EER {rate:.2%}", **line_style(index))
+        ax.plot(rate, rate, **marker_style(index))
+    ax.plot([low, high], [low, high], ":", color=GREY, label="Equal errors", zorder=1)
+    ax.set(xlim=(low, high), ylim=(low, high))
+    return finished(ax, "False accept rate", "False reject rate", title, is_crowded=len(curves) > 3)
+
+
+def _trade_offs(y_true: ArrayLike, scores: Any, pos_label: Any, classes: Any) -> dict[Any, tuple[metrics.ROC, float]]:
+    """Each named curve, and its equal error rate."""
+    named = scores if isinstance(scores, Mapping) else {"": scores}
+    labels = np.unique(y_true).tolist()
+    per_class = len(labels) > 2 and all(name in labels for name in named)
+    curves = {}
+    for name, values in named.items():
+        truth, genuine = (np.asarray(y_true) == name, True) if per_class else (y_true, pos_label)
+        options = {"pos_label": genuine, "classes": classes}
+        curves[name] = metrics.roc(truth, values, **options), metrics.equal_error_rate(truth, values, **options).rate
+    return curves
+
+
+def _prefix(name: Any) -> str:
+    return f"{literal(name)}: " if str(name) else ""
 
 
 def precision_recall(
@@ -110,13 +172,14 @@ def precision_recall(
         text = f"The model: recall {point[0]:.1%}, precision {point[1]:.1%}"
         ax.plot(*point, "D", color=ORANGE, markeredgecolor=BLACK, label=text, clip_on=False)
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.02, 1.02))
-    return _finished(ax, "Recall", "Precision", title)
+    return finished(ax, "Recall", "Precision", title)
 
 
 def spectrum(
     eigenvalues: Any,
     *,
     shares: Sequence[float] = (0.95, 0.99),
+    kept: int | None = None,
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -128,6 +191,8 @@ def spectrum(
         Those that are zero to rounding error have no place on the axis, and are counted in the legend.
     shares : sequence of float, default=(0.95, 0.99)
         A share that a PCA's components do not reach is left out.
+    kept : int, optional
+        Shade this many components as the ones that are kept.
     title : str, optional
     ax : Axes, optional
 
@@ -145,12 +210,16 @@ def spectrum(
     ax = one_panel(ax)
     label = "Eigenvalues" + f" (and {n_zeros:,} not above zero)" * bool(n_zeros)
     ax.semilogy(np.arange(1, len(drawn) + 1), drawn, "o-" if len(drawn) <= 60 else "-", color=BLUE, label=label)
+    if reached[-1] < 0.9999:
+        ax.lines[-1].set_label(f"The first {len(values):,} eigenvalues, {reached[-1]:.1%} of the total")
+    if kept is not None:
+        ax.axvspan(0.5, kept + 0.5, color=BLUE, alpha=0.1, linewidth=0, label=f"Kept: {kept:,}")
     for index, share in enumerate(shares, 1):
         if (enough := reached >= share - 1e-12).any():
             count = int(enough.argmax()) + 1
             ax.axvline(count, label=f"{share * 100:g}% of the total: k = {count:,}", **line_style(index))
     ax.locator_params("x", integer=True)
-    return _finished(ax, "Component", "Eigenvalue", title)
+    return finished(ax, "Component", "Eigenvalue", title)
 
 
 def signals(
@@ -162,6 +231,8 @@ def signals(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a blurred signal, its restorations and, if known, the truth. For images use `image_grid`.
+
+    A restoration that is far rougher than the others is drawn faintly behind them, and may run off the scale.
 
     Parameters
     ----------
@@ -177,6 +248,8 @@ def signals(
     -------
     Axes
     """
+    from matplotlib.lines import Line2D
+
     restorations = restored if isinstance(restored, Mapping) else {"Restored": restored}
     named = {name: _signal(values) for name, values in restorations.items()}
     blurred, truth = _signal(observed), None if true is None else _signal(true)
@@ -185,21 +258,17 @@ def signals(
     ax.plot(np.arange(len(blurred)) - overhang, blurred, color=GREY, linewidth=2, alpha=0.6, label="Observed")
     if truth is not None:
         ax.plot(truth, color=BLACK, linewidth=1, label="True", zorder=3)
+    steps = {name: np.linalg.norm(np.diff(values)) for name, values in named.items()}
+    usual = max(statistics.median_low(steps.values()), np.linalg.norm(np.diff(blurred if truth is None else truth)))
     for index, (name, values) in enumerate(named.items()):
         error = "" if truth is None else f", error {np.linalg.norm(values - truth) / np.linalg.norm(truth):.1%}"
-        ax.plot(values, linewidth=1, label=literal(name) + error, **line_style(index))
+        look = {"linewidth": 1, "label": literal(name) + error, **line_style(index)}
+        if steps[name] > _WILD * usual and len(named) > 1:
+            ax.add_artist(Line2D(np.arange(len(values)), values, alpha=0.25, zorder=1, **look))  # sets no limit
+        else:
+            ax.plot(values, **look)
     label_axes(ax, "Sample", "Value", title)
     side_legend(ax)
-    return ax
-
-
-def _finished(ax: Axes, x: str, y: str, title: str | None, is_crowded: bool = False) -> Axes:
-    ax.grid(alpha=0.25)
-    label_axes(ax, x, y, title)
-    if is_crowded:
-        side_legend(ax)
-    else:
-        ax.legend(loc="best", fontsize="small")
     return ax
 
 

@@ -11,10 +11,8 @@ from mercer.linalg import Gaussian, correlation
 from mercer.plot.boundaries import REGION_ALPHA, grid_points, padded_range, shade_intervals, shade_regions
 from mercer.plot.points import draw_classes, rows_to_draw
 from mercer.plot.style import (
-    BLACK,
-    BLUE,
+    DASHES,
     GREY,
-    VERMILION,
     Axes,
     colour,
     label_axes,
@@ -22,6 +20,7 @@ from mercer.plot.style import (
     literal,
     one_panel,
     side_legend,
+    true_shapes,
 )
 
 
@@ -30,10 +29,13 @@ def gaussian_contours(
     covariance: ArrayLike,
     *,
     radii: Sequence[float] = (1, 2, 3),
+    label: str | None = None,
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a plane Gaussian's contours, and its first principal axis from the mean, √λ₁ long.
+
+    Each further Gaussian on the same ``ax`` takes the next colour.
 
     Parameters
     ----------
@@ -41,6 +43,8 @@ def gaussian_contours(
     covariance : array of shape (2, 2)
     radii : sequence of float, default=(1, 2, 3)
         The contours' Mahalanobis distances from the mean.
+    label : str, optional
+        This Gaussian's name in the legend.
     title : str, optional
     ax : Axes, optional
 
@@ -51,13 +55,16 @@ def gaussian_contours(
     gaussian = Gaussian(mean, covariance)
     ellipses = [gaussian.ellipse(radius) for radius in radii]
     ax = one_panel(ax)
+    ink = colour(sum(line.get_gid() == "first-axis" for line in ax.lines))
     for index, (radius, ellipse) in enumerate(zip(radii, ellipses, strict=True)):
-        label = f"Radius {radius:g}, mass {-np.expm1(-(radius**2) / 2):.1%}"
-        ax.plot(*ellipse.T, label=label, color=BLUE, linestyle=line_style(index)["linestyle"])
+        dashes, text = DASHES[index % len(DASHES)], f"Radius {radius:g}, mass {-np.expm1(-(radius**2) / 2):.1%}"
+        ax.plot(*ellipse.T, color=ink, linestyle=dashes)
+        if text not in ax.get_legend_handles_labels()[1]:
+            ax.plot([], [], color=GREY, linestyle=dashes, label=text)
     variances, directions = gaussian.axes()
     axis = gaussian.mean + np.outer([0, np.sqrt(variances[0])], directions[0])
-    ax.plot(*axis.T, color=VERMILION, linewidth=2, label=f"First axis, λ₁ = {variances[0]:.4g}")
-    ax.plot(*gaussian.mean, "o", color=BLACK, label="Mean")
+    text = f"{'Mean and first axis' if label is None else literal(label)}, λ₁ = {variances[0]:.4g}"
+    ax.plot(*axis.T, "o-", markevery=[0], color=ink, linewidth=2.5, label=text, gid="first-axis")
     ax.set_aspect("equal", adjustable="datalim")
     label_axes(ax, "x₁", "x₂", title)
     side_legend(ax)
@@ -125,14 +132,15 @@ def decision_regions(
         ticks = [padded_range(axis, count) for axis in ends.T]
     else:
         ticks = [np.linspace(low, high, count) for low, high in np.reshape(limits, (rule.dim, 2))]
-    nodes = grid_points(ticks)
     ax = one_panel(ax)
     if rule.dim == 2:
         for index, name in enumerate(names):
             ax.fill([], [], facecolor=(colour(index), REGION_ALPHA), edgecolor=colour(index), label=literal(name))
-        shade_regions(ax, ticks, rule.predict(nodes).reshape(count, count))
+        shade_regions(ax, ticks, rule.predict)
+        true_shapes(ax, ticks)
         label_axes(ax, "x₁", "x₂", title)
     else:
+        nodes = grid_points(ticks)
         for index, (name, density, prior) in enumerate(zip(names, densities, rule.priors, strict=True)):
             ax.plot(ticks[0], prior * np.exp(density.logpdf(nodes)), label=literal(name), **line_style(index))
         for index, threshold in enumerate(rule.thresholds()):

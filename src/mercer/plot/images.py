@@ -1,22 +1,22 @@
-"""Images: grids, eigenimages, correlation planes and the split into low-rank and sparse parts."""
+"""Images: grids, eigenimages, correlation planes, detections and the split into low-rank and sparse parts."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer.plot.style import SEQUENTIAL, VERMILION, Axes, label_axes, literal, one_panel, panels
+from mercer._conventions.pixels import ORDERS
+from mercer.plot.style import GREY, ORANGE, SEQUENTIAL, VERMILION, Axes, label_axes, literal, one_panel, panels
 
 MAX_IMAGES = 400
-Order = Literal["C", "F"]
 
 
 def image_grid(
     images: Any,
     shape: Sequence[int] | None = None,
     *,
-    order: Order = "C",
+    order: str = "rows",
     captions: Sequence[Any] | None = None,
     n_columns: int | None = None,
     shared_scale: bool = True,
@@ -30,8 +30,8 @@ def image_grid(
         Each is (height, width) or (height, width, 1, 3 or 4), and their sizes may differ.
     shape : tuple, optional
         The shape of a flattened image. Without it they must be square.
-    order : {"C", "F"}, default="C"
-        Whether they were flattened row by row, as NumPy does, or column by column, as MATLAB does.
+    order : {"rows", "columns"}, default="rows"
+        Whether they were flattened as NumPy does ("C") or as MATLAB does ("F"): a data set's ``image_order``.
     captions : sequence, optional
         A text above each image. By default its position.
     n_columns : int, optional
@@ -66,7 +66,7 @@ def eigenimages(
     pca: Any,
     shape: Sequence[int] | None = None,
     *,
-    order: Order = "C",
+    order: str = "rows",
     n_images: int = 20,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> np.ndarray:
@@ -75,6 +75,7 @@ def eigenimages(
     Parameters
     ----------
     pca : fitted PCA
+        One that was not centred has no mean to draw.
     shape, order, ax
         As for `image_grid`.
     n_images : int, default=20
@@ -84,10 +85,10 @@ def eigenimages(
     -------
     ndarray of Axes
     """
-    components = pca.components_[: n_images - 1]
-    shares = enumerate(pca.explained_variance_ratio_[: len(components)], 1)
-    captions = ["Mean", *(f"{j}: {share:.1%}" for j, share in shares)]
-    images = [np.reshape(pca.mean_, pca.components_.shape[1:]), *components]
+    means = [np.reshape(pca.mean_, pca.components_.shape[1:])] * getattr(pca, "centre", True)
+    images = [*means, *pca.components_[:n_images]][:n_images]
+    shares = enumerate(pca.explained_variance_ratio_[: len(images) - len(means)], 1)
+    captions = ["Mean"] * len(means) + [f"{j}: {share:.1%}" for j, share in shares]
     return image_grid(images, shape, order=order, captions=captions, n_columns=5, shared_scale=False, ax=ax)
 
 
@@ -95,7 +96,7 @@ def robust_split(
     model: Any,
     shape: Sequence[int] | None = None,
     *,
-    order: Order = "C",
+    order: str = "rows",
     frames: Sequence[int] | None = None,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> np.ndarray:
@@ -181,14 +182,60 @@ def correlation_plane(
     return panel
 
 
-def _as_image(values: Any, shape: Sequence[int] | None, order: Order) -> np.ndarray:
+def detections(
+    model: Any, scene: ArrayLike, found: Any = None, *, title: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw a scene with a box round each place where a filter finds its pattern, and the box's score.
+
+    Parameters
+    ----------
+    model : fitted CorrelationFilter
+    scene : array of shape (height, width[, channels]) or (length,)
+    found : Detections, optional
+        What ``model.detect`` gave. By default it is called with its defaults.
+    title : str, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    from matplotlib.patches import Rectangle
+
+    positions, scores = model.detect(scene) if found is None else found
+    values, size = np.asarray(scene, dtype=float), model.filter_.shape
+    ax = one_panel(ax, (7.4, 3.2 if values.ndim == 1 else 5.6))
+    if values.ndim == 1:
+        ax.plot(values, color=GREY, linewidth=1)
+        boxes = [((start - 0.5, values.max()), size[0], -np.ptp(values)) for (start,) in positions]
+    else:
+        picture = values if values.shape[2:] in ((), (3,)) else values.mean(axis=2)
+        _show(ax, picture, *_range([picture]), ticks=True)
+        boxes = [((column - 0.5, row - 0.5), size[1], size[0]) for row, column in positions]
+    for box, score in zip(boxes, scores, strict=True):
+        ax.add_patch(Rectangle(*box, fill=False, edgecolor=ORANGE, linewidth=2))
+        ax.annotate(
+            f"{score:.3g}",
+            box[0],
+            va="bottom",
+            fontsize="small",
+            bbox={"color": ORANGE, "pad": 1},
+            annotation_clip=False,
+        )
+    label_axes(ax, *(("Sample", "Value") if values.ndim == 1 else ("Column", "Row")), title)
+    return ax
+
+
+def _as_image(values: Any, shape: Sequence[int] | None, order: str) -> np.ndarray:
+    if order not in ORDERS:
+        raise ValueError(f"order must be one of {list(ORDERS)}, not {order!r}.")
     image = np.asarray(values, dtype=float)
     if image.ndim == 1:
         size = shape or (round(np.sqrt(image.size)),) * 2
         if np.prod(size) != image.size:
             wanted = f"shape={tuple(shape)}" if shape else "a square. Give shape=(height, width)"
             raise ValueError(f"A row of {image.size:,} values does not fill {wanted}.")
-        image = image.reshape(size, order=order)
+        image = image.reshape(size, order=ORDERS[order])
     if image.shape[2:] not in ((), (1,), (3,), (4,)) or image.ndim < 2:
         raise ValueError(f"An image is (height, width) or (height, width, 1, 3 or 4), not {image.shape}.")
     return image[..., 0] if image.shape[2:] == (1,) else image
@@ -199,8 +246,9 @@ def _range(images: Sequence[np.ndarray]) -> tuple[float, float]:
     return low, high if high > low else low + 1
 
 
-def _show(ax: Axes, image: np.ndarray, low: float, high: float, palette: str = "gray") -> Any:
-    ax.set(xticks=[], yticks=[])
+def _show(ax: Axes, image: np.ndarray, low: float, high: float, palette: str = "gray", ticks: bool = False) -> Any:
+    if not ticks:
+        ax.set(xticks=[], yticks=[])
     if image.ndim == 3:
         return ax.imshow(np.clip((image - low) / (high - low), 0, 1))
     return ax.imshow(image, palette, vmin=low, vmax=high)

@@ -1,11 +1,12 @@
 """Rows as points in a plane, with a colour and a marker for each class or cluster."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils import check_consistent_length, check_scalar, column_or_1d
 
 from mercer._contract.checking import checked_array
 from mercer.decomposition import PCA
@@ -55,15 +56,17 @@ def view_of(X: Any, feature_names: Sequence[str] | None, pca: Any = None) -> Vie
     return View(np.ravel(pca.mean_), directions, [f"Component {j} ({s:.1%} of variance)" for j, s in shares])
 
 
-def rows_to_draw(labels: np.ndarray) -> np.ndarray:
-    """All rows, or a fixed sample of about ``MAX_POINTS`` that leaves out no class."""
+def rows_to_draw(labels: np.ndarray, max_points: int | None = MAX_POINTS) -> np.ndarray:
+    """All rows, or a fixed sample of about ``max_points`` that leaves out no class."""
+    if max_points is not None:
+        check_scalar(max_points, "max_points", Integral, min_val=1)
     order = np.random.default_rng(0).permutation(len(labels))
     firsts = np.unique(labels[order], return_index=True)[1]
-    return np.union1d(order[:MAX_POINTS], order[firsts])
+    return np.union1d(order[:max_points], order[firsts])
 
 
 def marker_area(n_points: int) -> float:
-    return float(np.clip(400 / np.sqrt(n_points), 7, 30))
+    return float(np.clip(400 / np.sqrt(n_points), 2, 30))
 
 
 def draw_classes(ax: Axes, points: np.ndarray, labels: np.ndarray, classes: np.ndarray, n_rows: int) -> None:
@@ -86,6 +89,7 @@ def scatter(
     centers: ArrayLike | None = None,
     pca: Any = None,
     feature_names: Sequence[str] | None = None,
+    max_points: int | None = MAX_POINTS,
     legend_title: str = "Class",
     title: str | None = None,
     ax: Axes | None = None,
@@ -96,7 +100,7 @@ def scatter(
     ----------
     X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
         More than two features are projected on the first two principal components. One is drawn
-        against the row number. Beyond 3,000 rows a sample is drawn, and the plot says so.
+        against the row number.
     labels : array of shape (n_samples,), optional
     centers : array of shape (n_centers, n_features), optional
         Points to mark with a cross, such as ``cluster_centers_``.
@@ -104,6 +108,8 @@ def scatter(
         The projection to use, such as the training data's when X is test data.
     feature_names : sequence of str, optional
         The axis labels for one or two features. By default a DataFrame's column names.
+    max_points : int or None, default=3000
+        Of more rows a sample is drawn, and the plot says so. None draws them all.
     legend_title, title : str, optional
     ax : Axes, optional
 
@@ -115,7 +121,7 @@ def scatter(
     view = view_of(X, feature_names, pca)
     groups = np.full(rows.shape[0], "Rows") if labels is None else column_or_1d(labels)
     check_consistent_length(rows, groups)
-    drawn = rows_to_draw(groups)
+    drawn = rows_to_draw(groups, max_points)
     points, names = view.coordinates(rows[drawn]), view.names
     if len(names) == 1:
         points, names = np.c_[points, drawn], [*names, "Row"]
@@ -131,13 +137,18 @@ def scatter(
 
 
 def scatter_panels(
-    X: Any, labelings: Mapping[str, ArrayLike], *, pca: Any = None, ax: Axes | Sequence[Axes] | None = None
+    X: Any,
+    labelings: Mapping[str, ArrayLike],
+    *,
+    pca: Any = None,
+    max_points: int | None = MAX_POINTS,
+    ax: Axes | Sequence[Axes] | None = None,
 ) -> np.ndarray:
     """Draw one `scatter` for each way to label the rows, all in the same projection.
 
     Parameters
     ----------
-    X, pca
+    X, pca, max_points
         As for `scatter`.
     labelings : dict
         From each panel's title to its labels, such as the true classes and several clusterings.
@@ -152,5 +163,5 @@ def scatter_panels(
         pca = PCA(2).fit(numeric(X))
     axes = panels(ax, len(labelings), 3, (4.6, 3.8))
     for panel, (title, labels) in zip(axes, labelings.items(), strict=True):
-        scatter(X, labels, pca=pca, legend_title="", title=title, ax=panel)
+        scatter(X, labels, pca=pca, max_points=max_points, legend_title="", title=title, ax=panel)
     return axes

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mercer.plot.boundaries import grid_points, padded_range
-from mercer.plot.style import BLUE, GREY, ORANGE, SKY, VERMILION, Axes, label_axes, one_panel, side_legend
+from mercer.plot.style import BLUE, GREY, ORANGE, SKY, VERMILION, Axes, label_axes, one_panel, side_legend, true_shapes
 from mercer.qp import UnboundedError, solve_qp
 from mercer.qp.program import standard_form
 
@@ -74,6 +74,7 @@ def qp_contours(
     for (name, minimum), style in zip(minima.items(), [("o", VERMILION), ("X", ORANGE)], strict=False):
         text = f"{name} minimum {minimum.value + constant:.4g}\nat ({minimum.x[0]:.4g}, {minimum.x[1]:.4g})"
         ax.plot(*minimum.x, style[0], color=style[1], markersize=9, markeredgecolor="black", label=text)
+    true_shapes(ax, ticks)
     label_axes(ax, "x₁", "x₂", title)
     side_legend(ax)
     return ax

@@ -5,8 +5,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mercer.plot.style import SEQUENTIAL, VERMILION, Axes, label_axes, literal, one_panel
+from mercer.plot.style import SEQUENTIAL, VERMILION, Axes, colour, finished, label_axes, line_style, literal, one_panel
 
 
 def heat_map(
@@ -42,14 +43,11 @@ def heat_map(
     -------
     Axes
     """
-    results = search if isinstance(search, Mapping) else search.cv_results_
-    refit = getattr(search, "refit", None)
-    scores = _scores(results, metric or (refit if isinstance(refit, str) else None))
-    best = int(getattr(search, "best_index_", np.nanargmax(scores)))
+    results, _, scores, best = _outcome(search, metric)
     candidates = results["params"]
-    levels = {name: _levels(candidates, name) for name in dict.fromkeys(n for c in candidates for n in c)}
+    levels = _all_levels(candidates)
     x, y = _choose_axes(levels, x, y)
-    shown = scores if not as_error else (np.nanmax(scores) > 0) - scores
+    shown = _as_errors(scores, scores) if as_error else scores
     palette = SEQUENTIAL + "_r" * as_error  # better is always brighter
     # A few hopeless candidates would use up the colours, so the worst quarter shares the darkest.
     cut = np.nanquantile(shown, 0.75 if as_error else 0.25)
@@ -91,7 +89,91 @@ def heat_map(
     return ax
 
 
-def _scores(results: Mapping[str, Any], metric: str | None) -> np.ndarray:
+def error_curve(
+    search: Any,
+    errors: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    *,
+    parameter: str | None = None,
+    metric: str | None = None,
+    label: str = "Error",
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the error against one parameter: that of a search, or errors that you measured yourself.
+
+    A search's error is 1 − score, or −score if no score is positive, and the best over any other parameters. Its
+    training error is drawn too if it has ``return_train_score=True``.
+
+    Parameters
+    ----------
+    search : fitted search, its ``cv_results_``, or the parameter's values
+    errors : array of shape (n_values,) or (n_values, n_folds), or dict of such
+        With values, the error at each. A dict gives a named curve for each entry. A band reaches one standard
+        deviation of the folds to either side.
+    parameter : str, optional
+        Which of a search's parameters to draw, by default the one with most values; or the name of the values.
+    metric : str, optional
+        As for `heat_map`.
+    label : str, default="Error"
+        The text beside the vertical axis.
+    title : str, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    if errors is None:
+        name, levels, curves, chosen = _curves_of(search, parameter, metric)
+    else:
+        name, levels, chosen = parameter or "Parameter", [_level({"": value}, "") for value in search], None
+        curves = {}
+        for key, values in (errors if isinstance(errors, Mapping) else {label: errors}).items():
+            folds = np.asarray(values, dtype=float)
+            if folds.shape[:1] != (len(levels),):
+                raise ValueError(f"There are {len(levels)} values of the parameter, but errors of shape {folds.shape}.")
+            folds = folds.reshape(len(levels), -1)
+            curves[key] = folds.mean(axis=1), folds.std(axis=1)
+    ax = one_panel(ax)
+    x = _on_scale(ax, "x", levels)
+    order, dots = np.argsort(x), "o" if len(x) <= 30 else ""
+    for index, (key, (mean, spread)) in enumerate(curves.items()):
+        ax.plot(x[order], mean[order], marker=dots, markersize=4, label=literal(key), **line_style(index))
+        low, high = (mean - spread).clip(np.minimum(mean, 0)), mean + spread
+        ax.fill_between(x[order], low[order], high[order], color=colour(index), alpha=0.15, linewidth=0)
+    if chosen is not None:
+        text = f"Chosen: {_text(levels[chosen])}"
+        ax.scatter(x[chosen], curves["Validation"][0][chosen], 170, "none", edgecolors=VERMILION, lw=2, label=text)
+    return finished(ax, name, label, title)
+
+
+def _curves_of(search: Any, parameter: str | None, metric: str | None) -> tuple[str, list[Any], dict[str, Any], int]:
+    """The parameter's name and values, the errors' means and deviations there, and the position of the chosen value."""
+    if not (isinstance(search, Mapping) or hasattr(search, "cv_results_")):
+        raise ValueError("Give a fitted search, or the values of a parameter and then the errors.")
+    results, metric, scores, best = _outcome(search, metric)
+    levels = _all_levels(results["params"])
+    name = parameter or max(levels, key=lambda name: len(levels[name]), default="")
+    _choose_axes(levels, name, None)
+    positions, ranked = _positions(results["params"], name, levels[name]), np.argsort(-scores, kind="stable")
+    winners = ranked[np.unique(positions[ranked], return_index=True)[1]]
+    winners[positions[best]] = best
+    curves = {
+        title: (
+            _as_errors(np.asarray(results[f"mean_{part}_{metric}"], dtype=float), scores)[winners],
+            np.asarray(results.get(f"std_{part}_{metric}", 0 * scores))[winners],
+        )
+        for part, title in (("test", "Validation"), ("train", "Training"))
+        if f"mean_{part}_{metric}" in results
+    }
+    return _short(name, levels), levels[name], curves, positions[best]
+
+
+def _outcome(search: Any, metric: str | None) -> tuple[Mapping[str, Any], str | None, np.ndarray, int]:
+    """A search's results, the metric to draw, each candidate's mean score in it, and the chosen candidate."""
+    results = search if isinstance(search, Mapping) else search.cv_results_
+    refit = getattr(search, "refit", None)
+    metric = metric or (refit if isinstance(refit, str) else None)
     metrics = [key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")]
     metric = metrics[0] if metric is None and len(metrics) == 1 else metric
     if metric not in metrics:
@@ -99,7 +181,17 @@ def _scores(results: Mapping[str, Any], metric: str | None) -> np.ndarray:
     scores = np.asarray(results[f"mean_test_{metric}"], dtype=float)
     if not np.isfinite(scores).any():
         raise ValueError("No candidate of the search has a score.")
-    return np.where(np.isfinite(scores), scores, np.nan)
+    scores = np.where(np.isfinite(scores), scores, np.nan)
+    return results, metric, scores, int(getattr(search, "best_index_", np.nanargmax(scores)))
+
+
+def _as_errors(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """1 − values, or −values if no validation score is positive."""
+    return (np.nanmax(scores) > 0) - values
+
+
+def _all_levels(candidates: Any) -> dict[str, list[Any]]:
+    return {name: _levels(candidates, name) for name in dict.fromkeys(n for c in candidates for n in c)}
 
 
 def _level(candidate: Mapping[str, Any], name: str) -> float | str:
@@ -133,24 +225,30 @@ def _short(name: str, levels: dict[str, list[Any]]) -> str:
     return last if sum(other.rpartition("__")[2] == last for other in levels) == 1 else name
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= value < 1e7 else f"{value:.4g}"
+def _text(level: float | str) -> str:
+    if isinstance(level, str):
+        return literal(level)
+    return f"{level:,.0f}" if 1e4 <= level < 1e7 else f"{level:.4g}"
 
 
 def _name_ticks(axis: Any, levels: list[Any]) -> None:
-    texts = [literal(level) if isinstance(level, str) else _number(level) for level in levels]
+    texts = [_text(level) for level in levels]
     crowded = axis.axis_name == "x" and len(texts) * max(map(len, texts)) > 48
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(range(len(texts)), texts, **slant)
 
 
 def _on_scale(ax: Axes, which: str, levels: list[Any]) -> np.ndarray:
-    """Where each level goes on an axis, which is logarithmic if they span orders of magnitude."""
-    if isinstance(levels[-1], str) or not np.isfinite(levels).all():
+    """Where each level goes on an axis, which is logarithmic if they span orders of magnitude unevenly."""
+    if any(isinstance(level, str) for level in levels) or not np.isfinite(levels).all():
         _name_ticks(getattr(ax, f"{which}axis"), levels)
         return np.arange(len(levels))
-    if 0 < 30 * levels[0] < levels[-1]:
-        ax.set(**{f"{which}scale": "log"})
+    gaps = np.diff(np.unique(levels))
+    if len(gaps) and gaps.max() > 3 * gaps.min() and 10 * min(levels) < max(levels) and min(levels) >= 0:
+        if min(levels):
+            ax.set(**{f"{which}scale": "log"})
+        else:  # zero has no logarithm, so the axis is straight up to the next value
+            getattr(ax, f"set_{which}scale")("symlog", linthresh=gaps[0])
     return np.array(levels)
 
 

@@ -33,6 +33,7 @@ SEQUENTIAL = "cividis"
 MAX_CLASSES = 1000
 _MAX_LEGEND_ENTRIES = 45
 _MAX_CHARACTERS = 70
+_MOST_STRETCH = 3
 
 
 def colour(index: int) -> str:
@@ -92,10 +93,27 @@ def panels(ax: Axes | Sequence[Axes] | None, count: int, n_columns: int, size: t
     return np.array([figure.add_subplot(grid[index]) for index in range(count)])
 
 
+def finished(ax: Axes, x: str, y: str, title: str | None, is_crowded: bool = False) -> Axes:
+    """Give a plot of curves its grid, labels and legend."""
+    ax.grid(alpha=0.25)
+    label_axes(ax, x, y, title)
+    if is_crowded:
+        side_legend(ax)
+    else:
+        ax.legend(loc="best", fontsize="small")
+    return ax
+
+
 def label_axes(ax: Axes, x: Any, y: Any, title: Any = None) -> None:
     ax.set(xlabel=literal(x), ylabel=literal(y))
     if title is not None:
         ax.set_title(literal(title))
+
+
+def true_shapes(ax: Axes, ticks: Sequence[np.ndarray]) -> None:
+    """Draw a disc as a disc, unless the axes' ranges are so unlike that their units must differ."""
+    if 1 / _MOST_STRETCH <= np.ptp(ticks[0]) / np.ptp(ticks[1]) <= _MOST_STRETCH:
+        ax.set_aspect("equal")
 
 
 def side_legend(ax: Axes, title: str | None = None) -> None:
