@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from sklearn.datasets import load_iris, make_blobs
+from sklearn.datasets import load_iris, load_sample_image, make_blobs
 from sklearn.decomposition import PCA
+
+from mercer import plot
 
 
 def is_picture(path):
@@ -109,3 +111,35 @@ def test_evaluate_counts_test_rows_in_the_clusters_that_training_labelled(run):
     assert counts == {"x": [30, 0, 0], "y": [0, 30, 0], "z": [30, 0, 0]}
     text = run("evaluate train.mercer test.csv").out
     assert "Assigned" in text and text.count("n = 90, errors = 30") == 2
+
+
+def test_pca_tells_a_count_from_a_share_and_draws_every_eigenvalue(run, monkeypatch):
+    np.save("iris.npy", load_iris().data)
+    counts = [run("pca iris.npy --json -k", k).json["n_components"] for k in ("1", "1.0", "2.0", "0.99")]
+    assert counts == [1, 4, 2, 3]
+    assert "a whole number, or a share" in run("pca iris.npy -k many").failure
+    drawn, spectrum = [], plot.spectrum
+    monkeypatch.setattr(plot, "spectrum", lambda *given, **more: drawn.append(spectrum(*given, **more)))
+    run("pca iris.npy -k 1 --plot it.png")
+    np.testing.assert_allclose(drawn[0].lines[0].get_ydata(), PCA().fit(load_iris().data).explained_variance_)
+
+
+def test_separate_describes_a_noisy_split_by_its_main_parts(run):
+    rng = np.random.default_rng(0)
+    low, outliers = rng.normal(size=(80, 2)) @ rng.normal(size=(2, 200)), 9.0 * (rng.random((80, 200)) < 0.02)
+    np.save("noisy.npy", low + outliers + rng.normal(0, 0.01, low.shape))
+    got = run("separate noisy.npy --json").json
+    assert got["rank"] > 20 and got["sparse_share"] > 0.5
+    assert (got["main_rank"], got["main_sparse_share"]) == (2, pytest.approx(0.9 * outliers.mean() / 9, rel=0.02))
+    assert "rank 2 holds 99.9%" in run("separate noisy.npy").out
+    np.save("zero.npy", 0 * low)
+    assert run("separate zero.npy --json").json["main_rank"] == 0
+
+
+@pytest.mark.parametrize("name", ["one.png", "one.npy"])
+def test_detect_takes_one_image_as_its_example(run, name):
+    scene = load_sample_image("china.jpg")[100:190, 100:200, 0]
+    Image.fromarray(scene).save("scene.png")
+    Image.fromarray(scene[10:35, 40:70]).save("one.png")
+    np.save("one.npy", scene[10:35, 40:70])
+    assert run("detect", name, "scene.png").out.splitlines()[1].startswith("10,40,25,30,")

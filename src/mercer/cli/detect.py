@@ -23,7 +23,11 @@ def detect(
     ] = None,
     filter: Annotated[FilterName, option(help="mosse, otsdf, mace, ecpsdf, asef or mmcf.", metavar="NAME")] = "mosse",
     threshold: Annotated[
-        float | None, option(help="The least peak-to-sidelobe ratio of a detection.", metavar="PSR")
+        float | None,
+        option(
+            help="The least peak-to-sidelobe ratio of a detection. By default 8, unless it matches an example.",
+            metavar="PSR",
+        ),
     ] = None,
     most: Annotated[int | None, option(help="Keep only this many of the best.", metavar="N", min=1)] = None,
     out: Annotated[
@@ -38,10 +42,18 @@ def detect(
     """
     check_outputs([out, plot], [examples, scene, reading.get("labels")])
 
+    import numpy as np
+
     from mercer import filters, io
+    from mercer.filters.images import is_one_picture
+    from mercer.plot import detections
 
     data = io.read(examples, labelled=False, **reading)
     console.say(*data.notes)
+    if data.image_shape is None and isinstance(data.features, np.ndarray) and is_one_picture(data.features):
+        matrix = io.read_array(examples, **reading)
+        console.say(f"Took {examples} as one image.")
+        data = io.Dataset(matrix.reshape(1, -1), image_shape=matrix.shape)
     images, wanted, picture = data.images(), _wanted(data, label), io.read_array(scene)
     if images.shape[3:] == (3,) and picture.ndim == 2:
         images = images @ _LUMA
@@ -50,7 +62,7 @@ def detect(
     model = getattr(filters, filter.upper())()
     # The margin filter learns from what the pattern is not; the others need only the pattern.
     model = model.fit(images, wanted.astype(float)) if filter == "mmcf" else model.fit(images[wanted])
-    found = model.detect(picture, max_detections=most, **({} if threshold is None else {"threshold": threshold}))
+    found = model.detect(picture, threshold, max_detections=most)
     height, width = images.shape[1:3]
     boxes = [
         {"row": row, "column": column, "height": height, "width": width, "score": score}
@@ -59,7 +71,10 @@ def detect(
     if out or not json:
         write_table(out, [{key: [box[key] for box in boxes] for key in ("row", "column", "height", "width", "score")}])
     if plot:
-        write_plot(plot, lambda figure: _draw_boxes(figure.add_subplot(), picture, boxes), (7.4, 7))
+        title = "Detections, with their peak-to-sidelobe ratios"
+        write_plot(
+            plot, lambda figure: detections(model, picture, found, title=title, ax=figure.add_subplot()), (7.4, 7)
+        )
     if json:
         console.show_json({"n_examples": wanted.sum(), "detections": boxes})
     console.say(f"Found {len(boxes):,}, with a filter from {wanted.sum():,} of {len(images):,} examples.")
@@ -79,16 +94,3 @@ def _wanted(data: Any, label: str | None) -> Any:
         choices = f"the classes {listing(classes, str)}; choose one with --class"
         raise ValueError(f"The examples have {'no classes' if data.target is None else choices}.")
     return labels == label
-
-
-def _draw_boxes(ax: Any, picture: Any, boxes: list[dict[str, Any]]) -> None:
-    from matplotlib.patches import Rectangle
-
-    from mercer.plot.style import ORANGE
-
-    ax.imshow((picture - picture.min()) / ((picture.max() - picture.min()) or 1), cmap="gray")
-    for box in boxes:
-        corner = (box["column"] - 0.5, box["row"] - 0.5)
-        ax.add_patch(Rectangle(corner, box["width"], box["height"], fill=False, edgecolor=ORANGE, linewidth=2))
-        ax.annotate(f"{box['score']:.1f}", corner, va="top", bbox={"color": ORANGE, "pad": 1})
-    ax.set(xlabel="Column", ylabel="Row", title="Detections, with their peak-to-sidelobe ratios")

@@ -1,5 +1,6 @@
 """``mercer pca`` and ``mercer cluster``: the structure of data, with or without labels."""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from mercer.cli.writing import write_table
 
 _LISTED_COMPONENTS = 10
 _MOST_IMAGES = 20
+_MOST_EIGENVALUES, _MOST_VALUES = 2500, 50_000_000  # of data whose whole spectrum takes only seconds
 
 
 class _Samples:
@@ -75,9 +77,11 @@ def pca(
     *,
     reading: Reading,
     components: Annotated[
-        float,
-        option("--components", "-k", help="How many to keep, or below 1 the share of variance.", metavar="K"),
-    ] = 0.95,
+        str,
+        option(
+            "--components", "-k", help="How many to keep, or a share of the variance such as 0.9 or 1.0.", metavar="K"
+        ),
+    ] = "0.95",
     scale: Scale = "none",
     keep: Keep = None,
     out: Annotated[Path | None, table_option("Write each row's scores: .csv, .xlsx, .parquet and others.")] = None,
@@ -88,14 +92,13 @@ def pca(
 
     Example: mercer pca faces/ --components 0.99 --plot eigenfaces.png
     """
-    if not (0 < components < 1 or (components >= 1 and components.is_integer())):
-        raise ValueError(f"--components is a whole number, or a share between 0 and 1; got {components:g}.")
+    wanted = _n_components(components)
     check_outputs([out, plot], [data, reading.get("labels")])
 
     from mercer.decomposition import PCA
 
     samples = _Samples(data, reading, scale, keep)
-    model = PCA(components if components < 1 else int(components)).fit(samples.X)
+    model = PCA(wanted).fit(samples.X)
     shares = model.explained_variance_ratio_
     if scale == "none" and samples.X.shape[1] > 1 and shares[0] * (model.components_[0] ** 2).max() > 0.9:
         console.say("One column holds over 90% of the variance. If the columns' units differ, add --scale standard.")
@@ -121,16 +124,32 @@ def pca(
     samples.show(record | {"explained_variance_ratio": shares}, facts, json, out, plot)
 
 
+def _n_components(typed: str) -> float | None:
+    """As `PCA` takes it. 1 is a count, but 1.0 is the whole variance, as 0.99 is nearly all of it."""
+    with contextlib.suppress(ValueError):
+        if (number := float(typed)) == 1 and not typed.isdigit():
+            return None
+        if 0 < number < 1 or (number >= 1 and number.is_integer()):
+            return number if number < 1 else int(number)
+    raise ValueError(f"--components is a whole number, or a share between 0 and 1; got {typed}.")
+
+
 def _draw_components(figure: Any, model: Any, samples: _Samples) -> None:
     from mercer import plot
+    from mercer.decomposition import PCA
 
+    # The eigenvalues that were left out are what shows whether enough were kept.
+    shortest, longest = sorted(samples.X.shape)
+    is_small = shortest <= _MOST_EIGENVALUES and shortest * longest <= _MOST_VALUES
+    count = shortest if is_small else min(shortest, 2 * model.n_components_ + 20)
+    wider = PCA(count).fit(samples.X) if count > model.n_components_ else model
     top, *bottom = figure.subfigures(1 + samples.are_images, squeeze=False).ravel()
     left, right = top.subplots(1, 2)
-    plot.spectrum(model, ax=left)
-    plot.scatter(samples.X, samples.labels, pca=model if model.n_components_ > 1 else None, ax=right)
+    plot.spectrum(wider, kept=model.n_components_, ax=left)
+    plot.scatter(samples.X, samples.labels, pca=wider, ax=right)
     if bottom:
-        order: Any = "F" if samples.data.image_order == "columns" else "C"
-        plot.eigenimages(model, samples.data.image_shape, order=order, n_images=10, ax=bottom[0].add_subplot())
+        shape, order = samples.data.image_shape, samples.data.image_order
+        plot.eigenimages(model, shape, order=order, n_images=10, ax=bottom[0].add_subplot())
 
 
 @subcommand

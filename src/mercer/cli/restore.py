@@ -67,18 +67,33 @@ def separate(
             lambda figure: robust_split(model, ax=figure.add_subplot()),
             (9, 7 if matrix.ndim > 2 else 3.4),
         )
+    # The parts add up to the data, so its noise raises the rank and fills in zeros. Sizes say more than counts.
     share = np.count_nonzero(model.sparse_) / model.sparse_.size
+    main_rank, main_share = _main_count(model.singular_values_, 0.999), _main_count(model.sparse_, 0.9) / matrix.size
     record = {
         "shape": matrix.shape,
         "rank": model.n_components_,
+        "main_rank": main_rank,
         "sparse_share": share,
+        "main_sparse_share": main_share,
         "sparsity": model.sparsity_,
     }
     facts = [
-        ("Low-rank part", f"rank {model.n_components_}"),
-        ("Sparse part", f"{share:.1%} of the entries are not zero"),
+        ("Low-rank part", f"rank {main_rank} holds 99.9% of its sum of squares"),
+        ("Sparse part", f"{main_share:.1%} of the entries hold 90% of its sum of squares"),
+        ("Counting noise", f"the rank is {model.n_components_}, and {share:.1%} of the entries are not zero"),
     ]
     _show(record, [*facts, ("Data", _size(matrix))], json, out, plot)
+
+
+def _main_count(values: Any, share: float) -> int:
+    """The fewest of the values that hold this share of their sum of squares."""
+    import numpy as np
+
+    from mercer.linalg.spectrum import count_for_share
+
+    squares = np.sort(np.square(values[values != 0], dtype=float))[::-1]
+    return count_for_share(squares, squares.sum(), share)
 
 
 @subcommand
