@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from mercer._parts import open_parts
+from mercer.kernel_ridge import KernelRidgeClassifier, KernelRidgeCV
+from mercer.kernel_ridge.low_rank import LowRank, Route
 from mercer.local import LocalModels
 from mercer.svm import SVC, SVR
 
@@ -20,7 +22,10 @@ X = RANDOM.normal(size=(3000, 3))
 Y = np.where(np.sin(2 * X[:, 0]) + X[:, 1] + RANDOM.normal(0, 0.3, len(X)) > 0, "yes", "no")
 WEIGHTS = np.where(np.arange(len(X)) < 450, 0.0, np.arange(len(X)) % 3)  # so one part has no weight at all
 TABLE = pd.DataFrame(X, columns=["a", "b", "c"]).assign(label=Y, weight=WEIGHTS).set_axis(np.arange(len(X)) ** 2)
-MODELS = {"cells": LocalModels(SVC(), cell_size=80)}
+MODELS = {
+    "cells": LocalModels(SVC(), cell_size=80),
+    "centres": KernelRidgeClassifier(kernel="matern", class_weight="balanced", n_centres=50, random_state=0),
+}
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +80,23 @@ def test_a_fit_outlives_a_worker(client, sources, name):
     found = decisions(name, sources["parquet"], client=client, progress=kill)
     assert not victims and heard[-1][0] == heard[-1][1]
     assert_allclose(found, decisions(name, sources["array"]), atol=1e-7)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_a_cluster_chooses_the_same_penalty(client, cv):
+    model = KernelRidgeCV(kernel="matern", cv=cv, n_centres=50, random_state=0)
+    y, here = np.sin(X[:, :2]), clone(model).fit(X, np.sin(X[:, :2]), WEIGHTS)
+    there = model.set_params(client=client).fit(da.from_array(X, (700, -1)), y, WEIGHTS)
+    assert (there.alpha_, there.best_score_) == (here.alpha_, pytest.approx(here.best_score_, abs=1e-9))
+    assert_allclose(there.predict(X), here.predict(X), atol=1e-7)
+
+
+def test_a_cluster_iterates_to_the_same_answers(client, sources, monkeypatch):
+    expected = decisions("centres", sources["array"])
+    monkeypatch.setattr(LowRank, "_route", lambda *_: Route(1.0, 1000))
+    monkeypatch.setattr(LowRank, "_step_time", lambda *_: 10.0)
+    monkeypatch.setattr(LowRank, "_from_sums", None)
+    assert_allclose(decisions("centres", sources["dask"], client=client), expected, atol=1e-3)
 
 
 def test_the_rows_are_read_by_the_workers_alone(client):

@@ -53,7 +53,7 @@ _RULES = {
     | _rules(_DOUBLES, means_="kD", null_coef_="d", eigenvalues_="c"),
     "feature_selection": _rules((), support_="d", ranking_="d"),
     "filters": _CLASSES | _rules((), estimators_="k") | _rules(_DOUBLES, filter_="D"),
-    "kernel_ridge": _CLASSES | {"dual_coef_": _Rule("n*", _DOUBLES), "X_fit_": _Rule("n*")},
+    "kernel_ridge": _CLASSES | {"dual_coef_": _Rule("n*", _DOUBLES), "X_fit_": _Rule("n*"), "intercept_": _Rule("*")},
     "linear_model": _CLASSES | {"coef_": _Rule("?td", _FLOATS), "intercept_": _Rule("t", _FLOATS, optional=True)},
     "local": _rules((), classes_="k", class_counts_="ck", estimators_="c", directions_="sd")
     | _rules(_DOUBLES, reaches_="c", thresholds_="s")
@@ -222,6 +222,17 @@ def _linear_fault(model: Any, lengths: dict[str, int]) -> str | None:
     return None if lengths["t"] == (k if k > 2 or model.multilabel_ else 1) else _NOT_ITS_CLASSES
 
 
+def _kernel_ridge_fault(model: Any, lengths: dict[str, int]) -> str | None:
+    if not hasattr(model, "n_centres") or "n" not in lengths:
+        return None
+    columns, targets = _shape(model.X_fit_)[1:], model.dual_coef_.shape[1:]
+    if len(columns) == 1 and columns != (lengths.get("d", columns[0]),):
+        return "do not fit its columns: the shape of X_fit_ is wrong"
+    if _shape(model.intercept_) not in ((), targets):
+        return "do not fit its targets: the shape of dual_coef_ or intercept_ is wrong"
+    return _linear_fault(model, lengths | {"t": math.prod(targets)})
+
+
 def _bayes_fault(model: Any, lengths: dict[str, int]) -> str | None:
     size = np.count_nonzero(model.scale_)
     fits = all(part.axes.shape == (size, *part.variances.shape) for part in model.covariances_)
@@ -263,6 +274,7 @@ _AGREEMENTS = {
     "bayes": _bayes_fault,
     "cluster": _cluster_fault,
     "filters": _bank_fault,
+    "kernel_ridge": _kernel_ridge_fault,
     "linear_model": _linear_fault,
     "local": lambda _, lengths: None if lengths["s"] + 1 == lengths["c"] else "need a split between each two cells",
     "svm": _svm_fault,

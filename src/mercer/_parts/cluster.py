@@ -59,6 +59,11 @@ def _nothing(_: Any) -> None:
     """A task that tells of another's end, without fetching its result or keeping it in memory."""
 
 
+def _term(add: Callable[[np.ndarray, Part], None], shape: tuple[int, ...], part: Part) -> np.ndarray:
+    add(term := np.zeros(shape), part)
+    return term
+
+
 def _divide(divide: Divide, count: int, *shares: Part) -> tuple[Any, ...]:
     summary, pieces = divide(Part.joined(*shares), count)
     return summary, *pieces
@@ -80,7 +85,7 @@ class ClusterParts(Parts):
             warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.compute(tasks, optimize_graph=False)
 
-    def _results(self, wanted: list[Any], counted: Sequence[Any] = (), advance: Advance = lambda: None) -> list[Any]:
+    def _results(self, wanted: list[Any], counted: list[Any], advance: Advance) -> list[Any]:
         futures = self._start([*wanted, *map(delayed(_nothing), counted)])
         try:
             for future in distributed.as_completed(futures[len(wanted) :], loop=self.client.loop):
@@ -91,11 +96,12 @@ class ClusterParts(Parts):
         finally:
             self.client.cancel(futures)
 
-    def map(self, function: Callable[[Part], Result]) -> Iterator[Result]:
-        return iter(self._results(list(map(_tasks(function), self.held))))
+    def map(self, function: Callable[[Part], Result], advance: Advance = lambda: None) -> Iterator[Result]:
+        results = list(map(_tasks(function), self.held))
+        return iter(self._results(results, results, advance))
 
-    def total(self, function: Callable[[Part], Any], advance: Advance) -> Any:
-        sums = terms = list(map(_tasks(function), self.held))
+    def total(self, add: Callable[[np.ndarray, Part], None], shape: tuple[int, ...], advance: Advance) -> np.ndarray:
+        sums = terms = list(map(_tasks(functools.partial(_term, add, shape)), self.held))
         while len(sums) > 1:  # in pairs, on the workers, and in a fixed order
             sums = [*map(delayed(operator.add), sums[::2], sums[1::2]), *sums[len(sums) // 2 * 2 :]]
         return self._results(sums, terms, advance)[0]

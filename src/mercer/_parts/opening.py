@@ -49,8 +49,7 @@ def open_parts(model: Any, X: Any, y: Any, sample_weight: Any, client: Any = Non
 def _part(first: int, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Part:
     if X.dtype not in (np.float64, np.float32):
         X = X.astype(np.float32 if X.dtype.itemsize <= 2 else np.float64)
-    part = Part(X, y, weights, np.arange(first, first + len(y)))
-    return part if weights is None or weights.all() else part.take(np.flatnonzero(weights))
+    return Part(X, y, weights, np.arange(first, first + len(y)))
 
 
 def _checked_part(first: int, target: dict[str, bool], X: Any, y: Any, weights: Any = None) -> Part:

@@ -17,7 +17,7 @@ Advance = Callable[[], None]
 
 
 class Part(NamedTuple):
-    """Checked rows, all of positive weight."""
+    """Checked rows."""
 
     X: Any  # floats, dense or CSR
     y: np.ndarray
@@ -31,6 +31,10 @@ class Part(NamedTuple):
     def take(self, rows: Any) -> "Part":
         return Part(self.X[rows], self.y[rows], self.weights if self.weights is None else self.weights[rows],
                     self.positions[rows])  # fmt: skip
+
+    def present(self) -> "Part":
+        """Without the rows of no weight."""
+        return self if self.weights is None or self.weights.all() else self.take(np.flatnonzero(self.weights))
 
     def lots(self, seed: int = 0) -> np.ndarray:
         """A random number in [0, 1) for each row, the same however the rows are parted: SplitMix64 of its position."""
@@ -80,7 +84,8 @@ class Parts:
     Functions that are given to these methods can be pickled.
     """
 
-    n_rows: int
+    n_rows: int  # that have weight
+    total_weight: float
     row_bytes: float
     classes: np.ndarray
     class_totals: np.ndarray  # of the weights
@@ -91,18 +96,17 @@ class Parts:
     def __len__(self) -> int:
         return len(self.readers)
 
-    def map(self, function: Callable[[Part], Result]) -> Iterator[Result]:
-        """A small result from each part, in order."""
+    def map(self, function: Callable[[Part], Result], advance: Advance = lambda: None) -> Iterator[Result]:
+        """A small result from each part, in order. ``advance`` is called as each is done."""
         for read in self.readers:
             check_cancelled()
             yield function(read())
-
-    def total(self, function: Callable[[Part], Any], advance: Advance) -> Any:
-        """The sum of the parts' results, which are new arrays. ``advance`` is called after each part."""
-        total = None
-        for result in self.map(function):
-            total = result if total is None else np.add(total, result, out=total)
             advance()
+
+    def total(self, add: Callable[[np.ndarray, Part], None], shape: tuple[int, ...], advance: Advance) -> np.ndarray:
+        """A sum over the parts, to which ``add(sum, part)`` adds in place."""
+        total = np.zeros(shape)
+        list(self.map(functools.partial(add, total), advance))
         return total
 
     def map_pieces(
@@ -139,8 +143,8 @@ class Parts:
 
     def survey(self, has_classes: bool) -> None:
         """Read every part, so that a fault shows before the work begins, and count the rows and classes."""
-        counts, n_bytes, classes, totals = zip(*self.map(functools.partial(_survey, has_classes)), strict=True)
-        self.n_rows = sum(counts)
+        counts, weights, n_bytes, classes, totals = zip(*self.map(functools.partial(_survey, has_classes)), strict=True)
+        self.n_rows, self.total_weight = sum(counts), sum(weights)
         if not self.n_rows:
             raise ValueError("Sample weights must contain at least one non-zero number.")
         self.row_bytes = sum(n_bytes) / self.n_rows
@@ -148,24 +152,27 @@ class Parts:
         self.class_totals = np.bincount(codes, np.concatenate(totals))
 
     def sample(self, size: int, seed: int = 0) -> Part:
-        """So many rows, or all, in their order. A smaller sample of the same seed is a subset."""
+        """So many of the rows that have weight, or all, in their order."""
         share = (size + 8 * math.sqrt(size) + 32) / self.n_rows  # fewer than ``size`` have odds below 1e-15
         drawn = Part.joined(*self.map(functools.partial(_draw, share, seed)))
         return drawn.take(np.sort(np.argsort(drawn.lots(seed))[:size]))
 
 
 def split_part(route: Route, wanted: range, part: Part) -> list[Part]:
+    part = part.present()
     return part.split(route(part), wanted)
 
 
 def _draw(share: float, seed: int, part: Part) -> Part:
-    return part.take(np.flatnonzero(part.lots(seed) < share))
+    return part.take(np.flatnonzero(part.lots(seed) < share)).present()
 
 
-def _survey(has_classes: bool, part: Part) -> tuple[int, int, np.ndarray, np.ndarray]:
+def _survey(has_classes: bool, part: Part) -> tuple[int, float, int, np.ndarray, np.ndarray]:
     labels = part.y if has_classes else np.empty(0)
     if len(labels):
         check_classification_targets(labels)
     classes, codes = np.unique(labels, return_inverse=True)
     n_bytes = (12 * part.X.nnz if sp.issparse(part.X) else part.X.nbytes) + part.y.nbytes + 16 * part.n_rows
-    return part.n_rows, n_bytes, classes, np.bincount(codes, part.weights if has_classes else None)
+    weights = np.ones(part.n_rows) if part.weights is None else part.weights
+    totals = np.bincount(codes, weights[: len(codes)])
+    return int(np.count_nonzero(weights)), weights.sum(), n_bytes, classes, totals

@@ -36,3 +36,7 @@ class Tally:
             self.done += amount
             if self.progress:
                 self.progress(self.done, self.total)
+
+    def expect_at_least(self, amount: int) -> None:
+        """Raise the total if it does not leave room for so much more."""
+        self.total = max(self.total, self.done + amount)

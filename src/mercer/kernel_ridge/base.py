@@ -35,6 +35,13 @@ _INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": FLOATS}
 _grams: weakref.WeakKeyDictionary[Any, tuple[Any, Gram]] = weakref.WeakKeyDictionary()
 
 
+def distinct_penalties(alphas: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of one penalty, or one for each target: the distinct ones, and the place of each among those."""
+    if len(alphas) not in (1, n_targets):
+        raise ValueError(f"alpha has {len(alphas)} penalties for {n_targets} targets.")
+    return np.unique(alphas, return_inverse=True)
+
+
 class KernelModel(BaseEstimator):
     """A model that scores a sample by Σcᵢk(xᵢ, x) + b."""
 
@@ -104,10 +111,7 @@ class KernelModel(BaseEstimator):
 
     def _fit(self, X: Any, system: System, alphas: np.ndarray, memory: int, flat: bool) -> None:
         """Solve with one penalty, or one for each target, and keep the model in scikit-learn's shapes."""
-        n_targets = len(system.targets)
-        if len(alphas) not in (1, n_targets):
-            raise ValueError(f"alpha has {len(alphas)} penalties for {n_targets} targets.")
-        distinct, own = np.unique(alphas, return_inverse=True)
+        distinct, own = distinct_penalties(alphas, n_targets := len(system.targets))
         coefficients = system.coefficients(solve(system, distinct, memory)[own, np.arange(n_targets)])
         dual, intercepts = np.zeros((count_rows(X), n_targets)), system.intercepts(coefficients)
         dual[system.rows] = coefficients.T

@@ -24,18 +24,30 @@ def conjugate_gradients(
     times: Operator, alpha: float, targets: np.ndarray, precondition: Operator, most_steps: int
 ) -> np.ndarray | None:
     """A solution for each line of ``targets``; None if the steps run out, or the matrix is not positive definite."""
+    return solve_lines(lambda moves, _: times(moves) + alpha * moves, targets, most_steps, None, precondition)
+
+
+def solve_lines(
+    times: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    targets: np.ndarray,
+    most_steps: int,
+    allowed: np.ndarray | None,
+    precondition: Operator = np.asarray,
+) -> np.ndarray | None:
+    """The same where each line has its own matrix, as ``times(vectors, their lines)``, and its allowed residual."""
     residuals, lengths = _directions(targets)
+    allowed = RESIDUAL if allowed is None else allowed / np.where(lengths, lengths, 1)[:, 0]  # type: ignore[assignment]
     solutions, directions, levels = np.zeros(targets.shape), np.zeros(targets.shape), np.ones((len(targets), 1))
     for step in range(most_steps + 1):
         check_cancelled()
-        if not len(open_ := np.flatnonzero(~(np.linalg.norm(residuals, axis=1) <= RESIDUAL))):
+        if not len(open_ := np.flatnonzero(~(np.linalg.norm(residuals, axis=1) <= allowed))):
             return solutions * lengths
         if step == most_steps:
             break
         guesses = precondition(residuals[open_])
         level = np.vecdot(guesses, residuals[open_])[:, None]
         moves = directions[open_] = guesses + level / levels[open_] * directions[open_]
-        products = times(moves) + alpha * moves
+        products = times(moves, open_)
         if not ((curvatures := np.vecdot(moves, products)[:, None]) > 0).all():
             break
         solutions[open_] += level / curvatures * moves

@@ -21,6 +21,7 @@ from mercer._contract.private import Interval
 from mercer._machine.memory import memory_budget
 from mercer._machine.threads import limit_threads, parallel_map, single_threaded_blas, thread_count
 from mercer._parts import KeepsConnections, Part, Parts, Progress, Tally, open_parts
+from mercer.linalg.interruption import all_or_nothing
 from mercer.local import cells
 from mercer.local.tree import Split, Tree, graft, grouped, grow, near_cells, own_cells
 
@@ -49,7 +50,7 @@ def fit_cells(
 
 
 def _count_by_cell(splits: list[Split], part: Part) -> np.ndarray:
-    return np.bincount(own_cells(splits, part), minlength=len(splits) + 1)
+    return np.bincount(own_cells(splits, part.present()), minlength=len(splits) + 1)
 
 
 def _offers(method: str) -> Callable[["LocalModels"], bool]:
@@ -118,6 +119,7 @@ class LocalModels(KeepsConnections, MetaEstimatorMixin, BaseEstimator):
     ) -> None:  # fmt: skip
         keep_arguments(locals())
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to an array (dense, sparse or memory-mapped), a Dask array, or the path of Parquet files.
 
@@ -126,26 +128,22 @@ class LocalModels(KeepsConnections, MetaEstimatorMixin, BaseEstimator):
         """
         validate_arguments(self)
         cells.check_estimator_suits(self.estimator)
-        before = vars(self).copy()
-        try:
-            with limit_threads(self.n_jobs), open_parts(self, X, y, sample_weight, self.client) as parts:
-                self._fit(parts)
-        except BaseException:
-            self.__dict__ = before
-            raise
+        with limit_threads(self.n_jobs), open_parts(self, X, y, sample_weight, self.client) as parts:
+            self._fit(parts)
         return self
 
     def _fit(self, parts: Parts) -> None:
-        is_whole = parts.n_rows <= self.cell_size
-        if len(parts.classes) == 1 and not is_whole:
-            raise ValueError(f"The number of classes has to be greater than one; got 1 class: {parts.classes[0]}.")
-        fit = cells.CellFitter(self.estimator, self._names(), parts.classes, parts.class_totals, is_whole)
+        is_whole, present = parts.n_rows <= self.cell_size, parts.class_totals > 0
+        classes, totals = parts.classes[present], parts.class_totals[present]
+        if len(classes) == 1 and not is_whole:
+            raise ValueError(f"The number of classes has to be greater than one; got 1 class: {classes[0]}.")
+        fit = cells.CellFitter(self.estimator, self._names(), classes, totals, is_whole)
         splits, fitted = fit_cells(parts, fit, int(self.cell_size), self.progress)
         self.directions_, self.thresholds_, self.depths_ = Tree.of(splits, self.n_features_in_)
         self.estimators_ = [cell.model for cell in fitted]
         self.reaches_ = np.array([cell.reach for cell in fitted])
         if is_classifier(self):
-            self.classes_, self.class_counts_ = parts.classes, np.array([cell.class_counts for cell in fitted])
+            self.classes_, self.class_counts_ = classes, np.array([cell.class_counts for cell in fitted])
 
     def _names(self) -> np.ndarray | None:
         return getattr(self, "feature_names_in_", None)
