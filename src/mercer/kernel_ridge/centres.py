@@ -57,7 +57,7 @@ class Centres:
     """Those of the drawn rows that the kernel tells apart, by a pivoted Cholesky factorisation of K_mm."""
 
     def __init__(self, kernel: Kernel, drawn: Any, fit_intercept: bool) -> None:
-        count = drawn.shape[0]
+        self.drawn, count = drawn, drawn.shape[0]
         require_memory(40 * count**2, f"Kernel ridge with {count:,} centres")
         gram, every = kernel.gram(drawn), np.arange(count)
         values = finite(gram.values(every, every))

@@ -45,7 +45,7 @@ class OffersCentres(KeepsConnections, KernelModel):
 
     @contextlib.contextmanager
     def _low_rank(self, X: Any, y: Any, sample_weight: Any) -> Iterator[LowRank]:
-        """The problem on freshly drawn centres, which become ``X_fit_``."""
+        """The problem on freshly drawn centres."""
         if self.kernel == "precomputed":
             raise ValueError("n_centres needs the rows themselves, so the kernel cannot be precomputed.")
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -53,7 +53,6 @@ class OffersCentres(KeepsConnections, KernelModel):
             drawn, kernel = parts.sample(self.n_centres, seed), self._kernel()  # type: ignore[arg-type]
             targets = self._targets(parts, drawn.y)
             centres = Centres(kernel, drawn.X, self.fit_intercept)  # type: ignore[arg-type]
-            self.X_fit_ = drawn.X
             yield LowRank(parts, centres, targets, seed, self.tol, memory_budget(self.cache_size), self.progress)
 
     def _targets(self, parts: Parts, some: np.ndarray) -> Targets:
@@ -67,6 +66,7 @@ class OffersCentres(KeepsConnections, KernelModel):
     def _fit_low_rank(self, problem: LowRank, alphas: np.ndarray) -> None:
         distinct, own = distinct_penalties(alphas, n_targets := len(problem.targets.shift))
         models = problem.solve(distinct)[own, np.arange(n_targets)]
+        self.X_fit_ = problem.centres.drawn
         dual, intercepts = np.zeros((self.X_fit_.shape[0], n_targets)), models[:, -1].copy()
         dual[problem.centres.kept] = models[:, :-1].T  # centres that the others account for get no weight
         self.dual_coef_, self.intercept_ = (dual[:, 0], intercepts[0]) if problem.targets.flat else (dual, intercepts)
