@@ -86,6 +86,7 @@ def test_a_solver_that_gets_nowhere_still_ends(monkeypatch):
 
     run, (X, y) = Descent.run, noisy(1100, 2)
     monkeypatch.setattr("mercer.dual.effort._LEAST", 1e7)
+    monkeypatch.setattr("mercer.dual.solver.is_one_set", lambda *_: False)
     monkeypatch.setattr(Descent, "run", undone)
     monkeypatch.setattr(Descent, "may_leap", lambda _: True)
     monkeypatch.setattr(Descent, "leap", lambda *_: None)

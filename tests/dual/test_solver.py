@@ -11,6 +11,7 @@ from mercer.dual.coordinate import descend_coordinates
 from mercer.dual.optimality import survey
 from mercer.dual.primal import solve_primal
 from mercer.dual.problem import nearest_start
+from mercer.dual.routes import is_one_set
 from mercer.kernels import RBF
 from mercer.qp import solve_qp
 from mercer.svm import problems
@@ -87,6 +88,28 @@ def test_the_violation_in_float64_is_within_twice_tol_along_a_path(form, n, d, g
     K, costs = np.exp(-gamma * cdist(X, X, "sqeuclidean")), [0.1, 3, 300]
     for cost, solution in zip(costs, solve_path(RBF(gamma).gram(X), problem, costs, Settings(tol)), strict=True):
         assert violation(K, problem.scaled(cost), solution.beta) <= 2 * tol
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("one_set", [False, True])
+def test_either_route_solves_a_path_whose_last_cost_is_too_high_for_float32(monkeypatch, form, one_set):
+    monkeypatch.setattr("mercer.dual.solver.is_one_set", lambda *_: one_set)
+    monkeypatch.setattr("mercer.dual.descent.break_even_share", lambda *_: 1.0)
+    X, problem = make(form, 0, 1100, 6)
+    K, costs = np.exp(-0.3 * cdist(X, X, "sqeuclidean")), [0.1, 10, 1e4]
+    for cost, solution in zip(costs, solve_path(RBF(0.3).gram(X), problem, costs), strict=True):
+        assert violation(K, problem.scaled(cost), solution.beta) <= 2e-3
+
+
+@pytest.mark.parametrize(
+    ("apart", "memory", "expected"), [(0, 1 << 30, True), (1, 1 << 30, False), (0, 1 << 26, False)]
+)
+def test_a_problem_is_one_set_if_most_rows_will_be_support_vectors_and_it_fits(apart, memory, expected):
+    rng = np.random.default_rng(0)
+    signs = rng.choice([-1.0, 1], 5000)
+    gram = RBF(0.002).gram(rng.normal(size=(5000, 200)) + apart * signs[:, None])
+    problem = problems.c_svc(np.arange(5000), signs, np.ones(5000))
+    assert is_one_set(gram, problem, np.ones(1), Settings(memory=memory)) == expected
 
 
 def test_a_small_budget_changes_the_route_and_not_the_answer():

@@ -8,8 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
+from mercer.kernels import RBF
+from mercer.kernels.formula import FormulaGram
 from mercer.model_selection import GridSearchCV
 from mercer.svm import SVC, certify
+from mercer.svm.class_blocks import ClassBlocks
+from mercer.svm.validation import Data, take_sample
 
 
 def classes_of(sizes, seed=0):
@@ -73,3 +77,27 @@ def test_predictions_follow_the_float64_values_right_up_to_the_boundary(n_classe
     rows = np.vstack([inner, outer])
     scores = model.decision_function(rows)
     assert_array_equal(model.predict(rows), scores > 0 if n_classes == 2 else np.rint(scores).argmax(axis=1))
+
+
+@given(sizes=st.lists(st.integers(1, 150), min_size=3, max_size=3), dtype=st.sampled_from([np.float32, np.float64]))
+def test_a_block_that_is_joined_from_its_classes_is_the_plain_block(sizes, dtype):
+    X, y = classes_of(sizes)
+    gram, sample = RBF(0.3).gram(X), take_sample(Data(X, y, np.ones(len(y)), np.arange(3)), np.arange(len(y)))
+    pair = sample.rows[sample.y != 1]
+    for rows in (pair, pair[::-1].copy(), pair[1:]):
+        joined = ClassBlocks(gram, sample).block(rows, rows, dtype)
+        assert_array_equal(joined[:, : len(rows)], gram.block(rows, rows, dtype)[:, : len(rows)])
+        assert rows is not pair or not joined[:, len(rows) :].any()
+
+
+def test_the_pairs_of_wide_classes_compute_each_value_about_once(monkeypatch):
+    def counted(gram, out, rows, columns):
+        counts.append(len(rows) * len(columns) / (1 + (rows is columns)))
+        fill(gram, out, rows, columns)
+
+    counts, fill = [], FormulaGram.fill
+    monkeypatch.setattr(FormulaGram, "fill", counted)
+    X, y = np.random.default_rng(0).normal(size=(4000, 100)), np.arange(4000) % 10
+    model = SVC().fit(X, y)
+    assert sum(counts) < 0.51 * 4000**2
+    assert certify(model, X, y).kkt_violation <= 2e-3

@@ -25,15 +25,26 @@ _BY_VECTOR_BYTES = {
     64: Costs(0.008, 0.026, 0.15, 0.35, 0.1, 0.43),
 }
 COSTS = _BY_VECTOR_BYTES[VECTOR_BYTES]
-# Nanoseconds of Python, at any width: around one fit, and between the rounds of one descent.
-LONE_FIT, ROUNDS = 3e5, 1e6
+# Nanoseconds of Python, at any width: around one fit, in the rounds of one descent, to join a block's parts, and
+# to lay rows out in another way.
+LONE_FIT, ROUNDS, JOINING, NEW_LAYOUT = 3e5, 1.5e6, 3e4, 1e4
 TERM_COSTS = {MANHATTAN: 1.5, CHI_SQUARED: 6, COMMON_BITS: 1 / 10}  # for a column, in products
 BITS_FOR_AN_ENTRY = 64  # that take as long to count as one entry of a sparse row takes
 
 # How much work to expect, as far as can be told beforehand.
 USUAL_PARTNERS = 2500  # the values that one fit wants for each row
 COMPUTED_SHARE = 0.6  # of the wanted values; the rest are mirrored
-WHOLE_BLOCK_GAIN, REUSED_BLOCK_GAIN = 3.5, 6  # for one cost and for several; see ``Descent._worth_all``
+USUAL_READINGS = 2.5  # of each value of a whole block, by the solver's steps
+SCATTERED_PICKS = 4  # for a stored value that has no wanted neighbours
+TRIAL_ROWS = 256  # that are solved first, to foresee the share of support vectors
+SMALL_PROBLEM = 1024  # variables, which are always one working set
+
+# What a batch of splits may have in all: kernel values, if the splits are few; rows; and entries of copied rows.
+BATCH_VALUES, BATCH_ROWS, BATCH_ENTRIES = 1 << 22, 1 << 16, 1 << 22
+FEWEST_BATCHES = 16  # to keep the cores busy
+SIDE_BY_SIDE = 256  # splits whose targets are fitted at once
+FEW_SPLITS = 20  # up to which a fold's rows are long runs of a stored matrix
+ANCHORED_SPLITS, ANCHORED_SHARE = 8, 0.95  # the fewest splits, and the least that each keeps, to repay an anchor
 
 # In Cholesky factorisations of the same matrix: its inverse, its tridiagonal form, and all its eigenvectors.
 INVERSE, REDUCTION, EIGENVECTORS = 3, 10, 22

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mercer._machine.costs import COSTS, REUSED_BLOCK_GAIN, ROUNDS, WHOLE_BLOCK_GAIN
 from mercer._machine.threads import single_threaded_blas
 from mercer.dual.active import ActiveSet, Choice, Moves
 from mercer.dual.effort import REMEDY, Effort, PrecisionError, factor_nanoseconds
@@ -17,6 +16,7 @@ from mercer.dual.interior import USUAL_ITERATIONS, interior_point
 from mercer.dual.optimality import clearance, drop_crumbs, survey
 from mercer.dual.problem import Problem, Settings
 from mercer.dual.proof import Proof, prove, summing_doubts
+from mercer.dual.routes import break_even_share, most_variables
 from mercer.dual.selection import FEWEST_NEW
 from mercer.kernels.gram import UNIT, Gram, median
 from mercer.kernels.maps import UNMAPPED
@@ -39,7 +39,7 @@ class Descent:
         self.source, self.settings, self.rows = gram, settings, problem.rows
         self.per_sign, self.target = problem.per_sign, np.atleast_2d(problem.target)
         # A third of the memory is for a working set's block and its factor, and the rest for cached rows.
-        self.largest_set = int(min(max((settings.memory / 3 / 16) ** 0.5, FEWEST_NEW), LARGEST_SET))
+        self.largest_set = min(max(most_variables(settings.memory / 3), FEWEST_NEW), LARGEST_SET)
         self.unit = float(np.abs(self.target).max())
         self.full_state = np.empty((3, *self.target.shape))
         self.residual, self.beta, self.bound = self.full_state
@@ -208,14 +208,8 @@ class Descent:
         return choice.gap < goal
 
     def _worth_all(self) -> float:
-        """The size from which a working set should take every variable.
-
-        Rounds over a fair share of them soon compute more values than the whole block has, which is mirrored and serves
-        the later costs too. Against that, its steps are longer. So the dearer a value, the smaller that share.
-        """
-        is_reused = self.whole_block is not None or self.stages_left > 1
-        cost = self.source.cost + ROUNDS / self.beta.size**2
-        share = COSTS.pick / cost / (REUSED_BLOCK_GAIN if is_reused else WHOLE_BLOCK_GAIN)
+        """The size from which a working set should take every variable."""
+        share = break_even_share(self.source, self.beta.size, self.stages_left, self.whole_block is not None)
         return share * self.beta.size if self.beta.size <= self.largest_set else np.inf
 
     def _solve_set(self, active: ActiveSet, choice: Choice, goal: float) -> Moves:

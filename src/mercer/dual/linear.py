@@ -8,12 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer._contract.arrays import dense
+from mercer._machine.costs import SMALL_PROBLEM
 from mercer._machine.threads import single_threaded_blas
 from mercer.dual.coordinate import descend_coordinates
 from mercer.dual.effort import REMEDY, PrecisionError
 from mercer.dual.primal import solve_primal
 from mercer.dual.problem import Problem, Settings, Solution, nearest_start
-from mercer.dual.small import SMALL_PROBLEM
 from mercer.dual.solver import proved_by_normal, solve_path
 from mercer.kernels import Linear
 from mercer.kernels.gram import UNIT

@@ -1,10 +1,11 @@
-"""Small problems: each is one working set, solved for all its costs in one compiled call, alone or with others."""
+"""Problems that are one working set: each is solved for all its costs in one compiled call, alone or with others."""
 
 import itertools
 from typing import NamedTuple
 
 import numpy as np
 
+from mercer._machine.costs import SMALL_PROBLEM
 from mercer._machine.threads import parallel_map
 from mercer.dual.inner import NO_MEMBERS, Manner, solve_sets
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL
@@ -13,7 +14,6 @@ from mercer.dual.proof import ALLOWED, Proof, prove, summing_doubts
 from mercer.kernels.gram import Gram
 from mercer.kernels.maps import UNMAPPED
 
-SMALL_PROBLEM = 1024  # variables
 _WORTH_FLOAT32 = 300  # variables
 _FLOAT32_ERROR = 3e-7  # the usual one in a residual, for each unit of cost and of kernel value
 _WORTH_THREADS = 1500  # variables times stages
@@ -43,13 +43,17 @@ def attempt_small(
     initial[BETA] = 0 if problem.start is None else problem.start.ravel() * scales[0]
     aims = settings.aims(problem, gram.magnitude, scales, edges)
     single = len(rows) > _WORTH_FLOAT32 * (len(edges) - 1) or gram.in_precision(np.float64) is not gram
+    is_large, n_stages = len(rows) > SMALL_PROBLEM * (len(edges) - 1), len(scales)
     if single := single and gram.suits_float32:
-        largest_term = max(gram.magnitude * scales[-1] * abs(problem.bound).max(), abs(problem.target).max())
-        single = largest_term * _FLOAT32_ERROR < settings.tol
+        largest_terms = np.maximum(gram.magnitude * abs(problem.bound).max() * scales, abs(problem.target).max())
+        n_single = int(np.count_nonzero(largest_terms * _FLOAT32_ERROR < settings.tol))
+        # Large problems leave their highest costs to descent, rather than take float64 for them all.
+        if single := n_single >= (1 if is_large else n_stages):
+            n_stages = n_single
     dtype = np.float32 if single else np.float64
     results, steps = np.zeros((2, len(scales), len(rows))), np.full(aims.shape, -1)
-    manner = Manner(problem.per_sign, scales, settings.max_iter, start_counted=False, head_start=0.0)
-    stored = gram.in_memory(rows, dtype)
+    manner = Manner(problem.per_sign, scales[:n_stages], settings.max_iter, start_counted=False, head_start=0.0)
+    stored = None if is_large else gram.in_memory(rows, dtype)
 
     def solve_block(span: tuple[int, int]) -> None:
         first, end = span

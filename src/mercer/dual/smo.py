@@ -13,6 +13,7 @@ from mercer.dual.optimality import BETA, BOUND, LEVEL, can_fall, can_rise, group
 
 # The fields of ``scratch``, in K's precision; RISE and FALL have one for each group.
 GRADIENT, DIAGONAL, RISE, FALL, EARLIER_GRADIENT, MOVE, N_FIELDS = 0, 1, 2, 4, 6, 7, 8
+_CACHED_BYTES, _AHEAD_BYTES = 1 << 24, 1536
 EARLIER_BETA = 0  # with BETA and BOUND, the fields of ``variables``, which is always float64
 
 
@@ -106,7 +107,7 @@ def smo_steps(
     """
     last, stride, span, lanes, real = len(K) - 1, K.shape[1], scratch.shape[1], simd.lanes(K), scratch.dtype.type
     steps = idle = group = lead = i = j = 0
-    step = 0.0
+    step, streams, ahead = 0.0, K.nbytes > _CACHED_BYTES, _AHEAD_BYTES // K.itemsize
     while steps < limit:
         own_group, group = group, group ^ per_sign
         bar = simd.item(scratch, (RISE + own_group) * span + lead)
@@ -118,6 +119,9 @@ def smo_steps(
             scratch[np.uintp(RISE + own_group), np.uintp(lead)] = _barred(scratch)
         leader, partner, widest = simd.spread(K, -np.inf), simd.spread(K, 0), simd.spread(K, 0)
         for k in range(0, span, lanes):
+            if streams:  # the hardware is slow to follow two rows that are new at every step
+                simd.prefetch(K, j * stride + k + ahead)
+                simd.prefetch(K, lead * stride + k + ahead)
             change = simd.load(K, j * stride + k) - simd.load(K, i * stride + k)
             gradient = simd.fma(change, step, simd.load(scratch, k))
             simd.store(scratch, k, gradient)

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from mercer._machine.costs import SMALL_PROBLEM
 from mercer._machine.threads import parallel_map
 from mercer.dual.descent import Descent
 from mercer.dual.effort import REMEDY, PrecisionError
+from mercer.dual.inner import warm_factor
 from mercer.dual.merging import Merger
 from mercer.dual.optimality import LEVEL
 from mercer.dual.problem import Problem, Settings, Solution, checked_problem
 from mercer.dual.proof import ALLOWED, Proof, prove_residuals
-from mercer.dual.small import SMALL_PROBLEM, Attempt, attempt_small
+from mercer.dual.routes import is_one_set
+from mercer.dual.small import Attempt, attempt_small
 from mercer.kernels.gram import UNIT, Gram
 from mercer.kernels.sums import exact_sum, segment_sums
 
@@ -52,7 +55,7 @@ def rewritten(solution: Solution, beta: np.ndarray, offset: float, unit: float =
 
 
 def _solve_distinct(gram: Gram, problem: Problem, stages: np.ndarray, settings: Settings) -> list[Solution]:
-    if problem.bound.size > SMALL_PROBLEM:
+    if not is_one_set(gram, problem, stages, settings):
         return _descend_path(gram, problem, problem.scaled(stages[0]).start, 0, stages, settings)
     attempt = attempt_small(gram, problem, np.array((0, problem.bound.size)), [0, 1], stages, settings)
     return _finish_path(gram, problem, stages, settings, attempt)
@@ -110,7 +113,8 @@ def _finish_path(
     for stage, (proved, steps) in enumerate(zip(attempt.proved[0].tolist(), attempt.steps[0].tolist(), strict=True)):
         beta = attempt.beta[stage].reshape(problem.bound.shape)
         if steps < 0:
-            beta = solutions[-1].beta * (scales[stage] / scales[stage - 1])
+            beta, bound = solutions[-1].beta, problem.bound.ravel() * scales[stage - 1]
+            beta = beta * warm_factor(beta.ravel(), bound, scales[stage] / scales[stage - 1], problem.start is not None)
         if not proved and not (0 <= steps == settings.max_iter and attempt.proof.seen[0, stage] < np.inf):
             return solutions + _descend_path(gram, problem, beta, max(steps, 0), scales[stage:], settings)
         cut_short = not proved and not attempt.proof.gap[0, stage] < settings.tol

@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mercer._machine.costs import ANCHORED_SHARE, ANCHORED_SPLITS
 from mercer.kernels.sums import segment_sums
 from mercer.svm.expansion import Expansion
 from mercer.svm.shared import Shared
 from mercer.svm.specification import Specification
 from mercer.svm.training import train
 from mercer.svm.validation import Sample, take_sample
-
-_FEWEST_SPLITS, _LEAST_KEPT = 8, 0.95
 
 
 class Anchor(NamedTuple):
@@ -40,10 +39,10 @@ class Anchor(NamedTuple):
 def with_anchors(asked: Specification, costs: Sequence[float], shared: Shared) -> Shared:
     """Add an anchor for each of the rising costs, if the splits call for them."""
     data, folds = shared.data, shared.folds
-    if len(folds.splits) < _FEWEST_SPLITS or folds.ys is not None or asked.calibrates or costs[-1] == np.inf:
+    if len(folds.splits) < ANCHORED_SPLITS or folds.ys is not None or asked.calibrates or costs[-1] == np.inf:
         return shared
     sources = np.arange(len(data.y)) if folds.sources is None else folds.sources
-    if len(folds.splits[0][0]) < _LEAST_KEPT * (sources.max() + 1):
+    if len(folds.splits[0][0]) < ANCHORED_SHARE * (sources.max() + 1):
         return shared
     rows = sources if folds.sources is None else np.union1d(*folds.splits[0])
     sample = take_sample(data, rows[np.unique(sources[rows], return_index=True)[1]], asked.class_weight)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mercer._machine.costs import FEW_SPLITS
 from mercer._machine.memory import memory_budget
 from mercer._machine.threads import usable_cores
 from mercer.dual.linear import suits_gram
@@ -13,8 +14,6 @@ from mercer.paths import Folds
 from mercer.svm.spaces import Spaces
 from mercer.svm.specification import Specification
 from mercer.svm.validation import Data, Sample, take_sample
-
-_FEW_SPLITS = 20  # up to which a fold's rows are long runs of a stored matrix
 
 
 class Shared(NamedTuple):
@@ -30,7 +29,7 @@ class Shared(NamedTuple):
         # The rows to answer for may include the training rows, if those are scored too.
         held_out = [
             np.setdiff1d(rows, train) if len(train) + len(rows) > len(data.y) else rows
-            for train, rows in (folds.splits if len(folds.splits) <= _FEW_SPLITS else ())
+            for train, rows in (folds.splits if len(folds.splits) <= FEW_SPLITS else ())
         ]
         return cls(data, folds, data.spaces(held_out, n_kernels))
 
@@ -55,7 +54,7 @@ class Shared(NamedTuple):
         folds, classes, y = self.folds, self.data.classes, None
         each = [folds.splits[split][0] for split in splits]
         # Rows go in a stored matrix's order, unless the folds for probabilities go by their own.
-        if len(folds.splits) <= _FEW_SPLITS and not asked.calibrates and folds.sources is None:
+        if len(folds.splits) <= FEW_SPLITS and not asked.calibrates and folds.sources is None:
             each = [rows[np.argsort(self.spaces.groups[rows], kind="stable")] for rows in each]
         if folds.ys is not None:
             y = np.concatenate([folds.ys[split][rows] for split, rows in zip(splits, each, strict=True)]).ravel()

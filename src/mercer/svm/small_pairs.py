@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mercer._machine.costs import SMALL_PROBLEM
 from mercer.dual import Problem, Settings
 from mercer.dual.problem import nearest_start
-from mercer.dual.small import SMALL_PROBLEM
+from mercer.dual.routes import is_always_one_set
 from mercer.dual.solver import Paths, solve_many
 from mercer.kernels.gram import Gram
 from mercer.kernels.sums import segment_sums
@@ -30,7 +31,10 @@ class SmallTask(NamedTuple):
 
     def runs(self, order: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
         """The machines that are small, in runs that fit the memory. Among many fits, larger ones count as small."""
-        order = order[lengths[order] <= SMALL_PROBLEM * min(self.sample.n_fits, 2)]
+        is_small = lengths <= SMALL_PROBLEM * min(self.sample.n_fits, 2)
+        if not is_small.all() and self.gram.twins is None:  # a problem on its own would merge them
+            is_small |= is_always_one_set(self.gram, lengths, len(self.costs), self.settings.memory)
+        order = order[is_small[order]]
         most = min(_BATCH_VALUES, self.settings.memory // _VALUE_BYTES + 1)
         run_of = np.cumsum(lengths[order]) * len(self.costs) // most
         return np.split(order, np.flatnonzero(np.diff(run_of)) + 1) if len(order) else []

@@ -14,6 +14,7 @@ from mercer._machine.memory import require_memory
 from mercer._machine.threads import parallel_map, usable_cores
 from mercer.dual import Settings
 from mercer.kernels.gram import Mixture
+from mercer.svm.class_blocks import sharing_class_blocks
 from mercer.svm.expansion import Expansion
 from mercer.svm.formulations import Formulation, NuClassification, Task
 from mercer.svm.small_pairs import SmallTask
@@ -80,6 +81,9 @@ def train(
 ) -> Trained:
     """Train every machine for each of the rising ``costs``. ``guess`` is a coefficient table over the sample's rows."""
     tol, formulation = float(asked.tol), asked.formulation
+    if isinstance(space, KernelSpace) and sample.n_classes > 2:
+        gram, memory = sharing_class_blocks(space.gram, sample, memory)
+        space = KernelSpace(gram)
     settings = Settings(
         float(formulation.tolerance(tol, sample)), int(asked.max_iter), memory, relative=_RELATIVE * tol
     )
