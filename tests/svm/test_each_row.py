@@ -43,6 +43,29 @@ def test_rows_with_a_code_for_missing_get_their_true_values(code, in_training, C
     assert_array_equal(values, np.concatenate([model.decision_function(row[None]) for row in Z]))
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "laplacian", "matern", "chi2", "minmax", "tanimoto"])
+@pytest.mark.parametrize(("n_classes", "tol"), [(2, 1e-3), (4, 1e-3), (3, 1e-8)])
+def test_a_few_rows_get_the_very_values_that_they_get_in_a_batch(kernel, n_classes, tol):
+    X, y, Z = noisy(700, 150)
+    X, Z = (X > 0, Z > 0) if kernel == "tanimoto" else (abs(X), abs(Z))
+    model = SVC(kernel=kernel, tol=tol, decision_function_shape="ovo").fit(X, y.argsort().argsort() % n_classes)
+    values = model.decision_function(Z)
+    for count in (1, 5, 7, 17):
+        assert_array_equal(model.decision_function(Z[:count]), values[:count])
+
+
+def test_a_small_model_gives_a_long_batch_the_votes_of_single_rows():
+    X, y, _ = noisy(400, 3)
+    model, Z = SVC(C=100).fit(X, y > 0), np.random.default_rng(1).normal(size=(3000, 3))
+    for _ in range(20):  # Newton's method takes the rows far closer to the boundary than float32 can tell
+        step = np.array([1e-6, 0, 0])
+        slopes = (gaussian_values(model, Z[:300] + step) - (values := gaussian_values(model, Z[:300]))) / 1e-6
+        Z[:300, 0] -= np.clip((values - 1e-7 * (-1) ** np.arange(300)) / slopes, -0.3, 0.3)
+    assert np.median(abs(gaussian_values(model, Z[:300]))) < 2e-7
+    assert_array_equal(model.predict(Z), gaussian_values(model, Z) > 0)
+    assert_array_equal(model.predict(Z)[:50], [model.predict(row[None])[0] for row in Z[:50]])
+
+
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "laplacian"])
 @pytest.mark.parametrize("offset", [0, 3e5])
 def test_equal_values_get_equal_answers_in_either_float(kernel, offset):

@@ -5,11 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._contract.arrays import dense
+from mercer._machine.costs import COSTS, SCATTERED_PICKS
 from mercer._machine.jit import inlined, jit
+from mercer._machine.threads import lazy
 from mercer.kernels.gram import Gram, Mixture, median
+from mercer.kernels.matrix import MatrixGram
 from mercer.kernels.precision import exposures
+from mercer.svm.few_rows import are_few, sums_at_few
 
-_WORTH_FLOAT32 = 300  # nanoseconds for one row
+_WORTH_FLOAT32, _LONG_BATCH = 300, 5e4  # nanoseconds for one row, and for a batch
 _ERROR_BY_NORMS = 1e-11  # the most that a float64 value loses when its distance comes from norms
 _WORTH_SCREENING = 1.5  # the sum of one row's doubts, in units of the margin: a few times the share to compute twice
 
@@ -41,38 +45,62 @@ class KernelSums:
         if gram.offset:
             self.constants = self.constants + gram.offset * self.mixture.totals()[:, None]
         self.n_classes = max(len(self.mixture.targets) // n_fits, 2)
-        self.largest_error, self.screens = 0.0, False  # of a column that float32 serves in full
-        if len(self.mixture.rows) * gram.in_precision(np.float64).cost > _WORTH_FLOAT32 * n_fits and gram.suits_float32:
-            self.exposures = exposures(gram, self.mixture, np.float32)
-            usual = median(gram.column_errors(np.float32)[:: gram.n_rows // 64 + 1])
-            # Of all its pairs, about two decide a row's vote.
-            share = min(4 / (self.n_classes * (self.n_classes - 1)), 1)
-            self.screens = usual * self.exposures.sum() * share < _WORTH_SCREENING * n_fits
-            is_accurate = n_fits == 1 and gram.repeatable and usual * self.exposures.max() < tol
-            if self.screens or is_accurate:
-                self.single = self.mixture._replace(weights=self.mixture.weights.astype(np.float32))
-            if is_accurate:
-                # Values in tiny units need a tolerance to match. A few rows understate the range, which is safe.
-                some = self.mixture.rows[:: len(self.mixture.rows) // 16 + 1]
-                ranges = np.ptp(gram.mix(self.single, some, np.float32), axis=1)
-                allowed = tol * (np.minimum(ranges, 1) / self.exposures)[self.exposures > 1e-20].min(initial=np.inf)
-                self.largest_error = allowed if usual < allowed < np.inf else 0.0
+        self.row_cost = len(self.mixture.rows) * gram.in_precision(np.float64).cost / n_fits
+        self.largest_error = 0.0  # of a column that float32 serves in full
+        may_serve = self.row_cost > _WORTH_FLOAT32 and n_fits == 1 and gram.suits_float32 and gram.repeatable
+        if may_serve and self.usual_error * self.exposures.max() < tol:
+            # Values in tiny units need a tolerance to match. A few rows understate the range, which is safe.
+            some = self.mixture.rows[:: len(self.mixture.rows) // 16 + 1]
+            ranges = np.ptp(gram.mix(self.single, some, np.float32), axis=1)
+            allowed = tol * (np.minimum(ranges, 1) / self.exposures)[self.exposures > 1e-20].min(initial=np.inf)
+            self.largest_error = allowed if self.usual_error < allowed < np.inf else 0.0
+
+    @lazy
+    def exposures(self) -> np.ndarray:
+        return exposures(self.gram, self.mixture, np.float32)
+
+    @lazy
+    def usual_error(self) -> float:
+        return median(self.gram.column_errors(np.float32)[:: self.gram.n_rows // 64 + 1])
+
+    @lazy
+    def single(self) -> Mixture:
+        return self.mixture._replace(weights=self.mixture.weights.astype(np.float32))
+
+    @lazy
+    def can_screen(self) -> bool:
+        """Whether float32 leaves few votes in doubt. Of all its pairs, about two decide a row's."""
+        share, most = min(4 / (self.n_classes * (self.n_classes - 1)), 1), _WORTH_SCREENING * self.n_fits
+        return bool(self.gram.suits_float32 and self.usual_error * self.exposures.sum() * share < most)
 
     def at(self, gram: Gram, columns: np.ndarray, signs_only: bool, fit: int = 0) -> np.ndarray:
         """A line of values for each function of a fit, at columns of ``self.gram`` or of that against new points.
 
         With ``signs_only``, a value need be within ``tol`` only if its sign could change the vote.
         """
-        screens, mixture = signs_only and self.screens, self.mixture.part(fit, self.n_fits)
+        # Screening gives the votes of float64, so whether it is worth while may depend on the batch.
+        is_long = self.row_cost > _WORTH_FLOAT32 or self.row_cost * len(columns) > _LONG_BATCH
+        screens, mixture = signs_only and is_long and self.can_screen, self.mixture.part(fit, self.n_fits)
         own = slice(fit * mixture.n_sums, (fit + 1) * mixture.n_sums)
         if not (screens or self.largest_error):
-            return gram.mix(mixture, columns) + self.constants[own]
-        values = gram.mix(self.single.part(fit, self.n_fits), columns, np.float32) + self.constants[own]
+            return _sums(gram, mixture, columns) + self.constants[own]
+        values = _sums(gram, self.single.part(fit, self.n_fits), columns, np.float32) + self.constants[own]
         errors, doubted = gram.column_errors(np.float32)[columns], np.empty(len(columns), np.int64)
         limits = self.exposures[own], errors, self.largest_error, screens * self.n_classes
         if n_doubted := _find_doubted(values, *limits, doubted):
-            values[:, doubted[:n_doubted]] = gram.mix(mixture, columns[doubted[:n_doubted]]) + self.constants[own]
+            values[:, doubted[:n_doubted]] = _sums(gram, mixture, columns[doubted[:n_doubted]]) + self.constants[own]
         return values
+
+
+def _sums(gram: Any, mixture: Mixture, columns: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+    """``gram.mix``, in the layout that wastes the fewest lanes."""
+    if are_few(gram, len(mixture.rows), len(columns), dtype):
+        return sums_at_few(gram, mixture, columns, dtype)
+    # A fold's rows are short runs of a stored matrix. Many sums over them repay a copy without the gaps.
+    if len(mixture.weights) * COSTS.product * SCATTERED_PICKS > COSTS.pick and gram.in_memory(columns, dtype):
+        gram = MatrixGram(gram.block(mixture.rows, columns, dtype), dtype)
+        mixture, columns = mixture._replace(rows=np.arange(len(mixture.rows))), np.arange(len(columns))
+    return gram.mix(mixture, columns, dtype)
 
 
 @inlined
