@@ -1,5 +1,7 @@
 """A search sees the caller's settings wherever it runs. The oracle is scikit-learn's search, on one thread."""
 
+import subprocess
+import sys
 import threading
 import warnings
 from multiprocessing.pool import ThreadPool
@@ -184,3 +186,11 @@ def test_every_thread_has_the_callers_settings_and_forgets_them():
     with sklearn.config_context(assume_finite=True), np.errstate(all="raise"):
         assert parallel_map(settings, range(2)) == [(sklearn.get_config(), np.geterr())] * 2
     assert parallel_map(settings, range(2)) == [(sklearn.get_config(), np.geterr())] * 2
+
+
+def test_the_import_leaves_out_what_few_searches_need():
+    script = (
+        "import sys, sklearn.model_selection; before = set(sys.modules); import mercer.model_selection;"
+        "print({'mercer.linalg', 'sklearn.compose', 'sklearn.linear_model', 'dask'} & set(sys.modules) - before)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

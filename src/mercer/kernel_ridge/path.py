@@ -16,8 +16,7 @@ from mercer.kernel_ridge.held_out import held_out_scores
 from mercer.kernel_ridge.system import kernel_sums
 from mercer.kernels.base import FLOATS
 from mercer.linear_model.base import Classification, as_answers, encodes_differently
-from mercer.linear_model.folds import as_positions
-from mercer.paths import Answers, Folds, Step, each_batch, group_candidates, together
+from mercer.paths import Answers, Folds, Step, as_positions, each_batch, group_candidates, together
 
 
 def plan_ridge_path(model: Any, candidates: Sequence[dict[str, Any]], n_splits: int) -> Step | None:

@@ -20,9 +20,9 @@ from mercer._machine.threads import single_threaded_blas
 from mercer.linalg.centring import select_rows
 from mercer.linalg.data import projected
 from mercer.linalg.interruption import all_or_nothing
-from mercer.linear_model.folds import SharedProblem, as_positions
+from mercer.linear_model.folds import SharedProblem
 from mercer.linear_model.problem import LeastSquares, predictions
-from mercer.paths import Answers, Folds, Step, each_split, together
+from mercer.paths import Answers, Folds, Step, as_positions, each_split, together
 
 PathValues = Sequence[dict[str, Any]]  # of the parameters that one factorisation serves
 

@@ -12,8 +12,7 @@ from sklearn.model_selection import LeaveOneOut, check_cv
 
 from mercer._contract.checking import take_rows
 from mercer._contract.private import metric_parts
-from mercer.linear_model.folds import as_positions
-from mercer.paths import Answers
+from mercer.paths import Answers, as_positions
 from mercer.paths.scoring import score_answers
 
 

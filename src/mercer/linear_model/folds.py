@@ -1,6 +1,6 @@
 """The least-squares problems of many training sets, all derived from one pass over the data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,6 @@ from mercer.linalg.rounding import EPSILON
 from mercer.linear_model.problem import LeastSquares
 
 _LEAST_SHARE = 1 / 16  # with less of the sum of squares than this, a fold would lose digits by subtraction
-
-
-def as_positions(splits: Iterable[Any], n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Splits as arrays of row numbers, though they may be given as masks or lists."""
-    positions = np.arange(n_rows)
-    return [(positions[train], positions[test]) for train, test in splits]
 
 
 class SharedProblem:

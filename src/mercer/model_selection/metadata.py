@@ -7,7 +7,7 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from mercer.model_selection.planning import Candidates, is_pipeline
-from mercer.model_selection.wrappers import WRAPPINGS
+from mercer.model_selection.wrappers import wrapper_name
 
 
 class Carried(NamedTuple):
@@ -40,7 +40,7 @@ def carried(
     steps = [name for name, _ in estimator.steps] if is_pipeline(estimator) else []
     final, last = (estimator.steps[-1][1], steps[-1] + "__") if steps else (estimator, "")
     if get_config()["enable_metadata_routing"] and (passed or own_score_params):
-        if type(final) in WRAPPINGS or any(name in steps for candidate in candidates for name in candidate):
+        if wrapper_name(final) or any(name in steps for candidate in candidates for name in candidate):
             return None  # what is wrapped, or put in a step's place, has requests of its own
         if steps:
             try:

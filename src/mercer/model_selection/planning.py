@@ -11,16 +11,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from mercer._contract.private import _num_samples
+from mercer._machine.costs import BATCH_ENTRIES, BATCH_ROWS, BATCH_VALUES, FEWEST_BATCHES, SIDE_BY_SIDE
 from mercer.model_selection.scalers import COMMON_SCALERS, can_shorten
 from mercer.model_selection.transforming import transform_folds
-from mercer.model_selection.wrappers import WRAPPINGS, side_by_side
+from mercer.model_selection.wrappers import WRAPPINGS, side_by_side, wrapper_name
 from mercer.paths import Answers, Folds, OffersPath, Step, batches, collect, each_batch, group_candidates, together
 
 Candidates = Sequence[dict[str, Any]]
-# What a batch of splits may have in all: kernel values, if the splits are few; rows; and entries of copied rows.
-_BATCH_VALUES, _BATCH_ROWS, _BATCH_ENTRIES = 1 << 22, 1 << 16, 1 << 22
-_SIDE_BY_SIDE = 256  # splits
-_FEWEST_BATCHES = 16  # to keep the cores busy
 
 
 class Plans(NamedTuple):
@@ -57,17 +54,17 @@ class Planner(NamedTuple):
         if self.relabels and _fits_targets_apart(estimator, candidates) and len(self.weighted) < 2:
             if not (plans := self._replace(relabels=False).plan(estimator, candidates, 1)).reasons:
                 answer = functools.partial(side_by_side, functools.partial(answer_all, estimator, candidates))
-                plans = Plans(each_batch(answer, n_splits, _SIDE_BY_SIDE, range(len(candidates))), {})
+                plans = Plans(each_batch(answer, n_splits, SIDE_BY_SIDE, range(len(candidates))), {})
             return plans
         if is_pipeline(estimator):
             return self._through_pipeline(estimator, candidates, n_splits)
-        if type(estimator) not in WRAPPINGS and not _offers_path(estimator):
+        if not wrapper_name(estimator) and not _offers_path(estimator):
             return refusal(candidates, f"{name} is not one of Mercer's estimators that share work")
         if not self.accepts(estimator):
             return refusal(candidates, "the scorer asks for more than predictions, decision values or probabilities")
         if self.weighted and hasattr(estimator, "own_scorer"):
             return refusal(candidates, f"{name} has weights to pass on")
-        if type(estimator) in WRAPPINGS:
+        if wrapper_name(estimator):
             return self._through_wrapper(estimator, candidates, n_splits)
         if getattr(estimator, "takes_batches", False):
             plan = estimator.plan_path(candidates, n_splits, self._batch(n_splits))
@@ -82,7 +79,7 @@ class Planner(NamedTuple):
     def _batch(self, n_splits: int) -> int:
         """As many splits as it takes for Python to count for little beside the fits."""
         n_rows = max(self.shape[0], 1)
-        return max(min(max(_BATCH_VALUES // n_rows**2, n_splits // _FEWEST_BATCHES), _BATCH_ROWS // n_rows), 1)
+        return max(min(max(BATCH_VALUES // n_rows**2, n_splits // FEWEST_BATCHES), BATCH_ROWS // n_rows), 1)
 
     def _through_pipeline(self, estimator: Any, candidates: Candidates, n_splits: int) -> Plans:
         last = estimator.steps[-1][0]
@@ -120,7 +117,7 @@ class Planner(NamedTuple):
         slack *= keeps_columns and len(transformers) == 1 and can_shorten(self.shape, slack)
         # Splits that lie end to end cannot keep their distances, which on wide data several kernels would share.
         n_entries = n_rows * (max(n_rows, n_columns // 4) if slack else n_columns) * len(candidates)
-        most = min(self._batch(n_splits), _BATCH_ENTRIES // max(n_entries, 1))
+        most = min(self._batch(n_splits), BATCH_ENTRIES // max(n_entries, 1))
         runs = batches(n_splits, max(most, 1) if keeps_columns and getattr(final, "takes_batches", False) else 1)
         by_length = {}
         for length in set(map(len, runs)):
@@ -137,7 +134,7 @@ class Planner(NamedTuple):
         return Plans(steps, by_length[len(runs[0])].reasons)
 
     def _through_wrapper(self, wrapper: Any, candidates: Candidates, n_splits: int) -> Plans:
-        wrapping, name = WRAPPINGS[type(wrapper)], type(wrapper).__name__
+        wrapping = WRAPPINGS[name := wrapper_name(wrapper)]
         inner, prefix = getattr(wrapper, wrapping.parameter), wrapping.parameter + "__"
         if not all(key.startswith(prefix) for candidate in candidates for key in candidate):
             return refusal(candidates, f"the candidates change {name} itself")
@@ -151,7 +148,7 @@ class Planner(NamedTuple):
 
 
 def _answer_wrapped(wrapper: Any, answer: Any, batch: range, folds: Folds) -> list[Answers]:
-    return WRAPPINGS[type(wrapper)].answers(wrapper, answer, folds.only(batch))
+    return WRAPPINGS[wrapper_name(wrapper)].answers(wrapper, answer, folds.only(batch))
 
 
 def answer_all(estimator: Any, candidates: Candidates, folds: Folds) -> list[Answers]:

@@ -12,8 +12,6 @@ from mercer._contract.private import OUTPUT_SETTINGS
 from mercer._machine.jit import jit
 from mercer._machine.rows import frozen
 from mercer._machine.threads import single_threaded_blas
-from mercer.linalg.dense import add_products, as_piece, empty_sums
-from mercer.linalg.lapack import mirrored
 
 COMMON_SCALERS = StandardScaler, MinMaxScaler, MaxAbsScaler
 Splits = Sequence[tuple[np.ndarray, np.ndarray]]
@@ -142,6 +140,9 @@ def shorten_folds(scaler: Any, X: np.ndarray, splits: Splits, slack: float) -> n
 
     ``slack`` is the error that is allowed in a training row's squared length.
     """
+    from mercer.linalg.dense import add_products, as_piece, empty_sums  # slow to import, and seldom needed here
+    from mercer.linalg.lapack import mirrored
+
     rows, edges, _, factors, _ = _fit(scaler, X, splits)
     used, places = np.unique(rows, return_inverse=True)
     # Each column is then a sample of weight factor², and the scaled rows are never written out.

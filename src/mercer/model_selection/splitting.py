@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
 from mercer._contract.private import _num_samples
+from mercer.paths import as_positions
 
 Split = tuple[np.ndarray, np.ndarray]
 _MOST_REMEMBERED = 1 << 20  # rows
 
 
 def splits_of(splitter: Any, X: Any, y: Any, params: dict[str, Any]) -> Iterator[Split]:
-    positions = np.arange(_num_samples(X))
-    for split in splitter.split(X, y, **params):
-        train, test = (positions[np.asarray(rows, None if len(rows) else np.int64)] for rows in split)
-        yield train, test
+    n_rows = _num_samples(X)
+    for split in splitter.split(X, y, **params):  # one at a time, since all of leave-one-out's may not fit
+        yield from as_positions([split], n_rows)
 
 
 class Resplitter:

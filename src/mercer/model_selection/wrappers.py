@@ -1,14 +1,11 @@
 """Shared work through scikit-learn's wrappers. Each fits its estimator to other targets, on the same rows."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.dummy import DummyRegressor
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils.multiclass import type_of_target
 
 from mercer.paths import Answers, Folds
@@ -66,6 +63,8 @@ def _multi_output(_: Any, answer: Answer, folds: Folds) -> list[Answers]:
 
 
 def _transformed_target(wrapper: Any, answer: Answer, folds: Folds) -> list[Answers]:
+    from sklearn.dummy import DummyRegressor
+
     transformers, ys = [], []
     for y, (train, _) in zip(_targets(folds), folds.splits, strict=True):
         fitted = clone(wrapper).set_params(regressor=DummyRegressor()).fit(np.empty((len(train), 1)), y[train])
@@ -96,13 +95,21 @@ def side_by_side(answer: Answer, batch: Sequence[int], folds: Folds) -> list[Ans
 
 
 class Wrapping(NamedTuple):
+    module: str
     parameter: str  # that holds the wrapped estimator
     answers: Callable[[Any, Answer, Folds], list[Answers]]
     passes_weights: bool = True
 
 
 WRAPPINGS = {
-    OneVsRestClassifier: Wrapping("estimator", _one_vs_rest, passes_weights=False),
-    MultiOutputRegressor: Wrapping("estimator", _multi_output),
-    TransformedTargetRegressor: Wrapping("regressor", _transformed_target),
+    "OneVsRestClassifier": Wrapping("sklearn.multiclass", "estimator", _one_vs_rest, passes_weights=False),
+    "MultiOutputRegressor": Wrapping("sklearn.multioutput", "estimator", _multi_output),
+    "TransformedTargetRegressor": Wrapping("sklearn.compose", "regressor", _transformed_target),
 }
+
+
+def wrapper_name(estimator: Any) -> str:
+    """Its key in ``WRAPPINGS``, or "". Their modules are slow to import, and whoever made one has done that."""
+    name = type(estimator).__name__
+    module = sys.modules.get(WRAPPINGS[name].module) if name in WRAPPINGS else None
+    return name if type(estimator) is getattr(module, name, None) else ""

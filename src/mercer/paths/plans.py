@@ -40,6 +40,16 @@ class Folds(NamedTuple):
         return self._replace(splits=[self.splits[at] for at in splits], ys=self.ys and [self.ys[at] for at in splits])
 
 
+def as_positions(splits: Iterable[Any], n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Splits as arrays of row numbers, though they may be given as masks or lists."""
+    positions = np.arange(n_rows)
+
+    def numbered(rows: Any) -> np.ndarray:
+        return positions[np.asarray(rows, None if len(rows) else np.int64)]
+
+    return [(numbered(train), numbered(test)) for train, test in splits]
+
+
 class Answers(NamedTuple):
     """What models fitted on one split's training rows say of its other rows. The arrays' first axis is the models."""
 
