@@ -114,6 +114,7 @@ def test_blending_does_not_blur_a_sharp_function_of_one_column():
         svm.SVC(C=30, probability=True),
         svm.SVC(C=30, class_weight={"bee": 2}),
         svm.NuSVC(nu=0.3),
+        GridSearchCV(svm.NuSVC(), {"nu": [0.2, 0.4]}, cv=3),
         linear_model.RidgeClassifier(class_weight="balanced"),
         bayes.GaussianBayes(priors=[0.55, 0.15, 0.3]),
         cluster.KMeansClassifier(20, random_state=0),

@@ -23,8 +23,10 @@ _CONNECT_SECONDS, _WORKER_SECONDS = 5, 60
 
 def connect(client: Any) -> Any:
     """A context that gives a ``Client``, from one or from a scheduler's address."""
-    if not isinstance(client, str):
+    if isinstance(client, distributed.Client):
         return contextlib.nullcontext(client)
+    if not isinstance(client, str):
+        raise ValueError(f"client must be a dask.distributed.Client or a scheduler's address; got {client!r}.")
     try:
         return distributed.Client(client, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -72,7 +72,8 @@ class LowRank:
         routes, features = [self._route(alphas, share) for share in shares], self._direct_features(alphas)
         apart, final = sum(route.time for route in routes), self._route(alphas[:1], 1).time
         together = self._sums_time(features, self.parts.n_rows) + len(splits) * len(alphas) * factor_time(self.width)
-        most_groups = self.memory // (8 * self.width**2) if together < apart + final else 0
+        group_time = 2 * self.width**2 * (len(self.parts) * COSTS.write + len(splits) * COSTS.read)
+        most_groups = int(min(self.memory / (8 * self.width**2), (apart + final - together) / group_time))
         if grouping := _grouped(splits, n_rows, most_groups):
             self._expect(together)
             sums = self._sums(features, self.targets, self.parts.n_rows, groups=grouping[0])

@@ -44,7 +44,9 @@ class CellFitter:
         searches = [(piece, piece.cv) for piece in pieces if isinstance(piece, BaseSearchCV)]
         if len(self.classes):
             for piece in pieces:
-                self._suit_to_classes(piece, np.bincount(codes, part.weights, len(self.classes)))
+                self._suit_to_classes(
+                    piece, np.bincount(codes, part.weights, len(self.classes)), counts[counts > 0].min()
+                )
             for search, cv in searches:
                 search.cv = _folds_with_every_class(cv, part.y, codes)
         try:
@@ -60,8 +62,8 @@ class CellFitter:
         weights = {} if part.weights is None else {f"{final_step(model)[0]}sample_weight": part.weights}
         return model.fit(with_names(part.X, self.names), part.y, **weights)
 
-    def _suit_to_classes(self, piece: Any, totals: np.ndarray) -> None:
-        """Restate the parameters that speak of all the classes for those that a cell has."""
+    def _suit_to_classes(self, piece: Any, totals: np.ndarray, fewest: int) -> None:
+        """Restate the parameters that speak of all the classes for a cell's, whose rarest has ``fewest`` rows."""
         if not hasattr(piece, "__sklearn_tags__") or isinstance(piece, type) or not is_classifier(piece):
             return
         held, present = piece.get_params(deep=False), totals > 0
@@ -76,9 +78,12 @@ class CellFitter:
             piece.priors = odds / odds.sum()
         if "decision_function_shape" in held:
             piece.decision_function_shape = "ovr"
+        least, most = totals[totals > 0].min(), totals.max()
+        feasible = _FEASIBLE_SHARE * 2 * least / (least + most) * max(1 - 1 / fewest, 0.5)  # a fold may lack a row
         if "nu" in held:
-            least, most = totals[totals > 0].min(), totals.max()
-            piece.nu = min(piece.nu, _FEASIBLE_SHARE * 2 * least / (least + most))
+            piece.nu = min(piece.nu, feasible)
+        if isinstance(grid := held.get("param_grid"), dict) and (name := f"{final_step(piece)[0]}nu") in grid:
+            piece.param_grid = grid | {name: sorted({min(nu, feasible) for nu in grid[name]})}
 
 
 def with_names(X: Any, names: np.ndarray | None) -> Any:
