@@ -1,5 +1,6 @@
 """A classifier's decision regions, boundary, margins and support vectors, over the data."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -123,9 +124,12 @@ def boundary_panels(
     -------
     ndarray of Axes
     """
-    axes = panels(ax, len(models), 3, (5, 3.6))
+    axes = panels(ax, len(models), 3, (4, 3.4))
     for panel, (title, model) in zip(axes, models.items(), strict=True):
         boundary(model, X, y, feature_names=feature_names, title=title, ax=panel)
+    for panel, following in itertools.pairwise(axes):
+        if panel.get_legend_handles_labels()[1] == following.get_legend_handles_labels()[1]:
+            panel.get_legend().remove()
     return axes
 
 

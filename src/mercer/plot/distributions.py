@@ -137,7 +137,7 @@ def decision_regions(
         for index, name in enumerate(names):
             ax.fill([], [], facecolor=(colour(index), REGION_ALPHA), edgecolor=colour(index), label=literal(name))
         shade_regions(ax, ticks, rule.predict)
-        true_shapes(ax, ticks)
+        true_shapes(ax, ticks, most=6)  # here the shapes are the subject
         label_axes(ax, "x₁", "x₂", title)
     else:
         nodes = grid_points(ticks)

@@ -74,7 +74,7 @@ def qp_contours(
     for (name, minimum), style in zip(minima.items(), [("o", VERMILION), ("X", ORANGE)], strict=False):
         text = f"{name} minimum {minimum.value + constant:.4g}\nat ({minimum.x[0]:.4g}, {minimum.x[1]:.4g})"
         ax.plot(*minimum.x, style[0], color=style[1], markersize=9, markeredgecolor="black", label=text)
-    true_shapes(ax, ticks)
+    true_shapes(ax, ticks, most=3)
     label_axes(ax, "x₁", "x₂", title)
     side_legend(ax)
     return ax

@@ -33,7 +33,6 @@ SEQUENTIAL = "cividis"
 MAX_CLASSES = 1000
 _MAX_LEGEND_ENTRIES = 45
 _MAX_CHARACTERS = 70
-_MOST_STRETCH = 3
 
 
 def colour(index: int) -> str:
@@ -110,10 +109,11 @@ def label_axes(ax: Axes, x: Any, y: Any, title: Any = None) -> None:
         ax.set_title(literal(title))
 
 
-def true_shapes(ax: Axes, ticks: Sequence[np.ndarray]) -> None:
-    """Draw a disc as a disc, unless the axes' ranges are so unlike that their units must differ."""
-    if 1 / _MOST_STRETCH <= np.ptp(ticks[0]) / np.ptp(ticks[1]) <= _MOST_STRETCH:
+def true_shapes(ax: Axes, ticks: Sequence[np.ndarray], most: float = 2) -> None:
+    """Draw a disc as a disc, unless one axis's range is over ``most`` times the other's, as when their units differ."""
+    if 1 / most <= np.ptp(ticks[0]) / np.ptp(ticks[1]) <= most:
         ax.set_aspect("equal")
+        ax.locator_params(nbins=6)  # ticks that followed the new size would outgrow the room laid out for them
 
 
 def side_legend(ax: Axes, title: str | None = None) -> None:
