@@ -51,6 +51,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# This also runs the worked examples and the page on plots, to draw their pictures.
 docs: $(VENV)/installed-dev
 	$(BIN)/mkdocs build --strict --quiet
 

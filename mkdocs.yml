@@ -2,9 +2,27 @@ site_name: Mercer
 site_description: Exact, fast kernel machines and classical pattern recognition
 theme: readthedocs
 use_directory_urls: false
+extra_css: [style.css]
+hooks: [docs/run_examples.py]
+exclude_docs: |
+  *.py
+  __pycache__/
 
 nav:
   - Choosing a method: index.md
+  - Worked examples:
+      - Overview: examples/index.md
+      - examples/margins.md
+      - examples/tuning-an-svm.md
+      - examples/svm-as-a-qp.md
+      - examples/your-own-kernel.md
+      - examples/eigenfaces.md
+      - examples/digits.md
+      - examples/deblurring.md
+      - examples/correlation-filters.md
+      - examples/grouped-study.md
+      - examples/spreadsheet-to-onnx.md
+      - examples/a-million-rows.md
   - Methods:
       - svm.md
       - kernels.md
@@ -24,6 +42,7 @@ nav:
       - files.md
       - tables.md
       - model-format.md
+      - deploying.md
       - plots.md
   - In depth:
       - scaling.md
