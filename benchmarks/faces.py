@@ -24,6 +24,12 @@ def pie():
     return pixels.reshape(10, 21, 44, 55).swapaxes(2, 3).astype(float), [0, 7, 14]
 
 
+def coil():
+    """The COIL-20 objects as (20 objects, 72 turns of 5°, 32, 32), and the positions of the training images."""
+    pixels = loadmat(DATA / "images/COIL20.mat")["X"]
+    return pixels.reshape(20, 72, 32, 32).swapaxes(2, 3), list(range(0, 72, 6))
+
+
 def backgrounds():
     """Photographs at a few scales: a temple among trees, and a flower."""
     photographs = [image.mean(axis=2) for image in load_sample_images().images]

@@ -1,13 +1,14 @@
 """How well each correlation filter identifies, verifies, locates and detects faces.
 
-python benchmarks/filters_accuracy.py [table] [tune] [detect]
+python benchmarks/filters_accuracy.py [table] [pose] [tune] [detect]
 """
 
 import sys
 
 import numpy as np
-from faces import backgrounds, orl, pie, planted_scene
+from faces import backgrounds, coil, orl, pie, planted_scene
 from scipy import ndimage
+from sklearn.neighbors import KNeighborsClassifier
 
 from mercer.filters import ASEF, ECPSDF, MACE, MMCF, MOSSE, OTSDF, FilterBank
 from mercer.metrics import equal_error_rate
@@ -70,6 +71,16 @@ def table():
             print(f"| `{template}` | " + " | ".join(cells) + " |")
 
 
+def pose():
+    print_header("Identification error (%)", "Nearest neighbour", *(f"`{kind.__name__}`" for kind in FILTERS))
+    for name, load in (("COIL-20, turning", coil), ("ORL, changing pose", orl), ("PIE, changing light", pie)):
+        (images, labels), ((tested, truth, _), *_) = protocol(*load())
+        nearest = KNeighborsClassifier(1).fit(images.reshape(len(images), -1), labels)
+        scores = [nearest.score(tested.reshape(len(tested), -1), truth)]
+        scores += [FilterBank(kind()).fit(images, labels).score(tested, truth) for kind in FILTERS]
+        print(f"| {name} | " + " | ".join(f"{100 * (1 - score):.1f}" for score in scores) + " |")
+
+
 def tune():
     sets = [protocol(*load()) for load in (pie, orl)]
     print_header("Mean of identification error and EER (%)", "PIE", "ORL")
@@ -97,6 +108,6 @@ def detect():
 
 
 if __name__ == "__main__":
-    for job in (table, tune, detect):
-        if job.__name__ in (sys.argv[1:] or ["table", "detect"]):
+    for job in (table, pose, tune, detect):
+        if job.__name__ in (sys.argv[1:] or ["table", "pose", "detect"]):
             job()
