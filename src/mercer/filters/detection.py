@@ -17,6 +17,7 @@ _IMAGE_WINDOW = 41
 _NEIGHBOURHOOD = 5  # the side of the square that a proposed place tops
 _PROPOSED = 2.5  # its least peak-to-sidelobe ratio in the scene's plane
 _ALIKE = 0.8  # the correlation of two planes from which a box is taken to show the same thing as an example
+_MOST_PASSES = 100  # over the scene, to propose places for single examples
 _SAME_PLACE = 0.6  # proposals that overlap by more are one, which bounds their number by the scene's area
 
 
@@ -68,6 +69,7 @@ def detect(
         known, peaks = _unit(own), measure_planes(own, offsets)
         # The filter's peak may miss a weak example's place. The template whose response is the likeness does not.
         if len(weak := known[(peaks[:, PSR] < threshold) | peaks[:, [ROW, COLUMN]].any(axis=1)]):
+            weak = weak[:: -(-len(weak) // _MOST_PASSES)]
             matched = from_spectra(to_spectra(weak.reshape(-1, *grid, 1)) * spectrum, grid)
             places = np.r_[places, propose(matched[:, : size[0], : size[1]])]
 
