@@ -47,9 +47,14 @@ def fit(
     report: Report = None,
     json: Json = False,
     model: Annotated[
-        Literal["svm", "ridge", "tsvd", "cluster", "bayes", "filter"],
-        option(help="svm, ridge, tsvd, cluster, bayes or filter.", metavar="NAME", panel=_MODEL),
-    ] = "svm",
+        Literal["auto", "svm", "ridge", "tsvd", "cluster", "bayes", "filter"],
+        option(
+            help="auto chooses for the data, unless an option of the SVM's is given. Or svm, ridge, tsvd, cluster, "
+            "bayes or filter.",
+            metavar="NAME",
+            panel=_MODEL,
+        ),
+    ] = "auto",
     kernel: Annotated[_KernelName | None, option(help=_KERNEL_HELP, metavar="NAME", panel=_MODEL)] = None,
     filter: Annotated[
         FilterName | None,
@@ -112,6 +117,9 @@ def fit(
     subsets: Annotated[
         bool, option(help="Search large data on growing subsets, and run --permutations on a sample.", panel=_SIZE)
     ] = True,
+    exact: Annotated[
+        bool, option("--exact", help="Never fit by low rank or in cells, however long it takes.", panel=_SIZE)
+    ] = False,
     cache_size: Annotated[
         float | None,
         option(help="The SVM's memory budget. By default a quarter of memory.", metavar="MB", panel=_SIZE),
@@ -145,7 +153,7 @@ def fit(
     from mercer.tuning import Recipe, SearchOptions, tune
     from mercer.tuning.tuner import structured_kinds
 
-    recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size, keep=keep or ())
+    recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size, keep=keep or (), exact=exact)
     training = datasets.read_training(data, reading, task)
     scaling, kinds = datasets.column_settings(training, scale, keep, reading)
     recipe = replace(recipe, scaling=scaling, kinds=kinds)

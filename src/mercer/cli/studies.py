@@ -78,6 +78,9 @@ def _record(study: Study) -> dict[str, Any]:
                 for stage in tuning.stages
             ],
         }
+        if choice := tuning.choice:
+            rounds = [{"n_rows": n, "candidates": [one._asdict() for one in each]} for n, each in choice.rounds]
+            record["choice"] = choice._asdict() | {"rounds": rounds}
         if test := tuning.permutation_test:
             record |= {"p_value": test["p_value"], "permutation_test": test}
             record["notes"].append(" ".join(luck_sentences(tuning)))

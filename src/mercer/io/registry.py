@@ -15,7 +15,8 @@ CLASSES = {
     "feature_selection": "RFE RFECV",
     "filters": "ASEF Detections ECPSDF FilterBank MACE MMCF MOSSE OTSDF Peaks",
     "inverse": "Deblurred",
-    "kernel_ridge": "KernelRidge KernelRidgeCV KernelRidgeClassifier",
+    "kernel_ridge": "KernelRidge KernelRidgeCV KernelRidgeClassifier LearnedMetricClassifier LearnedMetricRegressor "
+    "Metric",
     "kernels": "Cauchy ChiSquared Constant Exp FeatureMap Function Intersection Laplacian Linear Matern MercerCheck "
     "MinMax On Polynomial Power Product RBF Scaled Sigmoid Sum Tanimoto",
     "linalg": "Gaussian Moments",
@@ -26,7 +27,7 @@ CLASSES = {
     "preprocessing": "Scaler TableEncoder Vocabulary",
     "qp": "Machine QPSolution",
     "svm": "BinaryMachine Certificate Margins NuSVC NuSVR OneClassSVM SVC SVR",
-    "tuning": "Assessment Axis Recipe SearchOptions Stage Structure TunedModel Tuning",
+    "tuning": "Assessment Average Axis Choice Entry Recipe SearchOptions Stage Structure TunedModel Tuning",
 }
 _SCIKIT_LEARN = {
     "compose": "ColumnTransformer TransformedTargetRegressor make_column_selector",

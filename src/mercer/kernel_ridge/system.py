@@ -105,7 +105,7 @@ class System:
 class Factor:
     """The Cholesky factor of ``matrix`` + αI, made in its place, in its precision. It is false if there is none."""
 
-    def __init__(self, matrix: np.ndarray, alpha: float) -> None:
+    def __init__(self, matrix: np.ndarray, alpha: Any) -> None:
         self.lower, self.size = matrix, matrix.shape[1]
         matrix[np.diag_indices(self.size)] += alpha
         least = 4 * np.finfo(matrix.dtype).eps * matrix.diagonal()  # a smaller pivot is only rounding

@@ -9,7 +9,18 @@ from mercer._conventions.spelling import listing
 from mercer._machine.threads import lazy
 from mercer.io import Dataset
 from mercer.preprocessing import Scaler, TableEncoder, as_target, scaling
-from mercer.tuning import METRICS, Assessment, Stage, TunedModel, Tuning, column_importances, encode, short_name
+from mercer.report import contest
+from mercer.tuning import (
+    METRICS,
+    Assessment,
+    Average,
+    Stage,
+    TunedModel,
+    Tuning,
+    column_importances,
+    encode,
+    short_name,
+)
 from mercer.tuning.importance import measured_columns
 
 _ERROR_NAMES = {"test": "Test", "split": "Test", "hold-out": "Hold-out", "nested": "Nested CV"}
@@ -159,11 +170,13 @@ class Study:
         return cluster_table(found.truth, members, assigned)
 
     def model_facts(self) -> dict[str, str]:
-        facts = self.choices() | {"Model": _model_name(self.estimator)}
+        facts, choice = self.choices() | {"Model": _model_name(self.estimator)}, self.tuning and self.tuning.choice
+        if choice:
+            facts |= contest.facts(choice)
         if self.tuning:
             metric = METRICS[self.tuning.search_metric]
             chosen = ", ".join(f"{name} = {_value(value)}" for name, value in self.tuning.best_params.items())
-            facts["Parameters"] = chosen or "none to choose"
+            facts |= {} if self.comparisons else {"Parameters": chosen or "none to choose"}
             facts["Tuning error"] = (
                 f"{metric.format(self.tuning.cv_error)} cross-validated {metric.title}, "
                 "optimistic because it chose the parameters"
@@ -184,7 +197,14 @@ class Study:
         target = self.data.target_name or "the labels"
         return {"Data": f"{self.n_samples:,} {samples}", "Target": f"{target}, for {kind}"}
 
+    @property
+    def comparisons(self) -> list[contest.Comparison]:
+        """The rounds of the automatic choice, if it held any."""
+        return contest.comparisons(self.tuning.choice) if self.tuning and self.tuning.choice else []
+
     def search_steps(self) -> list[str]:
+        if self.comparisons:
+            return [line for comparison in self.comparisons for line in comparison.lines()]
         stages = self.tuning.stages if self.tuning else []
         opening = ["The data is large, so it was searched on growing subsets."] * (len(stages) > 1)
         return opening + [_stage_text(stage) for stage in stages]
@@ -244,6 +264,8 @@ def _value(value: Any) -> str:
 
 
 def _model_name(estimator: Any) -> str:
+    if isinstance(estimator, Average):
+        return f"a weighted average of {_counted(len(estimator.weights), 'kernel model')}"
     for part in ("kernel", "filter"):
         if (choice := getattr(estimator, part, None)) is not None:
             name = choice if isinstance(choice, str) else type(choice).__name__

@@ -1,6 +1,8 @@
 """Automatic tuning: a grid suited to the data, a search that grows it, and an honest error estimate."""
 
 from mercer.tuning.assessment import Assessment, assess
+from mercer.tuning.average import Average
+from mercer.tuning.choice import Choice, Entry
 from mercer.tuning.importance import column_importances
 from mercer.tuning.metrics import METRICS
 from mercer.tuning.model import TunedModel, encode
@@ -13,7 +15,10 @@ from mercer.tuning.tuner import Tuning, tune
 __all__ = [
     "METRICS",
     "Assessment",
+    "Average",
     "Axis",
+    "Choice",
+    "Entry",
     "Recipe",
     "SearchOptions",
     "Stage",

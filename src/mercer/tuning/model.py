@@ -68,6 +68,10 @@ class TunedModel(BaseEstimator):
         y = as_target(y, "classification" if is_classifier(self) else "regression")
         weights = {} if sample_weight is None else {f"{self.pipeline.steps[-1][0]}__sample_weight": sample_weight}
         self.pipeline.fit(X, y, **weights)
+        return self.measured(X, y, sample_weight)
+
+    def measured(self, X: Any, y: np.ndarray, sample_weight: Any = None) -> Self:
+        """Note the classes' shares and the scores' unit, of the rows that the pipeline has been fitted on."""
         self.class_shares_: Any = None
         self.score_unit_ = 1.0
         if is_classifier(self):

@@ -45,8 +45,9 @@ class Recipe:
 
     Attributes
     ----------
-    model : {"svm", "ridge", "tsvd", "cluster", "bayes", "filter"}
-        The last three only classify.
+    model : {"auto", "svm", "ridge", "tsvd", "cluster", "bayes", "filter"}
+        The last three only classify. "auto" chooses for the data, but means "svm" beside any of the SVM's options:
+        a ``kernel``, a ``grid`` or a ``cache_size``.
     kernel : str, optional
         The name of the SVM's kernel, "rbf" by default.
     filter : {"mosse", "otsdf", "mace", "ecpsdf", "asef", "mmcf"}, optional
@@ -61,9 +62,11 @@ class Recipe:
         The SVM's memory budget in megabytes.
     keep : sequence of str
         Columns to use although they look like identifiers, or hold the groups.
+    exact : bool
+        Forbid "auto" to fit many rows by low rank or in cells, however long an exact fit takes.
     """
 
-    model: str = "svm"
+    model: str = "auto"
     kernel: str | None = None
     filter: str | None = None
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
@@ -71,8 +74,11 @@ class Recipe:
     kinds: Mapping[str, str] | None = None
     cache_size: float | None = None
     keep: Sequence[str] = ()
+    exact: bool = False
 
     def __post_init__(self) -> None:
+        if self.model == "auto" and (self.kernel or self.grid or self.cache_size is not None):
+            self.model = "svm"
         for option, choices in (("model", _MODELS), ("kernel", NAMES), ("filter", FILTERS)):
             if getattr(self, option) not in (None, *choices):
                 raise ValueError(f"The {option} is one of {', '.join(choices)}; got {getattr(self, option)!r}.")
@@ -85,11 +91,11 @@ class Recipe:
     @property
     def grows_faster_than_rows(self) -> bool:
         """Whether a search on subsets saves enough to be worth it."""
-        return self.model in ("svm", "cluster", "filter")
+        return self.model in ("auto", "svm", "cluster", "filter")
 
     @property
     def takes_weights(self) -> bool:
-        return self.model in ("svm", "ridge", "tsvd")
+        return self.model in ("auto", "svm", "ridge", "tsvd")
 
     def preprocessing(self, X: Any, time_column: str | None = None) -> list[tuple[str, Any]]:
         """The pipeline's steps before the model. A filter takes images as they are."""
@@ -227,6 +233,7 @@ def _filter(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:
 
 
 _MODELS: dict[str, Callable[[Recipe, _Data], tuple[Any, dict[str, Axis]]]] = {
+    "auto": _svm,  # the one of its candidates that has a grid
     "svm": _svm,
     "ridge": _ridge,
     "tsvd": _tsvd,

@@ -1,17 +1,20 @@
 """The steps of `tune`: splitting, choosing, calibrating, fitting and assessing, each on some rows of the same data."""
 
+import functools
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from mercer._parts import Tally
 from mercer.model_selection.job import naming_rows
 from mercer.paths import map_splits
 from mercer.tuning import rare
 from mercer.tuning.assessment import Assessment, Part, assess_parts
 from mercer.tuning.calibration import best_f1_power, fit_sharpness, fit_with_priors
+from mercer.tuning.choice import Choice
 from mercer.tuning.model import TunedModel
 from mercer.tuning.recipes import Recipe
 from mercer.tuning.search import Axis, SearchOptions, Stage, search_grid, short_name
@@ -42,6 +45,7 @@ class Steps:
     preprocessing: list[tuple[str, Any]] = field(default_factory=list)
     rebalances: bool = False
     missed: Any = None  # the rare class that a first search seldom found
+    choice: Choice | None = None  # of the kind of model, if that was left open
 
     @property
     def classifies(self) -> bool:
@@ -97,20 +101,28 @@ class Steps:
 
     def choose_aim(self, rows: np.ndarray, metric: str | None) -> tuple["Steps", TunedModel, list[Stage]]:
         """`choose` and `calibrate`; and if that all but misses a rare class, name it and start again to find it."""
-        y = self.y[rows]
-        aimed = replace(self, rebalances=self.may_rebalance and metric == "balanced-error" and rare.is_uneven(y))
+        aimed = self.first_aim(rows, metric)
         pipeline, stages = aimed.choose(rows)
         if not self.classifies:
             return aimed, TunedModel(pipeline), stages
         held = aimed.held_out(pipeline, rows[stages[-1].rows])
-        may_miss = self.may_rebalance and metric in rare.LEAST_RECALLS
-        missed = rare.missed_class(y, held.truth, held.prediction, self.positive, metric) if may_miss else None
-        if missed is not None:
-            options = replace(self.options, metric=metric or "balanced-error")
-            aimed = replace(self, options=options, rebalances=True, missed=missed)
+        if (aimed := aimed.second_aim(rows, metric, held)).missed is not None:
             pipeline, stages = aimed.choose(rows)
             held = aimed.held_out(pipeline, rows[stages[-1].rows])
         return aimed, aimed.calibrate(pipeline, held, rows), stages
+
+    def first_aim(self, rows: np.ndarray, metric: str | None) -> Self:
+        is_asked = self.may_rebalance and metric == "balanced-error"
+        return replace(self, rebalances=is_asked and rare.is_uneven(self.y[rows]))
+
+    def second_aim(self, rows: np.ndarray, metric: str | None, held: Assessment) -> Self:
+        """The aim of finding a rare class, if these held-out answers all but miss one."""
+        may_miss = self.may_rebalance and metric in rare.LEAST_RECALLS
+        answers = self.y[rows], held.truth, held.prediction
+        if not may_miss or (missed := rare.missed_class(*answers, self.positive, metric)) is None:
+            return self
+        options = replace(self.options, metric=metric or "balanced-error")
+        return replace(self, options=options, rebalances=True, missed=missed)
 
     @property
     def search_metric(self) -> str:
@@ -144,7 +156,7 @@ class Steps:
             return clone(chosen).fit(*self.data(rows))
 
     @property
-    def quiet(self) -> "Steps":
+    def quiet(self) -> Self:
         return replace(self, options=replace(self.options, progress=None))
 
     def outer_folds(self) -> list[Part]:
@@ -153,16 +165,27 @@ class Steps:
             self.check(train)
         self.check_tested(np.concatenate([unseen for _, unseen in folds]))
 
-        def fit_fold(number: int) -> Part:
-            train, unseen = folds[number]
-            self.options.report("Estimating the error by nested folds", number, len(folds))
-            pipeline, stages = self.quiet.choose(train)
-            chosen = TunedModel(pipeline, prior_weight=float(self.rebalances))
-            if self.leans:
-                chosen = self.calibrate(pipeline, self.quiet.held_out(pipeline, train[stages[-1].rows]), train)
-            return self.quiet.fit(chosen, train), unseen
+        tally = Tally(functools.partial(self.options.report, "Estimating the error by nested folds"), len(folds))
 
-        return map_splits(fit_fold, len(folds), threaded=False)  # each search takes every core and the whole budget
+        def fit_fold(number: int) -> Part:
+            model = self.quiet.tuned_on(folds[number][0])
+            tally.advance()
+            return model, folds[number][1]
+
+        return map_splits(fit_fold, len(folds), threaded=self.shares_cores)
+
+    @property
+    def shares_cores(self) -> bool:
+        """Whether several tunings run at once. A search takes every core and the whole memory budget."""
+        return False
+
+    def tuned_on(self, rows: np.ndarray) -> TunedModel:
+        """The whole choice, made again on these rows with the aim that is settled, and fitted to them."""
+        pipeline, stages = self.choose(rows)
+        chosen = TunedModel(pipeline, prior_weight=float(self.rebalances))
+        if self.leans:
+            chosen = self.calibrate(pipeline, self.held_out(pipeline, rows[stages[-1].rows]), rows)
+        return self.fit(chosen, rows)
 
     def assess(self, method: str, parts: Any) -> Assessment:
         classes = np.unique(self.y) if self.classifies else None

@@ -12,6 +12,8 @@ from mercer.preprocessing.columns import match_names
 from mercer.preprocessing.values import column_names
 from mercer.tuning import rare
 from mercer.tuning.assessment import Assessment, assess
+from mercer.tuning.automatic import automatic
+from mercer.tuning.choice import Choice
 from mercer.tuning.metrics import metric_name
 from mercer.tuning.model import TunedModel
 from mercer.tuning.permutation import PermutationTest, check_count, permutation_test
@@ -51,6 +53,8 @@ class Tuning:
         The rare class that a first search seldom found, if that is why.
     permutation_test : dict or None
         With ``permutations``: the ``"p_value"``, and how it was reached.
+    choice : Choice or None
+        With no model named: the candidates, their losses and their shares of the final model.
     """
 
     model: TunedModel
@@ -65,6 +69,7 @@ class Tuning:
     is_rebalanced: bool = False
     missed: Any = None
     permutation_test: PermutationTest | None = None  # a saved result from before this field falls back on the default
+    choice: Choice | None = None
 
     @property
     def best_params(self) -> dict[str, Any]:
@@ -98,7 +103,7 @@ def tune(
     X : DataFrame of pandas or Polars, sparse matrix, or array of rows or of images
     y : array-like of shape (n_samples,)
     recipe : Recipe, optional
-        The model and its preprocessing. The default is an SVM with an RBF kernel.
+        The model and its preprocessing. By default they are chosen for the data.
     options : SearchOptions, optional
     task : {"classification", "regression"}, optional
         By default `mercer.preprocessing.choose_task` decides.
@@ -148,6 +153,7 @@ def tune(
     steps = replace(steps, preprocessing=recipe.preprocessing(steps.data(rows)[0], structure.time_column))
     # It goes first, so that it cannot use what the search learns, and any refusal comes before the wait.
     luck = permutation_test(steps, rows, options.metric, int(permutations)) if permutations else None
+    steps = automatic(steps, searched) if recipe.model == "auto" else steps
     steps, chosen, stages = steps.choose_aim(searched, options.metric)
     if classifies and positive is None:
         positive = rare.rarest_class(y, np.unique(y)) if steps.missed is None else steps.missed
@@ -164,7 +170,9 @@ def tune(
         same = where_present(structure.for_test_data(), test[0], {})
         assessment = assess(model, test[0], test[1], metric, positive=positive, **same)
     aim = positive, steps.rebalances, steps.missed
-    return Tuning(model, task, metric, rows, stages, assessment, steps.search_metric, structure, *aim, luck)
+    return Tuning(
+        model, task, metric, rows, stages, assessment, steps.search_metric, structure, *aim, luck, steps.choice
+    )
 
 
 def structured_kinds(recipe: Recipe, X: Any, group: str | None, time: str | None) -> dict[str, str]:

@@ -1,0 +1,201 @@
+"""The choice of a model for the data, when none is named.
+
+A table gets an average of kernel ridge models with learned metrics and, for classes, an SVM, weighted by a smooth loss
+on held-out rows. Images, text and very wide data get the SVM. Where exact fits would take too long, the kinds of model
+are compared on a subset, and the best are then fitted by low rank and in cells, and compared again.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from mercer._machine.costs import AFFORDABLE, AFFORDABLE_ALONE
+from mercer._machine.threads import thread_count
+from mercer.model_selection.job import naming_rows
+from mercer.tuning.assessment import Assessment
+from mercer.tuning.average import Average, side_by_side
+from mercer.tuning.calibration import best_f1_power, fit_sharpness
+from mercer.tuning.candidates import Candidate, Contest, approximations, ridge_time, solved, svm_time
+from mercer.tuning.choice import Choice, Entry
+from mercer.tuning.model import TunedModel, encode
+from mercer.tuning.search import Stage
+from mercer.tuning.splits import hold_out, rows_per_class, subset, take
+from mercer.tuning.steps import Steps
+
+_MOST_COLUMNS, _MOST_ENCODED = 512, 1024  # with more, a metric has too much to learn and its steps are too dear
+_PROBED_ROWS, _JUDGED_ROWS = 2000, 4000
+_CHECKED_SHARE, _MOST_CHECKED = 0.2, 50_000  # of many rows, those that compare the ways to fit the others
+_ROWS_FOR_KINDS = 200_000  # over the rows, how many kinds of model go on to be fitted to them all
+
+
+def automatic(steps: Steps, rows: np.ndarray) -> Steps:
+    """The steps that suit the data: these, for the SVM alone, or those of a contest."""
+    X, y = steps.data(rows)
+    probe = take(X, subset(y, _PROBED_ROWS, stratify=False, seed=0))
+    encoder = clone(steps.preprocessing[0][1])
+    encoded, options = encoder.fit_transform(probe), steps.options
+    if options.client is not None or options.checkpoint is not None or not options.subsets:
+        return replace(steps, choice=Choice([], note="The options that were given are those of the SVM's search."))
+    if len(X.shape) > 2 or steps.recipe.scaling == "shared":
+        reason = "images"
+    elif getattr(encoder, "words_", None):
+        reason = "free text"
+    elif X.shape[1] > _MOST_COLUMNS or encoded.shape[1] > _MOST_ENCODED:
+        reason = "so many columns"
+    else:
+        preprocessing = [("encode", clone(encoder).set_params(dense=sp.issparse(encoded)))]
+        may_rank = "shared" != encoder.scaling != "none" and steps.recipe.scaling in ("auto", "standard")
+        return AutomaticSteps(**vars(replace(steps, preprocessing=preprocessing)), may_rank=may_rank)
+    if steps.recipe.exact or svm_time(encoded, len(rows)) <= AFFORDABLE_ALONE:
+        return replace(steps, choice=Choice([], note=f"For {reason}, the SVM is chosen without a contest."))
+    return AutomaticSteps(**vars(steps), is_table=False)
+
+
+class _Outcome(NamedTuple):
+    pipeline: Pipeline  # fitted
+    n_fitted: int  # the rows that its last step has seen
+    held: Assessment  # its answers for held-out rows
+    stage: Stage
+    choice: Choice
+
+
+@dataclass(frozen=True)
+class AutomaticSteps(Steps):
+    """A contest learns as it chooses, so its winner is fitted already, to ``n_fitted`` rows."""
+
+    may_rank: bool = False
+    is_table: bool = True
+    n_fitted: int = 0
+
+    @property
+    def shares_cores(self) -> bool:
+        return ridge_time(len(self.y), 2) < AFFORDABLE / thread_count()
+
+    @property
+    def search_metric(self) -> str:
+        return str(self.options.metric)
+
+    def choose_aim(self, rows: np.ndarray, metric: str | None) -> tuple[Steps, TunedModel, list[Stage]]:
+        """Its probabilities are calibrated, so to find a rare class only the threshold need move."""
+        aimed = self.first_aim(rows, metric)
+        outcome = aimed._contest(rows)
+        aimed = aimed.second_aim(rows, metric, outcome.held)
+        model, stage = aimed._calibrated(outcome, rows), outcome.stage
+        held = outcome.held
+        if model.lean:
+            leaning = held.scores - model.lean * np.log(model.class_shares_)
+            held = replace(held, prediction=model.classes_[leaning.argmax(axis=1)])
+        stage = stage._replace(errors=np.array(replace(held, metric_name=aimed.search_metric).error))
+        return replace(aimed, choice=outcome.choice, n_fitted=outcome.n_fitted), model, [stage]
+
+    def tuned_on(self, rows: np.ndarray) -> TunedModel:
+        outcome = self._contest(rows)
+        return replace(self, n_fitted=outcome.n_fitted, choice=outcome.choice).fit(
+            self._calibrated(outcome, rows), rows
+        )
+
+    def fit(self, chosen: TunedModel, rows: np.ndarray) -> TunedModel:
+        """Of many independent rows, a few more change no encoding or metric, so only the last solve is repeated."""
+        assert self.choice
+        is_large, is_timed = len(self.choice.rounds) > 1, self.structure.times is not None
+        is_estimate = len(rows) < len(self.y) and len(rows) - self.n_fitted == _MOST_CHECKED
+        if len(rows) == self.n_fitted or (is_estimate and not is_timed):
+            return chosen
+        if is_timed or not is_large:
+            return super().fit(chosen, rows)
+        self.options.report(f"Fitting on {len(rows):,} rows")
+        (X, y), average = self.data(rows), chosen.pipeline[-1]
+        if self.classifies and len(np.unique(y)) > len(chosen.classes_):
+            return super().fit(chosen, rows)
+        with naming_rows(rows):
+            X = encode(chosen.pipeline, X)
+            average = Average.of_fitted([solved(model, X, y) for model in average.estimators_], average.weights)
+        pipeline = Pipeline([*chosen.pipeline.steps[:-1], ("model", average)])
+        return TunedModel(pipeline, chosen.sharpness, lean=chosen.lean).measured(X, y)
+
+    def _calibrated(self, outcome: _Outcome, rows: np.ndarray) -> TunedModel:
+        model, held = TunedModel(outcome.pipeline).measured(*self.data(rows)), outcome.held
+        if held.classes is not None and held.scores is not None:
+            truth = held.classes.searchsorted(held.truth)
+            model.sharpness = fit_sharpness(held.scores, truth)
+            if self.rebalances:
+                logits, is_f1 = model.sharpness * held.scores, self.options.metric == "f1"
+                model.lean = (best_f1_power(logits, truth, model.class_shares_) if is_f1 else 1.0) / model.sharpness
+        return model
+
+    def _contest(self, rows: np.ndarray) -> _Outcome:
+        with naming_rows(rows):
+            X, y = self.data(rows)
+            name, encoder = self.preprocessing[0][0], clone(self.preprocessing[0][1])
+            X, classes = encoder.fit_transform(X), np.unique(y) if self.classifies else None
+            structure, forecast = self.structure.of(rows), ridge_time(len(y), 0 if classes is None else len(classes))
+            is_large = not self.is_table or (forecast > AFFORDABLE and len(y) > _JUDGED_ROWS)
+            sampling: Any = {"stratify": self.classifies, "seed": self.options.seed}
+            some = subset(y, _JUDGED_ROWS if is_large else len(y), per_class=rows_per_class(True), **sampling)
+            folds = self.options.telling_folds(y[some], self.classifies, structure.of(some))
+            contest = Contest(X, y, classes, self.options, structure, some, folds)
+            self.options.report(f"Comparing models on {len(some):,} rows")
+            candidates = contest.ridges(self.may_rank) if self.is_table else []
+            candidates += [contest.svm()] if self.classifies or not self.is_table else []
+            weights, entries = _ranked(contest, candidates)
+            rounds, note, n_fitted = [(len(contest.held), entries)], "", len(y)
+            if is_large:
+                size = min(round(_CHECKED_SHARE * len(y)), _MOST_CHECKED)
+                split = hold_out(y, size, shuffle=self.options.shuffle, structure=structure, **sampling)
+                contest = Contest(X, y, classes, self.options, structure, np.arange(len(y)), [split])
+                candidates, note = self._at_full_size(contest, candidates, weights, forecast)
+                weights, entries = _ranked(contest, candidates)
+                rounds, n_fitted = [*rounds, (len(contest.held), entries)], len(split[0])
+            models = [candidate.model for candidate, weight in zip(candidates, weights, strict=True) if weight]
+            models = models if is_large else side_by_side(lambda model: solved(model, X, y), models)
+        answers = np.tensordot(weights, [candidate.answers for candidate in candidates], 1)
+        truth, metric = y[contest.held], self.search_metric
+        if classes is None:
+            held = Assessment("nested", metric, contest.held, truth, answers[:, 0])
+        else:
+            held = Assessment("nested", metric, contest.held, truth, classes[answers.argmax(axis=1)], classes, answers)
+        pipeline = Pipeline([(name, encoder), ("model", Average.of_fitted(models, weights[weights > 0].tolist()))])
+        choice = Choice(rounds, contest.judge.name, float(contest.judge.losses(answers[None])[0]), note)
+        return _Outcome(pipeline, n_fitted, held, Stage(some, len(folds), {}, np.empty(()), (), []), choice)
+
+    def _at_full_size(
+        self, contest: Contest, candidates: list[Candidate], weights: np.ndarray, ridge_forecast: float
+    ) -> tuple[list[Candidate], str]:
+        """The leading kinds, fitted exactly if that is affordable and otherwise in each other way; and why."""
+        n_rows, ways, longest = len(contest.y), [], 0.0
+        leading = np.argsort(-weights, kind="stable")[: max(min(_ROWS_FOR_KINDS // n_rows, 3), 1)]
+        for candidate in (candidates[at] for at in leading if weights[at]):
+            share = candidate.support_share
+            forecast = ridge_forecast if share is None else svm_time(contest.X[:_PROBED_ROWS], n_rows, share)
+            if self.recipe.exact or forecast <= (AFFORDABLE if self.is_table else AFFORDABLE_ALONE):
+                ways.append((candidate.name, candidate.model))
+            else:
+                ways += approximations(candidate, self.options.seed)
+                longest = max(longest, forecast)
+        entered = []
+        for done, way in enumerate(ways):
+            self.options.report(f"Comparing ways to fit {n_rows:,} rows", done, len(ways))
+            entered.append(contest.entered(*way))
+        note = (
+            f"An exact fit was forecast to take {_duration(longest / 1e9 / thread_count())}, so low-rank and local "
+            "models were compared instead. To forbid that, give --exact, or in Python Recipe(exact=True)."
+        )
+        return entered, note if longest else ""
+
+
+def _ranked(contest: Contest, candidates: list[Candidate]) -> tuple[np.ndarray, list[Entry]]:
+    """The candidates' weights, and their entries from the best to the worst."""
+    answers = np.array([candidate.answers for candidate in candidates])
+    weights, losses = contest.judge.weights(answers), contest.judge.losses(answers)
+    entries = map(Entry, (candidate.name for candidate in candidates), losses.tolist(), weights.tolist())
+    return weights, sorted(entries, key=lambda entry: entry.loss)
+
+
+def _duration(seconds: float) -> str:
+    units: Any = [("days", 86400), ("hours", 3600), ("minutes", 60)]
+    unit, length = next(((unit, length) for unit, length in units if seconds >= 2 * length), ("seconds", 1))
+    return f"about {float(f'{seconds / length:.2g}'):,.0f} {unit}"

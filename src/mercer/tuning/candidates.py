@@ -1,0 +1,149 @@
+"""The models that the automatic choice compares, each with its answers for held-out rows."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from mercer._machine import costs
+from mercer._machine.threads import lazy
+from mercer.kernel_ridge import KernelRidge, KernelRidgeClassifier, LearnedMetricClassifier, LearnedMetricRegressor
+from mercer.kernel_ridge.system import factor_time
+from mercer.kernels import RBF
+from mercer.local import LocalModels
+from mercer.tuning.average import side_by_side
+from mercer.tuning.model import TunedModel
+from mercer.tuning.recipes import Recipe
+from mercer.tuning.search import SearchOptions, search_grid
+from mercer.tuning.splits import Split, take
+from mercer.tuning.stacking import Judge
+from mercer.tuning.structure import Structure
+
+_ALPHA_FACTORS = 4.0 ** np.arange(-2, 4)
+_FACTOR_SPREAD = 1.5  # of the prior on a factor's log: the learned penalty stands unless the folds clearly disagree
+_CENTRES, _CELL_ROWS = 2000, 3000
+_LEARNED = {
+    "a width for each column": {"metric": "diagonal", "kernel": "exponential"},
+    "a scale for each stretch of each column": {"metric": "warped", "kernel": "laplacian"},
+    "a smooth kernel on mixed columns": {"metric": "full", "kernel": "cauchy"},
+}
+
+
+class Candidate(NamedTuple):
+    name: str
+    model: Any  # with its parameters set and its metric learned, but perhaps not yet fitted
+    answers: np.ndarray  # (n_held_out, n_scores)
+    support_share: float | None = None  # of an SVM's rows
+
+
+def solved(model: Any, X: Any, y: np.ndarray) -> Any:
+    """A copy that is fitted to these rows, and keeps any metric that it has learned."""
+    return copy.copy(model).solve(X, y) if hasattr(model, "metric_") else clone(model).fit(X, y)
+
+
+@dataclass
+class Contest:
+    """Encoded rows to learn from, of which some, in ``splits``, are also held out in turn."""
+
+    X: Any
+    y: np.ndarray
+    classes: np.ndarray | None
+    options: SearchOptions
+    structure: Structure
+    rows: np.ndarray  # that the splits are cut from
+    splits: list[Split]
+
+    @property
+    def held(self) -> np.ndarray:
+        return np.concatenate([self.rows[test] for _, test in self.splits])
+
+    @lazy
+    def judge(self) -> Judge:
+        truth = self.y[self.held]
+        return Judge(truth, False) if self.classes is None else Judge(self.classes.searchsorted(truth), True)
+
+    @lazy
+    def _data(self) -> tuple[Any, np.ndarray]:
+        return (self.X, self.y) if len(self.rows) == len(self.y) else (take(self.X, self.rows), self.y[self.rows])
+
+    def ridges(self, may_rank: bool) -> list[Candidate]:
+        """Two plain kernels show whether the columns' ranks suit a smooth one better than their values do."""
+        names = {"none": "one width for all columns", "rank": "one width for all columns, with their skew tamed"}
+        plain = [(names[scaling], {"scaling": scaling, "n_steps": 0}) for scaling in list(names)[: 1 + may_rank]]
+        found = side_by_side(self._ridge, plain)
+        best = found[self.judge.losses(np.array([one.answers for one in found])).argmin()].model.scaling
+        usual = "rank" if may_rank else "none"
+        learned = [
+            (name, how | {"scaling": best if how["metric"] == "full" else usual}) for name, how in _LEARNED.items()
+        ]
+        return found + side_by_side(self._ridge, learned)
+
+    def _ridge(self, entry: tuple[str, dict[str, Any]]) -> Candidate:
+        kind = LearnedMetricRegressor if self.classes is None else LearnedMetricClassifier
+        model = kind(random_state=self.options.seed, **entry[1]).learn(self.X, self.y)
+        scores = np.concatenate(model.held_out_scores(*self._data, self.splits, _ALPHA_FACTORS), axis=2).swapaxes(1, 2)
+        if self.classes is not None and len(self.classes) == 2:
+            scores = np.concatenate([-scores, scores], axis=2) / 2
+        best = np.argmin(self.judge.surprises(scores) + (np.log(_ALPHA_FACTORS) / _FACTOR_SPREAD) ** 2 / 2)
+        model.set_params(alpha_factor=float(_ALPHA_FACTORS[best]))
+        return Candidate(f"kernel ridge with {entry[0]}", model, scores[best])
+
+    def svm(self) -> Candidate:
+        """The RBF SVM, with the cost and width that its own search finds."""
+        X, y = self._data
+        pipeline, axes = Recipe("svm").plan([], X, y, "regression" if self.classes is None else "classification")
+        options = replace(self.options, metric=None, progress=None)
+        best = search_grid(pipeline, axes, X, y, options, self.structure.of(self.rows))[-1].best_params
+        model = TunedModel(pipeline.set_params(**best))
+        fits, answers = self._cross_validated(model)
+        share = np.mean(
+            [len(fit.pipeline[-1].support_) / len(own[0]) for fit, own in zip(fits, self.splits, strict=True)]
+        )
+        return Candidate("an SVM with the RBF kernel", model, answers, float(share))
+
+    def entered(self, name: str, model: Any) -> Candidate:
+        """A model that is fitted on the training rows of the one split."""
+        (fitted,), answers = self._cross_validated(model)
+        return Candidate(name, fitted, answers)
+
+    def _cross_validated(self, model: Any) -> tuple[list[Any], np.ndarray]:
+        X, y = self._data
+        fits = [solved(model, take(X, train), y[train]) for train, _ in self.splits]
+        answers = [self._answers(fit, take(X, test)) for fit, (_, test) in zip(fits, self.splits, strict=True)]
+        return fits, np.concatenate(answers)
+
+    def _answers(self, model: Any, X: Any) -> np.ndarray:
+        return (
+            model.predict(X)[:, None] if self.classes is None else TunedModel.around(model).classify(X, self.classes)[1]
+        )
+
+
+def ridge_time(n_rows: int, n_classes: int) -> float:
+    """The modelled nanoseconds to judge the kernel ridge candidates on so many rows, and to fit the learned ones."""
+    step = n_rows**2 * (costs.COSTS.read + 15 * costs.COSTS.product * (n_classes if n_classes > 2 else 1))
+    judging = min(costs.USUAL_KRYLOV_STEPS * step, len(_ALPHA_FACTORS) * costs.INVERSE * factor_time(n_rows))
+    solving = factor_time(n_rows, np.float32) * (costs.USUAL_NEWTON_STEPS if n_classes == 2 else 1)
+    return (len(_LEARNED) + 2) * judging + len(_LEARNED) * solving
+
+
+def svm_time(X: Any, n_rows: int, support_share: float = 1.0) -> float:
+    """The modelled nanoseconds of an SVM on so many rows like these, of which that share are support vectors."""
+    return costs.SVM_PASSES * support_share * n_rows**2 * RBF().gram(X).cost
+
+
+def approximations(candidate: Candidate, seed: int) -> Iterator[tuple[str, Any]]:
+    """The ways to fit a candidate in a time that is linear in the rows."""
+    name, model = candidate.name, candidate.model
+    in_cells, on_centres = f"in cells of up to {_CELL_ROWS:,} rows", f"on {_CENTRES:,} centres"
+    if candidate.support_share is None:
+        yield f"{name}, {on_centres}", copy.copy(model).set_params(n_centres=_CENTRES)
+        yield f"{name}, {in_cells}", copy.copy(model).set_params(cell_size=_CELL_ROWS)
+        return
+    svm = model.pipeline[-1]
+    yield f"{name}, {in_cells}", LocalModels(svm, cell_size=_CELL_ROWS)
+    kind, cost = (KernelRidgeClassifier, svm.C) if hasattr(svm, "break_ties") else (KernelRidge, 1.0)
+    options = {"kernel": "rbf", "gamma": svm.gamma, "fit_intercept": True, "n_centres": _CENTRES, "random_state": seed}
+    yield f"kernel ridge with the SVM's kernel, {on_centres}", kind(1 / (2 * cost), **options)
