@@ -34,6 +34,7 @@ BITS_FOR_AN_ENTRY = 64  # that take as long to count as one entry of a sparse ro
 # How much work to expect, as far as can be told beforehand.
 USUAL_PARTNERS = 2500  # the values that one fit wants for each row
 COMPUTED_SHARE = 0.6  # of the wanted values; the rest are mirrored
+USUAL_PASSES = 1.5  # that rounds of working sets make over the support vectors' values
 USUAL_READINGS = 2.5  # of each value of a whole block, by the solver's steps
 SCATTERED_PICKS = 4  # for a stored value that has no wanted neighbours
 TRIAL_ROWS = 256  # that are solved first, to foresee the share of support vectors
