@@ -8,6 +8,7 @@ from sklearn.svm import SVC
 
 from mercer.dual import MatrixGram, Settings, solve, solve_path
 from mercer.dual.coordinate import descend_coordinates
+from mercer.dual.descent import Descent
 from mercer.dual.optimality import survey
 from mercer.dual.primal import solve_primal
 from mercer.dual.problem import nearest_start
@@ -110,6 +111,21 @@ def test_a_problem_is_one_set_if_most_rows_will_be_support_vectors_and_it_fits(a
     gram = RBF(0.002).gram(rng.normal(size=(5000, 200)) + apart * signs[:, None])
     problem = problems.c_svc(np.arange(5000), signs, np.ones(5000))
     assert is_one_set(gram, problem, np.ones(1), Settings(memory=memory)) == expected
+
+
+def test_free_variables_that_overflow_a_set_end_up_in_one(monkeypatch):
+    def solve_set(descent, active, choice, goal):
+        sizes.append(len(choice.variables))
+        return plain(descent, active, choice, goal)
+
+    sizes, plain, (X, problem) = [], Descent._solve_set, make("c_svc", 0, 3600, 8, 100)
+    problem = problems.c_svc(problem.rows, np.where(np.arange(3600) % 3, 1, -1) * problem.target, abs(problem.bound))
+    monkeypatch.setattr("mercer.dual.solver.is_one_set", lambda *_: False)
+    monkeypatch.setattr("mercer.dual.descent.break_even_share", lambda *_: 1.0)
+    monkeypatch.setattr(Descent, "_solve_set", solve_set)
+    solution = solve(RBF(0.5).gram(X), problem, Settings(memory=1 << 30))
+    assert max(sizes) > 2500
+    assert violation(np.exp(-0.5 * cdist(X, X, "sqeuclidean")), problem, solution.beta) <= 2e-3
 
 
 def test_a_small_budget_changes_the_route_and_not_the_answer():

@@ -15,6 +15,7 @@ from mercer.dual.optimality import BETA, BOUND, RESIDUAL, clearance_of, survey
 from mercer.dual.selection import FEWEST_NEW, choose
 
 _WORTH_SHRINKING = 0.75  # the share of the rows that would stay
+_CROWDED_SHARE = 2 / 3  # of the active variables are free, and then a set should take them all
 _WORTH_REUSING = 0.1  # the working set's share of the active rows
 
 
@@ -38,12 +39,15 @@ class Moves(NamedTuple):
 
 
 class ActiveSet:
-    """Compact copies of the variables in ``full_state``, which gets them back as they are set aside."""
+    """Compact copies of the variables in ``full_state``, which gets them back as they are set aside.
 
-    def __init__(self, full_state: np.ndarray, rows: np.ndarray, per_sign: bool) -> None:
+    A set that takes them all may have up to ``most``.
+    """
+
+    def __init__(self, full_state: np.ndarray, rows: np.ndarray, per_sign: bool, most: int) -> None:
         self.full_state, self.all_rows, self.per_sign, self.copies = full_state, rows, per_sign, full_state.shape[1]
         self.state, self.recent = full_state.reshape(3, -1).copy(), np.zeros(full_state[0].size, bool)
-        self.positions, self.rows = np.arange(len(rows)), rows
+        self.positions, self.rows, self.most = np.arange(len(rows)), rows, most
         self.outside = self.positions[:0]  # the places of the last ``Moves.columns``, unless those are all
         self.shrinkings: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # positions before and after, and β
 
@@ -55,7 +59,7 @@ class ActiveSet:
     ) -> Choice:
         """Take the last moves' ``fitted`` values off the residual, set settled rows aside, and choose."""
         arrays = self.full_state, self.state, self.recent, self.positions, self.outside, fitted
-        staying, *choice = _next_set(*arrays, self.per_sign, may_shrink, goal, n_iter, largest, worth_all)
+        staying, *choice = _next_set(*arrays, self.per_sign, may_shrink, goal, n_iter, largest, worth_all, self.most)
         if len(staying) < len(self.positions):
             before, self.positions, self.rows = self.positions, staying, self.all_rows[staying]
             self.shrinkings.append((before, staying, self._field(BETA).copy()))
@@ -126,6 +130,7 @@ def _next_set(
     n_iter: int,
     largest: int,
     worth_all: float,
+    most: int,
 ) -> tuple:
     count, copies, thresholds = len(positions), full_state.shape[1], np.zeros((2, 3))
     for copy in range(copies):
@@ -142,7 +147,9 @@ def _next_set(
         count, size = len(positions), len(positions) * copies
     residual, beta, bound = state[RESIDUAL, :size], state[BETA, :size], state[BOUND, :size]
     chosen = choose(residual, beta, bound, per_sign, thresholds, recent, count, n_free, n_iter, largest)
-    if len(chosen) > worth_all and count == full_state.shape[2]:
+    # Rounds converge slowly once the free variables no longer fit in one set.
+    is_crowded = n_free > max(len(chosen), _CROWDED_SHARE * size) and size <= most
+    if is_crowded or (len(chosen) > worth_all and count == full_state.shape[2]):
         chosen = np.arange(size)
     places, initial = np.empty(len(chosen), np.int64), np.empty((3, len(chosen)))
     for at, k in enumerate(chosen):

@@ -39,7 +39,8 @@ class Descent:
         self.source, self.settings, self.rows = gram, settings, problem.rows
         self.per_sign, self.target = problem.per_sign, np.atleast_2d(problem.target)
         # A third of the memory is for a working set's block and its factor, and the rest for cached rows.
-        self.largest_set = min(max(most_variables(settings.memory / 3), FEWEST_NEW), LARGEST_SET)
+        self.most = most_variables(settings.memory / 3)
+        self.largest_set = min(max(self.most, FEWEST_NEW), LARGEST_SET)
         self.unit = float(np.abs(self.target).max())
         self.full_state = np.empty((3, *self.target.shape))
         self.residual, self.beta, self.bound = self.full_state
@@ -184,7 +185,7 @@ class Descent:
 
     def _run_pass(self, tol: float, noise_share: float, shrinks: bool) -> bool:
         """One pass, which may set rows aside as they settle. Return whether the rest converged."""
-        active, fitted = ActiveSet(self.full_state, self.rows, self.per_sign), _NO_CHANGE
+        active, fitted = ActiveSet(self.full_state, self.rows, self.per_sign, self.most), _NO_CHANGE
         least_gap, patience = np.inf, _PATIENCE
         while True:
             goal = max(tol, noise_share * self.noise())

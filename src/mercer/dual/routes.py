@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from mercer._machine.costs import COSTS, ROUNDS, SCATTERED_PICKS, SMALL_PROBLEM, TRIAL_ROWS, USUAL_READINGS
+from mercer._machine.costs import (
+    COSTS,
+    ROUNDS,
+    SCATTERED_PICKS,
+    SMALL_PROBLEM,
+    TRIAL_ROWS,
+    USUAL_PASSES,
+    USUAL_READINGS,
+)
 from mercer._machine.simd import TAG_LIMIT
 from mercer.dual.inner import NO_MEMBERS, Manner, solve_sets
 from mercer.dual.optimality import BETA
@@ -27,7 +35,9 @@ def most_variables(memory: float) -> int:
 def break_even_share(gram: Gram, size: Any, n_stages: int, has_block: bool = False) -> Any:
     """The share of support vectors from which one set is quicker. Times are for each entry of the block."""
     whole = USUAL_READINGS * COSTS.read + (0 if has_block else gram.cost / 2 + COSTS.write)
-    in_rounds = gram.cost * (SCATTERED_PICKS if isinstance(gram, StoredGram | MatrixGram) else 1) + COSTS.write
+    in_rounds = (
+        gram.cost * (SCATTERED_PICKS if isinstance(gram, StoredGram | MatrixGram) else USUAL_PASSES) + COSTS.write
+    )
     # A later cost starts near its answer, and so takes fewer rounds than the first.
     return (whole / n_stages**0.5 - ROUNDS / size**2) / in_rounds
 
