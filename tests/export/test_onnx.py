@@ -20,13 +20,19 @@ from mercer.decomposition import PCA, FukunagaKoontz, KernelPCA, RobustPCA
 from mercer.export import ExportError, to_onnx
 from mercer.feature_selection import RFE
 from mercer.filters import FilterBank
-from mercer.kernel_ridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
+from mercer.kernel_ridge import (
+    KernelRidge,
+    KernelRidgeClassifier,
+    KernelRidgeCV,
+    LearnedMetricClassifier,
+    LearnedMetricRegressor,
+)
 from mercer.linear_model import TSVD, LandweberClassifier, Ridge, RidgeClassifier, RidgeCV
 from mercer.local import LocalModels
 from mercer.model_selection import GridSearchCV
 from mercer.preprocessing import Scaler, TableEncoder
 from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from mercer.tuning import TunedModel
+from mercer.tuning import Average, TunedModel
 
 RANDOM = np.random.default_rng(0)
 CODES = np.arange(80) % 4
@@ -75,6 +81,14 @@ MODELS = [
     KernelRidge(kernel="cosine"),
     KernelRidgeCV(kernel="laplacian", fit_intercept=True),
     KernelRidgeClassifier(kernel="rbf"),
+    KernelRidge(kernel="rbf", n_centres=20, random_state=0),
+    LearnedMetricRegressor("full", scaling="rank", n_steps=2),
+    LearnedMetricClassifier("warped", kernel="laplacian", n_steps=2),
+    Average([LearnedMetricRegressor(n_steps=2, cell_size=25), SVR(**EXACT)], [0.7, 0.3]),
+    Average(
+        [KernelRidgeClassifier(kernel="rbf"), TunedModel(make_pipeline(SVC(decision_function_shape="ovo", **EXACT)))],
+        [2, 1],
+    ),
     Ridge(),
     RidgeCV(fit_intercept=False),
     RidgeClassifier(),
@@ -112,6 +126,7 @@ def test_two_classes_of_any_type(assert_answers_alike, labels):
 
 def test_other_shapes_of_data(assert_answers_alike):
     assert_answers_alike(Ridge().fit(X, X[:, :2] ** 2), NEW)
+    assert_answers_alike(KernelRidge(fit_intercept=True).fit(sp.csr_array(X), X[:, :2] ** 2), NEW)
     assert_answers_alike(RidgeClassifier().fit(X, X[:, :3] > 0), NEW)
     assert_answers_alike(fitted(SVC(kernel="precomputed", **EXACT), X @ X.T), NEW @ X.T)
     assert_answers_alike(KernelPCA(2, kernel="precomputed").fit(X @ X.T), NEW @ X.T)
@@ -124,6 +139,17 @@ def test_other_shapes_of_data(assert_answers_alike):
     frame = pd.DataFrame(X, columns=["prediction", "/1", "c d", "é", "e"])
     model = fitted(SVR(kernel=k.RBF().on(["é", "/1"]), **EXACT), frame)
     assert [one.name for one in to_onnx(model, frame.iloc[:, ::-1]).graph.input] == list(frame)
+
+
+@pytest.mark.parametrize(("cell_size", "n_blended"), [(7, 4), (12, 1), (30, 9), (80, 4)])
+def test_local_models_with_cells_that_lack_classes(assert_answers_alike, cell_size, n_blended):
+    rows, new = X + 3 * np.eye(5)[CODES], np.r_[NEW[10:] * 2, [[1e9, 0, 0, 0, 0]]]
+    for inner, y in ((SVC(**EXACT), LABELS), (SVC(probability=True, **EXACT), CODES == 0), (Ridge(), X[:, :2] ** 2)):
+        assert_answers_alike(LocalModels(inner, cell_size=cell_size, n_blended=n_blended).fit(rows, y), new, 1e-7)
+
+
+def test_local_models_of_repeated_rows(assert_answers_alike):
+    assert_answers_alike(LocalModels(Ridge(), cell_size=8).fit(np.ones((80, 5)), VALUES), NEW)
 
 
 def test_a_huge_training_row_leaves_pca_its_digits(assert_answers_alike):
@@ -266,7 +292,6 @@ def test_a_row_that_the_model_refuses_stops_the_run(run, model, row, cause):
         (SVC(kernel=lambda A, B: A @ B.T), "Python function"),
         (SVC(kernel=k.RBF() + k.FeatureMap(np.square)), "FeatureMap"),
         (make_pipeline(RobustPCA(), SVC()), "mercer.decomposition.RobustPCA"),
-        (LocalModels(SVC(), cell_size=40), "mercer.local.LocalModels"),
         (FilterBank(), "mercer.filters.FilterBank"),
         (make_pipeline(PCA(), linear_model.LogisticRegression()), "LogisticRegression .* skl2onnx"),
         (make_pipeline(preprocessing.FunctionTransformer(np.cbrt), SVC()), "cbrt"),

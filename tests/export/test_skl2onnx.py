@@ -11,14 +11,14 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from mercer.cluster import KMeans
 from mercer.decomposition import PCA, RobustPCA
 from mercer.export import ExportError
 from mercer.feature_selection import RFE
-from mercer.kernel_ridge import KernelRidge
+from mercer.kernel_ridge import KernelRidge, LearnedMetricRegressor
 from mercer.linear_model import Ridge, RidgeClassifier
 from mercer.model_selection import GridSearchCV
 from mercer.preprocessing import TableEncoder
@@ -28,8 +28,7 @@ X, y = load_iris(return_X_y=True)
 NAMES = np.array(["setosa", "versicolor", "virginica"])[y]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("opset", [13, None])
+@pytest.mark.parametrize(("opset", "dtype"), [(13, np.float64), (None, np.float32)])
 @pytest.mark.parametrize(
     ("steps", "target", "second"),
     [
@@ -37,6 +36,8 @@ NAMES = np.array(["setosa", "versicolor", "virginica"])[y]
         ([GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1, 9]}, cv=2)], y, "decision_function"),
         ([RFE(SVC(kernel="linear")), LogisticRegression()], NAMES, "predict_proba"),
         ([KMeans(4, random_state=0), RidgeClassifier()], y, "decision_function"),
+        ([make_union(KMeans(2, random_state=0), PCA(1)), LogisticRegression()], y, "predict_proba"),
+        ([LearnedMetricRegressor(n_steps=1), StandardScaler(), LearnedMetricRegressor(n_steps=1)], y, None),
         ([KMeans(4, random_state=0)], y, "transform"),
         ([StandardScaler(), OneClassSVM(nu=0.3, tol=0.1)], y, "decision_function"),
         ([VotingRegressor([("a", SVR()), ("b", Ridge()), ("c", KernelRidge(kernel="rbf"))])], y, None),

@@ -17,20 +17,26 @@ from sklearn.preprocessing import (
     normalize,
 )
 
+from mercer._contract.checking import require_fitted
 from mercer.bayes import GaussianBayes
 from mercer.cluster import KMeans, KMeansClassifier
 from mercer.decomposition import FukunagaKoontz
+from mercer.export.cells import blender, cell_probabilities, cell_scores
 from mercer.export.errors import ExportError, called
 from mercer.export.kernels import gram, squared_distances
 from mercer.export.steps import FEWEST_ROWS, no_graph, require_known, transform, unit_rows
 from mercer.export.tables import Table, doubles, finite, one_hot
 from mercer.export.tensors import Tensor, apply, clip, constant, in_batches, join, where
+from mercer.kernel_ridge import LearnedMetricClassifier, LearnedMetricRegressor
 from mercer.kernel_ridge.base import KernelModel
+from mercer.kernels import Linear
 from mercer.linear_model.base import LinearModel
+from mercer.local import LocalModels
 from mercer.svm import OneClassSVM
 from mercer.svm.base import BaseSVM
 from mercer.svm.classifiers import BaseSVC
 from mercer.svm.probability import _CERTAINTY
+from mercer.tuning import Average
 from mercer.tuning.model import _LEAST_PROBABILITY, TunedModel, _scores_pairs
 
 
@@ -64,17 +70,18 @@ def answer(model: Any, table: Table) -> Answers:
     steps, last = split(model)
     for step in steps:
         table = transform(step, table)
-    found = []
+    own: Any = None
 
     def side_by_side(rows: Tensor) -> Tensor:
-        found.append(_answer(last, rows))
-        return join([part.astype(np.float64) for part in found[-1][:3] if part])
+        nonlocal own
+        own = _answer(last, rows)
+        return join([part.astype(np.float64) for part in own[:3] if part])
 
-    together, start, parts = in_batches(side_by_side, finite(table), FEWEST_ROWS), 0, dict[str, Any]()
-    for name, part in found[-1]._asdict().items():
+    together, start, parts = in_batches(side_by_side, finite(table), FEWEST_ROWS), 0, {}
+    for name, part in own._asdict().items():
         if isinstance(part, Tensor):
             parts[name] = together.columns(start, start := start + part.width).astype(part.dtype)
-    return found[-1]._replace(**parts)
+    return own._replace(**parts)
 
 
 @functools.singledispatch
@@ -100,14 +107,24 @@ def _linear(model: LinearModel, x: Tensor) -> Answers:
 
 @_answer.register
 def _kernel_ridge(model: KernelModel, x: Tensor) -> Answers:
+    weights = model.dual_coef_.reshape(len(model.dual_coef_), -1)
     if model.kernel == "cosine":
-        x = unit_rows(x, "l2") @ normalize(doubles(model.X_fit_)).T
+        x, weights = unit_rows(x, "l2"), normalize(model.X_fit_.astype(np.float64)).T @ weights
+    elif type(model.kernel_) is Linear:
+        weights = model.X_fit_.T @ weights
     elif model.kernel == "additive_chi2":
         raise ExportError("The kernel 'additive_chi2' has no ONNX graph.")
     elif model.kernel_ is not None:
         x = gram(model.kernel_, x, model.X_fit_)
-    scores = x @ model.dual_coef_.reshape(len(model.dual_coef_), -1) + model.intercept_
-    return _least_squares(model, scores, model.dual_coef_.ndim == 1)
+    return _least_squares(model, x @ weights + model.intercept_, model.dual_coef_.ndim == 1)
+
+
+@_answer.register(LearnedMetricRegressor)
+@_answer.register(LearnedMetricClassifier)
+def _learned_metric(model: Any, x: Tensor) -> Answers:
+    require_fitted(model, "ridge_")
+    ridge = answer(model.ridge_, transform(model, [x]))
+    return _least_squares(model, ridge.prediction, ridge.is_flat)
 
 
 def _least_squares(model: Any, scores: Tensor, is_flat: bool) -> Answers:
@@ -247,6 +264,43 @@ def _transformed_target(model: TransformedTargetRegressor, x: Tensor) -> Answers
     else:
         (y,) = transform(FunctionTransformer(step.inverse_func), [y])
     return Answers(y, is_flat=model._training_dim == 1)
+
+
+@_answer.register
+def _average(model: Average, x: Tensor) -> Answers:
+    each = [answer(one, [x]) for one in model.estimators_]
+    parts: list[Any] = [own.scores if is_classifier(model) else own.prediction for own in each]
+    total = functools.reduce(Tensor.__add__, (part * weight for part, weight in zip(parts, model.weights, strict=True)))
+    return _by_scores(total, model.classes_) if is_classifier(model) else each[0]._replace(prediction=total)
+
+
+@_answer.register
+def _local(model: LocalModels, x: Tensor) -> Answers:
+    if len(model.estimators_) == 1:
+        return answer(model.estimators_[0], [x])
+    blend, are_flat = blender(model, x), []
+
+    def values(cell: int, rows: Tensor) -> Tensor:
+        are_flat.append((own := answer(model.estimators_[cell], [rows])).is_flat)
+        return own.prediction
+
+    if not is_classifier(model):
+        return Answers(blend(values), is_flat=all(are_flat))
+    methods = {"predict_proba": cell_probabilities, "decision_function": cell_scores}
+    offered = {name: one for name, one in methods.items() if hasattr(model, name)}
+    if not offered:
+        raise no_graph(model)
+
+    def opinions(cell: int, rows: Tensor) -> Tensor:
+        own = model.estimators_[cell]
+        _, probabilities, scores, *_ = answer(own, [rows]) if own is not None else [rows.columns(0, 1) ** 0] * 3
+        said = {"predict_proba": probabilities, "decision_function": scores}
+        return join([spread(model, cell, said[name]) for name, spread in offered.items()])
+
+    together, count = blend(opinions), len(model.classes_)
+    first, last = together.columns(0, count), together.columns(together.width - count, together.width)
+    scores = None if "decision_function" not in offered else last.columns(1, 2) if count == 2 else last
+    return Answers(first.argmax(), first if "predict_proba" in offered else None, scores, model.classes_)
 
 
 @_answer.register

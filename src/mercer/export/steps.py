@@ -34,6 +34,7 @@ from mercer.export.tensors import (
     unless,
     where,
 )
+from mercer.kernel_ridge import LearnedMetricClassifier, LearnedMetricRegressor
 from mercer.preprocessing import Scaler, TableEncoder
 from mercer.preprocessing.encoder import _CYCLE_DAYS
 
@@ -201,6 +202,17 @@ def _kernel_pca(step: KernelPCA, table: Table) -> Table:
         means = step.gram_means_ + (kernel.gram(step.X_fit_).offset if kernel.needs_numbers else 0)
         scores = in_batches(lambda rows: (gram(kernel, rows, step.X_fit_) - means) @ weights, x, FEWEST_ROWS)
     return [scores if step.origin_scores_ is None else scores + step.origin_scores_]
+
+
+@_transform.register(LearnedMetricRegressor)
+@_transform.register(LearnedMetricClassifier)
+def _learned_metric(step: Any, table: Table) -> Table:
+    x, metric = finite(table), step.metric_
+    z, order = x * metric.scales, np.arange(x.width)
+    if len(metric.warped):
+        order[metric.warped] = x.width + np.arange(len(metric.warped))
+        z = join([z, interpolate(x.take(metric.warped), metric.knots, metric.heights)]).take(order)
+    return [z if metric.mixing is None else z @ metric.mixing]
 
 
 @_transform.register

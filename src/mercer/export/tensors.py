@@ -182,13 +182,18 @@ def in_batches(function: Callable[[Tensor], Tensor], rows: Tensor, fewest: int =
     n_batches = apply("Max", (count + limit - 1) / limit, 1)
     size = (count + n_batches - 1) / n_batches
     places = Tensor("Range", [constant(0, np.int64), size, constant(1, np.int64)], (1,), np.int64)
-    result = function(rows.take(apply("Min", places + counter * size, count - 1), axis=0))
+    result = function(batch := rows.take(apply("Min", places + counter * size, count - 1), axis=0))
     body = [one for one in ancestry([result], counter.serial) if counter in one.loops]
-    if (widest := max(math.prod(one.shape) for one in body)) <= 2 * rows.width:
-        return function(rows)
+    # A loop within this one bounds its own tensors.
+    widest = max(math.prod(one.shape) for one in body if one.loops <= result.loops)
+    if widest <= 2 * rows.width:  # No loop is needed after all.
+        batch.op, batch.inputs, batch.settings = "Identity", [rows], {}
+        for one in body:
+            one.loops -= {counter}
+        return result
     limit.settings["value"] = np.array(max(_BATCH_VALUES // widest, fewest), np.int64)
     # The condition is always true. It reads what the body does, for tools that order nodes by their own inputs alone.
-    outside = dict.fromkeys(one for own in body for one in own.inputs if one.inputs and counter not in one.loops)
+    outside = dict.fromkeys(one for own in body for one in own.inputs if one.inputs and one.loops <= rows.loops)
     goes_on = sum((Tensor("Size", [one], (), np.int64) for one in outside), count) > -1
     loop = Tensor("Loop", [n_batches, goes_on], result.shape, result.dtype, body=(counter, result))
     loop.loops |= result.loops - {counter}
