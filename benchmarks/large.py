@@ -41,6 +41,7 @@ MODELS = {
     "500 centres": lambda: on_centres(500),
     "scikit-learn's Nystroem and Ridge": nystroem,
     "local SVMs": lambda: LocalModels(SVC(gamma=GAMMA)),
+    "local SVMs, overlap=0": lambda: LocalModels(SVC(gamma=GAMMA), overlap=0),
     "tuned local SVMs": lambda: LocalModels(GridSearchCV(SVC(), GRID, cv=3)),
     "tuned exact SVM": lambda: GridSearchCV(SVC(), GRID, cv=3),
 }
@@ -124,9 +125,9 @@ SUITES = {
     "centres": [(fit, name, MILLION) for name in ("2,000 centres", "2,000 centres, Matérn ½")],
     "reference": [(against_float64,)],
     "peer": [(fit, name, 200_000) for name in ("2,000 centres", "scikit-learn's Nystroem and Ridge")],
-    "cells": [(fit, "tuned local SVMs", 100_000)],
+    "cells": [(fit, "tuned local SVMs", 100_000), (fit, "local SVMs", MILLION)],
     "exact": [(fit, "tuned exact SVM", 100_000)],
-    "growth": [(fit, name, n_rows) for name in ("500 centres", "local SVMs") for n_rows in (MILLION, 10 * MILLION)],
+    "growth": [(fit, name, n_rows) for name in ("500 centres", "local SVMs, overlap=0") for n_rows in (MILLION, 10**7)],
     "tasks": [(tasks, name) for name in ("2,000 centres", "local SVMs")],
 }
 

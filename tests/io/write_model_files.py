@@ -90,7 +90,7 @@ def example_of(kind):
     if isinstance(model, kernels.Kernel):
         return model, abs(X) if model.takes_short_types else X
     wanted = {"random_state": 0, "cv": StratifiedKFold(2, shuffle=True, random_state=0), "n_iter": 2}
-    wanted = wanted if kind.__name__.endswith("SearchCV") else {"random_state": 0, "cell_size": 8}
+    wanted = wanted if kind.__name__.endswith("SearchCV") else {"random_state": 0, "cell_size": 8, "overlap": 0.5}
     model.set_params(**{name: value for name, value in wanted.items() if name in model.get_params()})
     if isinstance(model, filters.FilterBank):
         return model.fit(IMAGES, LABELS[:6]), IMAGES

@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,8 +14,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from mercer import bayes, cluster, io, kernels, linear_model, svm
 from mercer._parts import Part
+from mercer.kernel_ridge import KernelRidge
 from mercer.local import LocalModels
-from mercer.local.tree import Tree, grow, near_cells, own_cells
+from mercer.local.tree import Members, Tree, grow, members_of, near_cells
 from mercer.model_selection import GridSearchCV
 
 RANDOM = np.random.default_rng(0)
@@ -34,8 +33,19 @@ def kinds(rows):
     return NAMES[np.digitize(rows[:, 0] + 0.3 * np.sin(2 * rows[:, 1]), [0.3, 0.8])]
 
 
-def as_part(rows):
-    return Part(rows, np.zeros(rows.shape[0]), None, np.arange(rows.shape[0]))
+def grown(rows, n_cells, overlap=0):
+    part = Part(rows, np.zeros(rows.shape[0]), None, np.arange(rows.shape[0]))
+    return part, *grow(part, Members(part.positions), n_cells, overlap)
+
+
+def excess_of(rows, tree):
+    """For every row and cell. A split borders a cell if no shallower split lies between them."""
+    excess = np.zeros((len(rows), len(tree.depths) + 1))
+    for split, cell in np.ndindex(len(tree.depths), len(tree.depths) + 1):
+        if tree.depths[split] == tree.depths[min(split, cell) : max(split + 1, cell)].min():
+            beyond = rows @ tree.directions[split] - tree.thresholds[split]
+            excess[:, cell] += np.maximum(beyond if cell <= split else -beyond, 0) ** 2
+    return excess
 
 
 @pytest.mark.parametrize(
@@ -55,7 +65,7 @@ def test_one_cell_is_the_plain_model(estimator):
 
 
 def test_without_blending_a_row_gets_the_exact_model_of_its_cell():
-    local = LocalModels(svm.SVR(gamma=1), cell_size=100, n_blended=1).fit(X, wave(X))
+    local = LocalModels(svm.SVR(gamma=1), cell_size=100, overlap=0, n_blended=1).fit(X, wave(X))
     cells, new_cells = local.apply(X), local.apply(NEW)
     assert_array_equal(np.bincount(cells), [100] * 12)
     for cell in range(12):
@@ -66,27 +76,41 @@ def test_without_blending_a_row_gets_the_exact_model_of_its_cell():
 @given(st.integers(0, 99), st.integers(1, 4), st.integers(1, 20), st.sampled_from([0, 1, 9]), st.booleans())
 def test_cells_are_equal_and_hold_the_rows_that_are_routed_to_them(seed, n_features, n_cells, decimals, sparse):
     rows = np.random.default_rng(seed).normal(size=(150, n_features)).round(decimals)  # few decimals give many ties
-    part = as_part(sp.csr_array(rows) if sparse else rows)
-    splits, cells = grow(part, n_cells)
-    assert np.ptp([cell.n_rows for cell in cells]) <= 1
-    routed = own_cells(splits, part)
-    for number, cell in enumerate(cells):
-        assert_array_equal(np.flatnonzero(routed == number), cell.positions)
+    part, splits, cells = grown(sp.csr_array(rows) if sparse else rows, n_cells, overlap=1.5)
+    assert np.ptp([len(cell.own) for cell in cells]) <= 1
+    assert_array_equal(np.sort(np.concatenate([cell.own for cell in cells])), np.arange(150))
+    for cell, routed in zip(cells, members_of(splits, part, range(n_cells)), strict=True):
+        assert_array_equal(routed.rows, cell.rows)
+        assert len(set(cell.rows)) == len(cell.rows) <= 2.5 * len(cell.own)
+
+
+def test_a_cell_borrows_its_nearest_rows_from_any_region():
+    local = LocalModels(KernelRidge(), cell_size=30, overlap=1).fit(X, wave(X))
+    excess = excess_of(X, Tree(local.directions_, local.thresholds_, local.depths_))
+    shares = []
+    for model, own in zip(local.estimators_, excess.T, strict=True):
+        is_held, n_own = np.isin(X[:, 0], model.X_fit_[:, 0]), np.count_nonzero(own == 0)
+        assert is_held[own == 0].all() and is_held.sum() == 2 * n_own
+        shares.append(is_held[np.argsort(own)[n_own : 2 * n_own]].mean())
+    assert np.mean(shares) > 0.98  # a long, thin cell may want more than its region borrowed
+
+
+def test_a_search_tunes_on_a_cells_own_rows_and_then_fits_the_borrowed_ones_too():
+    grid = {"alpha": [0.01, 1], "gamma": [0.3, 3]}
+    local = LocalModels(GridSearchCV(KernelRidge(kernel="rbf"), grid), cell_size=300, overlap=1).fit(X, wave(X))
+    for cell, search in enumerate(local.estimators_):
+        own = X[local.apply(X) == cell]
+        assert len(search.best_estimator_.X_fit_) == 600
+        assert search.best_score_ == pytest.approx(clone(search).fit(own, wave(own)).best_score_)
 
 
 @given(st.integers(0, 99), st.integers(1, 5), st.integers(2, 20))
 def test_shares_agree_with_a_look_at_every_cell(seed, most, n_cells):
     random = np.random.default_rng(seed)
     rows, reaches = random.normal(size=(100, 3)), random.uniform(0.2, 2, n_cells)
-    tree = Tree.of(grow(as_part(random.normal(size=(100, 3))), n_cells)[0], 3)
-    excess = np.zeros((100, n_cells + most))
-    excess[:, n_cells:] = np.inf
-    for split, cell in itertools.product(range(n_cells - 1), range(n_cells)):
-        # A split borders a cell if no shallower split lies between them.
-        if tree.depths[split] == tree.depths[min(split, cell) : max(split + 1, cell)].min():
-            beyond = rows @ tree.directions[split] - tree.thresholds[split]
-            excess[:, cell] += np.maximum(beyond if cell <= split else -beyond, 0) ** 2
-    left_out, excess = np.minimum(np.sort(excess)[:, [most]], reaches.max() ** 2), excess[:, :n_cells]
+    tree = Tree.of(grown(random.normal(size=(100, 3)), n_cells)[1], 3)
+    excess = excess_of(rows, tree)
+    left_out = np.minimum(np.sort(np.c_[excess, np.full((100, most), np.inf)])[:, [most]], reaches.max() ** 2)
     expected = np.maximum(1 - excess / reaches**2, 0) * np.maximum(1 - excess / left_out, 0)
     cells, shares = near_cells(tree, reaches, rows, most)
     found = np.zeros(excess.shape)
@@ -96,14 +120,14 @@ def test_shares_agree_with_a_look_at_every_cell(seed, most, n_cells):
 
 def test_answers_do_not_jump_at_the_seams():
     line = np.linspace([-2, -1.5], [2, 1.7], 20_000)
-    local = LocalModels(DummyRegressor(), cell_size=100).fit(X, X[:, 0])
+    local = LocalModels(DummyRegressor(), cell_size=100, overlap=0).fit(X, X[:, 0])
     assert abs(np.diff(local.predict(line))).max() < 0.02
     assert abs(np.diff(local.set_params(n_blended=1).predict(line))).max() > 0.5
 
 
 def test_blending_does_not_blur_a_sharp_function_of_one_column():
     rows, new = X[:, :1], NEW[:, :1]
-    local = LocalModels(svm.SVR(C=100, epsilon=1e-3), cell_size=100).fit(rows, np.sin(9 * rows[:, 0]))
+    local = LocalModels(svm.SVR(C=100, epsilon=1e-3), cell_size=100, overlap=0).fit(rows, np.sin(9 * rows[:, 0]))
     assert local.score(new, np.sin(9 * new[:, 0])) > 0.999
 
 
@@ -126,7 +150,7 @@ def test_blending_does_not_blur_a_sharp_function_of_one_column():
 @pytest.mark.filterwarnings("error")
 def test_classifiers_cope_with_cells_of_one_class_and_with_rare_classes(estimator):
     y = np.where(np.arange(len(X)) % 150, kinds(X), "wasp")
-    local = LocalModels(estimator, cell_size=80).fit(X, y)
+    local = LocalModels(estimator, cell_size=50, overlap=0.6).fit(X, y)
     counts = local.class_counts_
     assert {1, 2, 3} == set(np.count_nonzero(counts, axis=1)) and ((counts > 0) & (counts < 3)).any()
     assert [model is None for model in local.estimators_] == (np.count_nonzero(counts, axis=1) == 1).tolist()
@@ -142,7 +166,9 @@ def test_classifiers_cope_with_cells_of_one_class_and_with_rare_classes(estimato
 def test_a_search_scores_a_cell_with_one_stray_row():
     y = X[:, 0] > 1.5
     y[X[:, 0].argmin()] = True
-    local = LocalModels(GridSearchCV(svm.SVC(), {"C": [1, 10]}, scoring="roc_auc"), cell_size=200).fit(X, y)
+    local = LocalModels(GridSearchCV(svm.SVC(), {"C": [1, 10]}, scoring="roc_auc"), cell_size=200, overlap=0.5).fit(
+        X, y
+    )
     assert 1 in local.class_counts_ and all(search is None or search.cv is None for search in local.estimators_)
     assert local.score(NEW, NEW[:, 0] > 1.5) > 0.97
     assert_array_equal(local.decision_function(NEW) > 0, local.predict(NEW))
@@ -177,7 +203,7 @@ def test_sparse_rows_give_the_dense_answers():
 
 def test_equal_rows_are_dealt_out_fairly():
     y = np.sort(np.arange(1000) % 4 == 0)
-    local = LocalModels(bayes.GaussianBayes(), cell_size=250).fit(np.ones((1000, 2)), y)
+    local = LocalModels(bayes.GaussianBayes(), cell_size=250, overlap=0, n_blended=4).fit(np.ones((1000, 2)), y)
     assert_allclose(local.class_counts_, [[187, 63]] * 4, atol=20)
     assert_allclose(local.predict_proba(np.ones((1, 2))), [[0.75, 0.25]])
 

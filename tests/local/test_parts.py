@@ -23,7 +23,7 @@ Y = np.where(np.sin(2 * X[:, 0]) + X[:, 1] + RANDOM.normal(0, 0.3, len(X)) > 0, 
 WEIGHTS = np.where(np.arange(len(X)) < 450, 0.0, np.arange(len(X)) % 3)  # so one part has no weight at all
 TABLE = pd.DataFrame(X, columns=["a", "b", "c"]).assign(label=Y, weight=WEIGHTS).set_axis(np.arange(len(X)) ** 2)
 MODELS = {
-    "cells": LocalModels(SVC(), cell_size=80),
+    "cells": LocalModels(SVC(), cell_size=100, overlap=1),
     "centres": KernelRidgeClassifier(kernel="matern", class_weight="balanced", n_centres=50, random_state=0),
 }
 

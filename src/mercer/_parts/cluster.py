@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import operator
+import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from mercer._machine.threads import limit_threads, single_threaded_blas
-from mercer._parts.parts import Advance, Divide, Part, Parts, Reader, Result, Route, split_part
+from mercer._parts.parts import Advance, Divide, Part, Parts, Reader, Result, Route
 
 try:
     import distributed
     from dask import delayed
+    from dask.utils import funcname
 except ImportError as error:
     raise ImportError('A cluster needs Dask. In a checkout of Mercer, run: pip install ".[dask]"') from error
 
@@ -48,9 +50,10 @@ def _run(function: Callable[..., Result], *arguments: Any) -> Result:
         return function(*arguments)
 
 
-def _tasks(function: Callable[..., Any]) -> Callable[..., Any]:
+def _tasks(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """What makes tasks of a function. The function, with the arrays that it holds, goes to each worker once."""
-    return functools.partial(delayed(_run), delayed(_same)(function))
+    shipped = delayed(_same)(function)
+    return lambda *arguments: delayed(_run)(shipped, *arguments, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
 
 def _same(value: Any) -> Any:
@@ -66,8 +69,8 @@ def _term(add: Callable[[np.ndarray, Part], None], shape: tuple[int, ...], part:
     return term
 
 
-def _divide(divide: Divide, count: int, *shares: Part) -> tuple[Any, ...]:
-    summary, pieces = divide(Part.joined(*shares), count)
+def _divide(divide: Divide, group: int, count: int, *shares: Part) -> tuple[Any, ...]:
+    summary, pieces = divide(group, count, Part.joined(*shares))
     return summary, *pieces
 
 
@@ -99,11 +102,11 @@ class ClusterParts(Parts):
             self.client.cancel(futures)
 
     def map(self, function: Callable[[Part], Result], advance: Advance = lambda: None) -> Iterator[Result]:
-        results = list(map(_tasks(function), self.held))
+        results = list(map(_tasks(funcname(function), function), self.held))
         return iter(self._results(results, results, advance))
 
     def total(self, add: Callable[[np.ndarray, Part], None], shape: tuple[int, ...], advance: Advance) -> np.ndarray:
-        sums = terms = list(map(_tasks(functools.partial(_term, add, shape)), self.held))
+        sums = terms = list(map(_tasks(funcname(add), functools.partial(_term, add, shape)), self.held))
         while len(sums) > 1:  # in pairs, on the workers, and in a fixed order
             sums = [*map(delayed(operator.add), sums[::2], sums[1::2]), *sums[len(sums) // 2 * 2 :]]
         return self._results(sums, terms, advance)[0]
@@ -112,15 +115,15 @@ class ClusterParts(Parts):
         self,
         route: Route,
         divide: Divide,
-        work: Callable[[Part], Any],
+        work: Callable[[Any], Any],
         sizes: np.ndarray,
         n_pieces: list[int],
         advance: Advance,
         side_by_side: bool,
     ) -> list[tuple[Any, list[Any]]]:
-        shares = list(map(_tasks(functools.partial(split_part, route, range(len(sizes)))), self.held))
-        division, working = _tasks(functools.partial(_divide, divide)), _tasks(work)
-        groups = [division(count, *(own[group] for own in shares)) for group, count in enumerate(n_pieces)]
+        shares = list(map(_tasks("route", functools.partial(route, range(len(sizes)))), self.held))
+        division, working = _tasks("divide", functools.partial(_divide, divide)), _tasks("fit", work)
+        groups = [division(group, count, *(own[group] for own in shares)) for group, count in enumerate(n_pieces)]
         results = [
             working(own[1 + piece]) for own, count in zip(groups, n_pieces, strict=True) for piece in range(count)
         ]

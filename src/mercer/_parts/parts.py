@@ -43,12 +43,6 @@ class Part(NamedTuple):
             bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
         return (bits >> np.uint64(11)) * 2.0**-53
 
-    def split(self, groups: np.ndarray, wanted: range) -> list["Part"]:
-        """The rows of each wanted group, in their order."""
-        order = np.argsort(groups, kind="stable")
-        edges = np.searchsorted(groups, [*wanted, wanted.stop], sorter=order)
-        return [self.take(rows) for rows in np.split(order, edges)[1:-1]]
-
     @staticmethod
     def joined(*parts: "Part") -> "Part":
         X, y, weights, positions = zip(*parts, strict=True)
@@ -74,8 +68,8 @@ class Reader(NamedTuple):
         return self.read(*dask.compute(*self.blocks))
 
 
-Route = Callable[[Part], np.ndarray]  # each row's group
-Divide = Callable[[Part, int], tuple[Any, list[Part]]]  # a group's summary, and that many pieces of it
+Route = Callable[[range, Part], list[Part]]  # a part's rows in each of some groups
+Divide = Callable[[int, int, Part], tuple[Any, list[Any]]]  # for a group and a count: a summary, and so many pieces
 
 
 class Parts:
@@ -113,7 +107,7 @@ class Parts:
         self,
         route: Route,
         divide: Divide,
-        work: Callable[[Part], Any],
+        work: Callable[[Any], Any],
         sizes: np.ndarray,
         n_pieces: list[int],
         advance: Advance,
@@ -124,19 +118,19 @@ class Parts:
         ``sizes`` counts the groups' rows. One pass over the data gathers as many groups as have room.
         """
 
-        def finish(piece: Part) -> Any:
+        def finish(piece: Any) -> Any:
             result = work(piece)
             advance()
             return result
 
         def do_group(group: int) -> tuple[Any, list[Any]]:
-            summary, pieces = divide(Part.joined(*gathered.pop(group)), n_pieces[group])
+            summary, pieces = divide(group, n_pieces[group], Part.joined(*gathered.pop(group)))
             return summary, parallel_map(finish, pieces, side_by_side)
 
         found, step = [], max(int(memory_budget() / (2 * self.row_bytes * sizes.max())), 1)
         for first in range(0, len(sizes), step):
             wanted = range(first, min(first + step, len(sizes)))
-            shares = self.map(functools.partial(split_part, route, wanted))
+            shares = self.map(functools.partial(route, wanted))
             gathered = dict(zip(wanted, zip(*shares, strict=True), strict=True))
             found += parallel_map(do_group, wanted, side_by_side)
         return found
@@ -156,11 +150,6 @@ class Parts:
         share = (size + 8 * math.sqrt(size) + 32) / self.n_rows  # fewer than ``size`` have odds below 1e-15
         drawn = Part.joined(*self.map(functools.partial(_draw, share, seed)))
         return drawn.take(np.sort(np.argsort(drawn.lots(seed))[:size]))
-
-
-def split_part(route: Route, wanted: range, part: Part) -> list[Part]:
-    part = part.present()
-    return part.split(route(part), wanted)
 
 
 def _draw(share: float, seed: int, part: Part) -> Part:

@@ -31,24 +31,32 @@ class CellFitter:
     classes: np.ndarray  # none for a regressor
     class_totals: np.ndarray
     is_whole: bool  # the only cell, whose fit is the estimator's own
+    cache_size: float | None = None  # one cell's share of the memory budget, where several are fitted at once
 
-    def __call__(self, part: Part) -> Cell:
+    def __call__(self, held: tuple[Part, int]) -> Cell:
+        """For a cell's rows, and the number of its own, which come first."""
+        part, n_own = held
         codes = np.searchsorted(self.classes, part.y) if len(self.classes) else np.empty(0, np.intp)
         counts = np.bincount(codes, minlength=len(self.classes))
         if self.is_whole:
             return Cell(self._fit(clone(self.estimator), part), 0.0, counts)
+        reach = reach_of(part.take(slice(n_own)))
         if np.count_nonzero(counts) == 1:
-            return Cell(None, reach_of(part), counts)
+            return Cell(None, reach, counts)
         model = clone(self.estimator)
         pieces = {id(piece): piece for piece in (model, *model.get_params().values())}.values()
         searches = [(piece, piece.cv) for piece in pieces if isinstance(piece, BaseSearchCV)]
+        for search, cv in searches:
+            search.cv = _folds(cv, part.y, codes, n_own)
+        for piece in pieces:
+            if getattr(piece, "cache_size", 0) is None:
+                piece.cache_size = self.cache_size
         if len(self.classes):
+            weights = np.ones(part.n_rows) if part.weights is None else part.weights
+            trained = [slice(None), *(train for search, _ in searches for train, _ in search.cv)]
+            totals = np.array([np.bincount(codes[rows], weights[rows], len(counts)) for rows in trained])
             for piece in pieces:
-                self._suit_to_classes(
-                    piece, np.bincount(codes, part.weights, len(self.classes)), counts[counts > 0].min()
-                )
-            for search, cv in searches:
-                search.cv = _folds_with_every_class(cv, part.y, codes)
+                self._suit_to_classes(piece, totals)
         try:
             self._fit(model, part)
         except ValueError as error:
@@ -56,17 +64,20 @@ class CellFitter:
             raise
         for search, cv in searches:
             search.cv = cv
-        return Cell(model, reach_of(part), counts)
+        return Cell(model, reach, counts)
 
     def _fit(self, model: Any, part: Part) -> Any:
         weights = {} if part.weights is None else {f"{final_step(model)[0]}sample_weight": part.weights}
         return model.fit(with_names(part.X, self.names), part.y, **weights)
 
-    def _suit_to_classes(self, piece: Any, totals: np.ndarray, fewest: int) -> None:
-        """Restate the parameters that speak of all the classes for a cell's, whose rarest has ``fewest`` rows."""
+    def _suit_to_classes(self, piece: Any, totals: np.ndarray) -> None:
+        """Restate the parameters that speak of all the classes for those that a cell has.
+
+        ``totals`` has the classes' weights in the cell, and then in each fold of it that a search trains on.
+        """
         if not hasattr(piece, "__sklearn_tags__") or isinstance(piece, type) or not is_classifier(piece):
             return
-        held, present = piece.get_params(deep=False), totals > 0
+        held, present = piece.get_params(deep=False), totals[0] > 0
         labels, weight = self.classes[present].tolist(), held.get("class_weight")
         if weight == "balanced":  # over all the rows: within a cell, one stray row would count as thousands
             weight = dict(zip(self.classes.tolist(), self.class_totals.mean() / self.class_totals, strict=True))
@@ -74,12 +85,12 @@ class CellFitter:
             piece.class_weight = {label: weight.get(label, 1.0) for label in labels}
             totals = totals * [weight.get(label, 1.0) for label in self.classes.tolist()]
         if np.shape(held.get("priors")) == self.classes.shape:
-            odds = (np.asarray(piece.priors) * totals / self.class_totals)[present]
+            odds = (np.asarray(piece.priors) * totals[0] / self.class_totals)[present]
             piece.priors = odds / odds.sum()
         if "decision_function_shape" in held:
             piece.decision_function_shape = "ovr"
-        least, most = totals[totals > 0].min(), totals.max()
-        feasible = _FEASIBLE_SHARE * 2 * least / (least + most) * max(1 - 1 / fewest, 0.5)  # a fold may lack a row
+        least, most = np.where(totals > 0, totals, np.inf).min(axis=1), totals.max(axis=1)
+        feasible = _FEASIBLE_SHARE * float((2 * least / (least + most)).min())
         if "nu" in held:
             piece.nu = min(piece.nu, feasible)
         if isinstance(grid := held.get("param_grid"), dict) and (name := f"{final_step(piece)[0]}nu") in grid:
@@ -102,22 +113,23 @@ def final_step(model: Any, prefix: str = "") -> tuple[str, Any]:
     return final_step(model.estimator, prefix) if isinstance(model, BaseSearchCV) else (prefix, model)
 
 
-def _folds_with_every_class(cv: Any, y: np.ndarray, codes: np.ndarray) -> Any:
-    """Folds that have each class on both sides, so that every fit and every score is defined.
+def _folds(cv: Any, y: np.ndarray, codes: np.ndarray, n_own: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Folds of a cell's own rows. Only the search's final fit pays for the borrowed ones.
 
-    The rows of a class with fewer rows than folds are held out one at a time, in turn. A lone row is on both sides.
+    Each class is on both sides, so that every fit and every score is defined. Where the cell owns fewer rows of a class
+    than there are folds, borrowed ones help out, and they are held out one at a time. A lone row is on both sides.
     """
-    splitter = check_cv(cv, y, classifier=True)
-    n_splits, counts = splitter.get_n_splits(y, y), np.bincount(codes)
-    is_rare = counts[codes] < n_splits
-    if not is_rare.any():
-        return cv
-    common, rare = np.flatnonzero(~is_rare), [np.flatnonzero(codes == code) for code in np.unique(codes[is_rare])]
-    splits, folds = splitter.split(common, y[common]) if len(common) else [(common, common)] * n_splits, []
+    splitter, common = check_cv(cv, y, classifier=len(codes) > 0), np.arange(n_own)
+    n_splits, rare, folds = splitter.get_n_splits(y[:n_own], y[:n_own]), [], []
+    if len(codes):
+        is_rare = np.bincount(codes[:n_own], minlength=codes.max() + 1)[codes] < n_splits
+        common = np.flatnonzero(~is_rare[:n_own])
+        rare = [np.flatnonzero(codes == code)[:n_splits] for code in np.unique(codes[is_rare])]
+    splits = splitter.split(common, y[common]) if len(common) else [(common, common)] * n_splits
     for number, (train, test) in enumerate(splits):
         kept = [np.delete(rows, number % len(rows)) if len(rows) > 1 else rows for rows in rare]
-        held = [rows[number % len(rows)] for rows in rare]
-        folds.append((np.concatenate([common[train], *kept]), np.concatenate([common[test], held])))
+        held = [rows[[number % len(rows)]] for rows in rare]
+        folds.append((np.concatenate([common[train], *kept]), np.concatenate([common[test], *held])))
     return folds
 
 

@@ -1,12 +1,9 @@
 """An exact model in each cell of the rows."""
 
-import contextlib
 import copy
-import functools
-import math
 import warnings
 from collections.abc import Callable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -18,39 +15,14 @@ from sklearn.utils.metaestimators import available_if
 from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.checking import checked_rows, require_fitted
 from mercer._contract.private import Interval
-from mercer._machine.memory import memory_budget
-from mercer._machine.threads import limit_threads, parallel_map, single_threaded_blas, thread_count
-from mercer._parts import KeepsConnections, Part, Parts, Progress, Tally, open_parts
+from mercer._machine.threads import limit_threads, parallel_map, thread_count
+from mercer._parts import KeepsConnections, Parts, Progress, open_parts
 from mercer.linalg.interruption import all_or_nothing
 from mercer.local import cells
-from mercer.local.tree import Split, Tree, graft, grouped, grow, near_cells, own_cells
+from mercer.local.fitting import fit_cells
+from mercer.local.tree import Tree, grouped, near_cells
 
-_SAMPLE_FOR_A_REGION = 1024  # rows
 _MOST_ROWS, _MOST_VALUES = 1 << 18, 1 << 24  # in a batch of a prediction
-_BYTES_FOR_A_PAIR = 32  # of a cell's rows: a few float64 matrices
-
-
-def fit_cells(
-    parts: Parts, fit: cells.CellFitter, cell_size: int, progress: Progress | None
-) -> tuple[list[Split], list[cells.Cell]]:
-    """A sample divides the rows into regions. Each region is then gathered in one place, and divided exactly.
-
-    With about √cells regions, neither one region nor the number of transfers between parts and regions grows fast.
-    """
-    n_regions = max(math.isqrt(parts.n_rows // cell_size // 4), 1)
-    top = grow(parts.sample(_SAMPLE_FOR_A_REGION * n_regions), n_regions)[0]
-    sizes = sum(parts.map(functools.partial(_count_by_cell, top)), np.zeros(n_regions, np.int64))
-    n_cells = (-(-sizes // cell_size)).tolist()
-    are_small = sum(n_cells) > 1 and _BYTES_FOR_A_PAIR * cell_size**2 * thread_count() <= memory_budget()
-    advance = Tally(progress, sum(n_cells)).advance
-    # scikit-learn swaps the process's warning filters as it works, and threads can leave the wrong ones.
-    with single_threaded_blas() if are_small else contextlib.nullcontext(), warnings.catch_warnings():
-        regions = parts.map_pieces(functools.partial(own_cells, top), grow, fit, sizes, n_cells, advance, are_small)
-    return graft(top, [splits for splits, _ in regions]), [cell for _, fitted in regions for cell in fitted]
-
-
-def _count_by_cell(splits: list[Split], part: Part) -> np.ndarray:
-    return np.bincount(own_cells(splits, part.present()), minlength=len(splits) + 1)
 
 
 def _offers(method: str) -> Callable[["LocalModels"], bool]:
@@ -73,10 +45,13 @@ class LocalModels(KeepsConnections, MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : classifier or regressor
-        It may be a pipeline, or a search, which then tunes each cell by itself.
-    cell_size : int, default=5000
-        The most rows in a cell. Larger cells are slower and, as a rule, more accurate.
-    n_blended : int, default=4
+        It may be a pipeline, or a search, which then tunes on each cell's own rows.
+    cell_size : int, default=3000
+        The most rows of a cell's own. Larger cells are slower and, as a rule, more accurate.
+    overlap : float, default=3
+        A cell's model also learns from the nearest rows outside it: up to this many times as many as its own.
+        With 0 the fit is several times quicker, and less accurate near the seams.
+    n_blended : int, default=3
         The most cells that answer for one row. With 1, the answers jump at the seams.
     n_jobs : int, optional
         Threads; by default every usable core.
@@ -92,7 +67,7 @@ class LocalModels(KeepsConnections, MetaEstimatorMixin, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
         For a classifier.
     class_counts_ : ndarray of shape (n_cells, n_classes)
-        The training rows of each class in each cell, for a classifier.
+        The rows of each class that each cell holds, borrowed ones included. For a classifier.
     directions_, thresholds_, depths_
         The splits. Split s lies between cells s and s + 1.
     reaches_ : ndarray of shape (n_cells,)
@@ -103,6 +78,7 @@ class LocalModels(KeepsConnections, MetaEstimatorMixin, BaseEstimator):
     _parameter_constraints: dict[str, Any] = {
         "estimator": "no_validation",
         "cell_size": [Interval(Integral, 2, None, closed="left")],
+        "overlap": [Interval(Real, 0, None, closed="left")],
         "n_blended": [Interval(Integral, 1, None, closed="left")],
         "n_jobs": [Integral, None],
         "client": "no_validation",
@@ -110,12 +86,13 @@ class LocalModels(KeepsConnections, MetaEstimatorMixin, BaseEstimator):
     }
     estimator: Any
     cell_size: int
+    overlap: float
     n_blended: int
     n_jobs: int | None
 
     def __init__(
-        self, estimator: Any, *, cell_size: int = 5000, n_blended: int = 4, n_jobs: int | None = None,
-        client: Any = None, progress: Progress | None = None,
+        self, estimator: Any, *, cell_size: int = 3000, overlap: float = 3, n_blended: int = 3,
+        n_jobs: int | None = None, client: Any = None, progress: Progress | None = None,
     ) -> None:  # fmt: skip
         keep_arguments(locals())
 
@@ -138,7 +115,7 @@ class LocalModels(KeepsConnections, MetaEstimatorMixin, BaseEstimator):
         if len(classes) == 1 and not is_whole:
             raise ValueError(f"The number of classes has to be greater than one; got 1 class: {classes[0]}.")
         fit = cells.CellFitter(self.estimator, self._names(), classes, totals, is_whole)
-        splits, fitted = fit_cells(parts, fit, int(self.cell_size), self.progress)
+        splits, fitted = fit_cells(parts, fit, int(self.cell_size), float(self.overlap), self.progress)
         self.directions_, self.thresholds_, self.depths_ = Tree.of(splits, self.n_features_in_)
         self.estimators_ = [cell.model for cell in fitted]
         self.reaches_ = np.array([cell.reach for cell in fitted])

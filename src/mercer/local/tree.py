@@ -1,4 +1,7 @@
-"""Cells of equal size, from splits at a quantile of the rows' leading direction, and the cells that are near a row."""
+"""Cells of equal size, from splits at a quantile of the rows' leading direction, and the cells that are near a row.
+
+A row's *excess* for a cell adds up its squared distances beyond the cell's borders, so it is 0 inside.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +15,7 @@ from mercer._parts import Part
 
 _SAMPLE, _POWER_STEPS = 256, 12  # for a direction: any wide one will do, so it need not converge
 _PROBES, _NEIGHBOURS = 32, 10
+_SURFACE = 0.75  # a run of c cells borrows c to this power times what one does, since its inner borders need nothing
 
 
 class Split(NamedTuple):
@@ -21,6 +25,29 @@ class Split(NamedTuple):
     threshold: float
     lot: float
     depth: int
+    limits: tuple[float, ...] = (np.inf, np.inf)  # each side borrows the rows whose excess is less
+
+
+class Members(NamedTuple):
+    """The rows of a part that a run of cells holds: its own, and those that it borrows, with their excess."""
+
+    own: np.ndarray
+    borrowed: np.ndarray = np.empty(0, np.intp)
+    excess: np.ndarray = np.empty(0)
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.concatenate([self.own, self.borrowed])
+
+    def sides(self, split: Split, heights: np.ndarray, lots: np.ndarray) -> Iterator["Members"]:
+        """The members of each side, given the projections of ``rows``."""
+        rows, beyond, is_own = self.rows, heights - split.threshold, np.arange(len(heights)) < len(self.own)
+        goes_second = (beyond > 0) | ((beyond == 0) & (lots[rows] >= split.lot))
+        before = np.concatenate([np.zeros(len(self.own)), self.excess])
+        for is_inside, limit in zip((~goes_second, goes_second), split.limits, strict=True):
+            excess, stays = np.where(is_inside, before, before + np.square(beyond)), is_own & is_inside
+            is_near = ~stays & (excess < limit)
+            yield Members(rows[stays], rows[is_near], excess[is_near])
 
 
 class Tree(NamedTuple):
@@ -50,7 +77,7 @@ def _project(X: Any, direction: Any) -> np.ndarray:
 
 
 def _leading_direction(X: Any, lots: np.ndarray) -> Any:
-    """By power iteration on a sample. The direction is a sum of its rows, so it is sparse if they are."""
+    """By power iteration on a sample of the first rows, which have lots. A sum of sparse rows is sparse."""
     rows = X[np.sort(np.argpartition(lots, min(_SAMPLE, len(lots)) - 1)[:_SAMPLE])].astype(np.float64)
     rows = rows if sp.issparse(rows) else rows - rows[0]
     rows = rows / (abs(rows).max() or 1.0)
@@ -63,50 +90,63 @@ def _leading_direction(X: Any, lots: np.ndarray) -> Any:
     return sp.csr_array(direction) if sp.issparse(X) else direction
 
 
-def grow(part: Part, n_cells: int) -> tuple[list[Split], list[Part]]:
-    """Cells whose sizes differ by one row at most, and the splits between them. Tied rows are dealt out by lot."""
+def grow(
+    part: Part, members: Members, n_cells: int, overlap: float, leaf_cells: float = 1
+) -> tuple[list[Split], list[Members]]:
+    """Cells whose own rows differ in number by one at most, and the splits between them. Tied rows go by lot.
 
-    def halve(rows: np.ndarray, count: int, depth: int) -> None:
-        if count == 1:
-            cells.append(part.take(rows))
-            return
-        X, own_lots = part.X[rows], lots[rows]
-        direction = _leading_direction(X, own_lots)
-        heights, cut = _project(X, direction), len(rows) * (count // 2) // count
-        below, above = np.partition(heights, [cut - 1, cut])[cut - 1 : cut + 1]
+    Each cell borrows up to ``overlap`` times as many of the nearest. It may later be divided into ``leaf_cells``.
+    """
+
+    def choose(run: Members, counts: tuple[int, int], depth: int) -> tuple[Split, list[Members]]:
+        X, n_own, own_lots = part.X[run.rows], len(run.own), lots[run.own]
+        direction, cut = _leading_direction(X, own_lots), n_own * counts[0] // sum(counts)
+        heights = _project(X, direction)
+        below, above = np.partition(heights[:n_own], [cut - 1, cut])[cut - 1 : cut + 1]
         threshold = below + (above - below) / 2
-        ties = np.append(np.sort(own_lots[heights == threshold]), 1.0)
-        lot = ties[cut - np.count_nonzero(heights < threshold)]
-        goes_second = _goes_second(heights - threshold, own_lots, lot)
-        del X
-        halve(rows[~goes_second], count // 2, depth + 1)
-        splits.append(Split(direction, threshold, lot, depth))
-        halve(rows[goes_second], count - count // 2, depth + 1)
+        ties = np.append(np.sort(own_lots[heights[:n_own] == threshold]), 1.0)
+        split = Split(direction, threshold, ties[cut - np.count_nonzero(heights[:n_own] < threshold)], depth)
+        limits = [
+            _limit(side.excess, int(overlap * len(side.own) * (count * leaf_cells) ** (_SURFACE - 1)))
+            for side, count in zip(run.sides(split, heights, lots), counts, strict=True)
+        ]
+        return (split := split._replace(limits=tuple(limits))), list(run.sides(split, heights, lots))
+
+    def halve(run: Members, count: int, depth: int) -> None:
+        if count == 1:
+            cells.append(run)
+            return
+        split, (first, second) = choose(run, counts := (count // 2, count - count // 2), depth)
+        halve(first, counts[0], depth + 1)
+        splits.append(split)
+        halve(second, counts[1], depth + 1)
 
     splits: list[Split] = []
-    cells: list[Part] = []
+    cells: list[Members] = []
     lots = part.lots(seed=1)  # other lots than those that drew a sample
-    halve(np.arange(part.n_rows), n_cells, 0)
+    halve(members, n_cells, 0)
     return splits, cells
 
 
-def _goes_second(beyond: np.ndarray, lots: np.ndarray, lot: float) -> np.ndarray:
-    return (beyond > 0) | ((beyond == 0) & (lots >= lot))
+def _limit(excess: np.ndarray, count: int) -> float:
+    """The greatest value that no more than ``count`` lie below."""
+    return 0.0 if not count else np.inf if count >= len(excess) else float(np.partition(excess, count)[count])
 
 
-def own_cells(splits: Sequence[Split], part: Part) -> np.ndarray:
-    """The one cell that each training row belongs to."""
-    tree, lots = Tree.of(splits, part.X.shape[1]), part.lots(seed=1)
-    cells, pending = np.empty(part.n_rows, np.int32), [(0, len(splits) + 1, np.arange(part.n_rows))]
-    while pending:
-        first, stop, rows = pending.pop()
+def members_of(splits: Sequence[Split], part: Part, wanted: range) -> list[Members]:
+    """For each of the wanted cells, which of any training rows it holds."""
+
+    def visit(first: int, stop: int, run: Members) -> list[Members]:
+        if stop <= wanted.start or wanted.stop <= first:
+            return []
         if stop - first == 1:
-            cells[rows] = first
-        elif len(rows):
-            middle, beyond = tree.divide(first, stop, part.X[rows])
-            goes_second = _goes_second(beyond, lots[rows], splits[middle - 1].lot)
-            pending += [(first, middle, rows[~goes_second]), (middle, stop, rows[goes_second])]
-    return cells
+            return [run]
+        at = min(range(first, stop - 1), key=lambda at: splits[at].depth)
+        one, other = run.sides(splits[at], _project(part.X[run.rows], splits[at].direction), lots)
+        return visit(first, at + 1, one) + visit(at + 1, stop, other)
+
+    lots = part.lots(seed=1)
+    return visit(0, len(splits) + 1, Members(np.arange(part.n_rows)))
 
 
 def graft(top: Sequence[Split], branches: Sequence[Sequence[Split]]) -> list[Split]:
@@ -141,9 +181,8 @@ def grouped(keys: np.ndarray, is_used: np.ndarray) -> Iterator[tuple[int, np.nda
 def near_cells(tree: Tree, reaches: np.ndarray, X: Any, most: int) -> tuple[np.ndarray, np.ndarray]:
     """For each row, ``most`` cells and their shares in its answer, which change continuously across the seams.
 
-    A row's excess e for a cell adds up its squared distances beyond the cell's borders, so it is 0 inside. A share is
-    in proportion to (1 − e/reach²)(1 − e/ê), where ê is the excess for the nearest cell that is left out. A run of
-    cells has the excess of its nearest cell, so keeping the nearest runs at each depth finds the nearest cells.
+    A share is in proportion to (1 − e/reach²)(1 − e/ê), for the excess e, and that of the nearest cell that is left
+    out, ê. A run of cells has the excess of its nearest, so keeping the nearest runs at each depth finds those cells.
     """
     n_cells, limit = len(reaches), reaches.max() ** 2
     # The run of cells from a up to b is numbered a × n_cells + (b − a − 1).
