@@ -43,10 +43,10 @@ class _LearnedMetric(KeepsConnections, OneToOneFeatureMixin, TransformerMixin, B
     _encode: Any
     _decode: Any
     _parameter_constraints: dict[str, Any] = {
-        "metric": [StrOptions({"diagonal", "full", "warped"})],
+        "metric": [StrOptions({"diagonal", "full", "warped", "single"})],
         "kernel": [StrOptions(set(SHAPES))],
         "scaling": [StrOptions({"standard", "rank", "none"})],
-        "n_steps": [Interval(Integral, 0, None, closed="left")],
+        "n_steps": [_COUNT],
         "batch_size": [_COUNT, None],
         "alpha_factor": [Interval(Real, 0, None, closed="neither")],
         "n_centres": [_COUNT, None],
@@ -86,9 +86,9 @@ class _LearnedMetric(KeepsConnections, OneToOneFeatureMixin, TransformerMixin, B
         sample, shape = Sample.of(X, Y, weights, self._has_signs(Y), rng), SHAPES[self.kernel]
         start = starting_metric(sample.X, self.scaling, self.metric == "warped", shape.power, shape.usual_distance)
         learner = Learner(sample, start, shape, self.metric, self._has_signs(Y))
-        size = self.batch_size or batch_size(len(sample.X))
+        size = self.batch_size or batch_size(len(sample.X), isinstance(self, Classification))
         learner.run(self.n_steps, size, rng, Tally(self.progress, self.n_steps).advance)
-        self.metric_, self.kernel_ = learner.metric, shape.kernel()
+        self.metric_, self.kernel_, self.optimism_ = learner.metric, shape.kernel(), learner.optimism
         self.alpha_, self.feature_importances_ = learner.alpha * sample.mean_weight, self.metric_.importances(sample.X)
         self.__dict__.pop("ridge_", None)
         if self._has_signs(Y):  # The stand-ins of the rows that were visited most give Newton's method its start.
@@ -116,17 +116,18 @@ class _LearnedMetric(KeepsConnections, OneToOneFeatureMixin, TransformerMixin, B
         self.__dict__.pop("start_", None)
         return self
 
-    def held_out_scores(self, X: Any, y: Any, splits: Sequence[Split], alpha_factors: Any) -> list[np.ndarray]:
-        """For each split, what exact fits in this metric say of its held-out rows, as (n_factors, n_targets, n_rows).
+    def held_out_scores(self, X: Any, y: Any, splits: Sequence[Split]) -> np.ndarray:
+        """What exact fits without each split's held-out rows say of them, in one array of shape (n_held, n_targets).
 
-        The metric may have seen those rows, so these scores compare candidates but estimate no error.
+        ``X`` and ``y`` are those of the last solve. For two classes each such fit is one Newton step from that one.
+        The metric may have seen the rows, so these scores compare candidates but estimate no error.
         """
         Z, Y, weights = self._mapped(X, y, None)
         if self._has_signs(Y):
-            targets, factors = stand_ins(Y[:, 0], self._first_scores(Z, Y[:, 0], weights))
-            Y, weights = targets[:, None], weights * factors
-        alphas, memory = self.alpha_ * np.asarray(alpha_factors), memory_budget() / thread_count()
-        return held_out_scores(self.kernel_.gram(Z), Y, weights, True, splits, alphas, memory)
+            targets, weights = stand_ins(Y[:, 0], self.ridge_.predict(Z))
+            Y = targets[:, None]
+        alphas, memory = np.array([self.alpha_ * self.alpha_factor]), memory_budget() / thread_count()
+        return np.concatenate(held_out_scores(self.kernel_.gram(Z), Y, weights, True, splits, alphas, memory), 2)[0].T
 
     def _has_signs(self, Y: np.ndarray) -> bool:
         return isinstance(self, Classification) and Y.shape[1] == 1
@@ -185,17 +186,16 @@ class LearnedMetricRegressor(Regression, _LearnedMetric):
 
     Parameters
     ----------
-    metric : {"diagonal", "full", "warped"}
-        A width for each column; those, and a mixing of the columns; or a width for each stretch of each column.
+    metric : {"diagonal", "full", "warped", "single"}
+        A width for each column; those, and a mixing of the columns; one for each stretch of each column; one for all.
     kernel : {"exponential", "laplacian", "cauchy", "rbf"}
         The first is exp(−‖x − z‖₂), and the second exp(−‖x − z‖₁).
     scaling : {"standard", "rank", "none"}
         Where learning starts. "rank" replaces a number by the mean of its standard score, clipped at 4, and its
         standardised rank, which suits skewed columns. "none" suits columns in one unit, such as pixels.
     n_steps : int
-        With 0, nothing is learned.
     batch_size : int, optional
-        The rows of one step. By default from 500 to 1,500, as the data grows.
+        The rows of the last step, and twice those of the first. By default from 500 to 1,500, as the data grows.
     alpha_factor : float
         Multiplies the learned penalty.
     n_centres, cell_size : int, optional
@@ -213,6 +213,8 @@ class LearnedMetricRegressor(Regression, _LearnedMetric):
     kernel_ : Kernel
         For rows that have been through `transform`.
     alpha_ : float
+    optimism_ : float
+        About how much of a training row's log likelihood comes from the metric having seen it.
     ridge_ : KernelRidge or LocalModels
         Fitted on such rows.
     """

@@ -4,6 +4,7 @@ Each column is stretched, evenly or by another factor between each pair of its k
 Priors hold each stretch near the common one until the rows say otherwise.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -44,9 +45,10 @@ class Sample(NamedTuple):
         return cls(both[kept, : X.shape[1]], both[kept, X.shape[1] :], float(weights[rows].sum() / len(kept)))
 
 
-def batch_size(n_rows: int) -> int:
-    """A step costs the cube of this, so it grows slowly: the steps together cost a few exact fits."""
-    return int(np.clip(n_rows / 3, _LEAST_BATCH, np.clip(n_rows / 20, _USUAL_BATCH, _GREATEST_BATCH)))
+def batch_size(n_rows: int, classifies: bool) -> int:
+    """A step costs the cube of this, so it grows slowly. A quantity may be known finely, and so repays more rows."""
+    least = _LEAST_BATCH if classifies else _USUAL_BATCH
+    return int(np.clip(n_rows / 3, least, np.clip(n_rows / 20, _USUAL_BATCH, _GREATEST_BATCH)))
 
 
 class _Parameter:
@@ -56,8 +58,13 @@ class _Parameter:
         self.values, self.drift, self.squares = np.zeros(shape), np.zeros(shape), np.zeros(shape)
         self.spread, self.pace = spread, pace
 
+    @property
+    def pulls(self) -> np.ndarray:
+        """The prior's slopes."""
+        return self.values / (self.spread**2 + self.values**2 / _FREEDOM)
+
     def step(self, slopes: Any, number: int, rate: float) -> None:
-        slopes = slopes + self.values / (self.spread**2 + self.values**2 / _FREEDOM)
+        slopes = slopes + self.pulls
         self.drift += (1 - _MOMENTUM) * (slopes - self.drift)
         self.squares += (1 - _MEMORY) * (slopes**2 - self.squares)
         sizes = np.sqrt(self.squares / (1 - _MEMORY**number)) + _SLIGHT
@@ -91,10 +98,20 @@ class Learner:
     def alpha(self) -> float:
         return float(np.clip(_FIRST_ALPHA * np.exp(self.log_alpha.values), _LEAST_ALPHA, _GREATEST_ALPHA))
 
-    def run(self, n_steps: int, size: int, rng: Any, after_step: Callable[[], None]) -> None:
+    @property
+    def optimism(self) -> float:
+        """About how much of a row's log likelihood comes from the metric having seen it.
+
+        Each parameter that the rows have set gains them about a half in all. Such are counted in MacKay's way.
+        """
+        count = sum(float(np.vdot(own.values, own.pulls)) for own in (self.column, self.piece, self.mix))
+        return count / 2 / len(self.X)
+
+    def run(self, n_steps: int, last_size: int, rng: Any, after_step: Callable[[], None]) -> None:
         with single_threaded_blas():  # small products, between which BLAS's threads would only spin
             for number in range(1, n_steps + 1):
                 check_cancelled()
+                size = math.ceil(last_size * (1 + number / n_steps) / 2)  # the first steps need only a rough direction
                 metric, rows = self.metric, rng.permutation(len(self.X))[: size * (1 if number % 2 else _NEIGHBOURHOOD)]
                 if len(rows) > size:
                     Z = metric.map(self.X[rows])
@@ -116,7 +133,8 @@ class Learner:
         if self.form == "warped":
             self.piece.step(_piece_slopes(metric, self.X[rows], slopes), number, rate)
         by_column = np.vecdot(slopes.T, stretched.T)
-        self.column.step(by_column, number, rate)
+        if self.form != "single":
+            self.column.step(by_column, number, rate)
         self.common.step(by_column.sum(), number, rate)
         self.log_alpha.step(found.log_alpha / share, number, rate)
 

@@ -15,6 +15,7 @@ THREADED_FROM = 600  # the order of matrix from which BLAS's own threads pay
 GREATEST_INTEGER = 2**31 - 1  # that these routines can be given
 _REALS: dict[str, tuple[Any, Any]] = {"d": (np.float64, ctypes.c_double), "s": (np.float32, ctypes.c_float)}
 _MATRIX_VECTOR = {"symv", "syr", "syr2", "trsv"}
+_SLOWNESS = {"potrf": 0.1, "potri": 0.2, "potrs": 0.1}  # in products of two such matrices; most routines take about 10
 _ABOVE = ~np.tri(64, dtype=bool)
 
 
@@ -63,7 +64,7 @@ def blas(name: str, *arguments: Any) -> None:
 def lapack(name: str, *arguments: Any) -> int:
     """Call a LAPACK routine likewise, leaving out its last argument, ``info``, which is returned."""
     info = np.zeros(1, np.intc)
-    _call("lapack", name, (*arguments, info), 10)
+    _call("lapack", name, (*arguments, info), _SLOWNESS.get(name[1:], 10))
     return int(info[0])
 
 

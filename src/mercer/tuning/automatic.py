@@ -17,7 +17,7 @@ from mercer._machine.costs import AFFORDABLE, AFFORDABLE_ALONE
 from mercer._machine.threads import thread_count
 from mercer.model_selection.job import naming_rows
 from mercer.tuning.assessment import Assessment
-from mercer.tuning.average import Average, side_by_side
+from mercer.tuning.average import Average
 from mercer.tuning.calibration import best_f1_power, fit_sharpness
 from mercer.tuning.candidates import Candidate, Contest, approximations, ridge_time, solved, svm_time
 from mercer.tuning.choice import Choice, Entry
@@ -151,7 +151,8 @@ class AutomaticSteps(Steps):
                 weights, entries = _ranked(contest, candidates)
                 rounds, n_fitted = [*rounds, (len(contest.held), entries)], len(split[0])
             models = [candidate.model for candidate, weight in zip(candidates, weights, strict=True) if weight]
-            models = models if is_large else side_by_side(lambda model: solved(model, X, y), models)
+            # An SVM has so far been fitted only to folds.
+            models = [model if is_large or hasattr(model, "metric_") else solved(model, X, y) for model in models]
         answers = np.tensordot(weights, [candidate.answers for candidate in candidates], 1)
         truth, metric = y[contest.held], self.search_metric
         if classes is None:
@@ -159,7 +160,8 @@ class AutomaticSteps(Steps):
         else:
             held = Assessment("nested", metric, contest.held, truth, classes[answers.argmax(axis=1)], classes, answers)
         pipeline = Pipeline([(name, encoder), ("model", Average.of_fitted(models, weights[weights > 0].tolist()))])
-        choice = Choice(rounds, contest.judge.name, float(contest.judge.losses(answers[None])[0]), note)
+        loss = contest.judge.losses(answers[None], weights @ [candidate.optimism for candidate in candidates])[0]
+        choice = Choice(rounds, contest.judge.name, float(loss), note)
         return _Outcome(pipeline, n_fitted, held, Stage(some, len(folds), {}, np.empty(()), (), []), choice)
 
     def _at_full_size(
@@ -190,7 +192,8 @@ class AutomaticSteps(Steps):
 def _ranked(contest: Contest, candidates: list[Candidate]) -> tuple[np.ndarray, list[Entry]]:
     """The candidates' weights, and their entries from the best to the worst."""
     answers = np.array([candidate.answers for candidate in candidates])
-    weights, losses = contest.judge.weights(answers), contest.judge.losses(answers)
+    optimisms = np.array([candidate.optimism for candidate in candidates])
+    weights, losses = contest.judge.weights(answers, optimisms), contest.judge.losses(answers, optimisms)
     entries = map(Entry, (candidate.name for candidate in candidates), losses.tolist(), weights.tolist())
     return weights, sorted(entries, key=lambda entry: entry.loss)
 

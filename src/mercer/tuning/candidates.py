@@ -22,8 +22,8 @@ from mercer.tuning.splits import Split, take
 from mercer.tuning.stacking import Judge
 from mercer.tuning.structure import Structure
 
-_ALPHA_FACTORS = 4.0 ** np.arange(-2, 4)
-_FACTOR_SPREAD = 1.5  # of the prior on a factor's log: the learned penalty stands unless the folds clearly disagree
+_FACTOR, _MOST_FACTORS = 6.0, 4  # a step of the penalty, and how many may be taken
+_PLAIN_STEPS = 12
 _CENTRES, _CELL_ROWS = 2000, 3000
 _LEARNED = {
     "a width for each column": {"metric": "diagonal", "kernel": "exponential"},
@@ -37,6 +37,10 @@ class Candidate(NamedTuple):
     model: Any  # with its parameters set and its metric learned, but perhaps not yet fitted
     answers: np.ndarray  # (n_held_out, n_scores)
     support_share: float | None = None  # of an SVM's rows
+
+    @property
+    def optimism(self) -> float:
+        return getattr(self.model, "optimism_", 0.0)
 
 
 def solved(model: Any, X: Any, y: np.ndarray) -> Any:
@@ -72,7 +76,8 @@ class Contest:
     def ridges(self, may_rank: bool) -> list[Candidate]:
         """Two plain kernels show whether the columns' ranks suit a smooth one better than their values do."""
         names = {"none": "one width for all columns", "rank": "one width for all columns, with their skew tamed"}
-        plain = [(names[scaling], {"scaling": scaling, "n_steps": 0}) for scaling in list(names)[: 1 + may_rank]]
+        how = {"metric": "single", "n_steps": _PLAIN_STEPS}
+        plain = [(names[scaling], how | {"scaling": scaling}) for scaling in list(names)[: 1 + may_rank]]
         found = side_by_side(self._ridge, plain)
         best = found[self.judge.losses(np.array([one.answers for one in found])).argmin()].model.scaling
         usual = "rank" if may_rank else "none"
@@ -82,14 +87,23 @@ class Contest:
         return found + side_by_side(self._ridge, learned)
 
     def _ridge(self, entry: tuple[str, dict[str, Any]]) -> Candidate:
+        """The penalty is learned as if the rows were independent. Where they are not, the folds may move it."""
         kind = LearnedMetricRegressor if self.classes is None else LearnedMetricClassifier
         model = kind(random_state=self.options.seed, **entry[1]).learn(self.X, self.y)
-        scores = np.concatenate(model.held_out_scores(*self._data, self.splits, _ALPHA_FACTORS), axis=2).swapaxes(1, 2)
-        if self.classes is not None and len(self.classes) == 2:
-            scores = np.concatenate([-scores, scores], axis=2) / 2
-        best = np.argmin(self.judge.surprises(scores) + (np.log(_ALPHA_FACTORS) / _FACTOR_SPREAD) ** 2 / 2)
-        model.set_params(alpha_factor=float(_ALPHA_FACTORS[best]))
-        return Candidate(f"kernel ridge with {entry[0]}", model, scores[best])
+        best = self._ridge_at(f"kernel ridge with {entry[0]}", model, 1.0)
+        for ratio in (_FACTOR, 1 / _FACTOR) if self.structure else ():
+            for _ in range(_MOST_FACTORS if best.model.alpha_factor == 1 else 0):
+                other = self._ridge_at(best.name, best.model, best.model.alpha_factor * ratio)
+                if not self.judge.prefers(other.answers, best.answers):
+                    break
+                best = other
+        return best
+
+    def _ridge_at(self, name: str, model: Any, alpha_factor: float) -> Candidate:
+        model = solved(copy.copy(model).set_params(alpha_factor=alpha_factor), *self._data)
+        scores = model.held_out_scores(*self._data, self.splits)
+        is_lead = self.classes is not None and len(self.classes) == 2
+        return Candidate(name, model, np.c_[-scores, scores] / 2 if is_lead else scores)
 
     def svm(self) -> Candidate:
         """The RBF SVM, with the cost and width that its own search finds."""
@@ -122,11 +136,9 @@ class Contest:
 
 
 def ridge_time(n_rows: int, n_classes: int) -> float:
-    """The modelled nanoseconds to judge the kernel ridge candidates on so many rows, and to fit the learned ones."""
-    step = n_rows**2 * (costs.COSTS.read + 15 * costs.COSTS.product * (n_classes if n_classes > 2 else 1))
-    judging = min(costs.USUAL_KRYLOV_STEPS * step, len(_ALPHA_FACTORS) * costs.INVERSE * factor_time(n_rows))
+    """The modelled nanoseconds to fit and to judge the kernel ridge candidates on so many rows."""
     solving = factor_time(n_rows, np.float32) * (costs.USUAL_NEWTON_STEPS if n_classes == 2 else 1)
-    return (len(_LEARNED) + 2) * judging + len(_LEARNED) * solving
+    return (len(_LEARNED) + 2) * (solving + costs.INVERSE * factor_time(n_rows))
 
 
 def svm_time(X: Any, n_rows: int, support_share: float = 1.0) -> float:

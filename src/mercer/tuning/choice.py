@@ -21,7 +21,7 @@ class Choice(NamedTuple):
         the kinds of model on a subset, and then of the ways to fit the best to all the rows.
     loss_name : str
     loss : float or None
-        Of the chosen average. Like the entries' losses it is optimistic, since those rows shaped the models.
+        Of the chosen average. Those rows shaped the choice, so it is no estimate of the error on new ones.
     note : str
         Why no comparison was made, or why the fit is not exact.
     """

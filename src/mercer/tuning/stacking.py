@@ -4,6 +4,8 @@ Answers have the shape (n_models, n_rows, n_scores): a score for each class, or 
 would be too noisy to choose by, so classes are judged by the log loss of softmax(a · scores), at the best a.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
@@ -21,26 +23,28 @@ class Judge:
         self.truth, self.classifies, self.n_rows = truth, classifies, len(truth)
         self.name = "log loss" if classifies else "RMSE"
 
-    def losses(self, answers: np.ndarray) -> np.ndarray:
+    def losses(self, answers: np.ndarray, optimisms: Any = 0.0) -> np.ndarray:
+        """A model's optimism is the log likelihood that it gains on each row by having learned its metric there."""
         if not self.classifies:
-            return np.sqrt(np.mean((answers[..., 0] - self.truth) ** 2, axis=1))
+            return np.sqrt(np.mean((answers[..., 0] - self.truth) ** 2, axis=1)) * np.exp(optimisms)
         scores = self._in_units(answers)
-        return self._log_loss(self._sharpnesses(scores)[:, None, None] * scores)[0] / self.n_rows
+        return self._log_loss(self._sharpnesses(scores)[:, None, None] * scores)[0] / self.n_rows + optimisms
 
-    def surprises(self, answers: np.ndarray) -> np.ndarray:
-        """Each model's negative log likelihood of all the rows, but for a constant."""
-        losses = self.losses(answers)
-        return self.n_rows * (losses if self.classifies else np.log(losses + _TINY))
+    def prefers(self, answers: np.ndarray, rival: np.ndarray) -> bool:
+        """Whether one model's answers make the rows likelier than another's, by a factor of e at least."""
+        losses = self.losses(np.array([answers, rival]))
+        own, other = self.n_rows * (losses if self.classifies else np.log(losses + _TINY))
+        return bool(own < other - 1)
 
-    def weights(self, answers: np.ndarray) -> np.ndarray:
+    def weights(self, answers: np.ndarray, optimisms: np.ndarray) -> np.ndarray:
         """They sum to 1. A model that would add little gets none, since each costs time at every prediction."""
         weights, kept = np.zeros(len(answers)), np.arange(len(answers))
-        while (found := self._best_weights(answers[kept])).min() < _LEAST_WEIGHT:
+        while (found := self._best_weights(answers[kept], self.n_rows * optimisms[kept])).min() < _LEAST_WEIGHT:
             kept = kept[found > max(found.min(), _LEAST_WEIGHT / 4)]
         weights[kept] = found
         return weights
 
-    def _best_weights(self, answers: np.ndarray) -> np.ndarray:
+    def _best_weights(self, answers: np.ndarray, charges: np.ndarray) -> np.ndarray:
         """The variables are the weights times a common factor, which for classes is the sharpness."""
         if len(answers) == 1:
             return np.ones(1)
@@ -55,7 +59,8 @@ class Judge:
         def objective(factors: np.ndarray) -> tuple[float, np.ndarray]:
             total = factors.sum()
             shares = factors / total
-            value, slopes = _EVENNESS / 2 * shares @ shares, _EVENNESS * (shares - shares @ shares) / total
+            pulls = _EVENNESS * shares + charges
+            value, slopes = (pulls + charges) @ shares / 2, (pulls - pulls @ shares) / total
             if self.classifies:
                 loss, gaps = self._log_loss(np.einsum("m,mrs->rs", factors, scores)[None])
                 return value + loss[0], slopes + np.einsum("mrs,rs->m", scores, gaps[0])
