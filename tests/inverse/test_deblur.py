@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 import scipy.io
@@ -7,6 +9,7 @@ import scipy.signal
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from mercer.inverse import blurs, box_psf, deblur, deblur_photograph, gaussian_psf
@@ -162,6 +165,21 @@ def test_a_colour_photograph_gets_sharper(mode, method):
     inner = np.s_[3:-3, 3:-3]
     before = np.linalg.norm(blurred(truth, psf[..., None], "valid") - truth[inner])
     assert np.linalg.norm((deblur(observed, psf, mode, method=method).signal - truth)[inner]) < 0.75 * before
+
+
+@pytest.mark.parametrize(("quality", "most"), [(50, 1.2), (75, 1), (90, 1)])
+def test_the_errors_of_jpeg_do_not_pass_for_detail(quality, most):
+    scene, psf = load_sample_image("flower.jpg")[40:190, 250:420], gaussian_psf(2, 2)
+    pixels = blurred(scene, psf[..., None], "valid").round().astype(np.uint8)
+    Image.fromarray(pixels).save(file := io.BytesIO(), "jpeg", quality=quality)
+    observed, truth = np.asarray(Image.open(file), float), scene[8:-8, 8:-8]
+    assert np.linalg.norm(deblur_photograph(observed, psf).signal - truth) < most * np.linalg.norm(observed - truth)
+
+
+def test_a_regular_pattern_does_not_pass_for_noise():
+    checks = (np.indices((100, 100)) // 4).sum(axis=0) % 2 * 150.0
+    observed = blurred(checks, box_psf(5, 2), "valid").round()
+    assert error(deblur_photograph(observed, box_psf(5, 2)), checks[2:-2, 2:-2]) < 0.05
 
 
 def test_the_named_blurs():

@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import digamma
 
 from mercer.linear_model.iteration import landweber_factors
 
 _MOST_TERMS = 3000  # beyond this, like terms are pooled
 _DEVIANCE_SHARE = 0.3
 _LEAST_FREEDOM = 30
+_FEWEST_IN_BAND = 50
+_MOST_RISE = 30  # how much more power a picture may have in a band than in any smoother one
 _SMOOTHNESS_ORDERS = (0, 0.5, 1, 1.5, 2, 3)
 
 
@@ -86,6 +89,25 @@ def choose_level(terms: Terms, method: str, rule: str, noise: float | None, most
     assert noise is not None
     fits = residuals <= terms.size * noise**2
     return levels[fits.argmax() if fits.any() else -1]
+
+
+def noise_floor(terms: Terms) -> float:
+    """The least standard deviation that the noise of a picture has, in the band where it is worst.
+
+    Noise that is not white, such as JPEG's, passes for very strong detail where the blur is weak. But a picture's
+    spectrum falls, so what a band holds beyond the share of any smoother, less blurred band is noise.
+    """
+    keys = (-2 * np.log10(terms.squares)).astype(int) * 32 + (4 * np.log10(terms.roughness * 1e4 + 1)).astype(int)
+    counts = np.bincount(keys, terms.counts)
+    full = counts >= _FEWEST_IN_BAND
+    # Geometric means ignore the few strong terms of a regular pattern. For noise, the divisor makes them unbiased.
+    halves = np.ceil(terms.counts) / 2
+    each_power = terms.power / terms.counts * halves / np.exp(digamma(halves))
+    logs = (np.log(values + 1e-300) * terms.counts for values in (terms.squares, terms.roughness, each_power))
+    squares, roughness, power = (np.exp(np.bincount(keys, each)[full] / counts[full]) for each in logs)
+    is_milder = (roughness <= roughness[:, None]) & (squares >= squares[:, None])
+    most_detail = _MOST_RISE * np.where(is_milder, power / squares, np.inf).min(axis=1, initial=np.inf)
+    return float(np.sqrt((power - squares * most_detail).max(initial=0)))
 
 
 def fit_pilot(terms: Terms, noise: float | None, ceiling: float) -> Pilot:

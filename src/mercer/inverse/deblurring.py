@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_scalar
 from mercer._contract.checking import checked_array
 from mercer._contract.private import Interval, StrOptions, validate_params
 from mercer.inverse.blurs import Blur, blur_of
-from mercer.inverse.choice import choose_level
+from mercer.inverse.choice import choose_level, noise_floor
 from mercer.inverse.quiet import noise_ceiling, without_noise
 
 
@@ -147,8 +147,12 @@ def _deblurred(
         signal = blur.solve("ridge", 0)
     else:
         if parameter is None:
-            terms = blur.terms().pooled()
+            all_terms = blur.terms()
+            terms = all_terms.pooled()
             pilot = blur.pilot(terms, noise, noise_ceiling(observed, psf) if psf.ndim == 1 else np.inf)
+            floor = noise_floor(all_terms) if noise is None and psf.ndim > 1 and not terms.hide_noise else 0
+            if floor > pilot.noise:
+                pilot = blur.pilot(terms, floor, np.inf)
             level = choose_level(terms, method, rule, noise, blur.most_steps, pilot)
             parameter, deviation = _parameter(blur, method, level), unit * pilot.noise
         signal = blur.solve(method, _level(blur, method, parameter))
