@@ -46,11 +46,12 @@ class LocalModels(KeepsConnections, MetaEstimatorMixin, BaseEstimator):
     ----------
     estimator : classifier or regressor
         It may be a pipeline, or a search, which then tunes on each cell's own rows.
-    cell_size : int, default=3000
+    cell_size : int, default=4000
         The most rows of a cell's own. Larger cells are slower and, as a rule, more accurate.
     overlap : float, default=3
         A cell's model also learns from the nearest rows outside it: up to this many times as many as its own.
-        With 0 the fit is several times quicker, and less accurate near the seams.
+        With 0 the fit is several times quicker, and less accurate near the seams. Kernel ridge costs the cube of a
+        model's rows, so give it smaller cells and an overlap of about 1.
     n_blended : int, default=3
         The most cells that answer for one row. With 1, the answers jump at the seams.
     n_jobs : int, optional
@@ -91,7 +92,7 @@ class LocalModels(KeepsConnections, MetaEstimatorMixin, BaseEstimator):
     n_jobs: int | None
 
     def __init__(
-        self, estimator: Any, *, cell_size: int = 3000, overlap: float = 3, n_blended: int = 3,
+        self, estimator: Any, *, cell_size: int = 4000, overlap: float = 3, n_blended: int = 3,
         n_jobs: int | None = None, client: Any = None, progress: Progress | None = None,
     ) -> None:  # fmt: skip
         keep_arguments(locals())

@@ -40,14 +40,19 @@ class Members(NamedTuple):
         return np.concatenate([self.own, self.borrowed])
 
     def sides(self, split: Split, heights: np.ndarray, lots: np.ndarray) -> Iterator["Members"]:
-        """The members of each side, given the projections of ``rows``."""
+        """The members of each side, given the projections of ``rows``. Each side borrows all the others."""
         rows, beyond, is_own = self.rows, heights - split.threshold, np.arange(len(heights)) < len(self.own)
         goes_second = (beyond > 0) | ((beyond == 0) & (lots[rows] >= split.lot))
         before = np.concatenate([np.zeros(len(self.own)), self.excess])
-        for is_inside, limit in zip((~goes_second, goes_second), split.limits, strict=True):
-            excess, stays = np.where(is_inside, before, before + np.square(beyond)), is_own & is_inside
-            is_near = ~stays & (excess < limit)
-            yield Members(rows[stays], rows[is_near], excess[is_near])
+        for is_inside in ~goes_second, goes_second:
+            stays = is_own & is_inside
+            others = np.flatnonzero(~stays)
+            excess = (before + np.square(beyond) * ~is_inside)[others]
+            yield Members(rows.compress(stays), rows[others], excess)
+
+    def within(self, limit: float) -> "Members":
+        near = np.flatnonzero(self.excess < limit)
+        return Members(self.own, self.borrowed[near], self.excess[near])
 
 
 class Tree(NamedTuple):
@@ -68,6 +73,11 @@ class Tree(NamedTuple):
         """For a run of cells: where its second side starts, and how far into that side each row of X lies."""
         split = first + int(self.depths[first : stop - 1].argmin())
         return split + 1, _project(X, self.directions[split : split + 1]) - self.thresholds[split]
+
+
+def _rows(X: Any, rows: np.ndarray) -> Any:
+    """For short rows in C order, ``take`` is several times quicker than indexing."""
+    return X.take(rows, axis=0) if isinstance(X, np.ndarray) and X.flags.c_contiguous else X[rows]
 
 
 def _project(X: Any, direction: Any) -> np.ndarray:
@@ -99,18 +109,19 @@ def grow(
     """
 
     def choose(run: Members, counts: tuple[int, int], depth: int) -> tuple[Split, list[Members]]:
-        X, n_own, own_lots = part.X[run.rows], len(run.own), lots[run.own]
+        X, n_own, own_lots = _rows(part.X, run.rows), len(run.own), lots[run.own]
         direction, cut = _leading_direction(X, own_lots), n_own * counts[0] // sum(counts)
         heights = _project(X, direction)
         below, above = np.partition(heights[:n_own], [cut - 1, cut])[cut - 1 : cut + 1]
         threshold = below + (above - below) / 2
         ties = np.append(np.sort(own_lots[heights[:n_own] == threshold]), 1.0)
         split = Split(direction, threshold, ties[cut - np.count_nonzero(heights[:n_own] < threshold)], depth)
+        sides = list(run.sides(split, heights, lots))
         limits = [
             _limit(side.excess, int(overlap * len(side.own) * (count * leaf_cells) ** (_SURFACE - 1)))
-            for side, count in zip(run.sides(split, heights, lots), counts, strict=True)
+            for side, count in zip(sides, counts, strict=True)
         ]
-        return (split := split._replace(limits=tuple(limits))), list(run.sides(split, heights, lots))
+        return split._replace(limits=tuple(limits)), list(map(Members.within, sides, limits))
 
     def halve(run: Members, count: int, depth: int) -> None:
         if count == 1:
@@ -142,7 +153,8 @@ def members_of(splits: Sequence[Split], part: Part, wanted: range) -> list[Membe
         if stop - first == 1:
             return [run]
         at = min(range(first, stop - 1), key=lambda at: splits[at].depth)
-        one, other = run.sides(splits[at], _project(part.X[run.rows], splits[at].direction), lots)
+        sides = run.sides(splits[at], _project(_rows(part.X, run.rows), splits[at].direction), lots)
+        one, other = map(Members.within, sides, splits[at].limits)
         return visit(first, at + 1, one) + visit(at + 1, stop, other)
 
     lots = part.lots(seed=1)
@@ -192,7 +204,7 @@ def near_cells(tree: Tree, reaches: np.ndarray, X: Any, most: int) -> tuple[np.n
         others, other_excess = np.zeros_like(runs), np.full(excess.shape, np.inf)
         for run, rows, slots in grouped(runs, is_open):
             first, stop = run // n_cells, run // n_cells + run % n_cells + 1
-            middle, beyond = tree.divide(first, stop, X[rows])
+            middle, beyond = tree.divide(first, stop, _rows(X, rows))
             sides = np.array([first * n_cells + middle - first - 1, middle * n_cells + stop - middle - 1])
             side = (beyond > 0).astype(np.intp)
             runs[rows, slots], others[rows, slots] = sides[side], sides[1 - side]
