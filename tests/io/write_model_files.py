@@ -57,6 +57,7 @@ def public_classes():
 
 
 ARGUMENTS = {
+    "Average": ([SVC(), SVC(kernel="linear")], [0.7, 0.3]),
     "Constant": (2.0,),
     "Exp": (kernels.RBF(0.5),),
     "FilterBank": (filters.MACE(),),
@@ -85,7 +86,7 @@ HOLD_FUNCTIONS = ("mercer.kernels.FeatureMap", "mercer.kernels.Function")
 def example_of(kind):
     """A fitted model of a class, and rows that it takes."""
     if kind is tuning.TunedModel:
-        return tuning.tune(TABLE, LABELS, estimate="none").model, TABLE
+        return tuning.tune(TABLE, LABELS, tuning.Recipe("svm"), estimate="none").model, TABLE
     model = kind(*ARGUMENTS.get(kind.__name__, ()))
     if isinstance(model, kernels.Kernel):
         return model, abs(X) if model.takes_short_types else X
