@@ -1,12 +1,13 @@
 """Time PCA, ridge and robust PCA against their peers: `python benchmarks/subspaces.py [WORD ...]`.
 
 A WORD keeps the cases whose name holds it, or is `targets` for the cases that have a speed target; `--ours`
-leaves out the peers. Beside each time is the
+leaves out the peers, and `--float32` gives every contender that type. Beside each time is the
 relative difference of that contender's answer from Mercer's. A peer that differs by more than the case allows
 is marked ~ and does not count.
 """
 
 import gzip
+import importlib.util
 import sys
 import warnings
 
@@ -59,6 +60,16 @@ def pca(library, X, y, count):
             return model.sigma[:100]
 
         return fit
+    if library == "faiss":
+        import faiss
+
+        def train():
+            model = faiss.PCAMatrix(X.shape[1], count)
+            model.max_points_per_d = len(X)  # or it would take a sample
+            model.train(X)
+            return np.sqrt(faiss.vector_to_array(model.eigenvalues)[:count])
+
+        return train
     library, _, solver = library.partition(":")
     PCA = __import__(f"{library}.decomposition", fromlist=["PCA"]).PCA
     return lambda: PCA(count, svd_solver=solver or "auto").fit(X).singular_values_[:100]
@@ -87,15 +98,17 @@ def robust_pca(library, X, y, _):
 
 PCA_PEERS = ["sklearn", "sklearn:covariance_eigh", "sklearn:arpack", "sklearnex", "aoclda"]
 WIDE_PEERS = ["sklearn", "sklearn:full", "sklearn:arpack", "sklearnex", "aoclda"]
+TALL_PEERS = ["sklearn", "sklearnex", "aoclda", "faiss"]
 CASES = {
     "pca yale 43": (pca, "yale", 43, PCA_PEERS),
     "pca yale 95%": (pca, "yale", 0.95, ["sklearn", "sklearn:covariance_eigh", "sklearnex"]),
     "pca yale all": (pca, "yale", None, ["sklearn", "sklearn:covariance_eigh", "sklearnex"]),
     "pca wide 50": (pca, "400x10304", 50, WIDE_PEERS),
     "pca wide all": (pca, "400x10304", None, ["sklearn", "aoclda"]),
-    "pca mnist 50": (pca, "mnist", 50, ["sklearn", "sklearnex"]),
+    "pca mnist 50": (pca, "mnist", 50, TALL_PEERS),
     "pca mnist all": (pca, "mnist", None, ["sklearn", "sklearnex"]),
-    "pca narrow": (pca, "500000x8", 2, ["sklearn", "sklearnex"]),
+    "pca narrow": (pca, "500000x8", 2, TALL_PEERS),
+    "pca tall 10": (pca, "100000x100", 10, TALL_PEERS),
     "pca tiny": (pca, "150x4", 2, ["sklearn"]),
     "pca sparse text": (pca, "sparse basehock", 10, ["sklearn"]),
     "pca sparse tall": (pca, "sparse 50000x500", 10, ["sklearn", "sklearn:covariance_eigh"]),
@@ -126,11 +139,11 @@ TARGETS = [
 ]
 
 
-def measure(case, library):
+def measure(case, library, dtype):
     warnings.simplefilter("ignore")
     prepare, name, option, _ = CASES[case]
     X, y = load(name)
-    X = X if sp.issparse(X) else np.ascontiguousarray(X, np.float64)
+    X = X.astype(dtype) if sp.issparse(X) else np.ascontiguousarray(X, dtype)
     seconds, answer = median_seconds(prepare(library, X, y, option))
     if prepare is robust_pca:
         answer = np.linalg.norm(answer, "nuc") + max(X.shape) ** -0.5 * np.abs(X - answer).sum()
@@ -139,13 +152,17 @@ def measure(case, library):
 
 def main(words):
     words = words + TARGETS * ("targets" in words)
+    dtype = np.float32 if "--float32" in words else np.float64
     for case, (prepare, _, _, peers) in CASES.items():
-        if not any(word in case for word in [word for word in words if word != "--ours"] or [""]):
+        if not any(word in case for word in [word for word in words if word[:2] != "--"] or [""]):
             continue
-        ours, expected = in_own_process(measure, case, "mercer")
+        ours, expected = in_own_process(measure, case, "mercer", dtype)
         line, equal = f"{case:24} mercer {ours:.4f} s", []
         for peer in [] if "--ours" in words else peers:
-            seconds, answer = in_own_process(measure, case, peer)
+            if not importlib.util.find_spec(peer.partition(":")[0]):
+                line += f" | {peer} is not installed"
+                continue
+            seconds, answer = in_own_process(measure, case, peer, dtype)
             difference = np.linalg.norm(answer - expected) / np.linalg.norm(expected)
             close = difference < (1e-3 if prepare is robust_pca else 1e-6)
             equal += [seconds] * bool(close)

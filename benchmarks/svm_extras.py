@@ -1,8 +1,9 @@
 """The linear kernel against LIBLINEAR, the cost of probabilities, tiny jobs and start-up.
 
-python benchmarks/svm_extras.py [linear] [probability] [tiny] [start]
+python benchmarks/svm_extras.py [linear] [probability] [tiny] [few] [start]
 """
 
+import functools
 import subprocess
 import sys
 import time
@@ -13,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 import sklearn.svm
 from sklearn.feature_extraction.text import TfidfTransformer
-from svm_data import BENCH, LOADERS, matlab
+from svm_data import BENCH, LOADERS, Shape, matlab
 from timing import in_own_process, median_seconds
 
 from mercer import svm
@@ -82,6 +83,20 @@ def tiny_case(name):
     return "{}: fit {:.0f} µs, one row {:.0f} µs; scikit-learn {:.0f} µs and {:.0f} µs".format(name, *times)
 
 
+def few_rows_case(shape):
+    import aoclda.svm
+
+    X, y = shape.load()
+    X, y, cells = np.asfortranarray(X), y.astype(float), []
+    for name, library in (("Mercer", svm), ("AOCL-DA", aoclda.svm), ("scikit-learn", sklearn.svm)):
+        model = library.SVC(C=10.0, gamma=1 / shape.columns)
+        model.fit(X, y)
+        batches = [np.asfortranarray(X[:count]) for count in (1, 16, 256)]
+        times = [median_seconds(functools.partial(model.predict, rows))[0] for rows in batches]
+        cells.append(f"{name} " + ", ".join(f"{1e6 * seconds:.0f}" for seconds in times))
+    return f"{shape}; µs for 1, 16 and 256 rows: " + "; ".join(cells)
+
+
 def start_case(_):
     fit = "import {0}.svm, sklearn.datasets as d; {0}.svm.SVC().fit(*d.load_iris(return_X_y=True))"
     times = {"mercer": [], "sklearn": []}
@@ -98,6 +113,7 @@ SUITES = {
     "linear": (linear_case, LINEAR),
     "probability": (probability_case, ["heart_scale", "2,000 rows", "ijcnn1", "USPS", "covtype"]),
     "tiny": (tiny_case, ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]),
+    "few": (few_rows_case, [Shape(2000, 14, 2, 0.02, 0), Shape(3000, 200, 2, 0.02, 0), Shape(3000, 50, 6, 0.02, 0)]),
     "start": (start_case, [None]),
 }
 
