@@ -1,6 +1,9 @@
 """Threads, the memory budget and the running of plans."""
 
+import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -112,3 +115,21 @@ def test_ctrl_c_during_compiled_code_that_returns_arrays_is_still_ctrl_c():
                     _compress(values, origin)
     finally:
         signal.signal(signal.SIGVTALRM, previous)
+
+
+def test_one_thread_can_limit_blas_and_another_restore_it():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+from mercer._machine.threads import single_threaded_blas
+
+limiter, other = single_threaded_blas(), ThreadPoolExecutor(1)
+libraries = limiter.controller.select(user_api="blas").lib_controllers
+here, there = (lambda call: call()), (lambda call: other.submit(call).result())
+before = {library.get_num_threads() for library in libraries}
+for first, second in (here, there), (there, here):
+    first(limiter.__enter__)
+    assert {library.get_num_threads() for library in libraries} == {1}
+    second(limiter.__exit__)
+    assert {library.get_num_threads() for library in libraries} == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"})

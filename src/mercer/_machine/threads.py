@@ -228,6 +228,7 @@ class _BlasLimiter:
         with self.lock:
             if not self.users:
                 self.limits = self.controller.limit(limits=1, user_api="blas")
+                self._let_go()
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -235,6 +236,12 @@ class _BlasLimiter:
             self.users -= 1
             if not self.users:
                 self.limits.restore_original_limits()
+                self._let_go()
+
+    def _let_go(self) -> None:
+        """threadpoolctl 3.8 ignores every thread but the one that set a limit, until that one leaves a context."""
+        with self.controller.limit(limits=None):
+            pass
 
 
 @functools.cache
