@@ -148,7 +148,7 @@ class _LearnedMetric(KeepsConnections, OneToOneFeatureMixin, TransformerMixin, B
         ridge = KernelRidge(self.alpha_ * self.alpha_factor, kernel=self.kernel_, fit_intercept=True)
         connections = {"client": self.client, "progress": self.progress}
         if self.cell_size:
-            return LocalModels(ridge, cell_size=self.cell_size, **connections)
+            return LocalModels(ridge, cell_size=self.cell_size, overlap=1, **connections)
         return ridge.set_params(n_centres=self.n_centres, random_state=self.random_state, **connections)
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -199,7 +199,8 @@ class LearnedMetricRegressor(Regression, _LearnedMetric):
     alpha_factor : float
         Multiplies the learned penalty.
     n_centres, cell_size : int, optional
-        For many rows: fit in the metric by low rank, as `KernelRidge` does, or in cells, as `LocalModels` does.
+        For many rows: fit in the metric by low rank, as `KernelRidge` does, or in cells, as `LocalModels` does
+        with ``overlap=1``.
     random_state : int or RandomState, optional
         Draws the batches and the centres.
     client, progress

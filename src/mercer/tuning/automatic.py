@@ -6,6 +6,7 @@ are compared on a subset, and the best are then fitted by low rank and in cells,
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,13 +108,16 @@ class AutomaticSteps(Steps):
             return chosen
         if is_timed or not is_large:
             return super().fit(chosen, rows)
-        self.options.report(f"Fitting on {len(rows):,} rows")
         (X, y), average = self.data(rows), chosen.pipeline[-1]
         if self.classifies and len(np.unique(y)) > len(chosen.classes_):
             return super().fit(chosen, rows)
         with naming_rows(rows):
             X = encode(chosen.pipeline, X)
-            average = Average.of_fitted([solved(model, X, y) for model in average.estimators_], average.weights)
+            models = [
+                solved(model, X, y, partial(self.options.report, f"Fitting part {number} on {len(rows):,} rows"))
+                for number, model in enumerate(average.estimators_, 1)
+            ]
+        average = Average.of_fitted(models, average.weights)
         pipeline = Pipeline([*chosen.pipeline.steps[:-1], ("model", average)])
         return TunedModel(pipeline, chosen.sharpness, lean=chosen.lean).measured(X, y)
 

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from mercer._machine import costs
 from mercer._machine.threads import lazy
+from mercer._parts import Progress
 from mercer.kernel_ridge import KernelRidge, KernelRidgeClassifier, LearnedMetricClassifier, LearnedMetricRegressor
 from mercer.kernel_ridge.system import factor_time
 from mercer.kernels import RBF
@@ -24,7 +25,7 @@ from mercer.tuning.structure import Structure
 
 _FACTOR, _MOST_FACTORS = 6.0, 4  # a step of the penalty, and how many may be taken
 _PLAIN_STEPS = 12
-_CENTRES, _CELL_ROWS = 2000, 3000
+_CENTRES, _CELL_ROWS = 2000, 1200
 _LEARNED = {
     "a width for each column": {"metric": "diagonal", "kernel": "exponential"},
     "a scale for each stretch of each column": {"metric": "warped", "kernel": "laplacian"},
@@ -43,9 +44,16 @@ class Candidate(NamedTuple):
         return getattr(self.model, "optimism_", 0.0)
 
 
-def solved(model: Any, X: Any, y: np.ndarray) -> Any:
+def solved(model: Any, X: Any, y: np.ndarray, progress: Progress | None = None) -> Any:
     """A copy that is fitted to these rows, and keeps any metric that it has learned."""
-    return copy.copy(model).solve(X, y) if hasattr(model, "metric_") else clone(model).fit(X, y)
+    model = copy.copy(model) if hasattr(model, "metric_") else clone(model)
+    if progress and hasattr(model, "progress"):
+        model.progress = progress
+    getattr(model, "solve", model.fit)(X, y)
+    for part in model, getattr(model, "ridge_", None):
+        if hasattr(part, "progress"):
+            part.progress = None  # a later fit must not report to this one's listener
+    return model
 
 
 @dataclass
@@ -149,13 +157,13 @@ def svm_time(X: Any, n_rows: int, support_share: float = 1.0) -> float:
 def approximations(candidate: Candidate, seed: int) -> Iterator[tuple[str, Any]]:
     """The ways to fit a candidate in a time that is linear in the rows."""
     name, model = candidate.name, candidate.model
-    in_cells, on_centres = f"in cells of up to {_CELL_ROWS:,} rows", f"on {_CENTRES:,} centres"
+    in_cells, on_centres = "in local cells", f"on {_CENTRES:,} centres"
     if candidate.support_share is None:
         yield f"{name}, {on_centres}", copy.copy(model).set_params(n_centres=_CENTRES)
         yield f"{name}, {in_cells}", copy.copy(model).set_params(cell_size=_CELL_ROWS)
         return
     svm = model.pipeline[-1]
-    yield f"{name}, {in_cells}", LocalModels(svm, cell_size=_CELL_ROWS)
+    yield f"{name}, {in_cells}", LocalModels(svm)
     kind, cost = (KernelRidgeClassifier, svm.C) if hasattr(svm, "break_ties") else (KernelRidge, 1.0)
     options = {"kernel": "rbf", "gamma": svm.gamma, "fit_intercept": True, "n_centres": _CENTRES, "random_state": seed}
     yield f"kernel ridge with the SVM's kernel, {on_centres}", kind(1 / (2 * cost), **options)
