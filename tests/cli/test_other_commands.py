@@ -143,3 +143,15 @@ def test_detect_takes_one_image_as_its_example(run, name):
     Image.fromarray(scene[10:35, 40:70]).save("one.png")
     np.save("one.npy", scene[10:35, 40:70])
     assert run("detect", name, "scene.png").out.splitlines()[1].startswith("10,40,25,30,")
+
+
+def test_predict_gives_an_interval_on_request(run):
+    x = np.linspace(0, 6, 120)
+    pd.DataFrame({"x": x[np.arange(120) * 7 % 120], "y": np.sin(x[np.arange(120) * 7 % 120])}).to_csv(
+        "a.csv", index=False
+    )
+    assert "kernel ridge" in run("fit a.csv").out
+    run("predict a.mercer a.csv --interval 0.9 --out said.csv")
+    said = pd.read_csv("said.csv")
+    assert list(said) == ["prediction", "lower", "upper"] and (said.upper - said.lower).between(0, 0.1).all()
+    assert "between 0 and 1" in run("predict a.mercer a.csv --interval 90").err

@@ -53,7 +53,9 @@ _RULES = {
     | _rules(_DOUBLES, means_="kD", null_coef_="d", eigenvalues_="c"),
     "feature_selection": _rules((), support_="d", ranking_="d"),
     "filters": _CLASSES | _rules((), estimators_="k") | _rules(_DOUBLES, filter_="D"),
-    "kernel_ridge": _CLASSES | {"dual_coef_": _Rule("n*", _DOUBLES), "X_fit_": _Rule("n*"), "intercept_": _Rule("*")},
+    "kernel_ridge": _CLASSES
+    | _rules(_DOUBLES, dual_coef_="n*", feature_importances_="d")
+    | _rules((), X_fit_="n*", intercept_="*"),
     "linear_model": _CLASSES | {"coef_": _Rule("?td", _FLOATS), "intercept_": _Rule("t", _FLOATS, optional=True)},
     "local": _rules((), classes_="k", class_counts_="ck", estimators_="c", directions_="sd")
     | _rules(_DOUBLES, reaches_="c", thresholds_="s")
@@ -68,7 +70,7 @@ _RULES = {
 _NUMERIC_VECTORS, _ANY_VECTORS = _rules(_FLOATS, support_vectors_="sd"), _rules((), support_vectors_="s*")
 
 # What the rules and the agreements read besides.
-_CONTEXT = ("n_features_in_", "kernel_", "multilabel_", "covariances_")
+_CONTEXT = ("n_features_in_", "kernel_", "metric_", "multilabel_", "covariances_")
 _ALTERED = "Was it altered after its fit?"
 _MOST_WATCHED = 1 << 20  # bytes; beside the work on more, a fresh check is nothing
 
@@ -223,6 +225,11 @@ def _linear_fault(model: Any, lengths: dict[str, int]) -> str | None:
 
 
 def _kernel_ridge_fault(model: Any, lengths: dict[str, int]) -> str | None:
+    if metric := getattr(model, "metric_", None):
+        d, square = lengths["d"], None if metric.mixing is None else metric.mixing.shape
+        is_whole = metric.knots.shape == metric.heights.shape and metric.knots.shape[:1] == metric.warped.shape
+        fits = is_whole and metric.scales.shape == (d,) and square in (None, (d, d)) and within(metric.warped, d)
+        return None if fits else "do not fit its columns: a shape in metric_ is wrong"
     if not hasattr(model, "n_centres") or "n" not in lengths:
         return None
     columns, targets = _shape(model.X_fit_)[1:], model.dual_coef_.shape[1:]

@@ -52,7 +52,7 @@ INVERSE, REDUCTION, EIGENVECTORS = 3, 10, 22
 REFINEMENTS = 4  # the products with the Gram matrix that bring a float32 solution to float64
 KRYLOV_STEP = 1e5  # nanoseconds of Python around each such product
 SAMPLE_SPREAD = 2  # steered by s sampled rows, a step on m centres cuts the squared error to this times m/s
-USUAL_NEWTON_STEPS = 3  # of kernel ridge on two classes
+USUAL_NEWTON_STEPS, USUAL_PRODUCTS = 3, 100  # of kernel ridge: on two classes, and past the memory budget
 SVM_PASSES = 2.5  # kernel values that an SVM's fit computes, for each pair of a row and a support vector
 # The modelled nanoseconds that the automatic choice allows an exact fit: with rivals on a table, and for an SVM alone.
 AFFORDABLE, AFFORDABLE_ALONE = 3e10, 6e11

@@ -64,7 +64,7 @@ class _SavedModel:
         trained = dict(zip(data.aside, as_known(data.aside, known), strict=True))
         return {name: data.aside[name] for name in data.aside if trained[name] in known or is_like(name, IDENTIFIER)}
 
-    def answers(self, X: Any, proba: bool) -> dict[str, Any]:
+    def answers(self, X: Any, proba: bool, radius: float | None) -> dict[str, Any]:
         """The columns to write. A model of several targets, saved from Python, has a prediction for each."""
         model = self.model
         if proba and hasattr(model, "predict_with_proba"):
@@ -74,6 +74,8 @@ class _SavedModel:
         columns = {"prediction": predicted.ravel()}
         if predicted.size > len(predicted):
             columns = {f"prediction_{number}": values for number, values in enumerate(predicted.T, 1)}
+        if radius is not None:
+            columns |= {"lower": predicted - radius, "upper": predicted + radius}
         if proba:
             columns |= {f"probability_{label}": p for label, p in zip(model.classes_, probabilities.T, strict=True)}
         return columns
@@ -86,6 +88,10 @@ def predict(
     *,
     reading: Reading,
     proba: Annotated[bool, option("--proba", help="Add each class's probability.")] = False,
+    interval: Annotated[
+        float | None,
+        option(help="For a quantity: add bounds that hold this share of true values, such as 0.9.", metavar="SHARE"),
+    ] = None,
     identifiers: Annotated[bool, option(help="Copy the columns that identify the rows, such as id.")] = True,
     out: Annotated[
         Path | None,
@@ -102,7 +108,8 @@ def predict(
     saved = _SavedModel(model)
     if proba and not hasattr(saved.model, "predict_proba"):
         raise ValueError(f"--proba needs a classifier that gives probabilities, and {model} holds none.")
-    pieces = _predictions(saved, data, reading, proba, identifiers)
+    radius = None if interval is None else saved.tuned.interval_radius(interval)
+    pieces = _predictions(saved, data, reading, proba, radius, identifiers)
     if json:
         pieces = iter(kept := list(pieces))
     if out or not json:
@@ -124,7 +131,7 @@ def _json_column(values: Any) -> Any:
 
 
 def _predictions(
-    saved: _SavedModel, path: Path, reading: Reading, proba: bool, identifiers: bool
+    saved: _SavedModel, path: Path, reading: Reading, proba: bool, radius: float | None, identifiers: bool
 ) -> Iterator[dict[str, Any]]:
     """The output's columns, for each piece of the file."""
     from mercer import io
@@ -134,7 +141,7 @@ def _predictions(
         if piece.test:
             console.say("The file has a training and a test part. These predictions are for the test part.")
         data = saved.prepared(piece.test or piece)
-        answers = saved.answers(data.features, proba)
+        answers = saved.answers(data.features, proba, radius)
         names = {"file": data.sample_names} if data.sample_names else saved.identifiers(data) if identifiers else {}
         yield {name: values for name, values in names.items() if name not in answers} | answers
 

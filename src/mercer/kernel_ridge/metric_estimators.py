@@ -26,7 +26,7 @@ from mercer.local import LocalModels
 
 _FIRST_ROWS = 2000  # of the fit from which Newton's method starts
 _SETTLED = 0.03  # a step of this size, in units of the noise, leaves an error of about its square
-_MOST_STEPS, _STEPS_IF_APPROXIMATE = 30, 2
+_MOST_STEPS = 30
 _COUNT = Interval(Integral, 1, None, closed="left")
 
 
@@ -103,11 +103,13 @@ class _LearnedMetric(KeepsConnections, OneToOneFeatureMixin, TransformerMixin, B
         Z, Y, weights = self._mapped(X, y, sample_weight)
         ridge = self._ridge()
         if not self._has_signs(Y):
-            is_flat = np.ndim(y) == 1 and not isinstance(self, Classification)
+            is_flat = np.asarray(y).ndim == 1 and not isinstance(self, Classification)
             self.ridge_ = ridge.fit(Z, Y[:, 0] if is_flat else Y, weights)
             return self
         scores = self._first_scores(Z, Y[:, 0], weights)
-        for left in reversed(range(_STEPS_IF_APPROXIMATE if self.n_centres or self.cell_size else _MOST_STEPS)):
+        # On many rows, a step from a fit to most of them leaves far less error than the approximation does.
+        most_steps = 1 + hasattr(self, "start_") if self.n_centres or self.cell_size else _MOST_STEPS
+        for left in reversed(range(most_steps)):
             targets, factors = stand_ins(Y[:, 0], scores)
             self.ridge_ = ridge.fit(Z, targets, factors * weights)
             before, scores = scores, ridge.predict(Z) if left else scores

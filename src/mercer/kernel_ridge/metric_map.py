@@ -39,7 +39,7 @@ def graded_columns(X: np.ndarray) -> np.ndarray:
 
 
 def starting_metric(X: np.ndarray, scaling: str, has_knots: bool, power: int, usual_distance: float) -> Metric:
-    """All the columns count alike, and two rows lie at the usual distance, in the norm of that power."""
+    """All the columns count alike, and two rows lie at about the usual distance, in the norm of that power."""
     graded, spans = graded_columns(X), np.ptp(X, axis=0)
     with np.errstate(over="ignore", invalid="ignore"):
         units = np.ones(len(spans)) if scaling == "none" else np.where(graded, X.std(axis=0), spans)
@@ -53,7 +53,7 @@ def starting_metric(X: np.ndarray, scaling: str, has_knots: bool, power: int, us
         knots[at] = _knots(ordered)
         heights[at] = _tempered(ordered, knots[at]) if scaling == "rank" else (knots[at] - ordered[0]) * scales[column]
     Z = Metric(scales, warped, knots, heights, None).map(X)
-    distance = np.linalg.norm(Z - Z[np.random.default_rng(0).permutation(len(Z))], power, axis=1).mean()
+    distance = 2**0.5 * np.linalg.norm(Z - Z.mean(axis=0), power, axis=1).mean()
     factor = usual_distance / (distance or 1)
     return Metric(scales * factor, warped, knots, (heights - heights[:, :1]) * factor, None)
 

@@ -95,6 +95,11 @@ class Assessment:
         return wrong[np.argsort(true_scores.max(axis=1) - self.scores[wrong].max(axis=1), kind="stable")]
 
     @property
+    def residuals(self) -> np.ndarray | None:
+        """For regression, the sizes of the errors in rising order."""
+        return np.sort(np.abs(self.truth - self.prediction)) if self.classes is None else None
+
+    @property
     def answers(self) -> np.ndarray:
         """What the metric judges."""
         if not self.metric.ranks or self.scores is None:

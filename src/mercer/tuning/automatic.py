@@ -20,7 +20,7 @@ from mercer.model_selection.job import naming_rows
 from mercer.tuning.assessment import Assessment
 from mercer.tuning.average import Average
 from mercer.tuning.calibration import best_f1_power, fit_sharpness
-from mercer.tuning.candidates import Candidate, Contest, approximations, ridge_time, solved, svm_time
+from mercer.tuning.candidates import Candidate, Contest, contest_time, ridge_time, solved, svm_time
 from mercer.tuning.choice import Choice, Entry
 from mercer.tuning.model import TunedModel, encode
 from mercer.tuning.search import Stage
@@ -30,7 +30,9 @@ from mercer.tuning.steps import Steps
 _MOST_COLUMNS, _MOST_ENCODED = 512, 1024  # with more, a metric has too much to learn and its steps are too dear
 _PROBED_ROWS, _JUDGED_ROWS = 2000, 4000
 _CHECKED_SHARE, _MOST_CHECKED = 0.2, 50_000  # of many rows, those that compare the ways to fit the others
-_ROWS_FOR_KINDS = 200_000  # over the rows, how many kinds of model go on to be fitted to them all
+_MOST_KINDS, _ROWS_FOR_KINDS = 3, 200_000  # that go on to be fitted to all the rows, and their rows together
+_WORTHWHILE = 0.005  # of the loss: what a further model must save to repay its fit to more rows than that
+_FITS = 3  # of the chosen model: to compare it, to estimate its error, and the final one
 
 
 def automatic(steps: Steps, rows: np.ndarray) -> Steps:
@@ -74,7 +76,7 @@ class AutomaticSteps(Steps):
 
     @property
     def shares_cores(self) -> bool:
-        return ridge_time(len(self.y), 2) < AFFORDABLE / thread_count()
+        return contest_time(len(self.y), 2) < AFFORDABLE / thread_count()
 
     @property
     def search_metric(self) -> str:
@@ -119,7 +121,7 @@ class AutomaticSteps(Steps):
             ]
         average = Average.of_fitted(models, average.weights)
         pipeline = Pipeline([*chosen.pipeline.steps[:-1], ("model", average)])
-        return TunedModel(pipeline, chosen.sharpness, lean=chosen.lean).measured(X, y)
+        return TunedModel(pipeline, chosen.sharpness, lean=chosen.lean, residuals=chosen.residuals).measured(X, y)
 
     def _calibrated(self, outcome: _Outcome, rows: np.ndarray) -> TunedModel:
         model, held = TunedModel(outcome.pipeline).measured(*self.data(rows)), outcome.held
@@ -129,6 +131,8 @@ class AutomaticSteps(Steps):
             if self.rebalances:
                 logits, is_f1 = model.sharpness * held.scores, self.options.metric == "f1"
                 model.lean = (best_f1_power(logits, truth, model.class_shares_) if is_f1 else 1.0) / model.sharpness
+        else:  # for want of an estimate's, which are better: these rows helped to choose the model
+            model.residuals = held.residuals
         return model
 
     def _contest(self, rows: np.ndarray) -> _Outcome:
@@ -136,8 +140,8 @@ class AutomaticSteps(Steps):
             X, y = self.data(rows)
             name, encoder = self.preprocessing[0][0], clone(self.preprocessing[0][1])
             X, classes = encoder.fit_transform(X), np.unique(y) if self.classifies else None
-            structure, forecast = self.structure.of(rows), ridge_time(len(y), 0 if classes is None else len(classes))
-            is_large = not self.is_table or (forecast > AFFORDABLE and len(y) > _JUDGED_ROWS)
+            structure, n_classes = self.structure.of(rows), 0 if classes is None else len(classes)
+            is_large = not self.is_table or (contest_time(len(y), n_classes) > AFFORDABLE and len(y) > _JUDGED_ROWS)
             sampling: Any = {"stratify": self.classifies, "seed": self.options.seed}
             some = subset(y, _JUDGED_ROWS if is_large else len(y), per_class=rows_per_class(True), **sampling)
             folds = self.options.telling_folds(y[some], self.classifies, structure.of(some))
@@ -150,9 +154,11 @@ class AutomaticSteps(Steps):
             if is_large:
                 size = min(round(_CHECKED_SHARE * len(y)), _MOST_CHECKED)
                 split = hold_out(y, size, shuffle=self.options.shuffle, structure=structure, **sampling)
+                named = {candidate.name: candidate for candidate in candidates}
+                leading = [named[entry.name] for entry in entries if entry.weight]
                 contest = Contest(X, y, classes, self.options, structure, np.arange(len(y)), [split])
-                candidates, note = self._at_full_size(contest, candidates, weights, forecast)
-                weights, entries = _ranked(contest, candidates)
+                candidates, note = self._at_full_size(contest, leading, n_classes)
+                weights, entries = _ranked(contest, candidates, _WORTHWHILE if len(y) > _ROWS_FOR_KINDS else 0.0)
                 rounds, n_fitted = [*rounds, (len(contest.held), entries)], len(split[0])
             models = [candidate.model for candidate, weight in zip(candidates, weights, strict=True) if weight]
             # An SVM has so far been fitted only to folds.
@@ -168,36 +174,36 @@ class AutomaticSteps(Steps):
         choice = Choice(rounds, contest.judge.name, float(loss), note)
         return _Outcome(pipeline, n_fitted, held, Stage(some, len(folds), {}, np.empty(()), (), []), choice)
 
-    def _at_full_size(
-        self, contest: Contest, candidates: list[Candidate], weights: np.ndarray, ridge_forecast: float
-    ) -> tuple[list[Candidate], str]:
+    def _at_full_size(self, contest: Contest, leading: list[Candidate], n_classes: int) -> tuple[list[Candidate], str]:
         """The leading kinds, fitted exactly if that is affordable and otherwise in each other way; and why."""
-        n_rows, ways, longest = len(contest.y), [], 0.0
-        leading = np.argsort(-weights, kind="stable")[: max(min(_ROWS_FOR_KINDS // n_rows, 3), 1)]
-        for candidate in (candidates[at] for at in leading if weights[at]):
+        n_rows, entered, forecast = len(contest.y), [], 0.0
+        leading = leading[: max(min(_ROWS_FOR_KINDS // n_rows, _MOST_KINDS), 1)]
+        for done, candidate in enumerate(leading):
+            self.options.report(f"Comparing ways to fit {n_rows:,} rows", done, len(leading))
             share = candidate.support_share
-            forecast = ridge_forecast if share is None else svm_time(contest.X[:_PROBED_ROWS], n_rows, share)
-            if self.recipe.exact or forecast <= (AFFORDABLE if self.is_table else AFFORDABLE_ALONE):
-                ways.append((candidate.name, candidate.model))
+            own = ridge_time(n_rows, n_classes) if share is None else svm_time(contest.X[:_PROBED_ROWS], n_rows, share)
+            if self.recipe.exact or own * len(leading) <= (AFFORDABLE if self.is_table else AFFORDABLE_ALONE):
+                entered.append(contest.entered(candidate.name, candidate.model))
             else:
-                ways += approximations(candidate, self.options.seed)
-                longest = max(longest, forecast)
-        entered = []
-        for done, way in enumerate(ways):
-            self.options.report(f"Comparing ways to fit {n_rows:,} rows", done, len(ways))
-            entered.append(contest.entered(*way))
+                entered += contest.approximations(candidate)
+                forecast += _FITS * own
         note = (
-            f"An exact fit was forecast to take {_duration(longest / 1e9 / thread_count())}, so low-rank and local "
+            f"Exact fits were forecast to take {_duration(forecast / 1e9 / thread_count())}, so low-rank and local "
             "models were compared instead. To forbid that, give --exact, or in Python Recipe(exact=True)."
         )
-        return entered, note if longest else ""
+        return entered, note if forecast else ""
 
 
-def _ranked(contest: Contest, candidates: list[Candidate]) -> tuple[np.ndarray, list[Entry]]:
-    """The candidates' weights, and their entries from the best to the worst."""
+def _ranked(contest: Contest, candidates: list[Candidate], least_gain: float = 0.0) -> tuple[np.ndarray, list[Entry]]:
+    """The candidates' weights, and their entries from the best to the worst.
+
+    The best stands alone unless the average cuts its loss by more than the share ``least_gain``.
+    """
     answers = np.array([candidate.answers for candidate in candidates])
     optimisms = np.array([candidate.optimism for candidate in candidates])
     weights, losses = contest.judge.weights(answers, optimisms), contest.judge.losses(answers, optimisms)
+    if least_gain and contest.judge.losses(np.tensordot([weights], answers, 1))[0] > (1 - least_gain) * losses.min():
+        weights = np.eye(len(losses))[losses.argmin()]
     entries = map(Entry, (candidate.name for candidate in candidates), losses.tolist(), weights.tolist())
     return weights, sorted(entries, key=lambda entry: entry.loss)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from mercer._machine import costs
 from mercer._machine.threads import lazy
@@ -131,6 +131,21 @@ class Contest:
         (fitted,), answers = self._cross_validated(model)
         return Candidate(name, fitted, answers)
 
+    def approximations(self, candidate: Candidate) -> Iterator[Candidate]:
+        """The candidate, `entered` in each way whose time is linear in the rows."""
+        name, model = candidate.name, candidate.model
+        in_cells, on_centres = "in local cells", f"on {_CENTRES:,} centres"
+        if candidate.support_share is None:
+            yield (first := self.entered(f"{name}, {on_centres}", copy.copy(model).set_params(n_centres=_CENTRES)))
+            local = copy.copy(first.model).set_params(n_centres=None, cell_size=_CELL_ROWS)  # it starts from that fit
+            yield self.entered(f"{name}, {in_cells}", local)
+            return
+        svm = model.pipeline[-1]
+        yield self.entered(f"{name}, {in_cells}", LocalModels(_by_class(svm)))
+        ridge = KernelRidge(0.5, fit_intercept=True) if self.classes is None else KernelRidgeClassifier(0.5 / svm.C)
+        ridge.set_params(kernel="rbf", gamma=svm.gamma, n_centres=_CENTRES, random_state=self.options.seed)
+        yield self.entered(f"kernel ridge with the SVM's kernel, {on_centres}", ridge)
+
     def _cross_validated(self, model: Any) -> tuple[list[Any], np.ndarray]:
         X, y = self._data
         fits = [solved(model, take(X, train), y[train]) for train, _ in self.splits]
@@ -143,27 +158,22 @@ class Contest:
         )
 
 
-def ridge_time(n_rows: int, n_classes: int) -> float:
+def _by_class(svm: Any) -> Any:
+    """With a score for each class, and not for each pair."""
+    return clone(svm).set_params(decision_function_shape="ovr") if is_classifier(svm) else svm
+
+
+def contest_time(n_rows: int, n_classes: int) -> float:
     """The modelled nanoseconds to fit and to judge the kernel ridge candidates on so many rows."""
-    solving = factor_time(n_rows, np.float32) * (costs.USUAL_NEWTON_STEPS if n_classes == 2 else 1)
-    return (len(_LEARNED) + 2) * (solving + costs.INVERSE * factor_time(n_rows))
+    return (len(_LEARNED) + 2) * (ridge_time(n_rows, n_classes) + costs.INVERSE * factor_time(n_rows))
+
+
+def ridge_time(n_rows: int, n_classes: int) -> float:
+    """Those of one exact fit, by a factor or else by iteration."""
+    iterating = costs.USUAL_PRODUCTS * 2 * n_rows**2 * (costs.COSTS.map + costs.COSTS.read)
+    return min(factor_time(n_rows, np.float32), iterating) * (costs.USUAL_NEWTON_STEPS if n_classes == 2 else 1)
 
 
 def svm_time(X: Any, n_rows: int, support_share: float = 1.0) -> float:
     """The modelled nanoseconds of an SVM on so many rows like these, of which that share are support vectors."""
     return costs.SVM_PASSES * support_share * n_rows**2 * RBF().gram(X).cost
-
-
-def approximations(candidate: Candidate, seed: int) -> Iterator[tuple[str, Any]]:
-    """The ways to fit a candidate in a time that is linear in the rows."""
-    name, model = candidate.name, candidate.model
-    in_cells, on_centres = "in local cells", f"on {_CENTRES:,} centres"
-    if candidate.support_share is None:
-        yield f"{name}, {on_centres}", copy.copy(model).set_params(n_centres=_CENTRES)
-        yield f"{name}, {in_cells}", copy.copy(model).set_params(cell_size=_CELL_ROWS)
-        return
-    svm = model.pipeline[-1]
-    yield f"{name}, {in_cells}", LocalModels(svm)
-    kind, cost = (KernelRidgeClassifier, svm.C) if hasattr(svm, "break_ties") else (KernelRidge, 1.0)
-    options = {"kernel": "rbf", "gamma": svm.gamma, "fit_intercept": True, "n_centres": _CENTRES, "random_state": seed}
-    yield f"kernel ridge with the SVM's kernel, {on_centres}", kind(1 / (2 * cost), **options)

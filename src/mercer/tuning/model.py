@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.pipeline import Pipeline
@@ -38,6 +38,8 @@ class TunedModel(BaseEstimator):
     sharpness : float or None
         Fitted on held-out folds, like ``prior_weight`` and ``lean``. None for regression.
     prior_weight, lean : float
+    residuals : ndarray or None
+        For regression: the sizes of the errors on held-out rows, in rising order, from which intervals are made.
     class_shares_ : ndarray of shape (n_classes,) or None
     score_unit_ : float
         With a ``prior_weight``, the usual gap between a training row's scores; otherwise 1. Such models tend to be
@@ -48,12 +50,18 @@ class TunedModel(BaseEstimator):
     score_unit_ = 1.0
 
     def __init__(
-        self, pipeline: Pipeline, sharpness: float | None = None, prior_weight: float = 0.0, lean: float = 0.0
+        self,
+        pipeline: Pipeline,
+        sharpness: float | None = None,
+        prior_weight: float = 0.0,
+        lean: float = 0.0,
+        residuals: np.ndarray | None = None,
     ) -> None:
         self.pipeline = pipeline
         self.sharpness = sharpness
         self.prior_weight = prior_weight
         self.lean = lean
+        self.residuals = residuals
 
     @classmethod
     def around(cls, model: Any) -> "TunedModel":
@@ -101,6 +109,25 @@ class TunedModel(BaseEstimator):
         if self.lean:
             return self.classify(X)[0]
         return np.concatenate([self.pipeline[-1].predict(rows) for rows in _encoded_batches(self.pipeline, X)])
+
+    @available_if(is_regressor)
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """A lower and an upper bound for each row, which hold that share of new rows' true values, on average."""
+        radius = self.interval_radius(coverage)
+        return self.predict(X)[:, None] + [-radius, radius]
+
+    def interval_radius(self, coverage: float) -> float:
+        """The conformal one: of n held-out errors, the ⌈(n + 1) · coverage⌉th smallest."""
+        if not 0 < coverage < 1:
+            raise ValueError(f"An interval's coverage is a share between 0 and 1, such as 0.9; got {coverage!r}.")
+        if self.residuals is None:
+            raise ValueError("An interval needs a model of a quantity that was tuned with an estimate of its error.")
+        if (rank := math.ceil(round((len(self.residuals) + 1) * coverage, 9))) > (count := len(self.residuals)):
+            most = math.floor(1000 * count / (count + 1)) / 1000
+            raise ValueError(
+                f"This model was tested on {count:,} rows, which can vouch for a coverage of up to {most}."
+            )
+        return float(self.residuals[rank - 1])
 
     @available_if(is_classifier)
     def decision_function(self, X: Any) -> np.ndarray:

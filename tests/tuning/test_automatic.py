@@ -1,0 +1,114 @@
+"""The model that `tune` chooses when none is named."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+
+from mercer import io
+from mercer.svm import SVC
+from mercer.tuning import Average, Recipe, automatic, tune
+from mercer.tuning.stacking import Judge
+
+
+def spreadsheet(n_rows, seed=0):
+    """One skewed column and one category matter, among useless ones."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n_rows, 12))).add_prefix("noise")
+    table["income"], table["town"] = rng.lognormal(0, 2, n_rows), rng.choice(["Ayr", "Bath", "Cork"], n_rows)
+    signal = 2 * np.sin(np.log(table["income"])) + (table["town"] == "Bath")
+    return table, signal.to_numpy(), rng
+
+
+def test_useless_and_skewed_columns_do_little_harm():
+    (X, signal, rng), (new, truth, _) = spreadsheet(400), spreadsheet(1000, 1)
+    y = signal + 0.2 * rng.normal(size=400)
+    chosen, svm = (tune(X, y, Recipe(model), estimate="none") for model in ("auto", "svm"))
+    errors = [np.sqrt(np.mean((result.model.predict(new) - truth) ** 2)) for result in (chosen, svm)]
+    assert errors[0] < 0.3 and errors[1] > 1
+    assert svm.choice is None and sum(entry.weight for entry in chosen.choice.chosen) == pytest.approx(1)
+
+
+def test_probabilities_are_near_the_true_ones(tmp_path):
+    (X, signal, rng), (new, truth, _) = spreadsheet(900), spreadsheet(2000, 1)
+    result = tune(X, rng.random(900) < expit(1.5 * signal), estimate="none")
+    io.save(result, tmp_path / "tuning.mercer")
+    result = io.load(tmp_path / "tuning.mercer")
+    assert np.abs(result.model.predict_proba(new)[:, 1] - expit(1.5 * truth)).mean() < 0.07
+    assert any("SVM" in entry.name for entry in result.choice.rounds[0][1])
+
+
+@pytest.mark.parametrize("model", ["auto", "ridge"])
+def test_an_interval_holds_its_share_of_new_rows(model):
+    (X, signal, rng), (new, truth, _) = spreadsheet(300), spreadsheet(3000, 1)
+    result = tune(X, signal + rng.standard_t(3, 300), Recipe(model))
+    (low, high), truth = result.model.predict_interval(new, 0.8).T, truth + rng.standard_t(3, 3000)
+    assert np.mean((low <= truth) & (truth <= high)) == pytest.approx(0.8, abs=0.05)
+    errors = np.sort(abs(result.assessment.truth - result.assessment.prediction))
+    assert result.model.interval_radius(0.8) == errors[240]  # ⌈301 × 0.8⌉ = 241
+    with pytest.raises(ValueError, match=r"up to 0\.996"):
+        result.model.predict_interval(new, 0.999)
+
+
+def test_the_estimate_covers_the_choice_on_pure_noise():
+    rng = np.random.default_rng(0)
+    result = tune(rng.normal(size=(150, 120)), rng.permutation(150) % 2)
+    assert result.assessment.method == "nested" and result.assessment.error > 0.4
+
+
+def test_groups_are_not_learned_by_heart():
+    rng = np.random.default_rng(0)
+    groups = np.arange(240) // 8
+    X, y = rng.normal(size=(30, 6))[groups] + 0.05 * rng.normal(size=(240, 6)), rng.normal(size=30)[groups]
+    result = tune(X, y, groups=groups, task="regression")
+    assert 0.9 < result.assessment.error / y.std() < 1.2
+
+
+def test_images_wide_data_and_the_svms_options_get_the_svm():
+    digits = load_digits()
+    wide = sp.random_array((60, 600), density=0.1, rng=0, format="csr")
+    for X, recipe in (digits.images, None), (wide, None), (digits.data, Recipe(cache_size=50)):
+        result = tune(X[:60], digits.target[:60] % 2, recipe, estimate="none")
+        assert isinstance(result.model.pipeline[-1], SVC) and set(result.best_params) == {"C", "gamma"}
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    for name, value in {"AFFORDABLE": 0, "AFFORDABLE_ALONE": 0, "_JUDGED_ROWS": 300, "_MOST_KINDS": 1}.items():
+        monkeypatch.setattr(automatic, name, value)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_many_rows_are_approximated_unless_that_is_forbidden(impatient, task, exact):
+    (X, y, _), (new, truth, _) = spreadsheet(600), spreadsheet(500, 1)
+    y, truth = (y, truth) if task == "regression" else (y > 0.5, truth > 0.5)
+    result = tune(X, y, Recipe(exact=exact))
+    names = [entry.name for entry in result.choice.rounds[1][1]]
+    assert ("--exact" in result.choice.note) == any("centres" in name for name in names) == (not exact)
+    assert result.model.score(new, truth) > 0.9 and isinstance(result.model.pipeline[-1], Average)
+    if exact and task == "regression":
+        assert len(result.model.pipeline[-1].estimators_[0].ridge_.X_fit_) == 600
+        assert clone(result.model).fit(X, y).score(new, truth) > 0.9
+
+
+def test_an_svm_on_too_many_images_goes_into_cells_or_onto_centres(impatient):
+    digits = load_digits()
+    result = tune(digits.images[:900], digits.target[:900])
+    assert len(result.choice.rounds[1][1]) == 2 and result.model.score(digits.images[900:], digits.target[900:]) > 0.92
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.booleans())
+def test_weights_follow_the_inverse_variances_and_shun_noise(seed, classifies):
+    rng = np.random.default_rng(seed)
+    signal = 2 * rng.normal(size=20_000)
+    answers = np.array([signal + spread * rng.normal(size=20_000) for spread in (0.5**0.5, 1, 30)])[..., None]
+    judge = Judge((rng.random(20_000) < expit(3 * signal)) * 1 if classifies else signal, classifies)
+    weights = judge.weights(np.concatenate([-answers, answers], axis=2) if classifies else answers, np.zeros(3))
+    assert weights == pytest.approx([2 / 3, 1 / 3, 0], abs=0.04)
