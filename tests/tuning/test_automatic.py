@@ -77,6 +77,14 @@ def test_images_wide_data_and_the_svms_options_get_the_svm():
         assert isinstance(result.model.pipeline[-1], SVC) and set(result.best_params) == {"C", "gamma"}
 
 
+def test_columns_like_pixels_get_the_svm_unless_few_of_them_matter():
+    X, y = load_digits(return_X_y=True)
+    assert "like pixels" in tune(X, y, estimate="none").choice.note
+    bits = np.random.default_rng(0).integers(0, 2, (1600, 64))
+    y = bits[:, :4].sum(axis=1) % 3 == 1
+    assert tune(bits[:1200], y[:1200], estimate="none").model.score(bits[1200:], y[1200:]) > 0.98
+
+
 @pytest.fixture
 def impatient(monkeypatch):
     for name, value in {"AFFORDABLE": 0, "AFFORDABLE_ALONE": 0, "_JUDGED_ROWS": 300, "_MOST_KINDS": 1}.items():

@@ -221,7 +221,7 @@ def _linear_fault(model: Any, lengths: dict[str, int]) -> str | None:
     if not hasattr(model, "multilabel_"):
         return None
     k = lengths["k"]
-    return None if lengths["t"] == (k if k > 2 or model.multilabel_ else 1) else _NOT_ITS_CLASSES
+    return None if k and lengths["t"] == (k if k > 2 or model.multilabel_ else 1) else _NOT_ITS_CLASSES
 
 
 def _kernel_ridge_fault(model: Any, lengths: dict[str, int]) -> str | None:
@@ -229,7 +229,10 @@ def _kernel_ridge_fault(model: Any, lengths: dict[str, int]) -> str | None:
         d, square = lengths["d"], None if metric.mixing is None else metric.mixing.shape
         is_whole = metric.knots.shape == metric.heights.shape and metric.knots.shape[:1] == metric.warped.shape
         fits = is_whole and metric.scales.shape == (d,) and square in (None, (d, d)) and within(metric.warped, d)
-        return None if fits else "do not fit its columns: a shape in metric_ is wrong"
+        if not fits:
+            return "do not fit its columns: a shape in metric_ is wrong"
+        ridges = getattr(ridge := getattr(model, "ridge_", None), "estimators_", [ridge] if ridge else [])
+        return _linear_fault(model, lengths | {"t": math.prod(ridges[0].dual_coef_.shape[1:])}) if ridges else None
     if not hasattr(model, "n_centres") or "n" not in lengths:
         return None
     columns, targets = _shape(model.X_fit_)[1:], model.dual_coef_.shape[1:]

@@ -28,7 +28,7 @@ from mercer.tuning.splits import hold_out, rows_per_class, subset, take
 from mercer.tuning.steps import Steps
 
 _MOST_COLUMNS, _MOST_ENCODED = 512, 1024  # with more, a metric has too much to learn and its steps are too dear
-_PROBED_ROWS, _JUDGED_ROWS = 2000, 4000
+_SCREENED_ROWS, _PROBED_ROWS, _JUDGED_ROWS = 1000, 2000, 4000
 _CHECKED_SHARE, _MOST_CHECKED = 0.2, 50_000  # of many rows, those that compare the ways to fit the others
 _MOST_KINDS, _ROWS_FOR_KINDS = 3, 200_000  # that go on to be fitted to all the rows, and their rows together
 _WORTHWHILE = 0.005  # of the loss: what a further model must save to repay its fit to more rows than that
@@ -52,9 +52,12 @@ def automatic(steps: Steps, rows: np.ndarray) -> Steps:
     else:
         preprocessing = [("encode", clone(encoder).set_params(dense=sp.issparse(encoded)))]
         may_rank = "shared" != encoder.scaling != "none" and steps.recipe.scaling in ("auto", "standard")
-        return AutomaticSteps(**vars(replace(steps, preprocessing=preprocessing)), may_rank=may_rank)
+        table = AutomaticSteps(**vars(replace(steps, preprocessing=preprocessing)), may_rank=may_rank)
+        if encoder.scaling != "shared" or not steps.classifies or table.metric_may_help(rows):
+            return table
+        reason = f"columns like pixels, among which no learned metric helped on {_SCREENED_ROWS:,} rows"
     if steps.recipe.exact or svm_time(encoded, len(rows)) <= AFFORDABLE_ALONE:
-        return replace(steps, choice=Choice([], note=f"For {reason}, the SVM is chosen without a contest."))
+        return replace(steps, choice=Choice([], note=f"For {reason}, the SVM is chosen."))
     return AutomaticSteps(**vars(steps), is_table=False)
 
 
@@ -81,6 +84,15 @@ class AutomaticSteps(Steps):
     @property
     def search_metric(self) -> str:
         return str(self.options.metric)
+
+    def metric_may_help(self, rows: np.ndarray) -> bool:
+        """Whether learned metrics get most of the weight on a few of many rows."""
+        if len(rows) <= _SCREENED_ROWS:
+            return True
+        some = rows[subset(self.y[rows], _SCREENED_ROWS, stratify=True, seed=self.options.seed)]
+        average = self._contest(some).pipeline[-1]
+        is_learned = [getattr(model, "metric", "single") != "single" for model in average.estimators_]
+        return bool(np.dot(average.weights, is_learned) > 0.5)
 
     def choose_aim(self, rows: np.ndarray, metric: str | None) -> tuple[Steps, TunedModel, list[Stage]]:
         """Its probabilities are calibrated, so to find a rare class only the threshold need move."""
