@@ -73,29 +73,7 @@ def _for_json(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-@contextlib.contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Give ``report(activity, done, total)``: a bar on a terminal, and elsewhere a line for each activity."""
-    if not sys.stderr.isatty():
-        latest = [""]
+def progress() -> contextlib.AbstractContextManager[Callable[[str, int, int], None]]:
+    from mercer.tuning.display import display
 
-        def announce(activity: str, done: int, total: int) -> None:
-            previous, latest[0] = latest[0], activity
-            if activity != previous:
-                say(f"{activity}...")
-
-        yield announce
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
-
-    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=None)
-
-        def draw(activity: str, done: int, total: int) -> None:
-            bar.tasks[0].total = total or None
-            bar.tasks[0].finished_time = None
-            bar.update(task, description=activity, completed=done)
-
-        yield draw
+    return display()

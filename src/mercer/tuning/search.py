@@ -1,8 +1,8 @@
 """A grid search that follows the best cell past the grid's edge, and takes large data in growing subsets."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 
 from mercer.model_selection import GridSearchCV
 from mercer.model_selection.job import naming_rows
+from mercer.tuning.display import Report, display
 from mercer.tuning.metrics import METRICS, metric_name
 from mercer.tuning.splits import Split, make_folds, subset, subset_sizes, take
 from mercer.tuning.structure import Structure
@@ -55,8 +56,9 @@ class SearchOptions:
         Whether more than 4,000 rows are searched on growing subsets.
     client, checkpoint
         As for `mercer.model_selection.GridSearchCV`.
-    progress : callable, optional
-        Called as ``progress(activity, done, total)``, from any thread.
+    progress : bool or callable, optional
+        True shows progress and the time left on standard error, as the command does. A function is called as
+        ``progress(activity, done, total)``, from any thread; a total of 0 is unknown.
     """
 
     metric: str | None = None
@@ -66,10 +68,10 @@ class SearchOptions:
     subsets: bool = True
     client: Any = None
     checkpoint: Any = None
-    progress: Callable[[str, int, int], None] | None = None
+    progress: Report | bool | None = None
 
     def report(self, activity: str, done: int = 0, total: int = 0) -> None:
-        if self.progress:
+        if callable(self.progress):
             self.progress(activity, done, total)
 
     def split(self, y: np.ndarray, stratify: bool, structure: Structure) -> list[Split]:
@@ -158,6 +160,9 @@ def search_grid(
         One for each subset. The last holds the choice.
     """
     options = options or SearchOptions()
+    if options.progress is True:
+        with display() as report:
+            return search_grid(estimator, axes, X, y, replace(options, progress=report), structure)
     axes = dict(sorted(axes.items()))
     windows = [axis.window for axis in axes.values()]
     stages = []

@@ -15,6 +15,7 @@ from mercer.tuning import rare
 from mercer.tuning.assessment import Assessment, Part, assess_parts
 from mercer.tuning.calibration import best_f1_power, fit_sharpness, fit_with_priors
 from mercer.tuning.choice import Choice
+from mercer.tuning.forecast import timed
 from mercer.tuning.model import TunedModel
 from mercer.tuning.recipes import Recipe
 from mercer.tuning.search import Axis, SearchOptions, Stage, search_grid, short_name
@@ -151,9 +152,11 @@ class Steps:
         return pipeline.set_params(**stages[-1].best_params), stages
 
     def fit(self, chosen: TunedModel, rows: np.ndarray) -> TunedModel:
-        self.options.report(f"Fitting on {len(rows):,} rows")
-        with naming_rows(rows):
-            return clone(chosen).fit(*self.data(rows))
+        (X, y), report = self.data(rows), functools.partial(self.options.report, f"Fitting on {len(rows):,} rows")
+        report()
+        is_watched = self.options.progress and self.recipe.model in ("auto", "svm")
+        with timed(report if is_watched else None, chosen.pipeline, X, y), naming_rows(rows):
+            return clone(chosen).fit(X, y)
 
     @property
     def quiet(self) -> Self:

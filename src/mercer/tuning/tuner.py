@@ -14,6 +14,7 @@ from mercer.tuning import rare
 from mercer.tuning.assessment import Assessment, assess
 from mercer.tuning.automatic import automatic
 from mercer.tuning.choice import Choice
+from mercer.tuning.display import display
 from mercer.tuning.metrics import metric_name
 from mercer.tuning.model import TunedModel
 from mercer.tuning.permutation import PermutationTest, check_count, permutation_test
@@ -126,6 +127,10 @@ def tune(
     -------
     Tuning
     """
+    if options and options.progress is True:
+        arguments = dict(locals())
+        with display() as report:
+            return tune(**arguments | {"options": replace(options, progress=report)})
     if estimate not in _ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(_ESTIMATES)}; got {estimate!r}.")
     check_count(permutations)
@@ -169,6 +174,8 @@ def tune(
     elif test is not None:
         same = where_present(structure.for_test_data(), test[0], {})
         assessment = assess(model, test[0], test[1], metric, positive=positive, **same)
+    if assessment:
+        model.residuals = assessment.residuals
     aim = positive, steps.rebalances, steps.missed
     return Tuning(
         model, task, metric, rows, stages, assessment, steps.search_metric, structure, *aim, luck, steps.choice
