@@ -26,6 +26,7 @@ nav:
   - Methods:
       - svm.md
       - kernels.md
+      - kernel-ridge.md
       - search.md
       - loops.md
       - subspaces.md

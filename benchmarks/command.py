@@ -1,12 +1,15 @@
 """Time the command from start to exit against its two yardsticks.
 
-python benchmarks/command.py [table] [first] [mnist]
+python benchmarks/command.py [table] [sizes] [million] [first] [mnist]
 
 table: `mercer fit` on 1,000 rows, against importing scikit-learn's SVM and pandas.
+sizes, million: `mercer fit` on 3,000 and 50,000 noisy rows, or a million, and its error beside gradient boosting's.
 first: `mercer fit` on the digits, and `mercer predict` of five rows, each with nothing compiled yet and then again.
 mnist: `mercer fit` on all of MNIST, search included, against one scikit-learn SVC(C=10) fit (minutes).
 """
 
+import functools
+import itertools
 import json
 import os
 import subprocess
@@ -60,6 +63,44 @@ def time_tables(folder):
         )
 
 
+def noisy_table(n_rows, seed=5):
+    """Twelve numbers, of which one is skewed and five are useless, a category, and a quantity that they explain."""
+    rng = np.random.default_rng(seed)
+    x, town = rng.normal(size=(12, n_rows)), rng.integers(0, 6, n_rows)
+    signal = np.tanh(x[0] * x[1]) + (x[2] > 0.5) * x[3] + np.cos(x[4] + x[5]) - 0.4 * x[6] * (town % 3) - 0.4
+    table = pd.DataFrame(x.T.round(4)).add_prefix("x").assign(x3=np.exp(x[3]).round(4))
+    return table.assign(town=np.array(list("abcdef"))[town]), signal + 0.5 * rng.logistic(size=n_rows)
+
+
+def time_sizes(folder, sizes=(3000, 50_000), tasks=("classification", "regression")):
+    from tables import boosting
+
+    from mercer.io import load
+
+    for n_rows, task in itertools.product(sizes, tasks):
+        X, y = noisy_table(n_rows + 50_000)
+        y = y > 0 if task == "classification" else y
+        (X, new), (y, truth) = (X[:n_rows], X[n_rows:]), np.split(y, [n_rows])
+        X.assign(target=y * 1).to_csv(folder / "table.csv", index=False)
+        start = time.perf_counter()
+        printed = mercer("fit", folder / "table.csv", "--out", folder / "model")["error"]
+        seconds, model = time.perf_counter() - start, load(folder / "model")
+        one_row, _ = median_seconds(functools.partial(model.predict, new[:1]))
+        answers = [fitted.predict(rows) for fitted, rows in ((model, new), boosting(task, X, new, y))]
+        ours, theirs = (
+            np.mean(own != truth) if y.dtype == bool else np.mean((own - truth) ** 2) ** 0.5 for own in answers
+        )
+        print(
+            f"{n_rows:,} rows, {task}: {seconds:.1f} s, one row {one_row * 1e3:.1f} ms; printed error {printed:.4f}, "
+            f"on new rows {ours:.4f}, boosting {theirs:.4f}",
+            flush=True,
+        )
+
+
+def time_million(folder):
+    time_sizes(folder, [10**6], ["classification"])
+
+
 def time_first_use(folder):
     digits = load_digits(as_frame=True).frame
     digits.to_csv(folder / "digits.csv", index=False)
@@ -99,7 +140,13 @@ def time_mnist(folder):
 
 
 if __name__ == "__main__":
-    cases = {"table": time_tables, "first": time_first_use, "mnist": time_mnist}
+    cases = {
+        "table": time_tables,
+        "sizes": time_sizes,
+        "million": time_million,
+        "first": time_first_use,
+        "mnist": time_mnist,
+    }
     with tempfile.TemporaryDirectory() as folder:
         for case in sys.argv[1:] or cases:
             in_own_process(cases[case], Path(folder))
