@@ -13,8 +13,7 @@ from sklearn.datasets import load_digits, load_iris, make_classification
 from sklearn.metrics import log_loss
 
 from mercer.kernels import Cauchy, FeatureMap
-from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, binary_machines, certify, margins, probability, to_libsvm
-from mercer.svm.training import train
+from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, binary_machines, certify, margins, to_libsvm
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 
@@ -26,7 +25,6 @@ IRIS, SPECIES = load_iris(return_X_y=True)
         make_classification(600, random_state=0),
         make_classification(4000, weights=[0.93], flip_y=0.05, random_state=0),
         make_classification(3000, n_informative=6, n_classes=4, flip_y=0.2, random_state=0),
-        make_classification(12_400, 5, random_state=0),  # one fold holds enough rows
     ],
 )
 def test_log_loss_is_close_to_scikit_learns_calibration_or_better(problem):
@@ -35,18 +33,6 @@ def test_log_loss_is_close_to_scikit_learns_calibration_or_better(problem):
     theirs = CalibratedClassifierCV(sklearn.svm.SVC(), ensemble=False).fit(X[::2], y[::2])
     assert log_loss(y[1::2], ours.predict_proba(X[1::2])) <= 1.05 * log_loss(y[1::2], theirs.predict_proba(X[1::2]))
     assert_array_equal(ours.predict(X), ours.predict_proba(X).argmax(axis=1))
-
-
-@pytest.mark.parametrize(
-    ("sizes", "heavy", "n_folds"),
-    [((3000, 3000), 1, 1), ((3000, 1500), 1, 2), ((3000, 1400), 1, 3), ((3000, 3000), 100, 3)],
-)
-def test_folds_are_held_out_until_every_class_has_enough_rows(monkeypatch, sizes, heavy, n_folds):
-    folds, y = [], np.repeat([0, 1], sizes)
-    monkeypatch.setattr(probability, "train", lambda *arguments: folds.append(0) or train(*arguments))
-    X = np.random.default_rng(0).normal(size=(len(y), 2)) + 3 * y[:, None]
-    SVC(probability=True).fit(X, y, np.where(np.arange(len(y)) < 30, heavy, 1.0))
-    assert len(folds) == n_folds
 
 
 @given(seed=st.integers(0, 999), n=st.integers(2, 30), cost=st.sampled_from([1e-4, 1, 1e3]))

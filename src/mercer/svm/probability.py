@@ -1,6 +1,5 @@
 """Probabilities: a sigmoid for each pair of classes, fitted on held-out decisions, then coupled."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +14,6 @@ from mercer.svm.training import class_pairs, pair_of, pair_targets, train
 from mercer.svm.validation import Sample
 
 _SMALL = 200  # rows, below which five folds are worth their cost
-_ENOUGH_HELD_OUT = 1000  # rows of each class
 _WORTH_THREADS = 500  # rows
 _LEAST_SLOPE = 1e-3
 _PRIOR = 0.02  # the weight of the belief that probability rises with the decision value
@@ -30,10 +28,6 @@ def calibrate(
     n_folds = min(5 if len(sample.rows) < _SMALL else 3, max(sizes.max(), 2))
     fold = np.concatenate([rng.permutation(size) % n_folds for size in sizes])
     alone = sizes[sample.y] == 1  # a class's only row has to stay in training
-    # Two parameters that are fitted on m rows add about 1/m to the log loss, so large classes need fewer folds.
-    shares = sample.weights / np.bincount(sample.y, sample.weights)[sample.y]
-    fewest = 1 / np.bincount(sample.y, shares * shares).max()  # rows in a class; uneven weights count as fewer
-    n_used = min(math.ceil(_ENOUGH_HELD_OUT * n_folds / (fewest + 0.5)), fold.max() + 1)
     table, own_pairs = np.empty((len(costs), len(sizes) - 1, len(sample.rows))), pair_targets(len(sizes))
 
     def hold_out(number: int) -> None:
@@ -48,12 +42,10 @@ def calibrate(
 
     def fit_pair(parts: list[tuple[int, slice]]) -> list[tuple[float, float]]:
         _, signs, weights = pair_of(sample, parts)
-        held = np.concatenate([fold[span] for _, span in parts]) < n_used
-        each = (np.concatenate([own[part] for part in parts])[held] for own in table)
-        return [fit_sigmoid(decisions, signs[held] > 0, weights[held]) for decisions in each]
+        return [fit_sigmoid(np.concatenate([own[part] for part in parts]), signs > 0, weights) for own in table]
 
     threaded = len(sample.rows) > _WORTH_THREADS
-    map_splits(hold_out, n_used, threaded)
+    map_splits(hold_out, fold.max() + 1, threaded)
     slopes, shifts = np.array(parallel_map(fit_pair, class_pairs(sample.segments), threaded)).T
     return -slopes, -shifts
 
