@@ -17,8 +17,9 @@ from mercer._contract.gate import plain
 from mercer._contract.private import constraints_of
 from mercer._machine.memory import require_memory
 from mercer._machine.threads import limit_threads
+from mercer._parts import KeepsConnections, Progress
 from mercer.feature_selection.elimination import EliminationJob, column_counts, eliminate, ranker_for
-from mercer.model_selection.running import RUN_PARAMETERS, KeepsConnections, Progress, Run
+from mercer.model_selection.running import RUN_PARAMETERS, Run
 from mercer.model_selection.splitting import splits_of
 
 

@@ -26,7 +26,7 @@ from mercer.kernels.base import FLOATS
 from mercer.kernels.gram import Gram
 from mercer.kernels.rows import own_rows, training_rows
 from mercer.kernels.sharing import SharedGrams, remembered_for
-from mercer.svm.watching import lock_large_arrays, snapshots
+from mercer.kernels.watching import lock_large_arrays, snapshots
 
 _BATCH_ENTRIES = 1 << 20
 _BY_SCIKIT_LEARN = ("cosine", "additive_chi2")

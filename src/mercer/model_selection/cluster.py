@@ -9,17 +9,16 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 from mercer._machine.threads import limit_threads
+from mercer._parts.cluster import connect, wait_for_a_worker
 from mercer.model_selection.job import Job, Records
 from mercer.paths import Cell, Step
 from mercer.paths.running import run_step
 
-try:
-    import cloudpickle
-    import distributed
-except ImportError as error:
-    raise ImportError('A cluster needs Dask. In a checkout of Mercer, run: pip install ".[dask]"') from error
+# isort: split
+# These come last, so that without Dask the error is the one that says how to install it.
+import cloudpickle
+import distributed
 
-_CONNECT_SECONDS, _WORKER_SECONDS = 5, 60
 _ATTEMPTS = 3
 
 
@@ -97,18 +96,6 @@ def _lineages(step: Step) -> Iterator[list[Step]]:
         yield from ([step, *lineage] for lineage in _lineages(child))
 
 
-def _connect(client: Any) -> Any:
-    if not isinstance(client, str):
-        return contextlib.nullcontext(client)
-    try:
-        return distributed.Client(client, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ConnectionError(
-            f"No Dask scheduler answered at {client} within {_CONNECT_SECONDS} s. Check the address, "
-            "or start one with `dask scheduler`."
-        ) from error
-
-
 def run_on_cluster(
     client: Any,
     job: Job,
@@ -116,7 +103,7 @@ def run_on_cluster(
     missing: Callable[[], list[Cell]],
     keep: Callable[[Records], None],
 ) -> None:
-    with _connect(client) as connection:
+    with connect(client) as connection:
         shipment = _Shipment(job, plan, [cloudpickle.dumps(one) for one in warnings.filters])
         _run_tasks(connection, _Shipment.run_leaf, shipment, shipment.dealt(len(connection.nthreads()) or 1), keep)
         _run_tasks(connection, _Shipment.refit, shipment, missing(), keep)
@@ -126,10 +113,7 @@ def _run_tasks(client: Any, task: Any, shipment: _Shipment, items: list[Any], ke
     """A dying worker can take the last copy of the job with it. The unfinished tasks then get a new one."""
     failures = 0
     while items:
-        try:
-            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except TimeoutError as error:
-            raise ConnectionError("The Dask scheduler has no workers. Start some with `dask worker`.") from error
+        wait_for_a_worker(client)
         left = _attempt(client, task, client.scatter(shipment, broadcast=True, hash=False), items, keep)
         failures, items = failures + 1 if len(left) == len(items) else 0, left
         if failures == _ATTEMPTS:

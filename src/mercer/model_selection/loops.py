@@ -26,9 +26,10 @@ from mercer._contract.private import (
     _warn_or_raise_about_fit_failures,
     checked_like,
 )
+from mercer._parts import Progress
 from mercer.model_selection.job import Job, PredictionJob
 from mercer.model_selection.metadata import route
-from mercer.model_selection.running import RUN_PARAMETERS, Progress, Run
+from mercer.model_selection.running import RUN_PARAMETERS, Run
 from mercer.model_selection.splitting import Resplitter, Split, splits_of
 
 _TRAIN_SIZES = np.linspace(0.1, 1.0, 5)

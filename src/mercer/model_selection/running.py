@@ -1,6 +1,5 @@
 """Getting a record for every cell of a job: from a checkpoint, along a plan, and by plain refits."""
 
-import copy
 import itertools
 import threading
 import time
@@ -8,15 +7,15 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from joblib.parallel import get_active_backend
-from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from mercer._contract.private import _num_samples, with_warning_filters
 from mercer._machine.threads import limit_threads, thread_count
+from mercer._parts import Progress
 from mercer.kernels.sharing import remembering
 from mercer.kernels.stored import MatrixCache
 from mercer.model_selection.checkpoint import Checkpoint
@@ -25,27 +24,11 @@ from mercer.model_selection.planning import without
 from mercer.model_selection.report import listener
 from mercer.paths import Cell, Step, run_plan
 
-Progress = Callable[[int, int], None]
 RUN_PARAMETERS = {"client": "no_validation", "checkpoint": [str, PathLike, None], "progress": [callable, None]}
 _WORTH_PROCESSES = 5.0  # seconds of work, against the time that starting them takes
 _ROUND = 8  # cells for each worker, where results come back only in whole rounds
 _FEWEST_SPLITS, _MOST_SPLITS, _MOST_POSITIONS = 32, 2048, 1 << 21  # that a long loop holds at once
 _FAILED = "the shared step failed, or its answers would not be a refit's"
-
-
-class KeepsConnections:
-    """An estimator with the ``RUN_PARAMETERS``. A connection and a progress bar are shared by clones, not copied."""
-
-    client: Any
-    checkpoint: Any
-    progress: Progress | None
-
-    def __sklearn_clone__(self) -> Self:
-        bare = copy.copy(self)
-        bare.client = bare.progress = None
-        twin = BaseEstimator.__sklearn_clone__(bare)
-        twin.client, twin.progress = self.client, self.progress
-        return twin
 
 
 @dataclass

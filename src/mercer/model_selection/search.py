@@ -21,10 +21,11 @@ from mercer._contract.private import (
     several_scorers,
 )
 from mercer._machine.threads import limit_threads
+from mercer._parts import KeepsConnections, Progress
 from mercer.kernels.sharing import remembering
 from mercer.model_selection.job import Job
 from mercer.model_selection.nesting import answer_nested
-from mercer.model_selection.running import RUN_PARAMETERS, KeepsConnections, Progress, Run
+from mercer.model_selection.running import RUN_PARAMETERS, Run
 from mercer.model_selection.splitting import splits_of
 from mercer.paths import Step, each_batch, together
 

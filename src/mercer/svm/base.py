@@ -22,6 +22,7 @@ from mercer._machine.threads import limit_threads, map_row_chunks
 from mercer.kernels import FeatureMap, Kernel
 from mercer.kernels.gram import Mixture
 from mercer.kernels.sums import writable
+from mercer.kernels.watching import lock_large_arrays, snapshots
 from mercer.paths import Step
 from mercer.svm.expansion import Expansion
 from mercer.svm.first_answers import first_decisions, needs_no_compiler
@@ -33,7 +34,6 @@ from mercer.svm.spaces import Space
 from mercer.svm.specification import Specification
 from mercer.svm.training import Trained, pair_targets, train
 from mercer.svm.validation import Data, Sample, check_data, check_rows, require_two_classes, take_sample
-from mercer.svm.watching import lock_large_arrays, snapshots
 
 COST = [Interval(Real, 0, None, closed="right")]
 NU = [Interval(Real, 0, 1, closed="right")]

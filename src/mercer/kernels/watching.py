@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer._machine.jit import jit
-from mercer.kernels import Kernel
+from mercer.kernels.base import Kernel
 from mercer.kernels.points import frozen
 
 _WORTH_HASHING, _WORTH_LOCKING = 1 << 14, 1 << 20  # bytes
