@@ -6,6 +6,7 @@ import importlib
 import lzma
 import shutil
 import struct
+import zlib
 
 import h5py
 import numpy as np
@@ -123,3 +124,26 @@ def test_a_fault_of_mercers_is_not_called_damage(tmp_path, monkeypatch, name, mo
         with pytest.raises(kind) as caught:
             read(path)
         assert caught.type is kind
+
+
+def matlab_crashes(content):
+    """Changes on which SciPy's reader crashes, or takes gigabytes."""
+    doubles, row = struct.pack("<2I", 9, X.nbytes), struct.pack("<4I", 5, 8, 1, 2)
+    return {
+        "unknown type": content.replace(doubles, struct.pack("<2I", 100, X.nbytes)),
+        "array for values": content.replace(doubles, struct.pack("<2I", 14, X.nbytes)),
+        "unknown type of text": content.replace(b"\x10\0\3\0abc", b"\0\0\3\0abc"),
+        "no imaginary part": content.replace(struct.pack("<3I", 6, 8, 6), struct.pack("<3I", 6, 8, 0x806)),
+        "text of no shape": content.replace(struct.pack("<3I", 5, 8, 1), struct.pack("<3I", 5, 0, 1)),
+        "huge inner cell": content.replace(row, struct.pack("<4I", 5, 8, 1 << 30, 2)),
+    }
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_matlab_file_that_would_crash_scipy_is_refused(tmp_path, compressed):
+    scipy.io.savemat(path := tmp_path / "t.mat", {"all": MATLAB})
+    for content in matlab_crashes(path.read_bytes()).values():
+        packed = zlib.compress(content[128:])
+        path.write_bytes(content[:128] + struct.pack("<2I", 15, len(packed)) + packed if compressed else content)
+        with pytest.raises(ReadError, match=r"damaged, in the variable|too large"):
+            read(path)

@@ -4,6 +4,8 @@ Both become the same tree. A struct is a dict of cell arrays, one for each field
 objects; text is a vector of strings.
 """
 
+import struct
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,22 +14,68 @@ import scipy.io.matlab
 import scipy.sparse
 
 from mercer._conventions.spelling import listing
+from mercer.io.errors import ReadError
 from mercer.io.limits import check_declared
 from mercer.io.source import Source
 from mercer.io.variables import Variable, held, held_sparse
 
 _NAMED_CELLS = 20
+# Version 5's codes for the types of element, and for the classes of array.
+_MATRIX, _COMPRESSED, _VALUES = 14, 15, {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
+_CHAR, _SPARSE, _NUMERIC, _OPAQUE = 4, 5, range(6, 16), 17
 
 
 def variables(source: Source) -> dict[str, Variable]:
     with source.binary() as stream:
-        tree = _version_7_3(source) if scipy.io.matlab.matfile_version(stream)[0] == 2 else _version_5(stream, source)
+        if (version := scipy.io.matlab.matfile_version(stream)[0]) == 1:
+            _check_elements(stream, source)
+        tree = _version_7_3(source) if version == 2 else _version_5(stream, source)
     leaves = dict(leaf for name, value in tree.items() for leaf in _leaves(name, value, source))
     if skipped := [name for name, variable in leaves.items() if variable is None]:
         source.note(
             f"Skipped {listing(skipped)}: complex numbers, and MATLAB's tables, strings and dates, are not read."
         )
     return {name: variable for name, variable in leaves.items() if variable}
+
+
+def _check_elements(stream: Any, source: Source) -> None:
+    """SciPy trusts each element's type and each array's shape, and a wrong one can crash the process."""
+    order = "<" if stream.read(128).endswith(b"IM") else ">"
+    while len(tag := stream.read(8)) == 8:
+        kind, size = struct.unpack(f"{order}2I", tag)
+        check_declared([size // 8], "A variable", source.size)
+        content = stream.read(size)
+        content = zlib.decompressobj().decompress(content) if kind == _COMPRESSED else tag + content
+        try:
+            is_sound = _is_sound(content, order, source)
+        except struct.error:
+            is_sound = False
+        if not is_sound:
+            raise ReadError(f"The file is damaged, in the variable that ends at byte {stream.tell():,}.")
+    stream.seek(0)
+
+
+def _is_sound(variable: bytes, order: str, source: Source) -> bool:
+    """Whether each array in a variable has a shape and the elements that its class needs, in SciPy's order."""
+    at, owed, has_shape = 0, 0, True
+    while at < len(variable):
+        kind, size = struct.unpack_from(f"{order}2I", variable, at)
+        at += 8
+        if kind == _MATRIX and owed <= 0:
+            if size:
+                (flags,) = struct.unpack_from(f"{order}I", variable, at + 8)
+                group, n_parts = flags & 0xFF, 2 if flags & 0x800 else 1  # real, and perhaps imaginary
+                owed = 2 + {_CHAR: 1, _SPARSE: 2 + n_parts}.get(group, n_parts * (group in _NUMERIC))
+                at, has_shape = at + 16, group == _OPAQUE
+            continue
+        if kind >> 16:  # Up to four bytes are packed into the tag.
+            kind, size, at = kind & 0xFFFF, kind >> 16, at - 4
+        if kind not in _VALUES or not (has_shape or size >= 4):
+            return False
+        if not has_shape and group != _SPARSE:
+            check_declared(struct.unpack_from(f"{order}{size // 4}i", variable, at), "An array", source.size)
+        at, owed, has_shape = at + size + -(at + size) % 8, owed - 1, True
+    return owed <= 0 and at < len(variable) + 8
 
 
 def _version_5(stream: Any, source: Source) -> dict[str, Any]:
