@@ -231,3 +231,10 @@ def test_dates_of_any_century(tmp_path_factory, days, spelling):
     path.write_text("until,y\n" + "".join(f"{day:{spelling}},{row % 2}\n" for row, day in enumerate(days)))
     assert read(path).features["until"].to_numpy("M8[D]").tolist() == days
     assert as_days(pd.Series(map(str, days))).tolist() == [(day - datetime.date(1970, 1, 1)).days for day in days]
+
+
+@pytest.mark.parametrize("debit", ["(126.7)", "126.7-", "($126.70)"])
+def test_an_accountants_negative_is_not_offered_as_a_gap(write, debit):
+    with pytest.raises(ReadError, match=r"row 4 has .* minus sign in front") as caught:
+        read(write(f"owed,y\n1.5,0\n2.5,1\n{debit},1\n"))
+    assert [fix.option for fix in caught.value.fixes] == ["text"]

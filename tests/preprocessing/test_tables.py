@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from mercer.io import load, save
+from mercer.io import load, read, save
 from mercer.preprocessing import TableEncoder, as_target, choose_task, column_kinds
 from mercer.preprocessing.columns import MAX_CATEGORIES
 
@@ -185,3 +185,77 @@ def test_free_text_is_weighed_as_scikit_learn_does_and_is_saved(tmp_path):
 def test_text_without_spaces_or_with_vowel_marks_has_words():
     table = pd.DataFrame({"said": [f"今日は雨{chr(0x4E00 + n)} किताब" for n in range(20)]})
     assert {"雨", "किताब"} < set(TableEncoder().fit(table).words_["said"].words)
+
+
+def saved_indexes():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=120)})
+    drawn = pd.Series(rng.integers(1, 121, 120))
+    copy = drawn.groupby(drawn).cumcount()
+    grid = rows.set_axis(pd.MultiIndex.from_product([range(2018, 2022), range(5, 35)]))
+    return {
+        "filtered and shuffled": rows[40:].sample(frac=0.7, random_state=0),
+        "resampled": rows.sample(120, replace=True, random_state=0),
+        "joined": pd.concat([rows[:8]] * 3),
+        "joined and shuffled": pd.concat([rows[:40]] * 3).sample(frac=1, random_state=0),
+        "exploded": rows.loc[rows.index[50:60].repeat(5)],
+        "two levels": grid,
+        "two levels, shuffled": grid.sample(frac=0.8, random_state=0),
+        "resampled in R": rows.set_axis([f"{row}.{k}" if k else str(row) for row, k in zip(drawn, copy, strict=True)]),
+        "reshaped in R": rows.set_axis([f"{row}.{time}" for time in range(1, 7) for row in range(1, 21)]),
+    }
+
+
+@pytest.mark.parametrize("how", saved_indexes())
+def test_a_saved_index_is_left_out(tmp_path, how):
+    (rows := saved_indexes()[how]).assign(y=rows.x).to_csv(path := tmp_path / "t.csv")
+    for table in (read(path).features, pd.read_csv(path).drop(columns="y")):
+        assert list(column_kinds(table).values()) == ["identifier"] * rows.index.nlevels + ["number"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_measurements_without_a_name_are_used(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    sizes, x = rng.normal(50, 10, 120), rng.normal(size=120)
+    for values in (sizes.round(1), np.sort(sizes), sizes.round(), (1e4 * x).round(), rng.integers(1, 4, 120)):
+        for has_index in (False, True):
+            pd.DataFrame({"": values, "x": x, "y": x}).to_csv(path := tmp_path / "t.csv", index=has_index)
+            for table in (read(path).features, pd.read_csv(path)):
+                np.testing.assert_allclose(TableEncoder(scaling="none").fit_transform(table)[:, 0], values)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_inches_money_and_whole_numbers_stored_as_text_are_used(tmp_path, suffix):
+    k = np.random.default_rng(0).permutation(40) + 60
+    columns = {
+        "screen": ([f'{v / 10}"' for v in k], k / 10),
+        "waist": ([f"{v}″" for v in k], k),
+        "worth": ([f"${v / 10}M" if v % 2 else f"${v}K" for v in k], np.where(k % 2, 1e5, 1e3) * k),
+        "cap": ([f"${v / 10}T" if v % 2 else f"${v} billion" for v in k], np.where(k % 2, 1e11, 1e9) * k),
+        "owed": ([f"-£{v * 100:,}.50" for v in k], -100 * k - 0.5),
+        "people": ((k**3 // 3).astype(str), k**3 // 3),
+        "price": ((k * 1001).astype(str), k * 1001),
+    }
+    table = pd.DataFrame({name: texts for name, (texts, _) in columns.items()}).assign(y=k)
+    getattr(table, f"to_{suffix}")(path := tmp_path / f"t.{suffix}", index=False)
+    encoded = TableEncoder(scaling="none").fit_transform(read(path).features)
+    np.testing.assert_allclose(encoded.T, [values for _, values in columns.values()], rtol=1e-14)
+
+
+def test_a_doubtful_identifier_is_left_out_with_the_cause(tmp_path):
+    k = np.random.default_rng(0).permutation(40) + 60
+    table = pd.DataFrame(
+        {
+            "column 1": 37 * k,
+            "reading": (1001 * k).astype(str),
+            "tall": [f"{v // 12}'{v % 12}\"" for v in k],
+            "account number": (k**3 // 3).astype(str),
+            "x": k / 7,
+        }
+    )
+    save(TableEncoder().fit(table), tmp_path / "encoder")
+    said = list(load(tmp_path / "encoder").describe().values())
+    for text, cause in zip(said, ["has no name", "is text of whole numbers", "is text that is not all"], strict=False):
+        assert text.startswith(f"left out (identifier), since it {cause}")
+    assert said[3] == "left out (identifier)"
+    assert column_kinds(table, keep=["reading"])["reading"] == "number"

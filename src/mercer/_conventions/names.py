@@ -17,6 +17,7 @@ COUNTER = re.compile(
     r"|\d+|(column|x|v|c|var)( 1)?|row|obs(ervation)?|case|record|entry|sample|item|serial|seq|n"
     r"|\w+id|(\w+ |s|sl|sr)?(no|nr|num|number)"
 )
+CODE_NAME = re.compile(r"(.* )?(no|nr|num|number|\w*code|zip|\w*phone|account)")
 UNNAMED = re.compile(r"(column )?\d+")
 FREE_TEXT = re.compile(r"(.* )?(text|message|comment|review|title|description|note|remark|tweet|summary|query)s?")
 

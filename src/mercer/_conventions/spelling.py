@@ -31,11 +31,21 @@ _PERIOD = rf"^((1[6-9]|20)\d\d(-(0[1-9]|1[0-2])|[- ]?q[1-4])|{_MONTH}[- ]\d{{4}}
 DATE_OR_PERIOD = f"{DATE}|{_PERIOD}"
 QUARTERS = [(f"[- ]?[qQ]{number}$", f"-{3 * number - 2:02}") for number in range(1, 5)]  # as their first months
 _FIGURES = re.compile(rf"[-+−(]?{CURRENCY}?[-+]?[.,]?\d([\d.,]|{GROUPING})*([eE][-+]?\d+)?\s?(%|\)|{CURRENCY})?")
-_UNIT = "sq ?(?:ft|m|km)|[A-Za-z°µΑ-я][A-Za-z°µΑ-я²³/]{0,11}(?:m[23])?|m[23]"
+PRIMES = "[\"'″′”’]"  # inches, feet, and seconds or minutes of arc
+_UNIT = f"{PRIMES}|" + "sq ?(?:ft|m|km)|[A-Za-z°µΑ-я][A-Za-z°µΑ-я²³/]{0,11}(?:m[23])?|m[23]"
 _SPACE = "[ \u00a0\u202f\u2009]"
 _QUANTITY = rf"[-+−]?[.,]?\d(?:[.,]?\d|{GROUPING}\d{{3}})*(?:[eE][-+]?\d+)?"
-AMOUNT = rf"^(?P<number>{_QUANTITY}){_SPACE}?(?P<unit>{_UNIT})\.?$"
-SIGNED_AMOUNT = rf"^(?P<number>{_QUANTITY}){_SPACE}?(?P<unit>{_UNIT}|%|{CURRENCY})\.?$"
+AMOUNT = rf"^(?P<number>{_QUANTITY}){_SPACE}?(?P<unit>{_UNIT}|%|{CURRENCY})\.?$"
+_MULTIPLES = {3: "k|thousand", 6: "m|mn|mm|mio|million", 9: "b|bn|billion", 12: "tn|trillion"}
+# Substitutions that put a currency last, as other units are, and its multiple in the number: $7.4M is 7.4e6$.
+AS_MONEY = [
+    (f"^([-+]?)({CURRENCY}){GROUPING}?(.+)", r"\1\3\2"),
+    *[
+        (rf"(?i)(\d){_SPACE}?(?:{words}){_SPACE}?({CURRENCY})$", rf"\1e{power}\2")
+        for power, words in _MULTIPLES.items()
+    ],
+    (r"(\d)T\$$", r"\1e12$"),  # T€ is a thousand euros in German.
+]
 CODE = r"\d([A-Z]|st|nd|rd|th|ST|ND|RD|TH| ?[ap]m| ?[AP]M)$"  # ends like an amount, as in 2A, 1st and 5 pm
 _END = rf"{CURRENCY}?-?\d[\d.,]* ?(%|{CURRENCY}|{_UNIT})?"
 BIN = (

@@ -17,7 +17,13 @@ from mercer._contract.arrays import dense
 from mercer._contract.gate import plain
 from mercer._conventions.spelling import as_known, slips
 from mercer._machine.memory import require_memory
-from mercer.preprocessing.columns import FEATURE_KINDS, MAX_CATEGORIES, column_kinds, match_names
+from mercer.preprocessing.columns import (
+    FEATURE_KINDS,
+    MAX_CATEGORIES,
+    column_kinds,
+    doubt_about_identifier,
+    match_names,
+)
 from mercer.preprocessing.scaling import Scaler, choose_scaling, treatment
 from mercer.preprocessing.values import as_days, as_numbers, as_table, unit_of
 from mercer.preprocessing.words import MAX_WORDS, learn_words, weigh_words
@@ -62,7 +68,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The words and their weights, for each column of free text.
     latest_ : dict
         The last training value of the timeline, if there is one. A date is in days since 1970.
+    doubts_ : dict
+        Why a column was left out as an identifier, for each that could as well be a measurement.
     """
+
+    doubts_: dict[str, str] | None = None  # in models that were saved without them
 
     def __init__(
         self,
@@ -81,6 +91,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             every_kind = self.kinds if len(self.kinds or ()) == np.shape(table)[1] else None
             table = _named(table, every_kind or range(np.shape(table)[1]))
         numbers, categories, days, texts = self._settle(table)
+        self.doubts_ = {
+            name: doubt
+            for position, (name, kind) in enumerate(self.kinds_.items())
+            if kind == "identifier" and (doubt := doubt_about_identifier(table, position))
+        }
         self.numbers_ = Scaler(self.scaling).fit(numbers) if numbers.shape[1] else None
         self.categories_ = {
             name: _commonest(codes, values, self.kinds_[name]) for name, (codes, values) in categories.items()
@@ -185,6 +200,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """What is done with each column, in words."""
         check_is_fitted(self)
         said = {name: f"left out ({kind})" for name, kind in self.kinds_.items()}
+        for name, doubt in (self.doubts_ or {}).items():
+            said[name] += f", since {doubt}"
         if self.numbers_:
             for position, name in enumerate(self._columns("number")):
                 said[name] = treatment(self.numbers_, position in self.numbers_.incomplete_, self.units_.get(name, ""))

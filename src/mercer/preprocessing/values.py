@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mercer._contract.private import parsed_dates
-from mercer._conventions.spelling import AMOUNT, DATE_OR_PERIOD, QUARTERS, YEAR_LAST
+from mercer._conventions.spelling import AMOUNT, AS_MONEY, CURRENCY, DATE_OR_PERIOD, QUARTERS, YEAR_LAST
 
 _SAMPLED = 200
+_THOUSANDS = r"(\d),(?=\d{3}(?:,\d{3})*\.\d)"  # With no point after it, a comma may be the decimal mark.
 _ZONE = r"(?<=:\d\d)(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)$"
 
 
@@ -79,10 +80,10 @@ def _dates(column: pd.Series) -> pd.Series:
 
 
 def unit_of(column: pd.Series) -> str | None:
-    """The one unit of a text column of amounts such as 1.37kg, "" if they are bare numbers, or else None."""
+    """The one unit of a text column of amounts such as 1.37kg or $7.4M, "" if they are bare numbers, or else None."""
     if column.dtype.kind in "Miufb" or not len(texts := some_texts(column)):
         return None
-    unit = amount["unit"] if (amount := re.match(AMOUNT, texts.iat[0])) else ""
+    unit = amount["unit"] if (amount := re.match(AMOUNT, _as_money(texts[:1]).iat[0])) else ""
     all_convert = all(_failure(part, _numbers(part, unit)) is None for part in (texts, column))
     return unit if all_convert else None
 
@@ -95,8 +96,16 @@ def as_numbers(column: pd.Series, unit: str = "") -> np.ndarray:
 
 def _numbers(column: pd.Series, unit: str) -> pd.Series:
     if unit and column.dtype.kind not in "iuf":
-        column = column.astype("string").str.strip().str.removesuffix(unit).str.strip()
+        column = column.astype("string").str.strip()
+        column = _as_money(column) if re.fullmatch(CURRENCY, unit) else column
+        column = column.str.removesuffix(unit).str.strip()
     return pd.to_numeric(column, errors="coerce")
+
+
+def _as_money(texts: pd.Series) -> pd.Series:
+    for pattern, replacement in [*AS_MONEY, (_THOUSANDS, r"\1")]:
+        texts = texts.str.replace(pattern, replacement, regex=True)
+    return texts
 
 
 def _failure(column: pd.Series, converted: pd.Series) -> tuple[Any, Any] | None:

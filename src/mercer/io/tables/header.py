@@ -134,7 +134,8 @@ class Heading:
 
     def _is_full(self, row: Row) -> bool:
         n_filled = sum(map(bool, row.cells))
-        return 2 * n_filled > self.n_used or (n_filled == 1 and self.n_used == 2 and not row.cells[0])
+        # An index of one or two levels has no names, and may be half of a narrow table.
+        return 2 * n_filled > self.n_used or (0 < 2 * n_filled == self.n_used <= 4 and not any(row.cells[:n_filled]))
 
     def _is_clean_data(self, row: Row) -> bool:
         words, values = self._split(row)

@@ -8,11 +8,23 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mercer._conventions.spelling import BIN, CODE, CURRENCY, GROUPING, MISSING_TEXT, NUMBER, SIGNED_AMOUNT, unit_name
+from mercer._conventions.spelling import (
+    AMOUNT,
+    AS_MONEY,
+    BIN,
+    CODE,
+    CURRENCY,
+    GROUPING,
+    MISSING_TEXT,
+    NUMBER,
+    PRIMES,
+    unit_name,
+)
 from mercer.io.errors import Fix
 from mercer.io.tables.cells import TextColumn, as_numpy, matching
 
 _FEW = 10
+_DEBIT = rf"^{CURRENCY}? ?(\({CURRENCY}?\d[\d.,]*\)|\d[\d.,]*-)$"  # as accounts write a negative: (12.5) or 12.5-
 
 
 def plain_numbers(columns: list[Any], missing: list[str]) -> list[np.ndarray | None]:
@@ -53,14 +65,15 @@ class Figures:
         self.cells, self.present = cells, cells.present()
         text = pc.replace_substring(cells.values, "−", "-")
         signed = pc.if_else(matching(text, r"[^-+\d.,]"), text, None)  # Arrow skips nulls, which saves time.
-        signed = pc.replace_substring_regex(signed, f"^(-?)({CURRENCY}){GROUPING}?(.+)", r"\1\3\2")
-        number, unit = pc.extract_regex(signed, SIGNED_AMOUNT).flatten()
+        for pattern, replacement in AS_MONEY if matching(signed, CURRENCY).any() else ():
+            signed = pc.replace_substring_regex(signed, pattern, replacement)
+        number, unit = pc.extract_regex(signed, AMOUNT).flatten()
         self.bare = pc.coalesce(number, signed, text)
         self.fits = {mark: matching(self.bare, pattern, self.present) for mark, pattern in NUMBER.items()}
         self.numbers = self.fits["point"] | self.fits["comma"]
         units = pc.if_else(self.numbers, unit, None).fill_null("").dictionary_encode()
         self.units = pd.Categorical(list(map(unit_name, units.dictionary.to_pylist())))[as_numpy(units.indices)]
-        self.worded = matching(units.dictionary, r"\pL|°")[as_numpy(units.indices)]
+        self.worded = matching(units.dictionary, rf"\pL|°|{PRIMES}")[as_numpy(units.indices)]
 
     def are_numbers(self) -> bool:
         """Whether the column holds numbers, perhaps with stray words, rather than words, bins or codes."""
@@ -119,14 +132,19 @@ class Figures:
             held = f"holds {'in training ' * bool(context.like)}numbers {f'in {unit}' if unit else 'with no unit'}"
             cause = f"Column {{name}} {held}, but {{}}. Write them all so, if they are measurements."
             cells.ask_of_strays(cause, clash | stray, may_be_gaps=False)
+        elif (debits := matching(cells.values, _DEBIT, stray)).any():
+            cause = "Column {name} holds numbers, but {}. Write a minus sign in front, if such values are negative."
+            cells.ask_of_strays(cause, debits, may_be_gaps=False)
         elif stray.any():
             cells.ask_of_strays("Column {name} holds numbers, but {}.", stray)
         digits = pc.replace_substring_regex(self.bare, f"{GROUPING}|[{'.' if mark == 'comma' else ','}]", "")
         digits = pc.if_else(self.fits[mark or "point"], pc.replace_substring(digits, ",", "."), None)
         if is_percent:
             context.source.note(f"Read the percentages in column {cells.name!r} as fractions.")
-        elif self.worded.any():
-            context.source.note(f"Read column {cells.name!r} as numbers in {unit}.")
+        elif self.worded.any() or (re.fullmatch(CURRENCY, unit) and matching(cells.values, r"\pL", fits).any()):
+            context.source.note(
+                f"Read column {cells.name!r} as numbers in {repr(unit) if re.match(PRIMES, unit) else unit}."
+            )
         return (as_numpy(digits.cast(pa.float64())) / (100 if is_percent else 1))[cells.codes]
 
     def _unit(self) -> str:
