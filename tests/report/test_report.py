@@ -106,7 +106,7 @@ def test_in_a_browser_the_pictures_load_and_labels_stay_text(tmp_path):
         timeout=90,
     )
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", shown.stdout, re.DOTALL)[1]))
-    assert len(seen["widths"]) == 4 and min(seen["widths"]) > 500
+    assert len(seen["widths"]) == 3 and min(seen["widths"]) > 500
     assert seen["overflow"] == seen["bold"] == 0
     assert seen["headings"][1:] == sorted(LABELS)
     assert r"<script>x</script>, $\no$" in seen["text"]

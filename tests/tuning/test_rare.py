@@ -68,3 +68,9 @@ def test_calibration_recovers_planted_odds_from_a_sample_with_too_many_rare_rows
     truth = np.arange(20_000) % 2
     x = np.random.default_rng(0).normal(size=20_000) + 2 * truth - 1
     assert fit_with_priors(np.c_[-x, x] / 2, truth, np.array([0.95, 0.05])) == pytest.approx((2, 1), rel=0.05)
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_clusters_with_no_rare_row_do_not_move_the_threshold(seed):
+    model = tune(*frauds(1500, seed), Recipe("cluster"), estimate="none").model
+    assert assess(model, *frauds(20_000, 9), "balanced-error").error == pytest.approx(norm.cdf(-SHIFT / 2), abs=0.05)

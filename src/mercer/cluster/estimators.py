@@ -220,7 +220,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, _B
 class KMeansClassifier(ClassifierMixin, _BaseKMeans):
     """Cluster without the labels, then give each centre the commonest training label of its cluster.
 
-    A new row takes its nearest centre's label. The parameters are those of `KMeans`.
+    A new row takes its nearest centre's label. The other parameters are those of `KMeans`.
+
+    Parameters
+    ----------
+    smoothing : float
+        The weight, in rows, that each cluster is given of the whole training set's mix of classes. Above 0, a class
+        that a cluster happens to lack is unlikely there and not impossible.
 
     Attributes
     ----------
@@ -232,6 +238,39 @@ class KMeansClassifier(ClassifierMixin, _BaseKMeans):
     cluster_centers_, labels_, inertia_, n_iter_, n_features_in_, feature_names_in_
         As in `KMeans`, so ``labels_`` holds the training rows' clusters.
     """
+
+    _parameter_constraints = _BaseKMeans._parameter_constraints | {
+        "smoothing": [Interval(Real, 0, None, closed="left")]
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        n_jobs: int | None = None,
+        smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(
+            n_clusters,
+            init=init,
+            n_init=n_init,
+            max_iter=max_iter,
+            tol=tol,
+            verbose=verbose,
+            random_state=random_state,
+            copy_x=copy_x,
+            algorithm=algorithm,
+            n_jobs=n_jobs,
+        )
+        self.smoothing = smoothing
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of a dense or sparse X, and label the centres from y."""
@@ -263,6 +302,6 @@ class KMeansClassifier(ClassifierMixin, _BaseKMeans):
 
     def _class_shares(self) -> np.ndarray:
         """An empty cluster takes the shares of the whole training set."""
-        counts = self.class_counts_
-        counts = np.where(counts.any(axis=1, keepdims=True), counts, counts.sum(axis=0))
+        counts, totals = self.class_counts_, self.class_counts_.sum(axis=0)
+        counts = np.where(counts.any(axis=1, keepdims=True), counts + self.smoothing * (totals / totals.sum()), totals)
         return counts / counts.sum(axis=1, keepdims=True)

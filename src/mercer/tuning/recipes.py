@@ -209,7 +209,9 @@ def _cluster(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:
 
     n_classes, most = len(np.unique(data.y)), max(len(data.y) // 3, 2)
     counts = sorted({min(n_classes * 2**k, most) for k in range(7)})
-    return KMeansClassifier(random_state=0), {"n_clusters": Axis(counts, range(min(4, len(counts))))}
+    # The logarithm of a share of 0 would swamp the calibration, and so the threshold for a rare class.
+    model = KMeansClassifier(random_state=0, smoothing=1.0)
+    return model, {"n_clusters": Axis(counts, range(min(4, len(counts))))}
 
 
 def _bayes(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:
