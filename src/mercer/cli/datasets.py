@@ -94,13 +94,18 @@ def shared_groups(structure: Structure, training: io.Dataset, testing: io.Datase
 
 def read_training(path: Path, reading: dict[str, Any], task: str | None) -> io.Dataset:
     data = io.read(path, labelled=True, **reading)
-    is_column = data.target_name in data.layout.get("columns", ())
-    if task == "classification" and is_column and np.asarray(data.target).dtype.kind == "f":
-        # As numbers, the classes 1.1 and 1.10 would be one.
-        as_written: dict[str, Any] = {"text": [*reading.get("text", ()), data.target_name], "target": data.target_name}
-        data = io.read(path, labelled=True, **reading | as_written)
+    if again := classes_as_written(data, reading, task):
+        data = io.read(path, labelled=True, **again)
     console.say(*data.notes)
     return data
+
+
+def classes_as_written(data: io.Dataset, reading: dict[str, Any], task: str | None) -> dict[str, Any] | None:
+    """How to read the file again, if it has classes such as 1.1 and 1.10, which as numbers would be one."""
+    is_column = data.target_name in data.layout.get("columns", ())
+    if task == "classification" and is_column and np.asarray(data.target).dtype.kind == "f":
+        return reading | {"text": [*reading.get("text", ()), data.target_name], "target": data.target_name}
+    return None
 
 
 def read_test(path: Path, layout: io.Layout, reading: dict[str, Any]) -> io.Dataset:

@@ -1,5 +1,7 @@
 """``mercer fit``: from a file to a tuned model."""
 
+import math
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -144,9 +146,14 @@ def fit(
     check_outputs([out, report], [data, test, test_labels, reading.get("labels")])
     values = parse_grid(grid or [])
 
+    from mercer._machine.address_space import free_address_space
+
+    if free_address_space() < math.inf:  # Arrow's own allocator reserves a gigabyte of it.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
     from mercer import io
     from mercer._machine.jit import in_one_precision
-    from mercer.cli import datasets, studies
+    from mercer.cli import datasets, large, studies
     from mercer.model_selection.job import naming_rows
     from mercer.report import Study, write_report
     from mercer.report.study import unseen_notes
@@ -154,7 +161,13 @@ def fit(
     from mercer.tuning.tuner import structured_kinds
 
     recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size, keep=keep or (), exact=exact)
-    training = datasets.read_training(data, reading, task)
+    if too_large := large.open_if_large(data, reading, task):
+        too_large.refuse(
+            {"--exact": exact, f"--model {model}": model != "auto", "--kernel": kernel, "--grid": grid}
+            | {"--cache-size": cache_size, "--scheduler": scheduler, "--checkpoint": checkpoint}
+            | {"--no-subsets": not subsets, "--test-size": test_size}
+        )
+    training = too_large.draw_sample(seed) if too_large else datasets.read_training(data, reading, task)
     scaling, kinds = datasets.column_settings(training, scale, keep, reading)
     recipe = replace(recipe, scaling=scaling, kinds=kinds)
     structure = datasets.structure_options(training, groups, time)
@@ -187,6 +200,7 @@ def fit(
                 permutations=permutations,
                 **structure,
             )
+        kind_of_study = too_large.finish(tuning, progress, seed) if too_large else Study
         encoder, found = tuning.model.pipeline[0], tuning.assessment
         kinds = getattr(encoder, "kinds_", {})
         metadata: dict[str, Any] = {
@@ -204,7 +218,8 @@ def fit(
             found = datasets.assess_file(
                 tuning.model, testing, tuning.metric_name, tuning.positive, metadata["structure"]
             )
-        study = Study(data.resolve().name, tuning.model, training, found, tuning, testing, context.obj, bool(positive))
+        name = data.resolve().name
+        study = kind_of_study(name, tuning.model, training, found, tuning, testing, context.obj, bool(positive))
         io.save(tuning.model, out, metadata)
         if report:
             progress("Writing the report", 0, 0)

@@ -114,6 +114,32 @@ def read_chunks(
         yield data
 
 
+def table_extent(path: str | os.PathLike[str], **options: Any) -> tuple[int, int] | None:
+    """About how many rows a text or Parquet table has, and how many bytes unpacked. None for any other format."""
+    source, n_rows, n_bytes = Source(Path(path), ReadOptions(**options)), 0, 0
+    with _naming(path):
+        if (name := _format(source)) == "parquet":
+            from pyarrow.parquet import read_metadata
+
+            files = source.path.glob("[!_.]*") if source.path.is_dir() else [source.path]
+            for metadata in map(read_metadata, filter(Path.is_file, files)):
+                n_rows, n_bytes = n_rows + metadata.num_rows, n_bytes + 8 * metadata.num_rows * metadata.num_columns
+        elif name == "table":
+            with source.binary() as stream:
+                while block := stream.read(CHUNK_BYTES):
+                    n_rows, n_bytes = n_rows + (block.count(b"\n") or block.count(b"\r")), n_bytes + len(block)
+    return (n_rows, n_bytes) if n_bytes else None
+
+
+def read_apart(
+    path: str | os.PathLike[str], *, labelled: bool, chunk_bytes: int = CHUNK_BYTES, **options: Any
+) -> Iterator[Dataset]:
+    """A table's pieces, each with the layout that it alone shows. Unless ``labelled``, every column is a feature."""
+    options |= {} if labelled else {"target": None}
+    source = Source(Path(path), ReadOptions(**options), labelled, chunk_bytes=chunk_bytes, is_one_array=not labelled)
+    return _as_remembered(path, source)
+
+
 def read_array(path: str | os.PathLike[str], **options: Any) -> np.ndarray:
     """Read one array in its own shape: a signal, a matrix, an image or a clip.
 
