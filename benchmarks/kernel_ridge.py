@@ -1,8 +1,8 @@
 """Kernel ridge against scikit-learn and himalaya: one fit of 6,000 rows, and 20 penalties over five folds of 3,000.
 
-python benchmarks/kernel_ridge.py [--seed 0] [--cases 3] [--alone]
+python benchmarks/kernel_ridge.py [fit] [search] [--seed 0] [--cases 3] [--peers scikit-learn himalaya]
 
-Each case draws its columns, width and penalties from the seed. --alone leaves out the peers.
+Each case draws its columns, width and penalties from the seed.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def model_for(contender, job, gamma, alpha, alphas):
         return ridge
     if contender == "KernelRidgeCV":
         return KernelRidgeCV(alphas, kernel="rbf", gamma=gamma, **folds)
-    return GridSearchCV(ridge, {"alpha": alphas}, n_jobs=-1, **folds)
+    return GridSearchCV(ridge, {"alpha": alphas}, **folds)  # BLAS takes every core
 
 
 def run(contender, job, seed):
@@ -56,12 +56,12 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=3)
-    parser.add_argument("--alone", action="store_true")
+    parser.add_argument("--peers", nargs="*", default=["scikit-learn", "himalaya"])
+    parser.add_argument("jobs", nargs="*", default=["fit", "search"])
     asked = parser.parse_args()
-    for job, ours in (("fit", ["KernelRidge"]), ("search", ["KernelRidgeCV", "GridSearchCV"])):
-        ratios = []
+    for job in asked.jobs:
+        ours, peers, ratios = ["KernelRidge"] if job == "fit" else ["KernelRidgeCV", "GridSearchCV"], asked.peers, []
         for seed in ([asked.seed, number] for number in range(asked.cases)):
-            peers = [] if asked.alone else ["scikit-learn", "himalaya"]
             found = {name: in_own_process(run, name, job, seed) for name in ours + peers}
             times = ", ".join(f"{name} {seconds:.2f} s" for name, (seconds, _) in found.items())
             gap = np.abs(found[ours[0]][1] - found[(peers or ours)[0]][1]).max()
