@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from mercer import io
 from mercer.cli import large
 from mercer.kernel_ridge import KernelRidgeClassifier, LearnedMetricClassifier, LearnedMetricRegressor
+from mercer.svm import SVC
 from mercer.tuning import Average, TunedModel, streaming
 from mercer.tuning.candidates import solved
 
@@ -98,3 +99,13 @@ def test_an_interrupted_fit_leaves_no_file():
 
     with pytest.raises(KeyboardInterrupt):
         streaming._fit_from_disk(None, batches())
+
+
+def test_an_exact_svm_among_the_parts_moves_into_cells():
+    rows = table(900)
+    X, y = rows[["a", "b"]].to_numpy(), rows.label.to_numpy(str)
+    part = TunedModel(Pipeline([("model", SVC(decision_function_shape="ovo"))])).fit(X[:100], y[:100])
+    tuned = TunedModel(Pipeline([("model", Average.of_fitted([part], [1.0]))]))
+    stream = streaming.Stream(None, lambda size, _: (X[:size], y[:size]), len(y), 500)
+    model, counts = streaming.learn_from(stream, tuned, 100, lambda *_: None)
+    assert counts == [500] and (model.predict(X) == SVC().fit(X[:500], y[:500]).predict(X)).all()

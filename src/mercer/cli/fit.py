@@ -161,12 +161,12 @@ def fit(
     from mercer.tuning.tuner import structured_kinds
 
     recipe = Recipe(model, kernel, filter, values, scale, cache_size=cache_size, keep=keep or (), exact=exact)
-    if too_large := large.open_if_large(data, reading, task):
-        too_large.refuse(
-            {"--exact": exact, f"--model {model}": model != "auto", "--kernel": kernel, "--grid": grid}
-            | {"--cache-size": cache_size, "--scheduler": scheduler, "--checkpoint": checkpoint}
-            | {"--no-subsets": not subsets, "--test-size": test_size}
-        )
+    in_memory_only: dict[str, Any] = {
+        "--exact": exact, f"--model {model}": model != "auto", "--kernel": kernel, "--grid": grid,
+        "--cache-size": cache_size is not None, "--scheduler": scheduler, "--checkpoint": checkpoint,
+        "--no-subsets": not subsets, "--test-size": test_size is not None,
+    }  # fmt: skip
+    too_large = large.open_if_large(data, reading, task, [name for name, given in in_memory_only.items() if given])
     training = too_large.draw_sample(seed) if too_large else datasets.read_training(data, reading, task)
     scaling, kinds = datasets.column_settings(training, scale, keep, reading)
     recipe = replace(recipe, scaling=scaling, kinds=kinds)

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -25,8 +25,7 @@ from mercer.tuning.display import Report
 from mercer.tuning.splits import rows_per_class
 from mercer.tuning.streaming import Stream, learn_from
 
-# The budget is a quarter of memory. A fit in memory peaks at about twice this many copies of a row, and bytes beside.
-_COPIES, _BESIDE = 3, 150
+_COPIES, _BESIDE = 3, 150  # what a fit in memory is allowed for a row: copies of it, and bytes beside
 _MOST_SWELLING = 50  # the bytes that a fit could want for each byte of a table
 _MOST_PACKING = 20  # the bytes of a table in each byte of a file
 _MOST_TUNED = 200_000  # rows; more would take longer, and hardly change the choice
@@ -35,8 +34,14 @@ _MOST_LEVELS = 2000  # of a column, that the reader remembers
 _KINDS = ["dropped", "number", "date", "text"]  # where pieces disagree, the later
 
 
-def open_if_large(path: Path, reading: dict[str, Any], task: str | None) -> "LargeTable | None":
-    """None unless this is a text or Parquet table whose fit would not have room."""
+def open_if_large(
+    path: Path, reading: dict[str, Any], task: str | None, obstacles: Sequence[str] = ()
+) -> "LargeTable | None":
+    """None unless this is a text or Parquet table whose fit would not have room.
+
+    ``obstacles`` are the options given that need all the rows in memory. They are refused once the table alone
+    would about fill the budget.
+    """
     budget = memory_budget()
     is_small = path.is_file() and path.stat().st_size * _MOST_PACKING * _MOST_SWELLING < budget
     if is_small or reading.get("labels") or not (extent := table_extent(path, **reading)):
@@ -55,7 +60,12 @@ def open_if_large(path: Path, reading: dict[str, Any], task: str | None) -> "Lar
     table = LargeTable(
         path, reading | {"chunk_bytes": chunk_bytes}, task, first, n_lines, n_bytes / max(n_lines, 1), budget
     )
-    return table if n_lines > table.room else None
+    if obstacles and n_lines > _COPIES * table.room:
+        raise MemoryError(
+            f"{table.excess}. It can be streamed, but not with {listing(list(obstacles), str)}. Leave that out, or use "
+            f"fewer rows or more memory.{' Test rows can be given with --test FILE.' * ('--test-size' in obstacles)}"
+        )
+    return table if n_lines > table.room and not obstacles else None
 
 
 @dataclass
@@ -78,23 +88,15 @@ class LargeTable:
         return max(int(self.budget / (_COPIES * max(8 * width, self.line_bytes / 2) + _BESIDE)), 1)
 
     @property
-    def _excess(self) -> str:
+    def excess(self) -> str:
         return (
             f"{self.path} has about {float(f'{self.n_lines:.2g}'):,.0f} rows, and the memory budget of "
             f"{self.budget / MEGABYTE:,.0f} MB has room to fit {float(f'{self.room:.2g}'):,.0f}"
         )
 
-    def refuse(self, options: dict[str, Any]) -> None:
-        """Fail if any of these options, which need all the rows in memory, was given."""
-        if given := [name for name, value in options.items() if value]:
-            raise MemoryError(
-                f"{self._excess}. It can be streamed, but not with {listing(given, str)}. Leave that out, or use "
-                f"fewer rows or more memory.{' Test rows can be given with --test FILE.' * ('--test-size' in given)}"
-            )
-
     def draw_sample(self, seed: int) -> io.Dataset:
         """The rows to tune on."""
-        console.say(f"{self._excess}, so it is streamed.")
+        console.say(f"{self.excess}, so it is streamed.")
         with console.progress() as report:
             self._survey(functools.partial(report, "Looking over the columns"))
             size = min(self.room, _MOST_TUNED)
@@ -139,7 +141,7 @@ class LargeTable:
         """The rows that have a target."""
         done = self.n_rows = 0
         progress(0, self.n_lines)
-        options = self.reading | {"drop": None, "target": None}  # The layout holds them.
+        options: dict[str, Any] = self.reading | {"drop": None, "target": None}  # The layout holds them.
         for piece in io.read_chunks(self.path, self.first.layout, **options):
             progress(done := done + len(piece.features), self.n_lines)
             if piece.target is not None and (present := pd.notna(piece.target)).any():

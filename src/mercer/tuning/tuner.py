@@ -130,7 +130,8 @@ def tune(
     if options and options.progress is True:
         arguments = dict(locals())
         with display() as report:
-            return tune(**arguments | {"options": replace(options, progress=report)})
+            arguments["options"] = replace(options, progress=report)
+            return tune(**arguments)
     if estimate not in _ESTIMATES:
         raise ValueError(f"estimate must be one of {', '.join(_ESTIMATES)}; got {estimate!r}.")
     check_count(permutations)
@@ -165,7 +166,7 @@ def tune(
     steps, metric = replace(steps, positive=positive), str(steps.options.metric)
     assessment = None
     if estimate == "hold-out":
-        assessment = steps.assess("hold-out", [(steps.fit(chosen, searched), unseen)])
+        assessment = steps.assess("hold-out", [(steps.fit_to_assess(chosen, searched), unseen)])
     elif estimate == "nested":
         assessment = steps.assess("nested", steps.outer_folds())
     model = steps.fit(chosen, rows)
