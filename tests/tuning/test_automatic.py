@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 
 from mercer import io
 from mercer.svm import SVC
-from mercer.tuning import Average, Recipe, automatic, tune
+from mercer.tuning import Average, Recipe, SearchOptions, automatic, tune
 from mercer.tuning.stacking import Judge
 
 
@@ -61,6 +61,26 @@ def test_the_estimate_covers_the_choice_on_pure_noise():
     assert result.assessment.method == "nested" and result.assessment.error > 0.4
 
 
+def test_a_price_list_is_learned_from_its_repeats():
+    rng = np.random.default_rng(0)
+    prices, (size, town) = rng.normal(size=(5, 5)), rng.integers(0, 5, (2, 400))
+    table = pd.DataFrame({"size": np.take(list("abcde"), size), "town": np.take(list("vwxyz"), town)})
+    assert tune(table, prices[size, town], estimate="hold-out").assessment.error < 0.01
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_trend_is_followed_beyond_the_last_row(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.arange(400.0), rng.normal(size=(400, 2))]
+    y = 0.02 * X[:, 0] + X[:, 1] + 0.1 * rng.normal(size=400)
+    assert tune(X[:300], y[:300], time=X[:300, 0], test=(X[300:], y[300:])).assessment.error < 0.45
+
+
+def test_the_absolute_error_gets_the_svm():
+    X, y, _ = spreadsheet(60)
+    assert "epsilon" in tune(X, y, options=SearchOptions("mae"), estimate="none").model.pipeline[-1].get_params()
+
+
 def test_groups_are_not_learned_by_heart():
     rng = np.random.default_rng(0)
     groups = np.arange(240) // 8
@@ -103,6 +123,12 @@ def test_many_rows_are_approximated_unless_that_is_forbidden(impatient, task, ex
     if exact and task == "regression":
         assert len(result.model.pipeline[-1].estimators_[0].ridge_.X_fit_) == 600
         assert clone(result.model).fit(X, y).score(new, truth) > 0.9
+
+
+def test_a_class_may_appear_only_in_the_last_of_many_rows(impatient):
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    y = np.where((np.arange(500) > 450) & (X[:, 1] > 0), 2, X[:, 0] > 0)
+    assert tune(X, y, time=np.arange(500), estimate="none").model.classes_.tolist() == [0, 1, 2]
 
 
 def test_an_svm_on_too_many_images_goes_into_cells_or_onto_centres(impatient):

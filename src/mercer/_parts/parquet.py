@@ -60,7 +60,10 @@ class ParquetTable:
             raise ValueError(f"The columns {gaps} of {file} have missing values.")
 
         def values(names: Any) -> np.ndarray:
-            return table[names].to_numpy() if isinstance(names, str) else np.column_stack([*map(values, names)])
+            # Calling itself would make a cycle, which keeps the table until the next full collection.
+            if isinstance(names, str):
+                return table[names].to_numpy()
+            return np.column_stack([table[name].to_numpy() for name in names])
 
         return values(self.features), values(self.target), self.weights and values(self.weights)
 

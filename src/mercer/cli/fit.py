@@ -218,6 +218,7 @@ def fit(
             found = datasets.assess_file(
                 tuning.model, testing, tuning.metric_name, tuning.positive, metadata["structure"]
             )
+            tuning.model.residuals = found.residuals
         name = data.resolve().name
         study = kind_of_study(name, tuning.model, training, found, tuning, testing, context.obj, bool(positive))
         io.save(tuning.model, out, metadata)

@@ -35,6 +35,10 @@ _INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": FLOATS}
 _grams: weakref.WeakKeyDictionary[Any, tuple[Any, Gram]] = weakref.WeakKeyDictionary()
 
 
+def _in_float64(name: str, A: Any, B: Any) -> np.ndarray:
+    return pairwise_kernels(A.astype(np.float64), B.astype(np.float64), name)
+
+
 def distinct_penalties(alphas: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray]:
     """Of one penalty, or one for each target: the distinct ones, and the place of each among those."""
     if len(alphas) not in (1, n_targets):
@@ -74,9 +78,10 @@ class KernelModel(BaseEstimator):
         kernel = self.kernel
         if isinstance(kernel, Kernel):
             return kernel.by_position(getattr(self, "feature_names_in_", None))
-        if callable(kernel) or kernel in _BY_SCIKIT_LEARN:
-            options = (self.kernel_params or {}) if callable(kernel) else {}
-            return Function(functools.partial(pairwise_kernels, metric=kernel, **options))
+        if callable(kernel):
+            return Function(functools.partial(pairwise_kernels, metric=kernel, **(self.kernel_params or {})))
+        if kernel in _BY_SCIKIT_LEARN:
+            return Function(functools.partial(_in_float64, kernel))
         if kernel == "precomputed":
             return None
         usual = 1.0 if kernel == "chi2" else 1 / self.n_features_in_

@@ -88,7 +88,7 @@ class _LearnedMetric(KeepsConnections, OneToOneFeatureMixin, TransformerMixin, B
         learner = Learner(sample, start, shape, self.metric, self._has_signs(Y))
         size = self.batch_size or batch_size(len(sample.X), isinstance(self, Classification))
         learner.run(self.n_steps, size, rng, Tally(self.progress, self.n_steps).advance)
-        self.metric_, self.kernel_, self.optimism_ = learner.metric, shape.kernel(), learner.optimism
+        self.metric_, self.kernel_, self.optimism_ = learner.metric.extended(), shape.kernel(), learner.optimism
         self.alpha_, self.feature_importances_ = learner.alpha * sample.mean_weight, self.metric_.importances(sample.X)
         self.__dict__.pop("ridge_", None)
         if self._has_signs(Y):  # The stand-ins of the rows that were visited most give Newton's method its start.

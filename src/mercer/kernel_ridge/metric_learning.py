@@ -15,6 +15,7 @@ from mercer.kernel_ridge.metric_likelihood import Shape, Slopes, loss_slopes, st
 from mercer.kernel_ridge.metric_map import PIECES, Metric
 
 _POOL = 100_000  # rows that the batches are drawn from; the steps could not visit more
+_NATURAL_REPEATS = 10  # rows for each value of every column
 _MOST_ODDS, _FEWEST_KEPT = 9, 3000  # of the commoner of two classes
 _LEAST_BATCH, _USUAL_BATCH, _GREATEST_BATCH = 500, 1000, 1500
 _NEIGHBOURHOOD = 8  # every second batch is the nearest rows among so many times as many, to see the fine detail
@@ -33,7 +34,10 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, are_signs: bool, rng: Any) -> "Sample":
-        """Each distinct row with weight comes once, since a copy would pass for proof that there is no noise."""
+        """Each distinct row with weight comes once, since a copy would pass for proof that there is no noise.
+
+        But where the columns have so few values that most rows repeat by nature, that proof is real.
+        """
         rows = np.flatnonzero(weights)
         if are_signs:  # A batch must hold enough of a rare class, so the other is thinned where it has rows to spare.
             few, many = sorted((rows[Y[rows, 0] == sign] for sign in (-1, 1)), key=len)
@@ -42,6 +46,8 @@ class Sample(NamedTuple):
         rows = rng.choice(rows, _POOL, replace=False) if len(rows) > _POOL else rows
         both = np.ascontiguousarray(np.column_stack([X[rows], Y[rows]]), np.float64)
         kept = np.unique(both.view(f"V{both[0].nbytes}")[:, 0], return_index=True)[1]
+        if 2 * len(kept) <= len(rows) and _NATURAL_REPEATS * max(len(np.unique(x)) for x in X[rows].T) <= len(rows):
+            kept = np.arange(len(rows))
         return cls(both[kept, : X.shape[1]], both[kept, X.shape[1] :], float(weights[rows].sum() / len(kept)))
 
 

@@ -27,6 +27,14 @@ class Metric(NamedTuple):
     def map(self, X: np.ndarray) -> np.ndarray:
         return self.unmixed(X) if self.mixing is None else self.unmixed(X) @ self.mixing
 
+    def extended(self) -> "Metric":
+        """Each warp goes on at its mean slope for as far again, to either side, so that a trend can be followed."""
+
+        def widened(points: np.ndarray) -> np.ndarray:
+            return np.c_[2 * points[:, 0] - points[:, -1], points, 2 * points[:, -1] - points[:, 0]]
+
+        return self._replace(knots=widened(self.knots), heights=widened(self.heights))
+
     def importances(self, X: np.ndarray) -> np.ndarray:
         """Each column's share of the squared distance between two rows, were the columns independent."""
         shares = self.unmixed(X).var(axis=0) * (1 if self.mixing is None else np.square(self.mixing).sum(axis=1))

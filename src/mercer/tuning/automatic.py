@@ -1,6 +1,6 @@
 """The choice of a model for the data, when none is named.
 
-A table gets an average of kernel ridge models with learned metrics and, for classes, an SVM, weighted by a smooth loss
+A table gets an average of kernel ridge models with learned metrics and an SVM, weighted by a smooth loss
 on held-out rows. Images, text and very wide data get the SVM. Where exact fits would take too long, the kinds of model
 are compared on a subset, and the best are then fitted by low rank and in cells, and compared again.
 """
@@ -17,14 +17,15 @@ from sklearn.pipeline import Pipeline
 from mercer._machine.costs import AFFORDABLE, AFFORDABLE_ALONE
 from mercer._machine.threads import thread_count
 from mercer.model_selection.job import naming_rows
-from mercer.tuning.assessment import Assessment
+from mercer.tuning.assessment import Assessment, Part
 from mercer.tuning.average import Average
 from mercer.tuning.calibration import best_f1_power, fit_sharpness
 from mercer.tuning.candidates import Candidate, Contest, contest_time, ridge_time, solved, svm_time
 from mercer.tuning.choice import Choice, Entry
+from mercer.tuning.display import duration
 from mercer.tuning.model import TunedModel, encode
 from mercer.tuning.search import Stage
-from mercer.tuning.splits import hold_out, rows_per_class, subset, take
+from mercer.tuning.splits import Split, hold_out, quiet_about_small_classes, rows_per_class, subset, take
 from mercer.tuning.steps import Steps
 
 _MOST_COLUMNS, _MOST_ENCODED = 512, 1024  # with more, a metric has too much to learn and its steps are too dear
@@ -45,6 +46,8 @@ def automatic(steps: Steps, rows: np.ndarray) -> Steps:
         return replace(steps, choice=Choice([], note="The options that were given are those of the SVM's search."))
     if len(X.shape) > 2 or steps.recipe.scaling == "shared":
         reason = "images"
+    elif options.metric == "mae":
+        reason = "the absolute error, which is its own loss"
     elif getattr(encoder, "words_", None):
         reason = "free text"
     elif X.shape[1] > _MOST_COLUMNS or encoded.shape[1] > _MOST_ENCODED:
@@ -117,8 +120,7 @@ class AutomaticSteps(Steps):
         """Of many independent rows, a few more change no encoding or metric, so only the last solve is repeated."""
         assert self.choice
         is_large, is_timed = len(self.choice.rounds) > 1, self.structure.times is not None
-        is_estimate = len(rows) < len(self.y) and len(rows) - self.n_fitted == _MOST_CHECKED
-        if len(rows) == self.n_fitted or (is_estimate and not is_timed):
+        if len(rows) == self.n_fitted:
             return chosen
         if is_timed or not is_large:
             return super().fit(chosen, rows)
@@ -133,7 +135,16 @@ class AutomaticSteps(Steps):
             ]
         average = Average.of_fitted(models, average.weights)
         pipeline = Pipeline([*chosen.pipeline.steps[:-1], ("model", average)])
-        return TunedModel(pipeline, chosen.sharpness, lean=chosen.lean, residuals=chosen.residuals).measured(X, y)
+        return TunedModel(pipeline, chosen.sharpness, lean=chosen.lean).measured(X, y)
+
+    def fit_to_assess(self, chosen: TunedModel, rows: np.ndarray) -> TunedModel:
+        """Of very many independent rows, those that judged the contest are too few to change the error."""
+        is_near = len(rows) - self.n_fitted == _MOST_CHECKED and self.structure.times is None
+        return chosen if is_near else self.fit(chosen, rows)
+
+    def outer_folds(self) -> list[Part]:
+        with quiet_about_small_classes():  # threads that each set a warning filter would undo each other's
+            return super().outer_folds()
 
     def _calibrated(self, outcome: _Outcome, rows: np.ndarray) -> TunedModel:
         model, held = TunedModel(outcome.pipeline).measured(*self.data(rows)), outcome.held
@@ -143,8 +154,6 @@ class AutomaticSteps(Steps):
             if self.rebalances:
                 logits, is_f1 = model.sharpness * held.scores, self.options.metric == "f1"
                 model.lean = (best_f1_power(logits, truth, model.class_shares_) if is_f1 else 1.0) / model.sharpness
-        else:  # for want of an estimate's, which are better: these rows helped to choose the model
-            model.residuals = held.residuals
         return model
 
     def _contest(self, rows: np.ndarray) -> _Outcome:
@@ -160,12 +169,13 @@ class AutomaticSteps(Steps):
             contest = Contest(X, y, classes, self.options, structure, some, folds)
             self.options.report(f"Comparing models on {len(some):,} rows")
             candidates = contest.ridges(self.may_rank) if self.is_table else []
-            candidates += [contest.svm()] if self.classifies or not self.is_table else []
+            candidates.append(contest.svm())
             weights, entries = _ranked(contest, candidates)
             rounds, note, n_fitted = [(len(contest.held), entries)], "", len(y)
             if is_large:
                 size = min(round(_CHECKED_SHARE * len(y)), _MOST_CHECKED)
                 split = hold_out(y, size, shuffle=self.options.shuffle, structure=structure, **sampling)
+                split = _with_every_class(y, split) if self.classifies else split
                 named = {candidate.name: candidate for candidate in candidates}
                 leading = [named[entry.name] for entry in entries if entry.weight]
                 contest = Contest(X, y, classes, self.options, structure, np.arange(len(y)), [split])
@@ -200,10 +210,18 @@ class AutomaticSteps(Steps):
                 entered += contest.approximations(candidate)
                 forecast += _FITS * own
         note = (
-            f"Exact fits were forecast to take {_duration(forecast / 1e9 / thread_count())}, so low-rank and local "
+            f"Exact fits were forecast to take {duration(forecast / 1e9 / thread_count())}, so low-rank and local "
             "models were compared instead. To forbid that, give --exact, or in Python Recipe(exact=True)."
         )
         return entered, note if forecast else ""
+
+
+def _with_every_class(y: np.ndarray, split: Split) -> Split:
+    """A class that only later rows or held-out groups have lends one row, so that every model knows of it."""
+    train, test = split
+    lacking = test[~np.isin(y[test], y[train])]
+    lent = lacking[np.unique(y[lacking], return_index=True)[1]]
+    return np.union1d(train, lent), np.setdiff1d(test, lent)
 
 
 def _ranked(contest: Contest, candidates: list[Candidate], least_gain: float = 0.0) -> tuple[np.ndarray, list[Entry]]:
@@ -218,9 +236,3 @@ def _ranked(contest: Contest, candidates: list[Candidate], least_gain: float = 0
         weights = np.eye(len(losses))[losses.argmin()]
     entries = map(Entry, (candidate.name for candidate in candidates), losses.tolist(), weights.tolist())
     return weights, sorted(entries, key=lambda entry: entry.loss)
-
-
-def _duration(seconds: float) -> str:
-    units: Any = [("days", 86400), ("hours", 3600), ("minutes", 60)]
-    unit, length = next(((unit, length) for unit, length in units if seconds >= 2 * length), ("seconds", 1))
-    return f"about {float(f'{seconds / length:.2g}'):,.0f} {unit}"

@@ -16,6 +16,7 @@ from mercer.kernel_ridge.system import factor_time
 from mercer.kernels import RBF
 from mercer.local import LocalModels
 from mercer.tuning.average import side_by_side
+from mercer.tuning.forecast import timed
 from mercer.tuning.model import TunedModel
 from mercer.tuning.recipes import Recipe
 from mercer.tuning.search import SearchOptions, search_grid
@@ -25,7 +26,7 @@ from mercer.tuning.structure import Structure
 
 _FACTOR, _MOST_FACTORS = 6.0, 4  # a step of the penalty, and how many may be taken
 _PLAIN_STEPS = 12
-_CENTRES, _CELL_ROWS = 2000, 1200
+CENTRES, _CELL_ROWS = 2000, 1200
 _LEARNED = {
     "a width for each column": {"metric": "diagonal", "kernel": "exponential"},
     "a scale for each stretch of each column": {"metric": "warped", "kernel": "laplacian"},
@@ -49,7 +50,8 @@ def solved(model: Any, X: Any, y: np.ndarray, progress: Progress | None = None) 
     model = copy.copy(model) if hasattr(model, "metric_") else clone(model)
     if progress and hasattr(model, "progress"):
         model.progress = progress
-    getattr(model, "solve", model.fit)(X, y)
+    with timed(None if hasattr(model, "progress") else progress, model, X, y):
+        getattr(model, "solve", model.fit)(X, y)
     for part in model, getattr(model, "ridge_", None):
         if hasattr(part, "progress"):
             part.progress = None  # a later fit must not report to this one's listener
@@ -134,16 +136,16 @@ class Contest:
     def approximations(self, candidate: Candidate) -> Iterator[Candidate]:
         """The candidate, `entered` in each way whose time is linear in the rows."""
         name, model = candidate.name, candidate.model
-        in_cells, on_centres = "in local cells", f"on {_CENTRES:,} centres"
+        in_cells, on_centres = "in local cells", f"on {CENTRES:,} centres"
         if candidate.support_share is None:
-            yield (first := self.entered(f"{name}, {on_centres}", copy.copy(model).set_params(n_centres=_CENTRES)))
+            yield (first := self.entered(f"{name}, {on_centres}", copy.copy(model).set_params(n_centres=CENTRES)))
             local = copy.copy(first.model).set_params(n_centres=None, cell_size=_CELL_ROWS)  # it starts from that fit
             yield self.entered(f"{name}, {in_cells}", local)
             return
         svm = model.pipeline[-1]
-        yield self.entered(f"{name}, {in_cells}", LocalModels(_by_class(svm)))
+        yield self.entered(f"{name}, {in_cells}", LocalModels(by_class(svm)))
         ridge = KernelRidge(0.5, fit_intercept=True) if self.classes is None else KernelRidgeClassifier(0.5 / svm.C)
-        ridge.set_params(kernel="rbf", gamma=svm.gamma, n_centres=_CENTRES, random_state=self.options.seed)
+        ridge.set_params(kernel="rbf", gamma=svm.gamma, n_centres=CENTRES, random_state=self.options.seed)
         yield self.entered(f"kernel ridge with the SVM's kernel, {on_centres}", ridge)
 
     def _cross_validated(self, model: Any) -> tuple[list[Any], np.ndarray]:
@@ -158,7 +160,7 @@ class Contest:
         )
 
 
-def _by_class(svm: Any) -> Any:
+def by_class(svm: Any) -> Any:
     """With a score for each class, and not for each pair."""
     return clone(svm).set_params(decision_function_shape="ovr") if is_classifier(svm) else svm
 

@@ -1,6 +1,8 @@
 """Which rows go where: folds, a hold-out and growing subsets."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -52,9 +54,15 @@ def make_folds(
             raise ValueError("A contiguous fold leaves one class to train on. Shuffle rows that are sorted by class.")
         return folds
     n_folds = min(n_folds, np.unique(y, return_counts=True)[1].max())
+    with quiet_about_small_classes():
+        return list(StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(y, y))
+
+
+@contextlib.contextmanager
+def quiet_about_small_classes() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
-        return list(StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(y, y))
+        yield
 
 
 def hold_out(

@@ -59,7 +59,7 @@ class Judge:
         def objective(factors: np.ndarray) -> tuple[float, np.ndarray]:
             total = factors.sum()
             shares = factors / total
-            pulls = _EVENNESS * shares + charges
+            pulls = min(_EVENNESS, self.n_rows / 4) * shares + charges
             value, slopes = (pulls + charges) @ shares / 2, (pulls - pulls @ shares) / total
             if self.classifies:
                 loss, gaps = self._log_loss(np.einsum("m,mrs->rs", factors, scores)[None])

@@ -158,6 +158,10 @@ class Steps:
         with timed(report if is_watched else None, chosen.pipeline, X, y), naming_rows(rows):
             return clone(chosen).fit(X, y)
 
+    def fit_to_assess(self, chosen: TunedModel, rows: np.ndarray) -> TunedModel:
+        """A fit whose only use is to estimate the error."""
+        return self.fit(chosen, rows)
+
     @property
     def quiet(self) -> Self:
         return replace(self, options=replace(self.options, progress=None))

@@ -26,7 +26,7 @@ from mercer.kernel_ridge.metric_likelihood import stand_ins
 from mercer.local import LocalModels
 from mercer.preprocessing import as_target
 from mercer.tuning.average import Average
-from mercer.tuning.candidates import _CENTRES, _by_class, solved
+from mercer.tuning.candidates import CENTRES, by_class, solved
 from mercer.tuning.display import Report
 from mercer.tuning.model import TunedModel, encode
 from mercer.tuning.splits import take
@@ -63,7 +63,7 @@ def learn_from(stream: Stream, model: TunedModel, n_tuned: int, report: Report) 
         elif stream.room > 2 * n_tuned:  # Fewer would hardly repay another fit.
             X, y = stream.sample(stream.room, reading)
             X, y, count = encode(model.pipeline, X), _labels(model, y), len(y)
-            part = LocalModels(_by_class(part.pipeline[-1])) if isinstance(part, TunedModel) else part
+            part = LocalModels(by_class(part.pipeline[-1])) if isinstance(part, TunedModel) else part
             part = solved(part, X, y, functools.partial(report, f"Fitting part {number} on {count:,} rows"))
             del X, y
         parts.append(part)
@@ -97,7 +97,7 @@ def _encoded(model: TunedModel, X: Any, y: np.ndarray) -> Iterator[Rows]:
 
 def _on_centres(part: Any, batches: Iterable[Rows], progress: Progress) -> Any:
     ridge = clone(getattr(part, "ridge_", part))
-    ridge.set_params(n_centres=ridge.n_centres or _CENTRES, progress=progress)
+    ridge.set_params(n_centres=ridge.n_centres or CENTRES, progress=progress)
     if not hasattr(part, "metric_"):
         return _fit_from_disk(ridge, ((X, y[:, None], np.ones(len(y))) for X, y in batches))
     ridge = _fit_from_disk(ridge, (_least_squares(part, *rows) for rows in batches))
