@@ -24,7 +24,7 @@ def table(n, seed=0):
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch, tmp_path):
     monkeypatch.setattr(large, "memory_budget", lambda: 60_000)
-    monkeypatch.setattr(streaming, "_CENTRES", 100)
+    monkeypatch.setattr(streaming, "CENTRES", 100)
     (spool := tmp_path / "spool").mkdir()
     monkeypatch.setenv("TMPDIR", str(spool))
     monkeypatch.setattr(tempfile, "tempdir", str(spool))
