@@ -14,7 +14,7 @@ class Comparison(NamedTuple):
 
     def lines(self) -> list[str]:
         width = max(len(loss) for _, loss, _ in self.rows)
-        return [f"{self.title}:", *(f"{loss.ljust(width)}  {name}" for name, loss, _ in self.rows)]
+        return [f"{self.title}:", *(f"{loss.ljust(width)}  {name} ({share})" for name, loss, share in self.rows)]
 
 
 def comparisons(choice: Choice) -> list[Comparison]:
@@ -34,7 +34,7 @@ def facts(choice: Choice) -> dict[str, str]:
     if len(chosen) == 1:
         said["Model"] = chosen[0].name
     elif chosen:
-        said["Model"] = "an average of " + "; ".join(f"{entry.name} ({entry.weight:.0%})" for entry in chosen)
+        said["Model"] = f"an average of {len(chosen)} models, of which {chosen[0].weight:.0%} is {chosen[0].name}"
     rivals = [entry for entry in choice.rounds[-1][1] if entry.weight < 1] if choice.rounds else []
     if rivals and choice.loss is not None:
         said["Compared"] = (

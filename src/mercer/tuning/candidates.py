@@ -52,7 +52,7 @@ def solved(model: Any, X: Any, y: np.ndarray, progress: Progress | None = None) 
         model.progress = progress
     with timed(None if hasattr(model, "progress") else progress, model, X, y):
         getattr(model, "solve", model.fit)(X, y)
-    for part in model, getattr(model, "ridge_", None):
+    for part in model, getattr(model, "ridge_", model):
         if hasattr(part, "progress"):
             part.progress = None  # a later fit must not report to this one's listener
     return model
