@@ -47,7 +47,7 @@ def test_a_slip_leads_to_a_commoner_lookalike_that_is_no_slip(counts):
 
 def test_amounts_part_alike_in_python_and_arrow():
     parts = {"1.37kg": ("1.37", "kg"), "-1 200,5 m2": ("-1 200,5", "m2"), "2e3 µg/l": ("2e3", "µg/l")}
-    parts |= dict.fromkeys(["12", "1e5", "1 - 10%", "5%", "A4", "3 big dogs", "1h30"])
+    parts |= {"5%": ("5", "%")} | dict.fromkeys(["12", "1e5", "1 - 10%", "A4", "3 big dogs", "1h30"])
     assert [(found := re.match(AMOUNT, text)) and found.groups() for text in parts] == list(parts.values())
     in_arrow = pc.extract_regex(pa.array(list(parts)), AMOUNT).to_pylist()
     assert [found and tuple(found.values()) for found in in_arrow] == list(parts.values())
