@@ -12,7 +12,7 @@ demo: $(VENV)/installed
 
 # Each test process gets one BLAS thread, or they would fight over the cores.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
-COMPILED = bayes cluster decomposition dual feature_selection filters gate kernels linalg linear_model svm
+COMPILED = bayes cluster decomposition dual feature_selection filters gate kernel_ridge kernels linalg linear_model svm
 
 test: $(VENV)/installed-test
 	$(PYTEST)
@@ -25,6 +25,7 @@ test-bounds: $(VENV)/installed-test
 VECTOR_TESTS = \
 	tests/cluster/test_kmeans.py::test_every_step_is_scikit_learns \
 	tests/linalg/test_dense.py \
+	tests/linalg/test_symmetric.py \
 	tests/svm/test_drop_in.py::test_fits_agree_with_libsvm
 LIBRARY_TESTS = \
 	tests/cli/test_writing.py \
