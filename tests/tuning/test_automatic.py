@@ -107,7 +107,7 @@ def test_columns_like_pixels_get_the_svm_unless_few_of_them_matter():
 
 @pytest.fixture
 def impatient(monkeypatch):
-    for name, value in {"AFFORDABLE": 0, "AFFORDABLE_ALONE": 0, "_JUDGED_ROWS": 300, "_MOST_KINDS": 1}.items():
+    for name, value in {"AFFORDABLE": 0, "AFFORDABLE_ALONE": 0, "JUDGED_ROWS": 300, "MOST_KINDS": 1}.items():
         monkeypatch.setattr(automatic, name, value)
 
 
@@ -143,6 +143,6 @@ def test_weights_follow_the_inverse_variances_and_shun_noise(seed, classifies):
     rng = np.random.default_rng(seed)
     signal = 2 * rng.normal(size=20_000)
     answers = np.array([signal + spread * rng.normal(size=20_000) for spread in (0.5**0.5, 1, 30)])[..., None]
-    judge = Judge((rng.random(20_000) < expit(3 * signal)) * 1 if classifies else signal, classifies)
+    judge = Judge((rng.random(20_000) < expit(3 * signal)) * 1 if classifies else signal, 2 * classifies)
     weights = judge.weights(np.concatenate([-answers, answers], axis=2) if classifies else answers, np.zeros(3))
     assert weights == pytest.approx([2 / 3, 1 / 3, 0], abs=0.04)

@@ -56,3 +56,9 @@ USUAL_NEWTON_STEPS, USUAL_PRODUCTS = 3, 100  # of kernel ridge: on two classes, 
 SVM_PASSES = 2.5  # kernel values that an SVM's fit computes, for each pair of a row and a support vector
 # The modelled nanoseconds that the automatic choice allows an exact fit: with rivals on a table, and for an SVM alone.
 AFFORDABLE, AFFORDABLE_ALONE = 3e10, 6e11
+MOST_METRIC_COLUMNS, MOST_ENCODED = 512, 1024  # with more, a metric has too much to learn, and dear steps
+SCREENED_ROWS, PROBED_ROWS, JUDGED_ROWS = 1000, 2000, 4000  # that try pixels, show the encoding, and judge kinds
+CHECKED_SHARE, MOST_CHECKED = 0.2, 50_000  # of many rows, those that compare the ways to fit the others
+MOST_KINDS, ROWS_FOR_KINDS = 3, 200_000  # that go on to be fitted to all the rows, and their rows together
+WORTHWHILE_GAIN = 0.005  # of the loss: what a further model must save to repay its fit to more rows than that
+CONTEST_FITS = 3  # of the chosen model: to compare it, to estimate its error, and the final one

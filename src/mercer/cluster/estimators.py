@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 
-from mercer._contract.arguments import validate_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.arrays import dense
 from mercer._contract.checking import checked_array, checked_rows, checked_rows_and_targets, require_fitted
 from mercer._contract.private import Interval, StrOptions, checked_weights
@@ -239,6 +239,7 @@ class KMeansClassifier(ClassifierMixin, _BaseKMeans):
         As in `KMeans`, so ``labels_`` holds the training rows' clusters.
     """
 
+    smoothing: float
     _parameter_constraints = _BaseKMeans._parameter_constraints | {
         "smoothing": [Interval(Real, 0, None, closed="left")]
     }
@@ -258,19 +259,7 @@ class KMeansClassifier(ClassifierMixin, _BaseKMeans):
         n_jobs: int | None = None,
         smoothing: float = 0.0,
     ) -> None:
-        super().__init__(
-            n_clusters,
-            init=init,
-            n_init=n_init,
-            max_iter=max_iter,
-            tol=tol,
-            verbose=verbose,
-            random_state=random_state,
-            copy_x=copy_x,
-            algorithm=algorithm,
-            n_jobs=n_jobs,
-        )
-        self.smoothing = smoothing
+        keep_arguments(locals())
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of a dense or sparse X, and label the centres from y."""

@@ -14,7 +14,21 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from mercer._machine.costs import AFFORDABLE, AFFORDABLE_ALONE
+from mercer._machine.costs import (
+    AFFORDABLE,
+    AFFORDABLE_ALONE,
+    CHECKED_SHARE,
+    CONTEST_FITS,
+    JUDGED_ROWS,
+    MOST_CHECKED,
+    MOST_ENCODED,
+    MOST_KINDS,
+    MOST_METRIC_COLUMNS,
+    PROBED_ROWS,
+    ROWS_FOR_KINDS,
+    SCREENED_ROWS,
+    WORTHWHILE_GAIN,
+)
 from mercer._machine.threads import thread_count
 from mercer.model_selection.job import naming_rows
 from mercer.tuning.assessment import Assessment, Part
@@ -28,18 +42,11 @@ from mercer.tuning.search import Stage
 from mercer.tuning.splits import Split, hold_out, quiet_about_small_classes, rows_per_class, subset, take
 from mercer.tuning.steps import Steps
 
-_MOST_COLUMNS, _MOST_ENCODED = 512, 1024  # with more, a metric has too much to learn and its steps are too dear
-_SCREENED_ROWS, _PROBED_ROWS, _JUDGED_ROWS = 1000, 2000, 4000
-_CHECKED_SHARE, _MOST_CHECKED = 0.2, 50_000  # of many rows, those that compare the ways to fit the others
-_MOST_KINDS, _ROWS_FOR_KINDS = 3, 200_000  # that go on to be fitted to all the rows, and their rows together
-_WORTHWHILE = 0.005  # of the loss: what a further model must save to repay its fit to more rows than that
-_FITS = 3  # of the chosen model: to compare it, to estimate its error, and the final one
-
 
 def automatic(steps: Steps, rows: np.ndarray) -> Steps:
     """The steps that suit the data: these, for the SVM alone, or those of a contest."""
     X, y = steps.data(rows)
-    probe = take(X, subset(y, _PROBED_ROWS, stratify=False, seed=0))
+    probe = take(X, subset(y, PROBED_ROWS, stratify=False, seed=0))
     encoder = clone(steps.preprocessing[0][1])
     encoded, options = encoder.fit_transform(probe), steps.options
     if options.client is not None or options.checkpoint is not None or not options.subsets:
@@ -50,7 +57,7 @@ def automatic(steps: Steps, rows: np.ndarray) -> Steps:
         reason = "the absolute error, which is its own loss"
     elif getattr(encoder, "words_", None):
         reason = "free text"
-    elif X.shape[1] > _MOST_COLUMNS or encoded.shape[1] > _MOST_ENCODED:
+    elif X.shape[1] > MOST_METRIC_COLUMNS or encoded.shape[1] > MOST_ENCODED:
         reason = "so many columns"
     else:
         preprocessing = [("encode", clone(encoder).set_params(dense=sp.issparse(encoded)))]
@@ -58,7 +65,7 @@ def automatic(steps: Steps, rows: np.ndarray) -> Steps:
         table = AutomaticSteps(**vars(replace(steps, preprocessing=preprocessing)), may_rank=may_rank)
         if encoder.scaling != "shared" or not steps.classifies or table.metric_may_help(rows):
             return table
-        reason = f"columns like pixels, among which no learned metric helped on {_SCREENED_ROWS:,} rows"
+        reason = f"columns like pixels, among which no learned metric helped on {SCREENED_ROWS:,} rows"
     if steps.recipe.exact or svm_time(encoded, len(rows)) <= AFFORDABLE_ALONE:
         return replace(steps, choice=Choice([], note=f"For {reason}, the SVM is chosen."))
     return AutomaticSteps(**vars(steps), is_table=False)
@@ -90,9 +97,9 @@ class AutomaticSteps(Steps):
 
     def metric_may_help(self, rows: np.ndarray) -> bool:
         """Whether learned metrics get most of the weight on a few of many rows."""
-        if len(rows) <= _SCREENED_ROWS:
+        if len(rows) <= SCREENED_ROWS:
             return True
-        some = rows[subset(self.y[rows], _SCREENED_ROWS, stratify=True, seed=self.options.seed)]
+        some = rows[subset(self.y[rows], SCREENED_ROWS, stratify=True, seed=self.options.seed)]
         average = self._contest(some).pipeline[-1]
         is_learned = [getattr(model, "metric", "single") != "single" for model in average.estimators_]
         return bool(np.dot(average.weights, is_learned) > 0.5)
@@ -139,7 +146,7 @@ class AutomaticSteps(Steps):
 
     def fit_to_assess(self, chosen: TunedModel, rows: np.ndarray) -> TunedModel:
         """Of very many independent rows, those that judged the contest are too few to change the error."""
-        is_near = len(rows) - self.n_fitted == _MOST_CHECKED and self.structure.times is None
+        is_near = len(rows) - self.n_fitted == MOST_CHECKED and self.structure.times is None
         return chosen if is_near else self.fit(chosen, rows)
 
     def outer_folds(self) -> list[Part]:
@@ -162,9 +169,9 @@ class AutomaticSteps(Steps):
             name, encoder = self.preprocessing[0][0], clone(self.preprocessing[0][1])
             X, classes = encoder.fit_transform(X), np.unique(y) if self.classifies else None
             structure, n_classes = self.structure.of(rows), 0 if classes is None else len(classes)
-            is_large = not self.is_table or (contest_time(len(y), n_classes) > AFFORDABLE and len(y) > _JUDGED_ROWS)
+            is_large = not self.is_table or (contest_time(len(y), n_classes) > AFFORDABLE and len(y) > JUDGED_ROWS)
             sampling: Any = {"stratify": self.classifies, "seed": self.options.seed}
-            some = subset(y, _JUDGED_ROWS if is_large else len(y), per_class=rows_per_class(True), **sampling)
+            some = subset(y, JUDGED_ROWS if is_large else len(y), per_class=rows_per_class(True), **sampling)
             folds = self.options.telling_folds(y[some], self.classifies, structure.of(some))
             contest = Contest(X, y, classes, self.options, structure, some, folds)
             self.options.report(f"Comparing models on {len(some):,} rows")
@@ -173,14 +180,14 @@ class AutomaticSteps(Steps):
             weights, entries = _ranked(contest, candidates)
             rounds, note, n_fitted = [(len(contest.held), entries)], "", len(y)
             if is_large:
-                size = min(round(_CHECKED_SHARE * len(y)), _MOST_CHECKED)
+                size = min(round(CHECKED_SHARE * len(y)), MOST_CHECKED)
                 split = hold_out(y, size, shuffle=self.options.shuffle, structure=structure, **sampling)
                 split = _with_every_class(y, split) if self.classifies else split
                 named = {candidate.name: candidate for candidate in candidates}
                 leading = [named[entry.name] for entry in entries if entry.weight]
                 contest = Contest(X, y, classes, self.options, structure, np.arange(len(y)), [split])
                 candidates, note = self._at_full_size(contest, leading, n_classes)
-                weights, entries = _ranked(contest, candidates, _WORTHWHILE if len(y) > _ROWS_FOR_KINDS else 0.0)
+                weights, entries = _ranked(contest, candidates, WORTHWHILE_GAIN if len(y) > ROWS_FOR_KINDS else 0.0)
                 rounds, n_fitted = [*rounds, (len(contest.held), entries)], len(split[0])
             models = [candidate.model for candidate, weight in zip(candidates, weights, strict=True) if weight]
             # An SVM has so far been fitted only to folds.
@@ -199,16 +206,16 @@ class AutomaticSteps(Steps):
     def _at_full_size(self, contest: Contest, leading: list[Candidate], n_classes: int) -> tuple[list[Candidate], str]:
         """The leading kinds, fitted exactly if that is affordable and otherwise in each other way; and why."""
         n_rows, entered, forecast = len(contest.y), [], 0.0
-        leading = leading[: max(min(_ROWS_FOR_KINDS // n_rows, _MOST_KINDS), 1)]
+        leading = leading[: max(min(ROWS_FOR_KINDS // n_rows, MOST_KINDS), 1)]
         for done, candidate in enumerate(leading):
             self.options.report(f"Comparing ways to fit {n_rows:,} rows", done, len(leading))
             share = candidate.support_share
-            own = ridge_time(n_rows, n_classes) if share is None else svm_time(contest.X[:_PROBED_ROWS], n_rows, share)
+            own = ridge_time(n_rows, n_classes) if share is None else svm_time(contest.X[:PROBED_ROWS], n_rows, share)
             if self.recipe.exact or own * len(leading) <= (AFFORDABLE if self.is_table else AFFORDABLE_ALONE):
                 entered.append(contest.entered(candidate.name, candidate.model))
             else:
                 entered += contest.approximations(candidate)
-                forecast += _FITS * own
+                forecast += CONTEST_FITS * own
         note = (
             f"Exact fits were forecast to take {duration(forecast / 1e9 / thread_count())}, so low-rank and local "
             "models were compared instead. To forbid that, give --exact, or in Python Recipe(exact=True)."

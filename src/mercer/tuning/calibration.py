@@ -38,15 +38,19 @@ def _row_weights(truth: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return shares[truth] / np.bincount(truth)[truth]
 
 
-def _log_loss(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> tuple[float, Callable]:
-    """The scores' unit, and the loss as a function of log sharpness in that unit and of the classes' offsets.
+def doubted_targets(truth: np.ndarray, n_classes: int) -> np.ndarray:
+    """Each row's class as probabilities.
 
     As in Platt's method, one row's worth of doubt is spread over all the targets, which keeps the sharpness finite
     when no row is wrong.
     """
-    n_rows, n_classes = scores.shape
-    doubt = 1 / (n_rows + 1)
-    targets = np.where(truth[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
+    doubt = 1 / (len(truth) + 1)
+    return np.where(truth[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
+
+
+def _log_loss(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> tuple[float, Callable]:
+    """The scores' unit, and the loss as a function of log sharpness in that unit and of the classes' offsets."""
+    targets = doubted_targets(truth, scores.shape[1])
     targets *= (weights / weights.sum())[:, None]
     unit = np.ptp(scores, axis=1).mean() or 1.0
 

@@ -70,14 +70,14 @@ class Contest:
     rows: np.ndarray  # that the splits are cut from
     splits: list[Split]
 
-    @property
+    @lazy
     def held(self) -> np.ndarray:
         return np.concatenate([self.rows[test] for _, test in self.splits])
 
     @lazy
     def judge(self) -> Judge:
         truth = self.y[self.held]
-        return Judge(truth, False) if self.classes is None else Judge(self.classes.searchsorted(truth), True)
+        return Judge(truth) if self.classes is None else Judge(self.classes.searchsorted(truth), len(self.classes))
 
     @lazy
     def _data(self) -> tuple[Any, np.ndarray]:

@@ -10,6 +10,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from mercer.tuning.calibration import doubted_targets
+
 _EVENNESS = 30  # in units of log likelihood: how much evidence it takes to prefer one model to an even average
 _LEAST_WEIGHT = 0.1
 _NEWTON_STEPS = 12
@@ -17,11 +19,12 @@ _TINY = 1e-300
 
 
 class Judge:
-    """``truth`` holds the rows' classes as positions among the scores, or their values."""
+    """``truth`` holds the rows' values, or with ``n_classes`` their classes as positions among the scores."""
 
-    def __init__(self, truth: np.ndarray, classifies: bool) -> None:
-        self.truth, self.classifies, self.n_rows = truth, classifies, len(truth)
-        self.name = "log loss" if classifies else "RMSE"
+    def __init__(self, truth: np.ndarray, n_classes: int = 0) -> None:
+        self.classifies, self.n_rows = n_classes > 0, len(truth)
+        self.truth = doubted_targets(truth, n_classes) if n_classes else truth
+        self.name = "log loss" if n_classes else "RMSE"
 
     def losses(self, answers: np.ndarray, optimisms: Any = 0.0) -> np.ndarray:
         """A model's optimism is the log likelihood that it gains on each row by having learned its metric there."""
@@ -76,18 +79,16 @@ class Judge:
         return answers / np.where(gaps, gaps, 1)
 
     def _log_loss(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each model's total, and its slope along each logit. A row's worth of doubt keeps the sharpness finite."""
-        doubt = 1 / (self.n_rows + 1) / (logits.shape[2] - 1)
-        targets = np.where(self.truth[:, None] == np.arange(logits.shape[2]), 1 - 1 / (self.n_rows + 1), doubt)
+        """Each model's total, and its slope along each logit."""
         chances = softmax(logits, axis=2)
-        return -np.einsum("rs,mrs->m", targets, np.log(chances + _TINY)), chances - targets
+        return -np.einsum("rs,mrs->m", self.truth, np.log(chances + _TINY)), chances - self.truth
 
     def _sharpnesses(self, scores: np.ndarray) -> np.ndarray:
         """By Newton's method, for all the models at once. The loss is convex, and no step may go far."""
         found = np.ones(len(scores))
         for _ in range(_NEWTON_STEPS):
-            logits = found[:, None, None] * scores
-            chances, gaps = softmax(logits, axis=2), self._log_loss(logits)[1]
+            chances = softmax(found[:, None, None] * scores, axis=2)
+            gaps = chances - self.truth
             means = np.vecdot(chances, scores)
             bends = (np.vecdot(chances, scores**2) - means**2).sum(axis=1) + 1e-12
             before, found = found, np.clip(found - np.einsum("mrs,mrs->m", gaps, scores) / bends, found / 4, 4 * found)
