@@ -62,3 +62,4 @@ CHECKED_SHARE, MOST_CHECKED = 0.2, 50_000  # of many rows, those that compare th
 MOST_KINDS, ROWS_FOR_KINDS = 3, 200_000  # that go on to be fitted to all the rows, and their rows together
 WORTHWHILE_GAIN = 0.005  # of the loss: what a further model must save to repay its fit to more rows than that
 CONTEST_FITS = 3  # of the chosen model: to compare it, to estimate its error, and the final one
+CENTRES, CELL_ROWS, STREAM_SAMPLE = 2000, 1200, 200_000  # rows: of a low-rank fit, of a cell, and tuned of a stream
