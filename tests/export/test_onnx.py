@@ -166,10 +166,30 @@ def test_distances_keep_their_digits_in_clusters_far_apart(run):
     np.testing.assert_allclose(run(to_onnx(model), new)["transformed"], cdist(new, rows), rtol=1e-11)
 
 
+@pytest.mark.parametrize("kernel", [k.RBF(0.2), k.Cauchy(2.0), k.Matern(2.0), k.Matern(2.0, 0.5)], ids=str)
+def test_kernels_keep_their_digits_at_any_distance_from_the_median(assert_answers_alike, kernel):
+    for gap in 0, 30, 300, 1e5, 1e9:
+        rows = X + gap * (CODES[:, None] - 1)
+        model = fitted(KernelRidge(kernel=kernel), rows)
+        assert_answers_alike(model, np.r_[rows, rows + 1e-5, rows + 0.3], 1e-10)
+
+
+@pytest.mark.parametrize("kernel", ["laplacian", "chi2", "intersection", "minmax"])
+def test_columns_of_few_values_among_others(assert_answers_alike, kernel):
+    rows = np.c_[COUNTS[:80, :2], abs(X[:, :2]), CODES == 1]
+    assert_answers_alike(fitted(KernelRidge(kernel=kernel), rows), np.r_[rows, abs(NEW)], 1e-11)
+
+
 def test_values_whose_squares_overflow_are_far_from_everything(run):
-    for kernel in ("rbf", "matern", "cauchy", "laplacian"):
-        model = fitted(SVR(kernel=kernel))
-        assert run(to_onnx(model), np.array([[1e200, -1e308, 0, 0, 0]]))["prediction"] == model.intercept_
+    for kernel in ("rbf", "matern", "cauchy", "laplacian", "chi2"):
+        model = fitted(SVR(kernel=kernel), np.c_[COUNTS[:80, :2], abs(X[:, :3])])
+        assert run(to_onnx(model), np.array([[1e200, 1e308, 1e308, 0, 0]]))["prediction"] == model.intercept_
+
+
+def test_a_training_row_whose_square_overflows(assert_answers_alike):
+    model = fitted(KernelRidge(kernel="rbf"))
+    model.X_fit_[0, 0] = 1e308
+    assert_answers_alike(model, NEW)
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 3277, 7001])

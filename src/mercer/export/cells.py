@@ -19,7 +19,7 @@ def blender(model: LocalModels, x: Tensor) -> Callable[[Callable[[int, Tensor], 
         total: Any = None
         for cell in range(shares.width):
             share = shares.columns(cell, cell + 1)
-            rows = Tensor("NonZero", [(share > 0).reshape()], (1, 1), np.int64).reshape()
+            rows = (share > 0).reshape().nonzero().reshape()
             term = answer(cell, x.take(rows, 0)) * share.take(rows, 0)
             total = total or share * np.zeros(term.width)
             total = Tensor("ScatterND", [total, rows.reshape(1), total.take(rows, 0) + term], total.shape, np.float64)

@@ -57,7 +57,7 @@ def numbers(table: Table) -> Tensor:
 def finite(table: Table) -> Tensor:
     """Numbers for a model that takes no gaps. Without this a classifier would give such a row its first class."""
     x = numbers(table)
-    return unless(is_nan(x - x), "the rows hold NaN or infinity", x)
+    return unless(is_nan((x - x).sum()), "the rows hold NaN or infinity", x)
 
 
 def select(table: Table, positions: Iterable[int]) -> Table:

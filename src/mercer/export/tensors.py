@@ -30,6 +30,10 @@ class Tensor:
     def width(self) -> int:
         return self.shape[-1]
 
+    @property
+    def T(self) -> "Tensor":
+        return Tensor("Transpose", [self], self.shape[::-1], self.dtype)
+
     def astype(self, dtype: Any) -> "Tensor":
         return self if self.dtype == dtype else Tensor("Cast", [self], self.shape, dtype)
 
@@ -58,12 +62,20 @@ class Tensor:
     def max(self, axis: int = 1, keep: bool = True) -> "Tensor":
         return self._reduce("ReduceMax", axis, keep)
 
+    def min(self) -> "Tensor":
+        return self._reduce("ReduceMin", 1, True)
+
+    def nonzero(self) -> "Tensor":
+        """The positions of the true entries, in a line for each axis."""
+        return Tensor("NonZero", [self], (len(self.shape), 1), np.int64)
+
     def argmax(self) -> "Tensor":
         """A column of positions, each the first among equals."""
         return self._reduce("ArgMax", 1, True, np.int64)
 
     def __matmul__(self, matrix: Any) -> "Tensor":
-        return Tensor("MatMul", [self, constant(matrix, self.dtype)], (1, np.shape(matrix)[1]), self.dtype)
+        operands = _alike([self, matrix])
+        return Tensor("MatMul", operands, (1, operands[1].width), self.dtype)
 
     def __add__(self, other: Any) -> "Tensor":
         return apply("Add", self, other)
