@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mercer.cluster import KMeans, KMeansClassifier, lloyd
+from mercer.cluster import KMeans, KMeansClassifier, lloyd, prediction
 
 seeds = st.integers(0, 10**6)
 dense_and_sparse = pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
@@ -19,7 +19,7 @@ dense_and_sparse = pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 def either_route(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lloyd, "_BOUNDS_FROM", request.param)
-        patch.setattr(lloyd, "_SCREEN_FROM", request.param)
+        patch.setattr(prediction, "_SCREEN_FROM", request.param)
         yield
 
 

@@ -10,18 +10,19 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from mercer.decomposition import PCA, FukunagaKoontz, KernelPCA, RobustPCA
-from mercer.linalg import centred, eigen, interruption, lapack, leading_eigenpairs
+from mercer.linalg import centred, eigen, interruption, lapack, leading_eigenpairs, tridiagonal
 from mercer.linear_model import Landweber, Ridge, RidgeCV
 
 X, Y = np.random.default_rng(0).normal(size=(120, 50)), np.arange(120) % 2
 
 
 def test_a_workspace_that_32_bits_cannot_count_is_never_asked_for(monkeypatch):
-    assert eigen._divide_and_conquer_space(46_338) <= lapack.GREATEST_INTEGER < eigen._divide_and_conquer_space(46_339)
+    space = tridiagonal._divide_and_conquer_space
+    assert space(46_338) <= lapack.GREATEST_INTEGER < space(46_339)
     with pytest.raises(ValueError, match="32-bit"):
         lapack.lapack("dsterf", 2**31, np.zeros(1), np.zeros(1))
-    monkeypatch.setattr(eigen, "GREATEST_INTEGER", 50**2)
-    monkeypatch.delattr(eigen.Tridiagonal, "_by_divide_and_conquer")
+    monkeypatch.setattr(tridiagonal, "GREATEST_INTEGER", 50**2)
+    monkeypatch.delattr(tridiagonal.Tridiagonal, "_by_divide_and_conquer")
     monkeypatch.setattr(eigen, "THREADED_FROM", 0)
     for count in (20, 50):
         values, vectors = leading_eigenpairs(X.T @ X, count)

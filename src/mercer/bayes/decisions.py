@@ -1,10 +1,38 @@
 """From densities, priors and costs to posteriors and decisions."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mercer.bayes.densities import Density
+
 NO_CLASS = -1
+
+
+class Classes(NamedTuple):
+    """A decision problem: each class's density and prior, and the costs of mistakes."""
+
+    densities: list[Density]
+    priors: np.ndarray
+    costs: np.ndarray | None
+
+    def log_densities(self, points: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            logs = np.array([density.logpdf(points) for density in self.densities]).T
+        logs[np.isnan(logs)] = -np.inf  # what some of SciPy's formulas give far out in a tail
+        return logs
+
+    def log_joint(self, points: np.ndarray) -> np.ndarray:
+        return with_priors(self.log_densities(points), self.priors)
+
+    def decide(self, points: np.ndarray) -> np.ndarray:
+        return decide(self.log_joint(points), self.costs)
+
+    def state(self, points: np.ndarray) -> np.ndarray:
+        """A number that changes with the decision and with how many classes have any density."""
+        logs = self.log_densities(points)
+        decisions = decide(with_priors(logs, self.priors), self.costs)
+        return decisions + (len(self.priors) + 1) * (logs > -np.inf).sum(axis=1)
 
 
 def check_priors(priors: Any, n_classes: int) -> np.ndarray:

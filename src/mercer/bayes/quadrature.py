@@ -8,44 +8,17 @@ on each piece. In the plane, an adaptive rule then integrates over parallel line
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 from scipy.integrate import IntegrationWarning
 
-from mercer.bayes.decisions import NO_CLASS, decide, with_priors
-from mercer.bayes.densities import Density, Independent
+from mercer.bayes.decisions import NO_CLASS, Classes, decide, with_priors
+from mercer.bayes.densities import Independent
 
 _TOLERANCE = 1e-8  # for each panel of the outer rule
 _MOST_PANELS = 4000
 _KNOTS_AT_ONCE = 1 << 17
-
-
-class Classes(NamedTuple):
-    """A decision problem."""
-
-    densities: list[Density]
-    priors: np.ndarray
-    costs: np.ndarray | None
-
-    def log_densities(self, points: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            logs = np.array([density.logpdf(points) for density in self.densities]).T
-        logs[np.isnan(logs)] = -np.inf  # what some of SciPy's formulas give far out in a tail
-        return logs
-
-    def log_joint(self, points: np.ndarray) -> np.ndarray:
-        return with_priors(self.log_densities(points), self.priors)
-
-    def decide(self, points: np.ndarray) -> np.ndarray:
-        return decide(self.log_joint(points), self.costs)
-
-    def state(self, points: np.ndarray) -> np.ndarray:
-        """A number that changes with the decision and with how many classes have any density."""
-        logs = self.log_densities(points)
-        decisions = decide(with_priors(logs, self.priors), self.costs)
-        return decisions + (len(self.priors) + 1) * (logs > -np.inf).sum(axis=1)
 
 
 def line_regions(classes: Classes) -> tuple[np.ndarray, np.ndarray]:

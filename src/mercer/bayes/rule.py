@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer.bayes.decisions import NO_CLASS, check_costs, check_priors, log_posteriors
+from mercer.bayes.decisions import NO_CLASS, Classes, check_costs, check_priors, log_posteriors
 from mercer.bayes.densities import Independent, as_density
-from mercer.bayes.quadrature import Classes, confusion_in_plane, confusion_on_line, line_regions
+from mercer.bayes.quadrature import confusion_in_plane, confusion_on_line, line_regions
 from mercer.linalg.gaussian import as_points
 
 _LOST_MASS = 1e-4
@@ -144,10 +144,10 @@ class BayesRule:
             return self._simulate(n_samples, np.random.default_rng(random_state)), n_samples
         confusion = (confusion_on_line if self.dim == 1 else confusion_in_plane)(self._classes)
         masses = confusion.sum(axis=1)
-        for k in np.flatnonzero(~(abs(masses - 1) < _LOST_MASS) & (self.priors > 0)):
+        if len(wrong := np.flatnonzero(~(abs(masses - 1) < _LOST_MASS) & (self.priors > 0))):
             raise ValueError(
-                f"Density {k} integrates to {masses[k]:.6g}, not 1. Normalise it or, if it is too rough for "
-                "quadrature, pass n_samples to use Monte Carlo."
+                f"Density {wrong[0]} integrates to {masses[wrong[0]]:.6g}, not 1. Normalise it or, if it is too rough "
+                "for quadrature, pass n_samples to use Monte Carlo."
             )
         return confusion, np.inf
 

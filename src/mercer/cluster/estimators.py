@@ -24,8 +24,9 @@ from mercer._contract.private import Interval, StrOptions, checked_weights
 from mercer._machine.memory import require_memory
 from mercer._machine.rows import Rows, as_rows
 from mercer._machine.threads import limit_threads
-from mercer.cluster.lloyd import Clustering, distances, lloyd, nearest
+from mercer.cluster.lloyd import Clustering, lloyd
 from mercer.cluster.means import unit_of
+from mercer.cluster.prediction import distances, nearest
 from mercer.cluster.rows import as_centres, own_distances, take
 from mercer.cluster.screen import Screen, make_screen
 from mercer.cluster.seeding import plus_plus
@@ -62,16 +63,7 @@ class _BaseKMeans(BaseEstimator):
         algorithm: str = "lloyd",
         n_jobs: int | None = None,
     ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.copy_x = copy_x
-        self.algorithm = algorithm
-        self.n_jobs = n_jobs
+        keep_arguments(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -135,9 +127,7 @@ class _BaseKMeans(BaseEstimator):
 
 
 def _weights(sample_weight: Any, X: Any) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(X.shape[0])
-    return checked_weights(sample_weight, X)
+    return np.ones(X.shape[0]) if sample_weight is None else checked_weights(sample_weight, X)
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, _BaseKMeans):

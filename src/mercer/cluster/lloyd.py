@@ -4,15 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._machine.rows import Rows, as_rows
+from mercer._machine.rows import Rows
 from mercer.cluster.assignment import Assignment
 from mercer.cluster.columns import Columns, row_cost, suits_columns
 from mercer.cluster.means import Means, unit_of
-from mercer.cluster.rows import Centres, all_distances, as_centres, own_distances, take
-from mercer.cluster.screen import Screen, make_screen
+from mercer.cluster.rows import Centres, as_centres, own_distances, take
+from mercer.cluster.screen import Screen
 
 _BOUNDS_FROM = 6  # nanoseconds a row; bounds take longer than this to keep
-_SCREEN_FROM = 48  # centres; with fewer, or a few more for short rows, one search does not repay a screen
 
 
 class Clustering(NamedTuple):
@@ -40,14 +39,7 @@ class _Comparison:
 
 
 def lloyd(
-    X: Any,
-    rows: Rows,
-    screen: Screen,
-    weights: np.ndarray,
-    start: np.ndarray,
-    max_iter: int,
-    tol: float,
-    verbose: bool,
+    X: Any, rows: Rows, screen: Screen, weights: np.ndarray, start: np.ndarray, max_iter: int, tol: float, verbose: bool
 ) -> Clustering:
     """Iterate until no row changes cluster, or the squared steps sum to at most ``tol`` mean variances."""
     centres = as_centres(rows, start)
@@ -89,28 +81,6 @@ def lloyd(
         assignment.moved(np.full(len(start), np.inf))
         assign()
     return Clustering(centres.points, labels, inertia(), n_iter, int((means.sizes == 0).sum()))
-
-
-def distances(X: Any, points: np.ndarray) -> np.ndarray:
-    """The distance of each row to each centre."""
-    if suits_columns(X):
-        return Columns(X).distances(points)
-    rows = as_rows(X)
-    squares = all_distances(rows, as_centres(rows, points))
-    return np.sqrt(squares, out=squares)
-
-
-def nearest(X: Any, points: np.ndarray) -> np.ndarray:
-    """Each row's nearest centre, the lowest-numbered of several."""
-    if suits_columns(X) and len(points) < _SCREEN_FROM * (1 + 30 / X.shape[1]):
-        return Columns(X).nearest(points, np.empty(X.shape[0], np.int32))
-    rows = as_rows(X)
-    centres = as_centres(rows, points)
-    if len(points) <= 4 or rows.n_rows <= 32:  # too little work to repay a screen
-        return all_distances(rows, centres).argmin(axis=1).astype(np.int32)
-    assignment = Assignment(rows, make_screen(rows), centres, once=True)
-    assignment.update()
-    return assignment.labels
 
 
 def _mean_variance(screen: Screen, weights: np.ndarray, mean: np.ndarray) -> float:

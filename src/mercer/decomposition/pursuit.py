@@ -7,9 +7,9 @@ import numpy as np
 from mercer._machine.jit import array_jit, jit
 from mercer._machine.threads import check_cancelled, map_row_chunks, single_threaded_blas
 from mercer.linalg import Centred, centred, factorise
-from mercer.linalg.eigen import Tridiagonal
 from mercer.linalg.interruption import factored, matmul
 from mercer.linalg.rounding import EPSILON, row_chunks
+from mercer.linalg.tridiagonal import Tridiagonal
 
 _RELAXATION = 1.5
 # The penalty doubles only once a step gains less than this share of the objective. Raising it at every step,

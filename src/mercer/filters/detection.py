@@ -13,7 +13,7 @@ from mercer.filters.correlation import correlate, map_batches, plane_grid, plane
 from mercer.filters.images import Shape, as_stack, fast_grid, from_spectra, to_spectra
 from mercer.filters.scores import COLUMN, FLAT, PSR, ROW, measure_planes, sidelobe_offsets, sidelobe_ratio
 
-_IMAGE_WINDOW = 41
+_BOX_WINDOW = 41  # the default side of the sidelobes' square, in an image
 _NEIGHBOURHOOD = 5  # the side of the square that a proposed place tops
 _PROPOSED = 2.5  # its least peak-to-sidelobe ratio in the scene's plane
 _ALIKE = 0.8  # the correlation of two planes from which a box is taken to show the same thing as an example
@@ -55,7 +55,7 @@ def detect(
     """
     stack, kernel = as_stack(scene[None]), as_stack(template[None])
     size, grid = kernel.shape[1:3], plane_grid(template.shape, support)
-    offsets = sidelobe_offsets(grid, window, centre, _IMAGE_WINDOW)
+    offsets = sidelobe_offsets(grid, window, centre, _BOX_WINDOW)
     floor = FLAT * abs(stack).max() * abs(kernel).sum()
     spectrum, origin = to_spectra(kernel, grid), np.zeros((1, 2), np.intp)
 

@@ -1,4 +1,4 @@
-"""Inverse problems."""
+"""Undoing a known blur of a signal, image or volume."""
 
 from mercer.inverse.deblurring import Deblurred, deblur, deblur_photograph
 from mercer.inverse.psfs import box_psf, gaussian_psf

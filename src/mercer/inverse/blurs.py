@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
-import scipy.linalg
 import scipy.signal
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning

@@ -1,4 +1,4 @@
-"""The four regularisers as filters, and the rules that choose their parameter from the data."""
+"""The regularisers as filters, and the rules that choose their parameter from the data."""
 
 from typing import NamedTuple
 
@@ -38,12 +38,16 @@ class Terms(NamedTuple):
         """For each row of 1 − f: the squared residual and its degrees of freedom."""
         return held_back**2 @ self.power + self.outside_power, held_back @ self.counts + self.outside_count
 
+    def bands(self, per_decade: int) -> np.ndarray:
+        """A number that terms of like roughness and s² share, with so many steps to a factor of ten in s²."""
+        steps = (per_decade * np.maximum(-np.log10(self.squares), 0)).astype(int)
+        return steps * 32 + (4 * np.log10(self.roughness * 1e4 + 1)).astype(int)
+
     def pooled(self) -> "Terms":
         """Terms with much the same singular value and roughness merged, which no rule can tell apart."""
         if len(self.squares) <= _MOST_TERMS:
             return self
-        level = np.maximum(-np.log10(self.squares), 0)
-        bins = (20 * level).astype(int) * 32 + (4 * np.log10(self.roughness * 1e4 + 1)).astype(int)
+        bins = self.bands(20)
         counts = np.bincount(bins, self.counts)
         used = counts > 0
         squares, roughness = (np.bincount(bins, x * self.counts)[used] / counts[used] for x in self[:2])
@@ -97,7 +101,7 @@ def noise_floor(terms: Terms) -> float:
     Noise that is not white, such as JPEG's, passes for very strong detail where the blur is weak. But a picture's
     spectrum falls, so what a band holds beyond the share of any smoother, less blurred band is noise.
     """
-    keys = (-2 * np.log10(terms.squares)).astype(int) * 32 + (4 * np.log10(terms.roughness * 1e4 + 1)).astype(int)
+    keys = terms.bands(2)
     counts = np.bincount(keys, terms.counts)
     full = counts >= _FEWEST_IN_BAND
     # Geometric means ignore the few strong terms of a regular pattern. For noise, the divisor makes them unbiased.

@@ -14,7 +14,7 @@ import numpy as np
 from mercer._machine.memory import require_memory
 from mercer._machine.threads import single_threaded_blas
 from mercer.linalg.centring import Centred
-from mercer.linalg.eigen import TINY, Tridiagonal, lanczos, lanczos_pays, leading_eigenpairs
+from mercer.linalg.eigen import TINY_ORDER, lanczos, lanczos_pays, leading_eigenpairs
 from mercer.linalg.graded import EVEN, Factor, arithmetic_noise, graded_svd
 from mercer.linalg.interruption import factored, interruptibly, matmul
 from mercer.linalg.lapack import THREADED_FROM, blas_threads_for
@@ -29,6 +29,7 @@ from mercer.linalg.rounding import (
 )
 from mercer.linalg.sparse_centring import SparseCentred
 from mercer.linalg.spectrum import Spectrum, completion, count_for_share, orthonormal_to
+from mercer.linalg.tridiagonal import Tridiagonal
 
 _SVD_RESOLUTION = 1e-7  # an SVD gives about nine digits of a singular value that is this share of the greatest
 _UNEVEN = 1e5  # and as many of each row and column, if none is this many times smaller than the greatest entry
@@ -88,7 +89,7 @@ def factorise(data: Centred, keep: float | None = None, gram: np.ndarray | None 
         if spectrum := _if_resolved(data, *found, total) or _beside_large_columns(data, count):
             return spectrum
         count = data.short
-    elif len(live) <= min(count, TINY if share else THREADED_FROM - 1):  # one library call gives the whole spectrum
+    elif len(live) <= min(count, TINY_ORDER if share else THREADED_FROM - 1):  # one call gives the whole spectrum
         return _completed(data, *embedded(*leading_eigenpairs(block, len(live))), gram)
     reduced = Tridiagonal(block)
     if share:

@@ -71,7 +71,7 @@ class SharedProblem:
 
     def _problem(self, rows: np.ndarray, data: Centred | None = None) -> LeastSquares:
         data = data or centred_as_checked(self.X, self.weights, self.full.fit_intercept, rows)
-        return LeastSquares(data, select_rows(self.Y, rows), self.full.fit_intercept)
+        return self.full.with_data(data, select_rows(self.Y, rows))
 
     def _by_subtraction(self, rows: np.ndarray, gram: np.ndarray, cross: np.ndarray) -> LeastSquares | None:
         full, sizes = self.full, self.full.normal[2]

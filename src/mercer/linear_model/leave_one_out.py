@@ -159,5 +159,5 @@ def _by_refitting(problem: LeastSquares, alphas: np.ndarray, row: int) -> np.nda
     check_cancelled()
     data, others = problem.data, np.delete(np.arange(len(problem.Y)), row)
     rest = centred(data.X, data.weights, centre=problem.fit_intercept, rows=others)
-    predictions = LeastSquares(rest, problem.Y[others], problem.fit_intercept, data.row(row)).ridge(alphas)[-1]
+    predictions = problem.with_data(rest, problem.Y[others], data.row(row)).ridge(alphas)[-1]
     return data.root[row] * (problem.Y[row] - predictions)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import sklearn.linear_model
 
-from mercer._contract.arguments import validate_arguments
+from mercer._contract.arguments import keep_arguments, validate_arguments
 from mercer._contract.private import constraints_of
 from mercer._machine.threads import single_threaded_blas
 from mercer.linalg.interruption import all_or_nothing
@@ -61,13 +61,7 @@ class RidgeCV(PenaltyChoice, Regression, LinearModel):
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
     ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.scoring = scoring
-        self.cv = cv
-        self.gcv_mode = gcv_mode
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
+        keep_arguments(locals())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

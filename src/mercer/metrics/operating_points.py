@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
 from mercer.metrics.resampling import check_resampling, effective_count, group_codes, interval_of_draws, percentiles
 from mercer.metrics.trials import Trials, checked_trials, sorted_trials
@@ -179,8 +180,6 @@ def _grouped_rate(
     The falling scores are cut into blocks. A resample adds up each group's totals for the blocks, and goes
     through the single scores only in the block where the rates cross.
     """
-    from scipy.sparse import csr_array
-
     if len(codes) != len(scores):
         raise ValueError(f"groups has {len(codes)} labels and scores has {len(scores)} values.")
     distinct, ranks = np.unique(-scores, return_inverse=True)

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from mercer.bayes.densities import as_density
 from mercer.linalg import Gaussian, correlation
-from mercer.plot.boundaries import REGION_ALPHA, grid_points, padded_range, shade_intervals, shade_regions
 from mercer.plot.points import draw_classes, rows_to_draw
+from mercer.plot.regions import REGION_ALPHA, grid_points, padded_range, shade_intervals, shade_regions
 from mercer.plot.style import (
     DASHES,
     GREY,

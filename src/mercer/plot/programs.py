@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer.plot.boundaries import grid_points, padded_range
+from mercer.plot.regions import grid_points, padded_range
 from mercer.plot.style import BLUE, GREY, ORANGE, SKY, VERMILION, Axes, label_axes, one_panel, side_legend, true_shapes
 from mercer.qp import UnboundedError, solve_qp
 from mercer.qp.program import standard_form
@@ -63,11 +63,7 @@ def qp_contours(
     ax.fill(*polygon.T, facecolor=SKY + "55", edgecolor=BLUE, linewidth=1.5, label="Feasible set")
     # Squares space the rings of a quadratic evenly.
     levels = np.unique(values.min() + np.ptp(values) * np.linspace(0.15, 0.9, 8) ** 2)
-    ax.clabel(
-        ax.contour(*ticks, values, levels, colors=GREY, linewidths=0.6, linestyles="-"),
-        fmt="%.3g",
-        fontsize=7,
-    )
+    ax.clabel(ax.contour(*ticks, values, levels, colors=GREY, linewidths=0.6, linestyles="-"), fmt="%.3g", fontsize=7)
     ax.plot([], [], color=GREY, linewidth=0.6, label="Objective")
     touching = [minima["Constrained"].value + constant]
     ax.contour(*ticks, values, touching, colors=VERMILION, linewidths=1, linestyles="--")

@@ -67,15 +67,7 @@ def heat_map(
         _name_ticks(ax.xaxis, columns)
         _name_ticks(ax.yaxis, rows)
         corners = [j[best], i[best]] + np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
-        ax.fill(
-            *corners.T,
-            fill=False,
-            edgecolor=VERMILION,
-            linewidth=2.5,
-            clip_on=False,
-            label="Chosen",
-            zorder=3,
-        )
+        ax.fill(*corners.T, fill=False, edgecolor=VERMILION, linewidth=2.5, clip_on=False, label="Chosen", zorder=3)
     else:
         across, up = _on_scale(ax, "x", columns)[j], _on_scale(ax, "y", rows)[i]
         image = ax.scatter(across, up, 45, shown, edgecolors="black", linewidths=0.3, **colours)

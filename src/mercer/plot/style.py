@@ -13,18 +13,8 @@ else:  # Matplotlib loads with the first plot, since tables do without it.
     Axes = Any
 
 # Okabe and Ito's palette and two of Tol's, which readers with any common colour blindness can tell apart.
-COLOURS = BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, YELLOW, BLACK, WINE, OLIVE = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#CC79A7",
-    "#56B4E9",
-    "#D55E00",
-    "#F0E442",
-    "#000000",
-    "#882255",
-    "#999933",
-)
+BLUE, ORANGE, SKY, VERMILION, BLACK = "#0072B2", "#E69F00", "#56B4E9", "#D55E00", "#000000"
+COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", SKY, VERMILION, "#F0E442", BLACK, "#882255", "#999933")
 GREY = "#777777"
 # Their counts share no factor with the colours', so the pairs repeat as late as possible.
 MARKERS = ("o", "^", "s", "D", "v", "P", "X", "<", ">")
