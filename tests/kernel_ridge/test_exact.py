@@ -90,10 +90,25 @@ def test_every_budget_gives_the_bordered_systems_answer(seed, cache_size, fit_in
     assert_allclose(model.predict(X[:20] + 0.1), expected, rtol=1e-6)
 
 
-def test_a_singular_matrix_gets_the_least_squares_solution():
-    X, Y, _ = problem()
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array, np.float32])
+@pytest.mark.parametrize("kernel", ["linear", "cosine"])
+@pytest.mark.parametrize(("alpha", "offset", "fit_intercept"), [(1.0, 0, False), (1e-3, 0, True), (1.0, 100, True)])
+def test_a_linear_kernel_of_few_columns_needs_no_matrix(form, kernel, alpha, offset, fit_intercept, monkeypatch):
+    monkeypatch.delattr(solving.System, "matrix")
+    X, Y, weights = problem(500)
+    X = (X + offset).astype(np.float32).astype(float) * (np.arange(500) > 0)[:, None]
+    model = KernelRidge(alpha, kernel=kernel, fit_intercept=fit_intercept).fit(form(X), Y, weights)
+    K = pairwise_kernels(X, metric=kernel)
+    expected = bordered(K, K, Y, weights, alpha, fit_intercept)
+    assert_allclose(model.predict(form(X)), expected, atol=1e-6)
+    assert_allclose(model.predict(form(X[1:2])), expected[1:2], atol=1e-6)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-18])
+def test_a_singular_matrix_gets_the_least_squares_solution(alpha):
+    X, Y, _ = problem(400)
     with pytest.warns(UserWarning, match="singular"):
-        model = KernelRidge(0).fit(X, Y)
+        model = KernelRidge(alpha).fit(X, Y)
     assert_allclose(model.predict(X), X @ np.linalg.lstsq(X, Y)[0])
 
 

@@ -8,14 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.feature_selection import RFE
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import (
-    FunctionTransformer,
-    MaxAbsScaler,
-    MinMaxScaler,
-    RobustScaler,
-    StandardScaler,
-    normalize,
-)
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from mercer._contract.checking import require_fitted
 from mercer.bayes import GaussianBayes
@@ -105,11 +98,11 @@ def _linear(model: LinearModel, x: Tensor) -> Answers:
     return _least_squares(model, x @ np.atleast_2d(model.coef_).T + model.intercept_, model.coef_.ndim == 1)
 
 
-@_answer.register
-def _kernel_ridge(model: KernelModel, x: Tensor) -> Answers:
+@_answer.register(KernelModel)
+def _kernel_ridge(model: Any, x: Tensor) -> Answers:
     weights = model.dual_coef_.reshape(len(model.dual_coef_), -1)
     if model.kernel == "cosine":
-        x, weights = unit_rows(x, "l2"), normalize(model.X_fit_.astype(np.float64)).T @ weights
+        x, weights = unit_rows(x, "l2"), model.kernel_.features(model.X_fit_).T @ weights
     elif type(model.kernel_) is Linear:
         weights = model.X_fit_.T @ weights
     elif model.kernel == "additive_chi2":

@@ -10,7 +10,9 @@ import scipy.sparse as sp
 import sklearn.kernel_ridge
 from sklearn.base import BaseEstimator
 from sklearn.metrics import pairwise_kernels
+from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from mercer._contract.arrays import dense
@@ -21,7 +23,7 @@ from mercer._conventions.kernel_names import NAMES
 from mercer._machine.memory import memory_budget
 from mercer.kernel_ridge.solving import solve
 from mercer.kernel_ridge.system import System, kernel_sums
-from mercer.kernels import Function, Kernel, as_kernel
+from mercer.kernels import FeatureMap, Function, Kernel, as_kernel
 from mercer.kernels.base import FLOATS
 from mercer.kernels.gram import Gram
 from mercer.kernels.rows import own_rows, training_rows
@@ -29,14 +31,22 @@ from mercer.kernels.sharing import SharedGrams, remembered_for
 from mercer.kernels.watching import lock_large_arrays, snapshots
 
 _BATCH_ENTRIES = 1 << 20
-_BY_SCIKIT_LEARN = ("cosine", "additive_chi2")
 _INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": FLOATS}
 # By model: what it held, and its rows as the sweep reads them, which take longer to lay out than a row to predict.
 _grams: weakref.WeakKeyDictionary[Any, tuple[Any, Gram]] = weakref.WeakKeyDictionary()
 
 
-def _in_float64(name: str, A: Any, B: Any) -> np.ndarray:
-    return pairwise_kernels(A.astype(np.float64), B.astype(np.float64), name)
+def _unit_rows(X: Any) -> Any:
+    lengths = row_norms(X := X.astype(np.float64))
+    lengths[lengths == 0] = 1
+    if sp.issparse(X):
+        X.data /= lengths.repeat(np.diff(X.indptr))
+        return X
+    return np.divide(X, lengths[:, None], out=X)
+
+
+def _additive_chi2(A: Any, B: Any) -> np.ndarray:
+    return additive_chi2_kernel(A.astype(np.float64), B.astype(np.float64))
 
 
 def distinct_penalties(alphas: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +72,7 @@ class KernelModel(BaseEstimator):
     _decode: Any
     _parameter_constraints: dict[str, Any] = {
         **{name: constraints_of(sklearn.kernel_ridge.KernelRidge)[name] for name in ("gamma", "degree", "coef0")},
-        "kernel": [StrOptions({*NAMES, *_BY_SCIKIT_LEARN, "polynomial", "precomputed"}), callable],
+        "kernel": [StrOptions({*NAMES, "cosine", "additive_chi2", "polynomial", "precomputed"}), callable],
         "kernel_params": [dict, None],
         "fit_intercept": ["boolean"],
         "cache_size": [Interval(Real, 0, None, closed="neither"), None],
@@ -80,8 +90,10 @@ class KernelModel(BaseEstimator):
             return kernel.by_position(getattr(self, "feature_names_in_", None))
         if callable(kernel):
             return Function(functools.partial(pairwise_kernels, metric=kernel, **(self.kernel_params or {})))
-        if kernel in _BY_SCIKIT_LEARN:
-            return Function(functools.partial(_in_float64, kernel))
+        if kernel == "cosine":
+            return FeatureMap(_unit_rows)
+        if kernel == "additive_chi2":
+            return Function(_additive_chi2)
         if kernel == "precomputed":
             return None
         usual = 1.0 if kernel == "chi2" else 1 / self.n_features_in_
@@ -109,7 +121,7 @@ class KernelModel(BaseEstimator):
     def _gram(self, X: Any) -> tuple[Gram, int]:
         """The Gram matrix of checked rows, and the bytes that are left for solving."""
         kernel, memory = self._kernel(), memory_budget(self.cache_size)
-        if kernel is not None and kernel.needs_numbers:
+        if kernel is not None and (kernel.needs_numbers or isinstance(kernel, FeatureMap)):
             return kernel.gram(X), memory
         grams = SharedGrams(X if kernel else dense(X), np.zeros(count_rows(X), int), functions=remembered_for(X))
         return grams.gram(kernel, 1, memory)

@@ -31,34 +31,33 @@ def plan_ridge_path(model: Any, candidates: Sequence[dict[str, Any]], n_splits: 
         variant.progress, penalties = None, np.array([alphas[at] for at in members], np.float64)
         # A seed fixes each split's centres, which must then be those that a refit would draw.
         is_apart = variant.n_centres is not None and variant.random_state is not None
-        answer = functools.partial(_answer if variant.n_centres is None else _answer_on_centres, variant, penalties)
+        answer = functools.partial(_answer, variant, penalties)
         leaves += each_batch(answer, n_splits, 1 if is_apart else n_splits, members)
     return together(leaves)
 
 
 def _answer(model: Any, alphas: np.ndarray, batch: range, folds: Folds) -> list[Answers]:
     validate_arguments(model := clone(model))
-    X, y, weights = model._checked(folds.X, folds.y, folds.sample_weight)
-    gram, memory = model._gram(X)
-    splits = as_positions([folds.splits[at] for at in batch], len(y))
+    splits = as_positions([folds.splits[at] for at in batch], count_rows(folds.X))
     has_company = free_threads() < thread_count()  # of other steps, which need cores and memory too
     with single_threaded_blas() if has_company else contextlib.nullcontext():
+        if model.n_centres:
+            return _answer_on_centres(model, alphas, folds, splits)
+        X, y, weights = model._checked(folds.X, folds.y, folds.sample_weight)
+        gram, memory = model._gram(X)
         return answer_splits(model, gram, y, weights, splits, alphas, memory / (thread_count() if has_company else 1))
 
 
-def _answer_on_centres(model: Any, alphas: np.ndarray, batch: range, folds: Folds) -> list[Answers]:
+def _answer_on_centres(model: Any, alphas: np.ndarray, folds: Folds, splits: Any) -> list[Answers]:
     """Without a seed any draw is as good as another, so the splits share one, and with it their sums."""
-    validate_arguments(model := clone(model))
-    splits = as_positions([folds.splits[at] for at in batch], n_rows := count_rows(folds.X))
     shares = model.random_state is None and len(splits) > 1
     if shares and isinstance(model, Classification):
         signs = model._encode(np.asarray(folds.y), None)[0]
         shares = not any(encodes_differently(model, signs[train]) for train, _ in splits)
-    with single_threaded_blas() if free_threads() < thread_count() else contextlib.nullcontext():
-        if not shares:
-            return [_answer_split(clone(model), alphas, folds, *split) for split in splits]
-        with model._low_rank(folds.X, folds.y, folds.sample_weight) as problem:
-            return [as_answers(model, scores) for scores in problem.held_out(splits, alphas, n_rows)]
+    if not shares:
+        return [_answer_split(clone(model), alphas, folds, *split) for split in splits]
+    with model._low_rank(folds.X, folds.y, folds.sample_weight) as problem:
+        return [as_answers(model, scores) for scores in problem.held_out(splits, alphas, count_rows(folds.X))]
 
 
 def _answer_split(model: Any, alphas: np.ndarray, folds: Folds, train: np.ndarray, test: np.ndarray) -> Answers:

@@ -4,12 +4,14 @@ import warnings
 
 import numpy as np
 
+from mercer._contract.arrays import dense
 from mercer._machine.costs import COSTS, KRYLOV_STEP, REDUCTION, REFINEMENTS
 from mercer._machine.memory import require_memory
 from mercer.kernel_ridge.krylov import RESIDUAL, Operator, conjugate_gradients
-from mercer.kernel_ridge.system import Factor, System, factor_time, finite
+from mercer.kernel_ridge.system import Factor, System, factor_time, finite, linear_features
 from mercer.linalg.eigen import Tridiagonal, leading_eigenpairs
 from mercer.linalg.interruption import matmul
+from mercer.linalg.lapack import blas_threads_for
 from mercer.linalg.rounding import EPSILON, GRAM_RESOLUTION
 
 _MOST_STEPS = 1000
@@ -28,10 +30,13 @@ def solve(system: System, alphas: np.ndarray, memory: float) -> np.ndarray:
         least, greatest = reduced.extremes
         if least + alphas.min() > GRAM_RESOLUTION**2 * greatest:
             return reduced.solve_shifted(system.targets.T, alphas).transpose(1, 2, 0)
-    return np.array([_solve_one(system, alpha, memory) for alpha in alphas.tolist()])
+    with blas_threads_for(system.size):  # once, and not around each call
+        return np.array([_solve_one(system, alpha, memory) for alpha in alphas.tolist()])
 
 
 def _solve_one(system: System, alpha: float, memory: float) -> np.ndarray:
+    if (found := _by_features(system, alpha, memory)) is not None:
+        return found
     size, step = system.size, product_time(system, len(system.targets))
     saving = factor_time(size) - factor_time(size, np.float32)
     fits = 8 * size**2 <= memory
@@ -52,6 +57,19 @@ def _solve_one(system: System, alpha: float, memory: float) -> np.ndarray:
         return factor.solve(system.targets)
     del factor
     return _by_spectrum(system, alpha)
+
+
+def _by_features(system: System, alpha: float, memory: float) -> np.ndarray | None:
+    """A linear kernel of few columns is its own low-rank form, so no matrix of pairs of rows is needed."""
+    if (X := linear_features(system.gram)) is None or 24 * system.size * X.shape[1] > memory:
+        return None
+    if (system.size + X.shape[1] / 3) * X.shape[1] ** 2 * COSTS.product + KRYLOV_STEP > factor_time(system.size):
+        return None
+    B = dense(X[system.rows]).T.astype(np.float64, copy=False)
+    with np.errstate(over="ignore"):
+        if not alpha > GRAM_RESOLUTION**2 * np.vecdot(B.T, B.T) @ system.root**2:  # it may be as good as singular
+            return None
+    return conjugate_gradients(system.times, alpha, system.targets, _woodbury(system, B, alpha, 0), 2 * REFINEMENTS)
 
 
 def _by_refining(system: System, alpha: float, most_steps: int) -> np.ndarray | None:
@@ -78,7 +96,7 @@ def _by_spectrum(system: System, alpha: float) -> np.ndarray:
 
 
 def _low_rank(system: System, alpha: float, memory: float) -> Operator:
-    """The inverse of BᵀB + αI by Woodbury's identity, where BᵀB is Nyström's approximation of M from random rows."""
+    """Roughly the inverse of M + αI, by Nyström's approximation from random rows."""
     gram, size = system.gram, system.size
     rank = min(max(int(memory / (24 * size)), _LEAST_RANK), _MOST_RANK, -(-size // 4))
     some = np.random.default_rng(0).choice(size, rank, replace=False)
@@ -88,10 +106,14 @@ def _low_rank(system: System, alpha: float, memory: float) -> Operator:
     if not kept.any():
         return system.projected
     B = matmul((vectors[:, kept] / np.sqrt(values[kept])).T, B)
+    return _woodbury(system, B, alpha, values[kept][-1] * np.mean(system.root**2))
+
+
+def _woodbury(system: System, B: np.ndarray, alpha: float, left_out: float) -> Operator:
+    """The inverse of M + αI, times a constant, if the kernel's matrix is BᵀB. B is overwritten."""
     B *= system.root
     B -= np.outer(B @ system.unit, system.unit)
     inner = np.asfortranarray(matmul(B, B.T))
-    # What the approximation leaves out acts as a further penalty.
-    shift = alpha + max(values[kept][-1] * np.mean(system.root**2), rank * EPSILON * inner.trace())
-    factor = Factor(inner, shift)
+    # What an approximation leaves out acts as a further penalty.
+    factor = Factor(inner, alpha + max(left_out, len(B) * EPSILON * inner.trace()))
     return lambda residuals: system.projected(residuals - matmul(factor.solve(matmul(residuals, B.T)), B))

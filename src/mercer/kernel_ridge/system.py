@@ -10,6 +10,8 @@ import numpy as np
 
 from mercer._machine.costs import COSTS
 from mercer._machine.threads import lazy
+from mercer.kernels import Linear
+from mercer.kernels.formula import ProductGram
 from mercer.kernels.gram import Gram, Mixture
 from mercer.linalg.lapack import blas, blas_threads_for, check_finished, lapack, typed
 from mercer.linear_model.problem import centred_targets
@@ -28,8 +30,19 @@ def finite(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def kernel_sums(gram: Gram, rows: np.ndarray, coefficients: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def linear_features(gram: Gram) -> Any:
+    """The rows whose plain dot products are the kernel's values, or None."""
+    return gram.points.X if isinstance(gram, ProductGram) and gram.formula == Linear().formula() else None
+
+
+def kernel_sums(gram: Any, rows: np.ndarray, coefficients: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Σᵢcᵢk(xᵢ, z) over ``rows``, in a line for each line of coefficients and a column for each of ``columns``."""
+    X, n_lines = linear_features(gram), len(coefficients)
+    if X is not None and n_lines * (X.size + X.shape[1]) < len(columns) * X.size / 4:  # Σcᵢxᵢ first
+        spread, Z = np.zeros((n_lines, X.shape[0])), gram.others.X
+        spread[:, rows] = coefficients
+        with np.errstate(over="ignore", invalid="ignore"):
+            return finite((Z @ (spread @ X).T).T[:, columns])
     sums = gram.mix(Mixture.plain(rows, coefficients), columns)
     return finite(sums + gram.offset * coefficients.sum(axis=1, keepdims=True))
 
