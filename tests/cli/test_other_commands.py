@@ -155,3 +155,12 @@ def test_predict_gives_an_interval_on_request(run):
     said = pd.read_csv("said.csv")
     assert list(said) == ["prediction", "lower", "upper"] and (said.upper - said.lower).between(0, 0.1).all()
     assert "between 0 and 1" in run("predict a.mercer a.csv --interval 90").err
+
+
+def test_a_blur_is_the_same_in_any_format_of_image(run):
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(24, 24), dtype=np.uint8)).save("photo.gif")
+    for suffix in ("png", "gif"):
+        Image.fromarray(np.full((3, 3), 200, np.uint8)).save(f"blur.{suffix}")
+        run(f"deblur photo.gif --psf blur.{suffix} --parameter 0.01 --out {suffix}.npy")
+    assert np.array_equal(np.load("gif.npy"), np.load("png.npy"))
+    assert run("deblur photo.gif --box 3 --json").json["out"] == "photo-restored.png"

@@ -89,3 +89,13 @@ def test_padding_of_another_mark(write, separator, padding):
 def test_a_header_may_start_with_a_number_sign_or_count_its_columns(write, header):
     data = read(write("\n".join([header, *(f"{i},{row}" for i, row in enumerate(NUMBERS))])))
     assert (data.target_name, list(data.target)) == (header.split(",")[-1], list("ababa"))
+
+
+def test_a_named_header_may_lie_far_down_a_wide_table(tmp_path):
+    def line(word):
+        return ",".join(f"{word}{j}" for j in range(3000))
+
+    lines = [line(f"a_long_note_{i}_on_") for i in range(20)] + [line("gene"), *(line(i) for i in (1, 2, 3))]
+    (path := tmp_path / "genes.csv").write_text("\n".join(lines))
+    data = read(path, header=21, target="gene0")
+    assert data.features.shape == (3, 2999) and data.target.tolist() == [10, 20, 30]

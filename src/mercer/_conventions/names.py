@@ -32,8 +32,8 @@ DATE = re.compile(r"(.* )?(?<!\bto )(date|datetime|datum|dob)( .*)?")
 TIME_AS_NUMBER = re.compile(r"year|time|date .*|(.* )?(?<!\bto )(date|datetime|timestamp)( (utc|ms|s))?")
 BIRTH = re.compile(r"(.* )?(birth|born|dob).*")
 
-# A table's target, in order of how surely they mark one.
-TARGETS = [re.compile(rf"({names}) ?\d*") for names in ("target|labels?", "class|outcome", "y")]
+# A table's target. The earlier a group, the more surely it marks one.
+_TARGET = re.compile(r"(?:(target|labels?)|(class|outcome)|(y))[ _]?\d*")
 # The first that fits counts.
 _COLUMN_ROLES = {
     "unnamed": r"^column$",
@@ -65,10 +65,9 @@ def is_like(name: str, *patterns: re.Pattern[str]) -> bool:
 
 
 def target_rank(name: str) -> int | None:
-    """The position in `TARGETS` of a name that marks a target. Signs count here: "y%" or "#labels" is none."""
-    return next(
-        (rank for rank, pattern in enumerate(TARGETS) if pattern.fullmatch(folded(name).replace("_", " "))), None
-    )
+    """How surely a name marks a target, from 1 for the surest. Signs count here: "y%" or "#labels" is none."""
+    match = _TARGET.fullmatch(folded(name))
+    return match.lastindex if match else None
 
 
 def column_role(name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mercer._conventions.names import IDENTIFIER, TARGETS, column_role, is_like, target_rank
+from mercer._conventions.names import IDENTIFIER, column_role, is_like, target_rank
 from mercer._conventions.spelling import SEXES, folded
 
 _ENOUGH_ROWS = 20
@@ -25,15 +25,17 @@ class Guess(NamedTuple):
 
 
 def named_target(names: list[str]) -> Guess | None:
-    ranks = {name: target_rank(name) for name in names}
-    if "x" in map(folded, names) and folded(names[-1]) != "y":
-        ranks = {name: rank for name, rank in ranks.items() if folded(name) != "y"}  # a coordinate
-    for best in range(len(TARGETS)):
-        if len(marked := [name for name, rank in ranks.items() if rank == best]) == 1:
-            return Guess(marked[0], f"Took column {marked[0]!r} as the target, by its name.")
-        if marked:
-            return Guess(None, "Several columns may be the target.", marked)
-    return None
+    ranks = {name: rank for name in names if (rank := target_rank(name))}
+    coordinates = [name for name in ranks if folded(name) == "y"]
+    if coordinates and "x" in map(folded, names) and folded(names[-1]) != "y":
+        ranks = {name: rank for name, rank in ranks.items() if name not in coordinates}
+    if not ranks:
+        return None
+    surest = min(ranks.values())
+    marked = [name for name, rank in ranks.items() if rank == surest]
+    if len(marked) > 1:
+        return Guess(None, "Several columns may be the target.", marked)
+    return Guess(marked[0], f"Took column {marked[0]!r} as the target, by its name.")
 
 
 def last_column(names: list[str]) -> Guess:

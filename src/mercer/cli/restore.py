@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from mercer._conventions.pixels import IMAGE_SUFFIXES
 from mercer.cli import console
 from mercer.cli.files import check_outputs, check_suffix, named_after, write_plot
 from mercer.cli.options import Json, Plot, Reading, argument, option, subcommand
 from mercer.cli.writing import TABLE_SUFFIXES, check_table_name, write_table
 
-_IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm")
+_WRITTEN_IMAGES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm")
 _ARRAY_SUFFIXES = (".npy", ".npz")
 
 
@@ -140,15 +141,15 @@ def deblur(
     """
     if [psf, box, gaussian].count(None) != 2:
         raise ValueError("Give the blur by one of --psf FILE, --box N and --gaussian SIGMA.")
-    check_suffix(out, (*TABLE_SUFFIXES, *_IMAGE_SUFFIXES))
-    is_table = out is not None and out.suffix.lower() not in (*_ARRAY_SUFFIXES, *_IMAGE_SUFFIXES)
+    check_suffix(out, (*TABLE_SUFFIXES, *_WRITTEN_IMAGES))
+    is_table = out is not None and out.suffix.lower() not in (*_ARRAY_SUFFIXES, *_WRITTEN_IMAGES)
     if is_table:
         check_table_name(out)
 
     from mercer import inverse, io
 
     observed = io.read_array(data, **reading)
-    is_picture = data.suffix.lower() in _IMAGE_SUFFIXES
+    is_picture = data.suffix.lower() in IMAGE_SUFFIXES
     out = out or named_after(data, "-restored" + (".png" if is_picture else ".csv" if observed.ndim < 3 else ".npy"))
     check_outputs([out, plot], [data, psf])
     if observed.ndim > 2 and (observed.shape[2:] != (3,) or is_table):
@@ -161,7 +162,7 @@ def deblur(
             f"The blur is {_size(blur)} and the data {_size(observed)}. A signal needs a vector, "
             "and an image a grey matrix of several rows and columns."
         )
-    if psf and psf.suffix.lower() in _IMAGE_SUFFIXES:
+    if psf and psf.suffix.lower() in IMAGE_SUFFIXES:
         blur /= blur.sum() or 1  # an image's grey levels give the shape of a blur, not its gain
     if parameter is not None and parameter.is_integer():
         parameter = int(parameter)
@@ -194,7 +195,7 @@ def _write_array(path: Path, array: Any, original: Any) -> None:
 
     from mercer.io import atomic_write
 
-    if (suffix := path.suffix.lower()) not in (*_ARRAY_SUFFIXES, *_IMAGE_SUFFIXES):
+    if (suffix := path.suffix.lower()) not in (*_ARRAY_SUFFIXES, *_WRITTEN_IMAGES):
         columns = array.reshape(len(array), -1).T
         write_table(path, [{f"column_{number}": values for number, values in enumerate(columns, 1)}], header=False)
         return

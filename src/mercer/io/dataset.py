@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from mercer._contract.arrays import dense
+from mercer._conventions.pixels import ORDERS
 from mercer.io.errors import Fix, ReadError
 
 
@@ -76,4 +77,4 @@ class Dataset:
         if self.image_shape is None:
             raise ReadError("The shape of the images is unknown.", Fix("image_shape", "28x28", "or the like"))
         pixels = np.asarray(dense(self.features if rows is None else rows))
-        return pixels.reshape((len(pixels), *self.image_shape), order="F" if self.image_order == "columns" else "C")
+        return pixels.reshape((len(pixels), *self.image_shape), order=ORDERS[self.image_order])

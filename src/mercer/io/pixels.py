@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from mercer._contract.arrays import dense
+from mercer._conventions.pixels import ORDERS
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import Source
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pbm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _SHORTEST_SIDE = 8
 _MOST_PIXELS = 1 << 18
 _SAMPLED_VALUES = 200_000
@@ -39,8 +39,7 @@ def settle_images(data: Dataset, source: Source, like: Layout) -> None:
                 Fix("image_shape", spelled(trained), "to resize image files"),
             )
         if data.image_order != like["image_order"]:
-            order = "F" if like["image_order"] == "columns" else "C"
-            data.features = data.images().reshape((-1, n_features), order=order)  # type: ignore[call-overload]
+            data.features = data.images().reshape((-1, n_features), order=ORDERS[like["image_order"]])
             data.image_order = like["image_order"]
 
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from mercer._conventions.pixels import IMAGE_SUFFIXES
 from mercer.io import arrays
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError
 from mercer.io.finishing import finish, starts_with_names
 from mercer.io.options import ReadOptions
-from mercer.io.pixels import IMAGE_SUFFIXES
 from mercer.io.source import Source
 
 CHUNK_BYTES = 16 << 20

@@ -47,16 +47,15 @@ def datasets(source: Source) -> Iterator[Dataset]:
             raise ReadError(f"Row {number} has {len(row):,} values for {len(names):,} attributes. {advice}")
         numbers.append(number)
         cells += row
-    flat, columns = _values(cells), []
+    by_column = _values(cells).take(np.arange(len(cells)).reshape(-1, len(names)).T.ravel())
+    columns = [by_column.slice(j * len(numbers), len(numbers)) for j in range(len(names))]
     for j, (word, *rest) in enumerate(types):
-        column = texts = flat.take(np.arange(j, len(flat), len(names)))
         if word == "date" and not source.for_early_model:
-            column = _dates(texts, _unquoted(rest[0]) if rest else "")
-        for i in pc.indices_nonzero(pc.xor(column.is_null(), texts.is_null())).to_pylist():
-            if (stray := texts[i].as_py()) not in source.options.missing:
-                cause = f"Row {numbers[i]} has {quoted(stray)}, which does not fit the declaration of {names[j]!r}."
-                raise ReadError(cause, Fix("missing", stray, "if it means no value"))
-        columns.append(column)
+            texts, columns[j] = columns[j], _dates(columns[j], _unquoted(rest[0]) if rest else "")
+            for i in pc.indices_nonzero(pc.xor(columns[j].is_null(), texts.is_null())).to_pylist():
+                if (stray := texts[i].as_py()) not in source.options.missing:
+                    cause = f"Row {numbers[i]} has {quoted(stray)}, which does not fit the declaration of {names[j]!r}."
+                    raise ReadError(cause, Fix("missing", stray, "if it means no value"))
     kinds = {j: _KINDS[word] for j, (word, *_) in enumerate(types)}
     return table_datasets([Table(names, columns, numbers.__getitem__, kinds)], source)
 
@@ -75,9 +74,11 @@ def _unquoted(token: str) -> str:
 def _values(tokens: list[str]) -> Any:
     """Only a ? without quotes is missing."""
     raw = pa.array(tokens, pa.string())
+    if pc.any(is_missing := pc.equal(raw, "?")).as_py():
+        raw = pc.if_else(is_missing, None, raw)
     in_quotes = pc.or_(pc.starts_with(raw, "'"), pc.starts_with(raw, '"'))
     inner = pa.array(map(_unquoted, raw.filter(in_quotes).to_pylist()), pa.string())
-    return pc.if_else(pc.equal(raw, "?"), None, pc.replace_with_mask(raw, in_quotes, inner))
+    return pc.replace_with_mask(raw, in_quotes, inner) if len(inner) else raw
 
 
 def _declarations(filled: Iterator[tuple[int, list[str]]]) -> tuple[list[str], list[list[str]]]:

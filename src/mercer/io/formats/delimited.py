@@ -18,7 +18,7 @@ from mercer._conventions.spelling import NUMBER, is_value
 from mercer.io.dataset import Dataset
 from mercer.io.errors import Fix, ReadError
 from mercer.io.source import BLOCK_LENGTH, Source, bounded_lines
-from mercer.io.tables.header import HEAD_ROWS, Heading, Row
+from mercer.io.tables.header import HEAD_ROWS, Heading, Row, head_rows
 from mercer.io.tables.table import Table, table_datasets
 
 # A comma may be part of a number and a space part of anything, so the earlier separator wins a tie.
@@ -33,7 +33,8 @@ _TWO_NUMBERS = re.compile(r"[-+.\deE]*\d +[-+.\deE]*\d( .*)?")
 def datasets(source: Source) -> Iterator[Dataset]:
     with source.text() as stream:
         head = list(itertools.islice(bounded_lines(stream), _FEWEST_HEAD_LINES))
-        head += itertools.islice(bounded_lines(stream), min(HEAD_ROWS, _HEAD_LENGTH // len(max(head or " ", key=len))))
+        longest = max(map(len, head), default=1)
+        head += itertools.islice(bounded_lines(stream), head_rows(_HEAD_LENGTH // longest, source))
         head += _rest_of_cell("".join(head), stream)
     if any("\0\0" in line or line.count("\0") > len(line) / 3 for line in head[:1]):
         cause = "This is not UTF-8 text or any format that can be read."

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from mercer._conventions.pixels import IMAGE_SUFFIXES
 from mercer._conventions.spelling import listing, natural_order
 from mercer._machine.threads import parallel_map
 from mercer.io.dataset import Dataset, Layout
 from mercer.io.errors import Fix, ReadError
 from mercer.io.limits import check_declared, check_memory
-from mercer.io.pixels import IMAGE_SUFFIXES, spelled, wanted_shape
+from mercer.io.pixels import spelled, wanted_shape
 from mercer.io.source import Source
 
 _DECODERS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP"]

@@ -55,7 +55,7 @@ def _table(piece: Any, source: Source) -> Table:
     """A saved index is set aside, unless the model or an option names it, or its name marks a target."""
     options, names = source.options, piece.schema.names
     named = [options.target or "", *options.text, *options.drop, *source.like.get("columns", ())]
-    named += [name for name in names if target_rank(name) is not None]
+    named += [name for name in names if target_rank(name)]
     index = {str(index["name"]) if isinstance(index, dict) else index for index in _index(piece)}
     hidden = (index | set(filter(_NAMELESS.fullmatch, names))) - set(as_known(map(str, named), names))
     kept: list[str] = []

@@ -26,8 +26,8 @@ def datasets(source: Source) -> Iterator[Dataset]:
     ):
         if not (clip.streams.video and clip.streams.video[0].codec_context):
             raise ReadError("There is no video in the file, or none that can be decoded.")
-        track = clip.streams.video[0]
-        check_declared((track.frames, *(wanted or (track.height, track.width))[:2]), "The clip")
+        track, codec = clip.streams.video[0], clip.streams.video[0].codec_context
+        check_declared((track.frames, *(wanted or (codec.height, codec.width))[:2]), "The clip")
         for frame in clip.decode(track):
             if not frames:
                 # The display matrix shows the pixel (x, y) at (a x + c y, b x + d y).

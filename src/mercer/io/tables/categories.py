@@ -11,7 +11,7 @@ from mercer._conventions.spelling import MISSING_TEXT, as_known, doubtful_cases,
 from mercer.io.errors import Fix
 from mercer.io.tables.cells import TextColumn
 
-_MAX_LEVELS = 2_000
+MAX_LEVELS = 2_000  # of a column, that a layout remembers
 _FEW_LEVELS = 30
 _MOST_WORDS = 5  # more make a sentence, which is left as it is
 _STRINGS = text_dtype()
@@ -24,7 +24,7 @@ def read_text(cells: TextColumn, kind: str) -> tuple[Any, list[str]]:
     """
     like, options = cells.context.like, cells.context.options
     known = like.get("levels", {}).get(cells.name, [])
-    is_categorical = len(cells.values) <= min(_MAX_LEVELS, max(_FEW_LEVELS, len(cells.codes) // 2))
+    is_categorical = len(cells.values) <= min(MAX_LEVELS, max(_FEW_LEVELS, len(cells.codes) // 2))
     counts: Counter[str] = Counter()
     mends = options.case != "keep" if kind == "text" else kind == "literal" and options.case == "ignore"
     if is_categorical and (mends or kind == "text") and not like:

@@ -21,6 +21,8 @@ _SERIALS = (10_000, 73_051)
 
 def may_be_serials(name: str, numbers: np.ndarray) -> bool:
     """Whether a column's name and all its numbers suggest serial dates. They could still be a mileage at some date."""
+    if numbers[0] < _SERIALS[0]:  # which spares a wide table's names the slower test
+        return False
     return names.is_like(name, names.DATE) and not ((numbers < _SERIALS[0]) | (numbers >= _SERIALS[1])).any()
 
 

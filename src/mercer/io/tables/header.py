@@ -24,6 +24,11 @@ class Row(NamedTuple):
     cells: list[str]
 
 
+def head_rows(n_affordable: int, source: Source) -> int:
+    """The rows that a `Heading` is judged by: fewer of a wide table, but always some below a header that is named."""
+    return min(HEAD_ROWS, n_affordable) + min(HEAD_ROWS, source.options.header or 0)
+
+
 def _shown(row: Row) -> str:
     return quoted(", ".join(filter(None, row.cells)))
 
@@ -88,7 +93,7 @@ class Heading:
             source.note(f"Skipped row {below[0].number}, which looks like units: {_shown(below[0])}.")
             self.repeats.append(_bare(below.pop(0).cells))
         self.first_row = below[0].number
-        self.names = self._names(header, list(self.without_repeats(below)), quoted_start) if header else None
+        self.names = self._names(header, below, quoted_start) if header else None
 
     def without_repeats(self, rows: Iterable[Row]) -> Iterator[Row]:
         """The rows of data, where the header may come again below a title."""
@@ -165,7 +170,7 @@ class Heading:
         if (asked := self.source.options.header) is not None:
             named = next((row for row in self.rows if row.number == asked), None)
             if asked and not named:
-                raise ReadError(f"Row {asked} is empty or not among the first {HEAD_ROWS}, so it is no header.")
+                raise ReadError(f"Row {asked} is empty or too far down, so it is no header.")
             return named
         if named := self._row_of_known_names() or self._row_of_words():
             return named
@@ -211,6 +216,8 @@ class Heading:
         # Only the last unbroken run counts: a blank row parts a table from the details above it.
         while fitting[-1].number - fitting[0].number >= len(fitting):
             fitting.pop(0)
+        if len(fitting) == 1:
+            return fitting[0]
         n_names = [sum(map(_may_be_name, set(row.cells))) for row in fitting]
         best, *equals = (row for row, count in zip(fitting, n_names, strict=True) if count == max(n_names))
         if equals and self._is_units(equals[0]):
@@ -257,8 +264,10 @@ class Heading:
         return has_name and is_even and not any(len(set(steps(row))) == 1 for row in rest[:30])
 
     def _names(self, header: Row, below: list[Row], quoted_start: bool) -> list[str]:
-        names = header.cells if len(header.cells) == self.width else _uncommented(header.cells)
-        body = [row.cells for row in below if len(row.cells) == self.width]
+        if len(header.cells) == self.width:
+            return header.cells
+        names = _uncommented(header.cells)
+        body = [row.cells for row in self.without_repeats(below) if len(row.cells) == self.width]
         if not any(names[self.width :]) and not any(any(cells[len(names) :]) for cells in body):
             return (names + [""] * self.width)[: self.width]
         # R gives its column of row names no name. Numbers there may instead be halves of decimals such as 1,5.

@@ -22,7 +22,7 @@ def find_target(columns: dict[str, Column], empty: list[str], ends_empty: bool, 
         texts = [name for name in names if columns[name].kind == "text"]
         guess = last_column(names) if texts == names[-1:] != names and columns[names[-1]].levels else None
     elif not guess and (len(names) > 1 or source.labelled):
-        if not source.like and (ends_empty or any(target_rank(name) is not None for name in empty)):
+        if not source.like and (ends_empty or any(map(target_rank, empty))):
             raise choose(f"The target is not evident, since there are no values in {listing(empty)}.", "target", names)
         # With a training layout, the table has just one column more than the model needs.
         guess = last_column(names) if source.like else unnamed_target(columns)

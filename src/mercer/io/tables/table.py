@@ -62,15 +62,12 @@ def _chunked(column: Any) -> Any:
     return pa.chunked_array([column]) if isinstance(column, pa.Array) else column
 
 
-def is_blank(column: Any) -> Any:
-    if not pa.types.is_string(column.type):
-        return column.is_null()
-    return pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True)
-
-
 def _is_empty(column: Any) -> bool:
-    first = column[0].as_py() if pa.types.is_string(column.type) else ""
-    return not (first or "").strip() and pc.all(is_blank(column)).as_py()
+    if not pa.types.is_string(column.type):
+        return column.null_count == len(column)
+    if (column[0].as_py() or "").strip():  # as nearly every column shows at once
+        return False
+    return pc.all(pc.equal(pc.utf8_trim_whitespace(column), ""), min_count=0).as_py()
 
 
 def _ends_with_totals(table: Table, source: Source) -> bool:
@@ -161,7 +158,7 @@ class _Piece:
                 cells.ask_of_strays("In the target {name}, {}, which may be a class or a gap.", gaps, keep_first=True)
         self._ask()
         rank = target_rank(target or "")
-        if rank is not None and (others := [name for name in kept if name != target and target_rank(name) == rank]):
+        if rank and (others := [name for name in kept if name != target and target_rank(name) == rank]):
             source.note(f"Kept {listing(others)} among the features. Drop any that is another outcome.")
         if target and columns[target].kind == "date":
             raise choose(f"The target {target!r} holds dates, which cannot be predicted.", "target", kept)
