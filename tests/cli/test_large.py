@@ -9,7 +9,7 @@ from mercer import io
 from mercer.cli import large
 from mercer.kernel_ridge import KernelRidgeClassifier, LearnedMetricClassifier, LearnedMetricRegressor
 from mercer.svm import SVC
-from mercer.tuning import Average, TunedModel, streaming
+from mercer.tuning import Average, TunedModel, automatic, streaming
 from mercer.tuning.candidates import solved
 
 N = 3000
@@ -41,6 +41,14 @@ def test_a_streamed_fit_is_as_good_as_one_in_memory_and_says_what_it_did(run, mo
     monkeypatch.setattr(large, "memory_budget", lambda: 1 << 30)
     whole = run("fit big.csv.gz --test test.csv --json --grid C=10 --grid gamma=0.5").json
     assert streamed["error"] < whole["error"] + 0.01 and not any("streamed" in note for note in whole["notes"])
+
+
+def test_a_streamed_fit_does_not_offer_the_exact_fit_that_it_refuses(run, monkeypatch):
+    for name, value in {"AFFORDABLE": 0, "JUDGED_ROWS": 100, "MOST_KINDS": 1}.items():
+        monkeypatch.setattr(automatic, name, value)
+    table(N).to_csv("big.csv", index=False)
+    said = run("fit big.csv --estimate none").out
+    assert "Ways to fit" in said and "were streamed" in said and "--exact" not in said
 
 
 @pytest.mark.parametrize("option", ["--exact", "--model ridge", "--kernel linear", "--test-size 0.2"])

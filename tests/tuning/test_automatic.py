@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.base import clone
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_friedman1
 
 from mercer import io
 from mercer.svm import SVC
@@ -87,6 +87,46 @@ def test_groups_are_not_learned_by_heart():
     X, y = rng.normal(size=(30, 6))[groups] + 0.05 * rng.normal(size=(240, 6)), rng.normal(size=30)[groups]
     result = tune(X, y, groups=groups, task="regression")
     assert 0.9 < result.assessment.error / y.std() < 1.2
+
+
+def test_probabilities_do_not_trust_what_a_few_groups_seem_to_show():
+    rng = np.random.default_rng(0)
+    groups, people = np.arange(150) // 5, rng.normal(size=(30, 10))
+    X, coin = people[groups] + rng.normal(size=(150, 10)) / 2, rng.permutation(30)[groups] % 2
+    model = tune(X, coin, options=SearchOptions(folds=3), groups=groups).model
+    assert model.predict_proba(rng.normal(size=(500, 10))).max(axis=1).mean() < 0.54
+
+
+def test_a_few_wild_targets_do_not_hide_the_best_model():
+    X, truth = make_friedman1(1300, 6, random_state=0)
+    y = truth[:300] + np.random.default_rng(0).normal(size=300)
+    y[:3] += 250
+    result = tune(X[:300], y, estimate="none")
+    assert result.choice.n_wild == 3 and result.choice.rounds[0][0] == 297
+    assert np.sqrt(np.mean((result.model.predict(X[300:]) - truth[300:]) ** 2)) < 1.3
+
+
+def test_large_targets_are_not_wild_if_a_model_foresees_them_or_the_rest_are_zeros():
+    rng = np.random.default_rng(0)
+    truth = np.r_[500.0, -500.0, rng.normal(size=98)]
+    answers = np.array([np.zeros(100), np.r_[500.0, np.zeros(99)]])[..., None]
+    assert np.flatnonzero(Judge(truth).wild_rows(answers)).tolist() == [1]
+    claims = np.r_[rng.uniform(100, 900, 4), np.zeros(96)]
+    assert not Judge(claims).wild_rows(answers[:1]).any()
+
+
+def test_classes_with_decimals_are_scored_and_a_numpy_count_is_a_test_size():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    y = np.where(X[:, 0] > 0, 1.5, 0.5)
+    result = tune(X, y, Recipe("ridge"), test=np.int64(10))
+    assert len(result.rows) == 50 and result.model.score(X, y) == np.mean(result.model.predict(X).astype(float) == y)
+
+
+def test_the_roc_area_of_three_classes_is_refused_before_any_search():
+    said = []
+    with pytest.raises(ValueError, match="exactly two classes, and the target has 3"):
+        tune(np.eye(30), np.arange(30) % 3, options=SearchOptions("auc", progress=lambda *at: said.append(at)))
+    assert not said
 
 
 def test_images_wide_data_and_the_svms_options_get_the_svm():

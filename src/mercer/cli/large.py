@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,17 @@ import pandas as pd
 
 from mercer import io
 from mercer._conventions.spelling import as_known, listing
+from mercer._machine.costs import STREAM_SAMPLE
 from mercer._machine.memory import MEGABYTE, memory_budget
 from mercer._parts import Progress
 from mercer.cli import console, datasets
 from mercer.io.reading import CHUNK_BYTES, read_apart, table_extent
+from mercer.io.tables.categories import MAX_LEVELS
 from mercer.preprocessing import choose_task
 from mercer.preprocessing.columns import MAX_CATEGORIES
 from mercer.preprocessing.target import MAX_CLASSES
 from mercer.report import Study
+from mercer.report.streamed import StreamedStudy
 from mercer.tuning import Tuning
 from mercer.tuning.display import Report
 from mercer.tuning.splits import rows_per_class
@@ -28,9 +31,7 @@ from mercer.tuning.streaming import Stream, learn_from
 _COPIES, _BESIDE = 3, 150  # what a fit in memory is allowed for a row: copies of it, and bytes beside
 _MOST_SWELLING = 50  # the bytes that a fit could want for each byte of a table
 _MOST_PACKING = 20  # the bytes of a table in each byte of a file
-_MOST_TUNED = 200_000  # rows; more would take longer, and hardly change the choice
 _PIECES_IN_BUDGET = 32  # a piece swells as it is parsed
-_MOST_LEVELS = 2000  # of a column, that the reader remembers
 _KINDS = ["dropped", "number", "date", "text"]  # where pieces disagree, the later
 
 
@@ -99,7 +100,7 @@ class LargeTable:
         console.say(f"{self.excess}, so it is streamed.")
         with console.progress() as report:
             self._survey(functools.partial(report, "Looking over the columns"))
-            size = min(self.room, _MOST_TUNED)
+            size = min(self.room, STREAM_SAMPLE)
             sample = self._sample(size, seed, functools.partial(report, "Drawing a sample to tune on"))
         console.say(*sample.notes)
         return sample
@@ -114,6 +115,8 @@ class LargeTable:
             return (drawn := self._sample(size, seed, progress)).features, drawn.target
 
         self.task = tuning.task
+        if tuning.choice and tuning.choice.rounds:  # Its forecast was for the sample, and --exact may be refused.
+            tuning.choice = tuning.choice._replace(note="")
         stream = Stream(pieces, sample, self.n_rows, self.room)
         tuning.model, counts = learn_from(stream, tuning.model, len(tuning.rows), report)
         return functools.partial(StreamedStudy, n_in_file=self.n_rows, counts=counts)
@@ -127,7 +130,7 @@ class LargeTable:
             for name in kinds.keys() & piece.layout["columns"].keys():
                 kinds[name] = max(kinds[name], piece.layout["columns"][name], key=_KINDS.index)
             for name, own in piece.layout["levels"].items():
-                if len(known := levels.get(name, [])) < _MOST_LEVELS:
+                if len(known := levels.get(name, [])) < MAX_LEVELS:
                     levels[name] = sorted({*known, *(own if name in layout["exact"] else as_known(own, known))})
             layout["exact"] = list(dict.fromkeys([*layout["exact"], *piece.layout["exact"]]))
             progress(done := done + len(piece.features), self.n_lines)
@@ -189,42 +192,3 @@ def _joined(pieces: list[io.Dataset]) -> io.Dataset:
     target = np.concatenate([np.asarray(piece.target) for piece in pieces])
     aside = {name: joined(piece.aside[name] for piece in pieces).array for name in pieces[0].aside}
     return replace(pieces[0], features=features, target=target, aside=aside)
-
-
-@dataclass(eq=False)
-class StreamedStudy(Study):
-    """Its ``data`` is the sample. ``counts`` has the rows that each part of the final model learned from."""
-
-    n_in_file: int = 0
-    counts: list[int] = field(default_factory=list)
-
-    @property
-    def n_samples(self) -> int:
-        return max(self.counts)
-
-    def choices(self) -> dict[str, str]:
-        said = (
-            f"The file's {self.n_in_file:,} rows were streamed, as they exceed the memory budget. The model was chosen "
-            f"on a random {len(self.data.features):,} of them"
-        )
-        if self.assessment and self.assessment.method != "test":
-            said += ", and its error was estimated there too, before the final fit"
-        return super().choices() | {"Streamed": f"{said}. The final fit used {self._final_fit()}."}
-
-    def model_facts(self) -> dict[str, str]:
-        return super().model_facts() | {"Final fit": self._final_fit()}
-
-    def data_facts(self) -> dict[str, str]:
-        return super().data_facts() | {"Data": f"{self.n_in_file:,} rows of {self.n_features:,} columns"}
-
-    def _final_fit(self) -> str:
-        weights, shares = getattr(self.estimator, "weights", [1.0]), Counter[int]()
-        for count, weight in zip(self.counts, weights, strict=True):
-            shares[count] += weight
-        said = [
-            (f"all {count:,} rows, by low rank" if count == self.n_in_file else f"a random {count:,} rows")
-            + f", for {share:.0%} of the average" * (len(shares) > 1)
-            for count, share in sorted(shares.items(), reverse=True)
-        ]
-        why = " (an exact or local model keeps its rows in memory)" * (min(self.counts) < self.n_in_file)
-        return "; and ".join(said) + why

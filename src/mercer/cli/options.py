@@ -39,7 +39,7 @@ Plot = Annotated[
     Path | None, option(help="Draw the result: .png, .svg or .pdf.", metavar="FILE", callback=_check_plot_name)
 ]
 Report = Annotated[Path | None, option(help="Write a self-contained HTML report.", metavar="FILE")]
-Seed = Annotated[int, option(help="The seed of every random choice.", metavar="N")]
+Seed = Annotated[int, option(help="The seed of every random choice.", metavar="N", min=0)]
 Scale = Annotated[
     Scaling,
     option(
@@ -94,7 +94,7 @@ _READING: dict[str, tuple[Any, str, str]] = {
     "header": (int, "ROW", "The row of column names, or 0 for none."),
     "separator": (str, "CHARACTER", "What parts the fields: a character, tab or space."),
     "decimal": (str, "point|comma", "The decimal mark."),
-    "dates": (str, "ORDER", "day-first or month-first."),
+    "dates": (str, "ORDER", "day-first, month-first or year-first."),
     "case": (str, "ignore|keep", "Whether letter case tells categories apart."),
     "encoding": (str, "NAME", "The encoding of text that is not UTF-8."),
     "format": (str, "NAME", "The file's format, where its name misleads."),

@@ -40,7 +40,7 @@ def column_facts(transformer: Any) -> list[tuple[str, str]]:
 
 def _record(study: Study) -> dict[str, Any]:
     record: dict[str, Any] = {
-        "task": "classification" if hasattr(study.model, "classes_") else "regression",
+        "task": study.model.task,
         "target": study.data.target_name,
         "classes": getattr(study.model, "classes_", None),
         "model": type(study.estimator).__name__,

@@ -41,6 +41,11 @@ def facts(choice: Choice) -> dict[str, str]:
             f"Its {choice.loss_name} on held-out rows is {_number(choice.loss)}. The best "
             f"{'other' if len(chosen) == 1 else 'single'} model, {rivals[0].name}, has {_number(rivals[0].loss)}."
         )
+    if choice.n_wild:
+        said["Wild targets"] = (
+            f"{choice.n_wild:,} of the held-out targets lay so far from every model's answer that the comparison left "
+            "them out. They still count in the error. Check them for mistakes."
+        )
     return said | ({"Why": choice.note} if choice.note else {})
 
 

@@ -33,7 +33,7 @@ def luck_sentences(tuning: Tuning | None) -> list[str]:
     if test["n_rows"] < len(tuning.rows):
         said += [
             f"To save time it used a sample of {test['n_rows']:,} of the {len(tuning.rows):,} rows, so it may miss a "
-            "weak pattern. --no-subsets uses them all."
+            "weak pattern. --no-subsets uses them all, if they fit in memory."
         ]
     return said
 

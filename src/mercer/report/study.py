@@ -74,7 +74,7 @@ class Study:
     @property
     def labels(self) -> np.ndarray:
         """The target of ``data``, spelled as the model spells it."""
-        return as_target(self.data.target, "classification" if hasattr(self.model, "classes_") else "regression")
+        return as_target(self.data.target, self.model.task)
 
     @property
     def n_samples(self) -> int:

@@ -134,8 +134,7 @@ def assess(
         As for `tune`. Here the groups and times only shape the interval.
     """
     model, X = TunedModel.around(model), as_rows(X)
-    classes = model.classes_ if is_classifier(model) else None
-    task = "regression" if classes is None else "classification"
+    task, classes = model.task, model.classes_ if is_classifier(model) else None
     truth = as_target(y, task)
     if len(truth) != X.shape[0]:
         raise ValueError(f"The test data has {X.shape[0]:,} rows and {len(truth):,} target values.")
@@ -162,9 +161,8 @@ def assess_parts(
     parts, structure, answered = list(parts), structure or Structure(), []
     for model, rows in parts:
         unseen = X if len(rows) == len(y) else take(X, rows)
-        answered.append(
-            (rows, *((model.predict(unseen).ravel(),) if classes is None else model.classify(unseen, classes)))
-        )
+        answers = (model.predict(unseen).ravel(),) if classes is None else model.classify(unseen, classes)
+        answered.append((rows, *answers))
     order = np.argsort(np.concatenate([rows for rows, *_ in answered]))
     rows, prediction, *scores = (np.concatenate(column)[order] for column in zip(*answered, strict=True))
     if classes is None:

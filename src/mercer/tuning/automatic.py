@@ -7,7 +7,7 @@ are compared on a subset, and the best are then fitted by low rank and in cells,
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -34,8 +34,8 @@ from mercer.model_selection.job import naming_rows
 from mercer.tuning.assessment import Assessment, Part
 from mercer.tuning.average import Average
 from mercer.tuning.calibration import best_f1_power, fit_sharpness
-from mercer.tuning.candidates import Candidate, Contest, contest_time, ridge_time, solved, svm_time
-from mercer.tuning.choice import Choice, Entry
+from mercer.tuning.candidates import Candidate, Contest, Ranking, contest_time, ridge_time, solved, svm_time
+from mercer.tuning.choice import Choice
 from mercer.tuning.display import duration
 from mercer.tuning.model import TunedModel, encode
 from mercer.tuning.search import Stage
@@ -61,7 +61,7 @@ def automatic(steps: Steps, rows: np.ndarray) -> Steps:
         reason = "so many columns"
     else:
         preprocessing = [("encode", clone(encoder).set_params(dense=sp.issparse(encoded)))]
-        may_rank = "shared" != encoder.scaling != "none" and steps.recipe.scaling in ("auto", "standard")
+        may_rank = encoder.scaling not in ("shared", "none") and steps.recipe.scaling in ("auto", "standard")
         table = AutomaticSteps(**vars(replace(steps, preprocessing=preprocessing)), may_rank=may_rank)
         if encoder.scaling != "shared" or not steps.classifies or table.metric_may_help(rows):
             return table
@@ -83,8 +83,8 @@ class _Outcome(NamedTuple):
 class AutomaticSteps(Steps):
     """A contest learns as it chooses, so its winner is fitted already, to ``n_fitted`` rows."""
 
-    may_rank: bool = False
-    is_table: bool = True
+    may_rank: bool = False  # whether a candidate may replace the numbers by their ranks
+    is_table: bool = True  # if not, the only contest is between ways to fit the SVM to many rows
     n_fitted: int = 0
 
     @property
@@ -109,8 +109,7 @@ class AutomaticSteps(Steps):
         aimed = self.first_aim(rows, metric)
         outcome = aimed._contest(rows)
         aimed = aimed.second_aim(rows, metric, outcome.held)
-        model, stage = aimed._calibrated(outcome, rows), outcome.stage
-        held = outcome.held
+        model, stage, held = aimed._calibrated(outcome, rows), outcome.stage, outcome.held
         if model.lean:
             leaning = held.scores - model.lean * np.log(model.class_shares_)
             held = replace(held, prediction=model.classes_[leaning.argmax(axis=1)])
@@ -119,9 +118,8 @@ class AutomaticSteps(Steps):
 
     def tuned_on(self, rows: np.ndarray) -> TunedModel:
         outcome = self._contest(rows)
-        return replace(self, n_fitted=outcome.n_fitted, choice=outcome.choice).fit(
-            self._calibrated(outcome, rows), rows
-        )
+        decided = replace(self, n_fitted=outcome.n_fitted, choice=outcome.choice)
+        return decided.fit(self._calibrated(outcome, rows), rows)
 
     def fit(self, chosen: TunedModel, rows: np.ndarray) -> TunedModel:
         """Of many independent rows, a few more change no encoding or metric, so only the last solve is repeated."""
@@ -153,6 +151,20 @@ class AutomaticSteps(Steps):
         with quiet_about_small_classes():  # threads that each set a warning filter would undo each other's
             return super().outer_folds()
 
+    def learn_from_errors(self, model: TunedModel, found: Assessment) -> None:
+        """The contest's metrics and weights saw its held-out groups, and few groups are easily learned by heart.
+
+        So the probabilities are tempered by as much as those of the nested folds needed, on groups that were new.
+        """
+        super().learn_from_errors(model, found)
+        if found.method != "nested" or self.structure.groups is None or model.sharpness is None:
+            return
+        classes, logits, truth = np.unique(self.y), [], []
+        for part, rows in found.parts:
+            logits.append(part.sharpness * TunedModel(part.pipeline).classify(take(self.X, rows), classes)[1])
+            truth.append(classes.searchsorted(self.y[rows]))
+        model.sharpness *= fit_sharpness(np.concatenate(logits), np.concatenate(truth))
+
     def _calibrated(self, outcome: _Outcome, rows: np.ndarray) -> TunedModel:
         model, held = TunedModel(outcome.pipeline).measured(*self.data(rows)), outcome.held
         if held.classes is not None and held.scores is not None:
@@ -170,42 +182,47 @@ class AutomaticSteps(Steps):
             X, classes = encoder.fit_transform(X), np.unique(y) if self.classifies else None
             structure, n_classes = self.structure.of(rows), 0 if classes is None else len(classes)
             is_large = not self.is_table or (contest_time(len(y), n_classes) > AFFORDABLE and len(y) > JUDGED_ROWS)
-            sampling: Any = {"stratify": self.classifies, "seed": self.options.seed}
-            some = subset(y, JUDGED_ROWS if is_large else len(y), per_class=rows_per_class(True), **sampling)
+            size, per_class = JUDGED_ROWS if is_large else len(y), rows_per_class(True)
+            some = subset(y, size, stratify=self.classifies, seed=self.options.seed, per_class=per_class)
             folds = self.options.telling_folds(y[some], self.classifies, structure.of(some))
             contest = Contest(X, y, classes, self.options, structure, some, folds)
             self.options.report(f"Comparing models on {len(some):,} rows")
-            candidates = contest.ridges(self.may_rank) if self.is_table else []
-            candidates.append(contest.svm())
-            weights, entries = _ranked(contest, candidates)
-            rounds, note, n_fitted = [(len(contest.held), entries)], "", len(y)
+            ridges = contest.ridges(self.may_rank) if self.is_table else []
+            ranking = contest.rank([*ridges, contest.svm()])
             if is_large:
-                size = min(round(CHECKED_SHARE * len(y)), MOST_CHECKED)
-                split = hold_out(y, size, shuffle=self.options.shuffle, structure=structure, **sampling)
-                split = _with_every_class(y, split) if self.classifies else split
-                named = {candidate.name: candidate for candidate in candidates}
-                leading = [named[entry.name] for entry in entries if entry.weight]
-                contest = Contest(X, y, classes, self.options, structure, np.arange(len(y)), [split])
-                candidates, note = self._at_full_size(contest, leading, n_classes)
-                weights, entries = _ranked(contest, candidates, WORTHWHILE_GAIN if len(y) > ROWS_FOR_KINDS else 0.0)
-                rounds, n_fitted = [*rounds, (len(contest.held), entries)], len(split[0])
-            models = [candidate.model for candidate, weight in zip(candidates, weights, strict=True) if weight]
-            # An SVM has so far been fitted only to folds.
-            models = [model if is_large or hasattr(model, "metric_") else solved(model, X, y) for model in models]
-        answers = np.tensordot(weights, [candidate.answers for candidate in candidates], 1)
-        truth, metric = y[contest.held], self.search_metric
+                contest, ranking = self._second_round(contest, ranking)
+                models, n_fitted = [winner.model for winner in ranking.winners], len(contest.splits[0][0])
+            else:  # An SVM has so far been fitted only to folds.
+                winners, n_fitted = ranking.winners, len(y)
+                models = [one.model if one.support_share is None else solved(one.model, X, y) for one in winners]
+        answers, truth, metric = ranking.answers, y[contest.held], self.search_metric
         if classes is None:
             held = Assessment("nested", metric, contest.held, truth, answers[:, 0])
         else:
             held = Assessment("nested", metric, contest.held, truth, classes[answers.argmax(axis=1)], classes, answers)
-        pipeline = Pipeline([(name, encoder), ("model", Average.of_fitted(models, weights[weights > 0].tolist()))])
-        loss = contest.judge.losses(answers[None], weights @ [candidate.optimism for candidate in candidates])[0]
-        choice = Choice(rounds, contest.judge.name, float(loss), note)
-        return _Outcome(pipeline, n_fitted, held, Stage(some, len(folds), {}, np.empty(()), (), []), choice)
+        average = Average.of_fitted(models, ranking.weights[ranking.weights > 0].tolist())
+        stage = Stage(some, len(folds), {}, np.empty(()), (), [])
+        return _Outcome(Pipeline([(name, encoder), ("model", average)]), n_fitted, held, stage, ranking.choice)
 
-    def _at_full_size(self, contest: Contest, leading: list[Candidate], n_classes: int) -> tuple[list[Candidate], str]:
+    def _second_round(self, contest: Contest, first: Ranking) -> tuple[Contest, Ranking]:
+        """The winners on a subset, fitted to most of the rows and compared on the rest."""
+        y, options = contest.y, self.options
+        size = min(round(CHECKED_SHARE * len(y)), MOST_CHECKED)
+        split = hold_out(
+            y, size, stratify=self.classifies, shuffle=options.shuffle, seed=options.seed, structure=contest.structure
+        )
+        split = _with_every_class(y, split) if self.classifies else split
+        contest = replace(contest, rows=np.arange(len(y)), splits=[split])
+        named = {candidate.name: candidate for candidate in first.winners}
+        ((_, entries),) = first.choice.rounds
+        candidates, note = self._at_full_size(contest, [named[entry.name] for entry in entries if entry.weight])
+        second = contest.rank(candidates, WORTHWHILE_GAIN if len(y) > ROWS_FOR_KINDS else 0.0)
+        choice = second.choice._replace(rounds=first.choice.rounds + second.choice.rounds, note=note)
+        return contest, second._replace(choice=choice)
+
+    def _at_full_size(self, contest: Contest, leading: list[Candidate]) -> tuple[list[Candidate], str]:
         """The leading kinds, fitted exactly if that is affordable and otherwise in each other way; and why."""
-        n_rows, entered, forecast = len(contest.y), [], 0.0
+        n_rows, n_classes, entered, forecast = len(contest.y), contest.n_classes, [], 0.0
         leading = leading[: max(min(ROWS_FOR_KINDS // n_rows, MOST_KINDS), 1)]
         for done, candidate in enumerate(leading):
             self.options.report(f"Comparing ways to fit {n_rows:,} rows", done, len(leading))
@@ -229,17 +246,3 @@ def _with_every_class(y: np.ndarray, split: Split) -> Split:
     lacking = test[~np.isin(y[test], y[train])]
     lent = lacking[np.unique(y[lacking], return_index=True)[1]]
     return np.union1d(train, lent), np.setdiff1d(test, lent)
-
-
-def _ranked(contest: Contest, candidates: list[Candidate], least_gain: float = 0.0) -> tuple[np.ndarray, list[Entry]]:
-    """The candidates' weights, and their entries from the best to the worst.
-
-    The best stands alone unless the average cuts its loss by more than the share ``least_gain``.
-    """
-    answers = np.array([candidate.answers for candidate in candidates])
-    optimisms = np.array([candidate.optimism for candidate in candidates])
-    weights, losses = contest.judge.weights(answers, optimisms), contest.judge.losses(answers, optimisms)
-    if least_gain and contest.judge.losses(np.tensordot([weights], answers, 1))[0] > (1 - least_gain) * losses.min():
-        weights = np.eye(len(losses))[losses.argmin()]
-    entries = map(Entry, (candidate.name for candidate in candidates), losses.tolist(), weights.tolist())
-    return weights, sorted(entries, key=lambda entry: entry.loss)

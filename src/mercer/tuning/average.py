@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from mercer._contract.checking import require_fitted
+from mercer._contract.scoring import ScoredByKind
 from mercer._machine.threads import parallel_map, single_threaded_blas, thread_count
 from mercer.linalg.interruption import all_or_nothing
 
@@ -22,7 +22,7 @@ def side_by_side(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return parallel_map(work, items)
 
 
-class Average(BaseEstimator):
+class Average(ScoredByKind, BaseEstimator):
     """The weighted sum of some regressors' predictions, or of some classifiers' decision values.
 
     Parameters
@@ -75,10 +75,6 @@ class Average(BaseEstimator):
             return self._sum("predict", X)
         scores = self.decision_function(X)
         return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, or R² for regression."""
-        return (accuracy_score if is_classifier(self) else r2_score)(y, self.predict(X), sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimators[0])

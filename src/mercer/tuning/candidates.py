@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from mercer._machine import costs
+from mercer._machine.costs import CELL_ROWS, CENTRES
 from mercer._machine.threads import lazy
 from mercer._parts import Progress
 from mercer.kernel_ridge import KernelRidge, KernelRidgeClassifier, LearnedMetricClassifier, LearnedMetricRegressor
@@ -16,6 +17,7 @@ from mercer.kernel_ridge.system import factor_time
 from mercer.kernels import RBF
 from mercer.local import LocalModels
 from mercer.tuning.average import side_by_side
+from mercer.tuning.choice import Choice, Entry
 from mercer.tuning.forecast import timed
 from mercer.tuning.model import TunedModel
 from mercer.tuning.recipes import Recipe
@@ -24,9 +26,8 @@ from mercer.tuning.splits import Split, take
 from mercer.tuning.stacking import Judge
 from mercer.tuning.structure import Structure
 
-_FACTOR, _MOST_FACTORS = 6.0, 4  # a step of the penalty, and how many may be taken
-_PLAIN_STEPS = 12
-CENTRES, _CELL_ROWS = 2000, 1200
+_PENALTY_STEP, _MOST_PENALTY_STEPS = 6.0, 4
+_PLAIN_STEPS = 12  # of learning, where there is only one width to learn
 _LEARNED = {
     "a width for each column": {"metric": "diagonal", "kernel": "exponential"},
     "a scale for each stretch of each column": {"metric": "warped", "kernel": "laplacian"},
@@ -43,6 +44,23 @@ class Candidate(NamedTuple):
     @property
     def optimism(self) -> float:
         return getattr(self.model, "optimism_", 0.0)
+
+
+class Ranking(NamedTuple):
+    """One round of a contest."""
+
+    candidates: list[Candidate]
+    weights: np.ndarray
+    choice: Choice
+
+    @property
+    def winners(self) -> list[Candidate]:
+        return [candidate for candidate, weight in zip(self.candidates, self.weights, strict=True) if weight]
+
+    @property
+    def answers(self) -> np.ndarray:
+        """Those of the weighted average, for the held-out rows."""
+        return np.tensordot(self.weights, [candidate.answers for candidate in self.candidates], 1)
 
 
 def solved(model: Any, X: Any, y: np.ndarray, progress: Progress | None = None) -> Any:
@@ -70,6 +88,10 @@ class Contest:
     rows: np.ndarray  # that the splits are cut from
     splits: list[Split]
 
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
     @lazy
     def held(self) -> np.ndarray:
         return np.concatenate([self.rows[test] for _, test in self.splits])
@@ -77,11 +99,25 @@ class Contest:
     @lazy
     def judge(self) -> Judge:
         truth = self.y[self.held]
-        return Judge(truth) if self.classes is None else Judge(self.classes.searchsorted(truth), len(self.classes))
+        return Judge(truth) if self.classes is None else Judge(self.classes.searchsorted(truth), self.n_classes)
 
     @lazy
     def _data(self) -> tuple[Any, np.ndarray]:
         return (self.X, self.y) if len(self.rows) == len(self.y) else (take(self.X, self.rows), self.y[self.rows])
+
+    def rank(self, candidates: list[Candidate], least_gain: float = 0.0) -> Ranking:
+        """Weigh the candidates. The best stands alone unless the average cuts its loss by the share ``least_gain``."""
+        judge, answers = self.judge, np.array([candidate.answers for candidate in candidates])
+        if (is_wild := judge.wild_rows(answers)).any():
+            judge, answers = Judge(judge.truth[~is_wild]), answers[:, ~is_wild]
+        optimisms = np.array([candidate.optimism for candidate in candidates])
+        weights, losses = judge.weights(answers, optimisms), judge.losses(answers, optimisms)
+        if least_gain and judge.losses(np.tensordot([weights], answers, 1))[0] > (1 - least_gain) * losses.min():
+            weights = np.eye(len(losses))[losses.argmin()]
+        entries = map(Entry, (candidate.name for candidate in candidates), losses.tolist(), weights.tolist())
+        rounds = [(judge.n_rows, sorted(entries, key=lambda entry: entry.loss))]
+        loss = judge.losses(np.tensordot([weights], answers, 1), weights @ optimisms)[0]
+        return Ranking(candidates, weights, Choice(rounds, judge.name, float(loss), n_wild=int(is_wild.sum())))
 
     def ridges(self, may_rank: bool) -> list[Candidate]:
         """Two plain kernels show whether the columns' ranks suit a smooth one better than their values do."""
@@ -101,19 +137,20 @@ class Contest:
         kind = LearnedMetricRegressor if self.classes is None else LearnedMetricClassifier
         model = kind(random_state=self.options.seed, **entry[1]).learn(self.X, self.y)
         best = self._ridge_at(f"kernel ridge with {entry[0]}", model, 1.0)
-        for ratio in (_FACTOR, 1 / _FACTOR) if self.structure else ():
-            for _ in range(_MOST_FACTORS if best.model.alpha_factor == 1 else 0):
+        for ratio in (_PENALTY_STEP, 1 / _PENALTY_STEP) if self.structure else ():
+            for _ in range(_MOST_PENALTY_STEPS):
                 other = self._ridge_at(best.name, best.model, best.model.alpha_factor * ratio)
                 if not self.judge.prefers(other.answers, best.answers):
                     break
                 best = other
+            if best.model.alpha_factor != 1:  # A larger penalty helped, so a smaller one will not.
+                break
         return best
 
     def _ridge_at(self, name: str, model: Any, alpha_factor: float) -> Candidate:
         model = solved(copy.copy(model).set_params(alpha_factor=alpha_factor), *self._data)
         scores = model.held_out_scores(*self._data, self.splits)
-        is_lead = self.classes is not None and len(self.classes) == 2
-        return Candidate(name, model, np.c_[-scores, scores] / 2 if is_lead else scores)
+        return Candidate(name, model, np.c_[-scores, scores] / 2 if self.n_classes == 2 else scores)
 
     def svm(self) -> Candidate:
         """The RBF SVM, with the cost and width that its own search finds."""
@@ -139,7 +176,7 @@ class Contest:
         in_cells, on_centres = "in local cells", f"on {CENTRES:,} centres"
         if candidate.support_share is None:
             yield (first := self.entered(f"{name}, {on_centres}", copy.copy(model).set_params(n_centres=CENTRES)))
-            local = copy.copy(first.model).set_params(n_centres=None, cell_size=_CELL_ROWS)  # it starts from that fit
+            local = copy.copy(first.model).set_params(n_centres=None, cell_size=CELL_ROWS)  # it starts from that fit
             yield self.entered(f"{name}, {in_cells}", local)
             return
         svm = model.pipeline[-1]

@@ -24,12 +24,15 @@ class Choice(NamedTuple):
         Of the chosen average. Those rows shaped the choice, so it is no estimate of the error on new ones.
     note : str
         Why no comparison was made, or why the fit is not exact.
+    n_wild : int
+        The held-out rows that did not count in the last comparison, as their targets are far from every answer.
     """
 
     rounds: list[tuple[int, list[Entry]]]
     loss_name: str = ""
     loss: float | None = None
     note: str = ""
+    n_wild: int = 0
 
     @property
     def chosen(self) -> list[Entry]:

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._contract.scoring import ScoredByKind
 from mercer.preprocessing import as_target
 from mercer.preprocessing.values import as_table
 from mercer.tuning.splits import as_rows, subset, take
@@ -22,7 +22,7 @@ _MEASURED_ROWS = 2000
 _BATCH_VALUES = 1 << 23
 
 
-class TunedModel(BaseEstimator):
+class TunedModel(ScoredByKind, BaseEstimator):
     """What `tune` returns and ``mercer fit`` saves. It takes data as it was before any preprocessing.
 
     With s the pipeline's scores for the classes in units of ``score_unit_``, and π their shares of the training rows,
@@ -73,7 +73,7 @@ class TunedModel(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the pipeline again, with the parameters and the calibration that were chosen. Nothing is searched."""
-        y = as_target(y, "classification" if is_classifier(self) else "regression")
+        y = as_target(y, self.task)
         weights = {} if sample_weight is None else {f"{self.pipeline.steps[-1][0]}__sample_weight": sample_weight}
         self.pipeline.fit(X, y, **weights)
         return self.measured(X, y, sample_weight)
@@ -91,6 +91,11 @@ class TunedModel(BaseEstimator):
             classes = np.unique(y[rows], return_inverse=True)[1]
             self.score_unit_ = float(np.mean(np.bincount(classes, gaps) / np.bincount(classes))) or 1.0
         return self
+
+    @property
+    def task(self) -> str:
+        """Either "classification" or "regression"."""
+        return "classification" if is_classifier(self) else "regression"
 
     @property
     def classes_(self) -> np.ndarray:
@@ -175,10 +180,8 @@ class TunedModel(BaseEstimator):
         return factor and factor * np.log(self.class_shares_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, or R² for regression."""
-        if not self.lean:
-            return self.pipeline.score(X, y, sample_weight=sample_weight)
-        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        """Accuracy, or R² for regression. Classes such as 1.5 are matched as the text that the model predicts."""
+        return super().score(X, as_target(np.squeeze(y, 1) if np.ndim(y) == 2 else y, self.task), sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         return self.pipeline.__sklearn_tags__()

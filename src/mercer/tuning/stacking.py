@@ -14,6 +14,7 @@ from mercer.tuning.calibration import doubted_targets
 
 _EVENNESS = 30  # in units of log likelihood: how much evidence it takes to prefer one model to an even average
 _LEAST_WEIGHT = 0.1
+_WILD = 2  # spans of the middle 90% of the targets; for normal ones, 6.6 standard deviations
 _NEWTON_STEPS = 12
 _TINY = 1e-300
 
@@ -32,6 +33,17 @@ class Judge:
             return np.sqrt(np.mean((answers[..., 0] - self.truth) ** 2, axis=1)) * np.exp(optimisms)
         scores = self._in_units(answers)
         return self._log_loss(self._sharpnesses(scores)[:, None, None] * scores)[0] / self.n_rows + optimisms
+
+    def wild_rows(self, answers: np.ndarray) -> np.ndarray:
+        """Which rows every model misses by far. Their squared errors would drown the differences between the models.
+
+        The span is that of the distinct targets, so that among mostly zeros the other values are not all wild.
+        """
+        if self.classifies:
+            return np.zeros(self.n_rows, bool)
+        span = np.ptp(np.quantile(np.unique(self.truth), [0.05, 0.95])) or np.inf
+        is_wild = np.abs(answers[..., 0] - self.truth).min(axis=0) > _WILD * span
+        return is_wild & (is_wild.mean() <= 0.1)  # More than a few are the rule, as where a trend is missed.
 
     def prefers(self, answers: np.ndarray, rival: np.ndarray) -> bool:
         """Whether one model's answers make the rows likelier than another's, by a factor of e at least."""

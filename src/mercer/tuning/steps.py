@@ -199,6 +199,10 @@ class Steps:
         metric = str(self.options.metric)
         return assess_parts(method, metric, parts, self.X, self.y, classes, self.positive, self.structure)
 
+    def learn_from_errors(self, model: TunedModel, found: Assessment) -> None:
+        """Give the final model what its errors on unseen rows say of its certainty. No prediction changes."""
+        model.residuals = found.residuals
+
     def held_out(self, pipeline: Pipeline, rows: np.ndarray) -> Assessment:
         """The chosen pipeline's answers for some of these rows, each from a fit on the other folds."""
         self.options.report("Calibrating probabilities")

@@ -20,13 +20,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 
 from mercer._conventions.spelling import as_known
+from mercer._machine.costs import CENTRES
 from mercer._parts import Progress
 from mercer.kernel_ridge import KernelRidge, KernelRidgeClassifier
 from mercer.kernel_ridge.metric_likelihood import stand_ins
 from mercer.local import LocalModels
 from mercer.preprocessing import as_target
 from mercer.tuning.average import Average
-from mercer.tuning.candidates import CENTRES, by_class, solved
+from mercer.tuning.candidates import by_class, solved
 from mercer.tuning.display import Report
 from mercer.tuning.model import TunedModel, encode
 from mercer.tuning.splits import take

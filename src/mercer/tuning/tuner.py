@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ class Tuning:
     positive: Any = None
     is_rebalanced: bool = False
     missed: Any = None
-    permutation_test: PermutationTest | None = None  # a saved result from before this field falls back on the default
+    permutation_test: PermutationTest | None = None
     choice: Choice | None = None
 
     @property
@@ -89,7 +90,7 @@ def tune(
     options: SearchOptions | None = None,
     *,
     task: str | None = None,
-    test: tuple[Any, Any] | float | None = None,
+    test: Any = None,
     estimate: str = "auto",
     groups: Any = None,
     time: Any = None,
@@ -143,6 +144,8 @@ def tune(
     options, recipe, classifies = options or SearchOptions(), recipe or Recipe(), task == "classification"
     if positive is not None and not classifies:
         raise ValueError("A positive class is for classification, and the target is a quantity.")
+    if classifies and options.metric == "auc" and (n_classes := len(np.unique(y))) > 2:
+        raise ValueError(f"The area under the ROC curve needs exactly two classes, and the target has {n_classes:,}.")
     positive = None if positive is None else rare.class_called(positive, np.unique(y))
     structure = find_structure(X, y, classifies, groups, time, aside, recipe.kinds)
     structure.check()
@@ -151,8 +154,8 @@ def tune(
     estimate = "none" if test is not None else steps.usual_estimate() if estimate == "auto" else estimate
     rows = searched = unseen = np.arange(len(y))
     steps.check(rows)
-    if isinstance(test, int | float):
-        searched, unseen = steps.hold_out(test)
+    if isinstance(test, Real):
+        searched, unseen = steps.hold_out(float(test))
         rows = searched
     elif estimate == "hold-out":
         searched, unseen = steps.hold_out(_HOLD_OUT_SHARE)
@@ -170,13 +173,13 @@ def tune(
     elif estimate == "nested":
         assessment = steps.assess("nested", steps.outer_folds())
     model = steps.fit(chosen, rows)
-    if isinstance(test, int | float):
+    if isinstance(test, Real):
         assessment = steps.assess("split", [(model, unseen)])
     elif test is not None:
         same = where_present(structure.for_test_data(), test[0], {})
         assessment = assess(model, test[0], test[1], metric, positive=positive, **same)
     if assessment:
-        model.residuals = assessment.residuals
+        steps.learn_from_errors(model, assessment)
     aim = positive, steps.rebalances, steps.missed
     return Tuning(
         model, task, metric, rows, stages, assessment, steps.search_metric, structure, *aim, luck, steps.choice
