@@ -138,6 +138,17 @@ def test_a_short_blur_with_little_noise_is_near_the_best(width, mode, most, leve
         assert np.linalg.norm(deblur(observed, box(width), mode).signal - truth) < most * best
 
 
+@pytest.mark.parametrize("width", [2, 3, 5])
+@pytest.mark.parametrize("mode", ["full", "same"])
+def test_a_rough_signal_with_little_noise_is_no_worse_than_by_least_squares(width, mode):
+    X = scipy.linalg.convolution_matrix(box(width), 150, mode)
+    for seed in range(200, 208):
+        truth = np.random.default_rng(seed).normal(size=150)
+        observed = blurred(truth, box(width), mode, 1e-5, seed + 100)
+        plain = np.linalg.norm(np.linalg.lstsq(X, observed)[0] - truth)
+        assert np.linalg.norm(deblur(observed, box(width), mode).signal - truth) < 1.1 * plain
+
+
 def test_the_noise_ceiling_is_near_the_noise_of_steps_and_above_their_rounding():
     clean = blurred(steps(2000, 0), box(3))
     assert 0.0095 < noise_ceiling(blurred(clean, np.ones(1), noise=0.01)[:, None], box(3)) < 0.015

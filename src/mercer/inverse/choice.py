@@ -139,10 +139,12 @@ def fit_pilot(terms: Terms, noise: float | None, ceiling: float) -> Pilot:
     chances = np.exp((deviance.min() - deviance) / 2)
     chances /= chances.sum()
     # Cross-validation learns the noise from the residual, and goes wild if that has few degrees of freedom,
-    # as under a short blur, or if it holds detail. Then no one pilot is trusted, and each counts by its likelihood.
+    # as under a short blur, or if it holds detail. Then the likelihood decides, by its median: the noise
+    # may be any of several powers of ten, and a mean would heed only the greatest.
     likely_freedom, likely_noise = chances @ freedom, 0.0 if terms.hide_noise else chances @ np.sqrt(variances)
     takes_detail = variances[(terms.size * np.log(energy) - volume).argmin()] == ceiling**2
     if likely_freedom < _LEAST_FREEDOM or takes_detail:
-        return Pilot(chances @ factors, likely_noise)
+        order = freedom.argsort()
+        return Pilot(factors[order[chances[order].cumsum().searchsorted(0.5)]], likely_noise)
     scores = terms.size * np.log(residuals / freedom**2) + _DEVIANCE_SHARE * deviance
     return Pilot(factors[np.where(freedom >= likely_freedom / 2, scores, np.inf).argmin()], likely_noise)
