@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
 from mercer import metrics, plot
+from mercer.bayes import GaussianBayes
 
 MOONS, SIDE = make_moons(80, noise=0.2, random_state=0)
 IRIS, SPECIES = load_iris(return_X_y=True)
@@ -194,3 +195,25 @@ def test_an_error_curve_of_measured_folds(ax, drawn, values, scale):
     assert (list(drawn(ax, "Mine").get_ydata()), ax.get_xscale()) == ([2, 1, 5], scale)
     with pytest.raises(ValueError, match="3 values of the parameter"):
         plot.error_curve(values, [1, 2], ax=ax)
+
+
+def test_the_boundary_is_where_the_prediction_changes_under_costs(ax):
+    model = GaussianBayes("shared", costs=[[0, 1], [20, 0]]).fit(MOONS, SIDE)
+    plot.boundary(model, MOONS, SIDE, ax=ax)
+    outline = np.vstack(contour_lines(ax)[0].allsegs[0])
+    assert_allclose(model.decision_function(outline), -np.log(20), atol=0.05)
+
+
+@pytest.mark.parametrize("gap", [np.nan, None, pd.NA])
+def test_rows_without_a_label_are_drawn(ax, drawn, gap):
+    plot.scatter(MOONS, np.where(SIDE, 1.0, gap), ax=ax)
+    assert_allclose(drawn(ax, "No label").get_offsets(), MOONS[SIDE == 0])
+    assert_allclose(drawn(ax, "1").get_offsets(), MOONS[SIDE == 1])
+
+
+@pytest.mark.parametrize(
+    "draw", [plot.spectrum, plot.eigenimages, plot.robust_split, plot.heat_map, plot.decision_regions]
+)
+def test_the_wrong_model_is_named(ax, draw):
+    with pytest.raises(ValueError, match=r"needs a .* but SVC has no"):
+        draw(SVC(), ax=ax)

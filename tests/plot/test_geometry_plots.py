@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from mercer import plot
-from mercer.bayes import BayesRule, UniformBall
+from mercer.bayes import BayesRule, UniformBall, UniformPolygon
 
 H, F = [[2, -1], [-1, 2]], [3, -2]
 A, B = [[-1, -1], [1, -1], [0, 1]], [-2, 2, 3]
@@ -72,3 +72,8 @@ def test_each_gaussian_has_its_own_colour(ax, drawn):
 def test_axes_in_unlike_units_fill_the_plot(ax):
     plot.decision_regions(BayesRule([[stats.norm(mean), stats.norm(0, 100)] for mean in (0, 1)]), ax=ax)
     assert ax.get_aspect() == "auto"
+
+
+def test_a_region_is_drawn_clear_of_the_edges(ax):
+    plot.decision_regions(BayesRule([UniformPolygon([(0, 0), (2, 0), (0, 2)]), UniformBall([0, 0], 1)]), ax=ax)
+    assert 2.1 < ax.get_xlim()[1] < 2.5 and 2.1 < ax.get_ylim()[1] < 2.5

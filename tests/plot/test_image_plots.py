@@ -114,3 +114,16 @@ def test_detections_are_boxed(ax, shape):
     (box,) = (patch.get_bbox() for patch in ax.patches)
     assert list(box.intervalx) == ([39.5, 239.5] if len(shape) == 1 else [14.5, 44.5])
     assert len(shape) == 1 or list(box.intervaly) == [39.5, 59.5]
+
+
+@pytest.mark.parametrize("opaque", [1, 255])
+def test_opacity_is_no_colour(ax, opaque):
+    colours = np.linspace(100, 120, 12).reshape(2, 2, 3)
+    (picture,) = shown(plot.image_grid([np.dstack([colours, np.full((2, 2), opaque)])], ax=ax))
+    assert_allclose(picture, np.dstack([(colours - 100) / 20, np.ones((2, 2))]), atol=1e-12)
+
+
+def test_frames_and_shapes_may_be_arrays(ax):
+    model = decomposition.RobustPCA().fit(IMAGES.reshape(6, -1))
+    axes = plot.robust_split(model, np.array([4, 5]), frames=np.array([0, 2]), ax=ax)
+    assert_allclose(shown(axes[:, 0]), IMAGES[[0, 2]], atol=1e-5)

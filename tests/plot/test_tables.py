@@ -86,3 +86,7 @@ def test_signs_and_signed_numbers_are_not_taken_for_formulas():
     table = confusion_table(plain + formulas, plain + formulas)
     header = next(csv.reader(io.StringIO(table.to_csv())))
     assert set(header[1:]) == {*plain, *("'" + text for text in formulas)}
+
+
+def test_a_few_rows_may_lie_in_many_clusters():
+    assert cluster_table([0, 1, 1], [0, 5, 5]).counts[5].tolist() == [0, 2]

@@ -10,7 +10,19 @@ from sklearn.utils import check_consistent_length, column_or_1d, gen_batches
 
 from mercer.plot.points import View, draw_classes, marker_area, numeric, rows_to_draw, view_of
 from mercer.plot.regions import REGION_ALPHA, grid_points, padded_range, shade_intervals, shade_regions
-from mercer.plot.style import BLACK, Axes, colour, label_axes, one_panel, panels, side_legend, true_shapes
+from mercer.plot.style import (
+    BLACK,
+    Axes,
+    colour,
+    label_axes,
+    one_panel,
+    panels,
+    require_fitted,
+    side_legend,
+    true_shapes,
+)
+
+_CHECKED_NODES = 500
 
 
 def boundary(
@@ -47,17 +59,13 @@ def boundary(
     """
     model = getattr(model, "best_estimator_", model)
     final = model[-1] if hasattr(model, "steps") else model
-    if not hasattr(final, "classes_"):
-        raise ValueError(f"boundary needs a fitted classifier, but {type(final).__name__} has no classes_.")
+    require_fitted(final, "classes_", "a fitted classifier")
     rows, labels = numeric(X), column_or_1d(y)
     check_consistent_length(rows, labels)
     view, drawn, is_slice = view_of(X, feature_names), rows_to_draw(labels), rows.shape[1] > 2
     points = view.coordinates(rows[drawn])
     ticks = [padded_range(column, resolution or _resolution(rows.shape[1])) for column in points.T]
     classes = np.union1d(final.classes_, labels)
-    # With probabilities on, an SVM predicts by them and not by the sign of g.
-    by_sign = hasattr(model, "decision_function") and getattr(final, "probability", None) is not True
-    by_sign &= len(final.classes_) == 2
     is_svm = hasattr(final, "support_vectors_")
     # No count is negative, so there the picture shows the nearest row that could be one.
     are_counts = getattr(getattr(final, "kernel_", None), "takes_short_types", False) and rows.min() >= 0
@@ -66,9 +74,13 @@ def boundary(
     def classify(nodes: np.ndarray) -> np.ndarray:
         return np.searchsorted(classes, _at_nodes(model.predict, X, view, nodes, floor))
 
-    if by_sign:
-        values = _at_nodes(model.decision_function, X, view, grid_points(ticks), floor)
-        values, sides = values.reshape([len(axis) for axis in ticks]), np.searchsorted(classes, final.classes_)
+    if by_sign := hasattr(model, "decision_function") and len(final.classes_) == 2:
+        nodes, sides = grid_points(ticks), np.searchsorted(classes, final.classes_)
+        values = _at_nodes(model.decision_function, X, view, nodes, floor)
+        # Costs, probabilities or a threshold move a model's boundary away from g = 0, which the nodes beside it show.
+        beside = np.abs(values).argsort()[:_CHECKED_NODES]
+        by_sign = np.array_equal(classify(nodes[beside]), sides[(values[beside] > 0).astype(int)])
+        values = values.reshape([len(axis) for axis in ticks])
 
     ax, names = one_panel(ax), view.names
     if len(ticks) == 1:

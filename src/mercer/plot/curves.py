@@ -7,7 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer.plot.style import BLACK, BLUE, GREY, Axes, finished, label_axes, line_style, literal, one_panel, side_legend
+from mercer.plot.style import (
+    BLACK,
+    BLUE,
+    GREY,
+    Axes,
+    finished,
+    label_axes,
+    line_style,
+    literal,
+    one_panel,
+    require_fitted,
+    side_legend,
+)
 
 _WILD = 3  # a restoration is wild if its steps are this many times those of the others
 
@@ -37,6 +49,8 @@ def spectrum(
     -------
     Axes
     """
+    if hasattr(eigenvalues, "fit"):
+        require_fitted(eigenvalues, "explained_variance_", "a fitted PCA or an array of eigenvalues")
     values = np.asarray(getattr(eigenvalues, "explained_variance_", eigenvalues), dtype=float)
     if values.ndim != 1 or not np.isfinite(values).all() or not (values > 0).any():
         raise ValueError("eigenvalues must be a fitted PCA, or a vector of finite numbers, some positive.")

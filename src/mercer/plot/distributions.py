@@ -19,6 +19,7 @@ from mercer.plot.style import (
     line_style,
     literal,
     one_panel,
+    require_fitted,
     side_legend,
     true_shapes,
 )
@@ -119,6 +120,7 @@ def decision_regions(
     -------
     Axes
     """
+    require_fitted(rule, "dim", "a BayesRule (boundary draws a classifier)")
     if rule.dim > 2:
         raise ValueError(f"Regions can be drawn in one or two dimensions, but the rule has {rule.dim}.")
     densities = [as_density(density) for density in rule.densities]
@@ -128,8 +130,7 @@ def decision_regions(
     count = 2001 if rule.dim == 1 else 400
     if limits is None:
         rng = np.random.default_rng(0)
-        ends = np.vstack([np.quantile(density.sample(4000, rng), [0.01, 0.99], axis=0) for density in densities])
-        ticks = [padded_range(axis, count) for axis in ends.T]
+        ticks = [padded_range(axis, count) for axis in np.vstack([_bulk(d.sample(4000, rng)) for d in densities]).T]
     else:
         ticks = [np.linspace(low, high, count) for low, high in np.reshape(limits, (rule.dim, 2))]
     ax = one_panel(ax)
@@ -151,3 +152,9 @@ def decision_regions(
         label_axes(ax, "x", "Prior × density", title)
     side_legend(ax)
     return ax
+
+
+def _bulk(points: np.ndarray) -> np.ndarray:
+    """The points with their long tails drawn in. A region's corners stay where they are."""
+    low, high = np.quantile(points, [0.02, 0.98], axis=0)
+    return points.clip(low - (high - low) / 5, high + (high - low) / 5)

@@ -7,7 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mercer._conventions.pixels import ORDERS
-from mercer.plot.style import GREY, ORANGE, SEQUENTIAL, VERMILION, Axes, label_axes, literal, one_panel, panels
+from mercer.plot.style import (
+    GREY,
+    ORANGE,
+    SEQUENTIAL,
+    VERMILION,
+    Axes,
+    label_axes,
+    literal,
+    one_panel,
+    panels,
+    require_fitted,
+)
 
 MAX_IMAGES = 400
 
@@ -85,6 +96,7 @@ def eigenimages(
     -------
     ndarray of Axes
     """
+    require_fitted(pca, "explained_variance_ratio_", "a fitted PCA")
     means = [np.reshape(pca.mean_, pca.components_.shape[1:])] * getattr(pca, "centre", True)
     images = [*means, *pca.components_[:n_images]][:n_images]
     shares = enumerate(pca.explained_variance_ratio_[: len(images) - len(means)], 1)
@@ -116,11 +128,12 @@ def robust_split(
     -------
     ndarray of Axes, of shape (n_frames, 3)
     """
+    require_fitted(model, "low_rank_", "a fitted RobustPCA")
     is_clip = shape is not None or model.low_rank_.ndim > 2
-    if is_clip and frames is None:
+    if frames is None:
         frames = np.unique((len(model.low_rank_) * np.array([1, 3, 5])) // 6).tolist()
     parts = [model.low_rank_, model.sparse_]
-    pairs = [[_as_image(part[i], shape, order) for part in parts] for i in frames or ()] if is_clip else [parts]
+    pairs = [[_as_image(part[i], shape, order) for part in parts] for i in frames] if is_clip else [parts]
     height = 3 * np.clip(pairs[0][0].shape[0] / pairs[0][0].shape[1], 0.5, 1.3) if is_clip else 3.4
     axes = panels(ax, 3 * len(pairs), 3, (3.3, height)).reshape(-1, 3)
     limits = _range([low_rank + sparse for low_rank, sparse in pairs])
@@ -131,7 +144,7 @@ def robust_split(
         _show(row[0], low_rank + pairs[index][1], *limits)
         _show(row[1], low_rank, *limits)
         scale = _show(row[2], sparse, -largest, largest, "RdBu_r")
-        if frames is not None and is_clip:
+        if is_clip:
             row[0].set_ylabel(f"Frame {frames[index]}")
         else:
             for panel in row:
@@ -231,9 +244,9 @@ def _as_image(values: Any, shape: Sequence[int] | None, order: str) -> np.ndarra
         raise ValueError(f"order must be one of {list(ORDERS)}, not {order!r}.")
     image = np.asarray(values, dtype=float)
     if image.ndim == 1:
-        size = shape or (round(np.sqrt(image.size)),) * 2
+        size = (round(np.sqrt(image.size)),) * 2 if shape is None else tuple(map(int, shape))
         if np.prod(size) != image.size:
-            wanted = f"shape={tuple(shape)}" if shape else "a square. Give shape=(height, width)"
+            wanted = "a square. Give shape=(height, width)" if shape is None else f"shape={size}"
             raise ValueError(f"A row of {image.size:,} values does not fill {wanted}.")
         image = image.reshape(size, order=ORDERS[order])
     if image.shape[2:] not in ((), (1,), (3,), (4,)) or image.ndim < 2:
@@ -242,13 +255,15 @@ def _as_image(values: Any, shape: Sequence[int] | None, order: str) -> np.ndarra
 
 
 def _range(images: Sequence[np.ndarray]) -> tuple[float, float]:
-    low, high = min(np.nanmin(image) for image in images), max(np.nanmax(image) for image in images)
+    colours = [np.atleast_3d(image)[..., :3] for image in images]
+    low, high = min(map(np.nanmin, colours)), max(map(np.nanmax, colours))
     return low, high if high > low else low + 1
 
 
 def _show(ax: Axes, image: np.ndarray, low: float, high: float, palette: str = "gray", ticks: bool = False) -> Any:
     if not ticks:
         ax.set(xticks=[], yticks=[])
-    if image.ndim == 3:
-        return ax.imshow(np.clip((image - low) / (high - low), 0, 1))
-    return ax.imshow(image, palette, vmin=low, vmax=high)
+    if image.ndim == 2:
+        return ax.imshow(image, palette, vmin=low, vmax=high)
+    colours, opacity = (image[..., :3] - low) / (high - low), image[..., 3:]
+    return ax.imshow(np.dstack([colours, opacity / (255 if (opacity > 1).any() else 1)]).clip(0, 1))

@@ -14,6 +14,7 @@ from mercer.plot.style import (
     BLACK,
     Axes,
     label_axes,
+    label_text,
     literal,
     marker_style,
     one_panel,
@@ -102,6 +103,7 @@ def scatter(
         More than two features are projected on the first two principal components. One is drawn
         against the row number.
     labels : array of shape (n_samples,), optional
+        Rows whose label is missing are drawn as a class of their own.
     centers : array of shape (n_centers, n_features), optional
         Points to mark with a cross, such as ``cluster_centers_``.
     pca : fitted PCA, optional
@@ -119,7 +121,7 @@ def scatter(
     """
     rows = numeric(X)
     view = view_of(X, feature_names, pca)
-    groups = np.full(rows.shape[0], "Rows") if labels is None else column_or_1d(labels)
+    groups = np.full(rows.shape[0], "Rows") if labels is None else _with_gaps_named(column_or_1d(labels))
     check_consistent_length(rows, groups)
     drawn = rows_to_draw(groups, max_points)
     points, names = view.coordinates(rows[drawn]), view.names
@@ -134,6 +136,13 @@ def scatter(
     label_axes(ax, names[0], names[1], title)
     side_legend(ax, None if labels is None else literal(legend_title))
     return ax
+
+
+def _with_gaps_named(labels: np.ndarray) -> np.ndarray:
+    import pandas as pd  # slow to import, and tables do without it
+
+    missing = pd.isna(labels)
+    return np.where(missing, "No label", [label_text(label) for label in labels]) if missing.any() else labels
 
 
 def scatter_panels(

@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer.plot.style import SEQUENTIAL, VERMILION, Axes, colour, finished, label_axes, line_style, literal, one_panel
+from mercer.plot.style import (
+    SEQUENTIAL,
+    VERMILION,
+    Axes,
+    colour,
+    finished,
+    label_axes,
+    line_style,
+    literal,
+    one_panel,
+    require_fitted,
+)
 
 
 def heat_map(
@@ -163,7 +174,9 @@ def _curves_of(search: Any, parameter: str | None, metric: str | None) -> tuple[
 
 def _outcome(search: Any, metric: str | None) -> tuple[Mapping[str, Any], str | None, np.ndarray, int]:
     """A search's results, the metric to draw, each candidate's mean score in it, and the chosen candidate."""
-    results = search if isinstance(search, Mapping) else search.cv_results_
+    if not isinstance(search, Mapping):
+        require_fitted(search, "cv_results_", "a fitted search")
+    results = getattr(search, "cv_results_", search)
     refit = getattr(search, "refit", None)
     metric = metric or (refit if isinstance(refit, str) else None)
     metrics = [key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")]

@@ -52,6 +52,11 @@ def literal(label: Any, longest: int = _MAX_CHARACTERS) -> str:
     return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
+def require_fitted(model: Any, attribute: str, wanted: str) -> None:
+    if not hasattr(model, attribute):
+        raise ValueError(f"This plot needs {wanted}, but {type(model).__name__} has no {attribute}.")
+
+
 def require_few(classes: np.ndarray) -> np.ndarray:
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"There are {len(classes):,} distinct labels; plots and tables take {MAX_CLASSES:,}.")

@@ -12,7 +12,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
 from mercer._conventions.spreadsheets import inert
-from mercer.plot.style import label_text, require_few
+from mercer.plot.style import MAX_CLASSES, label_text, require_few
 
 _LATEX = str.maketrans(
     {symbol: "\\" + symbol for symbol in "&%$#_{}"}
@@ -159,7 +159,7 @@ def cluster_table(
     truth, members = column_or_1d(y_true), column_or_1d(clusters)
     learned = None if cluster_labels is None else column_or_1d(cluster_labels)
     classes = require_few(unique_labels(truth, truth[:1] if learned is None else learned))
-    limit = len(members) if learned is None else len(learned)
+    limit = max(len(members), MAX_CLASSES) if learned is None else len(learned)
     if members.dtype.kind not in "iu" or ((members < 0) | (members >= limit)).any():
         raise ValueError(f"clusters must hold whole numbers from 0 to {limit - 1}.")
     counts = _cross_count(members, members.max() + 1 if learned is None else limit, truth, classes)
