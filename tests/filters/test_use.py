@@ -118,8 +118,10 @@ def test_mismatched_sizes_are_named():
     for use in (FilterBank().fit(images, labels).predict, fitted.correlate, fitted.peaks):
         with pytest.raises(ValueError, match=r"\(24, 20\), but these have shape \(20, 24\)"):
             use(images.swapaxes(1, 2))
-    with pytest.raises(ValueError, match="batch"):
-        fitted.correlate(images[0])
+        with pytest.raises(ValueError, match="batch"):
+            use(images[0])
+    with pytest.raises(ValueError, match=r"images of shape \(24, 20\), but image_shape"):
+        FilterBank(image_shape=(20, 24)).fit(images, labels)
     for scene in (np.ones((99, 19)), np.ones((99, 99, 3))):
         with pytest.raises(ValueError, match="at least its size"):
             fitted.detect(scene)

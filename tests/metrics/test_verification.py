@@ -120,3 +120,8 @@ def test_every_entry_of_a_table_of_class_scores_is_a_trial():
     known = y != "stranger"
     expected = true_accept_rate(own[known].ravel(), table[known].ravel(), 0.1)
     assert true_accept_rate(y[known], table[known][:, [1, 2, 0]], 0.1) == expected
+
+
+def test_groups_are_counted_by_the_rows_of_a_table():
+    with pytest.raises(ValueError, match="groups has 2 labels and y_true has 3"):
+        equal_error_rate([0, 1, 2], np.eye(3), groups=[0, 1])

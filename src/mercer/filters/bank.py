@@ -20,7 +20,7 @@ from mercer._machine.threads import limit_threads, parallel_map, single_threaded
 from mercer.filters.base import CorrelationFilter, fit_together
 from mercer.filters.correlation import Matcher
 from mercer.filters.estimators import MOSSE
-from mercer.filters.images import check_images, check_size, roughness
+from mercer.filters.images import Shape, check_images, check_size, roughness, stack_shape
 from mercer.filters.scores import Peaks
 
 # Transformed filters serve later calls, one image at a time, but are no part of a saved model.
@@ -180,13 +180,9 @@ class FilterBank(ClassifierMixin, BaseEstimator):
     def _images(self, X: Any, reset: bool) -> np.ndarray:
         images = check_images(X)
         if self.image_shape is not None:
-            if images[0].size != np.prod(self.image_shape):
-                raise ValueError(f"Rows of {images[0].size} values do not fill image_shape={self.image_shape}.")
-            order = ORDERS[self.image_order] if images.ndim == 2 else "C"
-            if reset and images.ndim == 2:
-                _check_order(images, tuple(self.image_shape), order)
-            images = images.reshape((len(images), *self.image_shape), order=order)
-        if not reset and self.estimators_[0].filter_.ndim + images.ndim > 3:
+            images = _unflattened(images, tuple(self.image_shape), ORDERS[self.image_order], reset)
+        # For signals against a filter of signals, scikit-learn's check below gives its usual message.
+        if not reset and (images.ndim > 2 or self.estimators_[0].filter_.ndim > 1):
             check_size(images, self.estimators_[0].filter_.shape)
         table = X if hasattr(X, "columns") else images.reshape(len(images), -1)
         validate_data(self, table, reset=reset, skip_check_array=True)
@@ -199,7 +195,18 @@ class FilterBank(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _check_order(rows: np.ndarray, shape: tuple[int, ...], order: str) -> None:
+def _unflattened(X: np.ndarray, shape: Shape, order: Any, checks_order: bool) -> np.ndarray:
+    """Rows as images of this shape. What are images already must have it."""
+    if X.ndim > 2 and stack_shape(X.shape[1:]) != stack_shape(shape):
+        raise ValueError(f"X holds images of shape {X.shape[1:]}, but image_shape={shape}.")
+    if X[0].size != np.prod(shape):
+        raise ValueError(f"Rows of {X[0].size} values do not fill image_shape={shape}.")
+    if checks_order and X.ndim == 2:
+        _check_order(X, shape, order)
+    return X.reshape((len(X), *shape), order=order)
+
+
+def _check_order(rows: np.ndarray, shape: Shape, order: str) -> None:
     """Warn of images that this order scrambles. A square one is only transposed, which does no harm."""
     if len(shape) < 2 or min(shape[:2]) < 8:
         return
@@ -207,4 +214,4 @@ def _check_order(rows: np.ndarray, shape: tuple[int, ...], order: str) -> None:
     steps = {each: roughness(some.reshape((-1, *shape), order=ORDERS[each]), (1, 2)) for each in "CF"}
     if min(steps.values()) < 0.75 * steps[order]:
         other = "columns" if order == "C" else "rows"
-        warnings.warn(f"The images look scrambled. They seem to need image_order={other!r}.", stacklevel=4)
+        warnings.warn(f"The images look scrambled. They seem to need image_order={other!r}.", stacklevel=5)

@@ -152,8 +152,6 @@ class CorrelationFilter(BaseEstimator, ABC):
 
     def _check(self, images: Any) -> np.ndarray:
         self._check_filter()
-        if isinstance(images, np.ndarray) and images.shape == self.filter_.shape:
-            raise ValueError("Expected a batch of images. Pass a single one as [image].")
         images = check_images(images)
         check_size(images, self.filter_.shape)
         return images

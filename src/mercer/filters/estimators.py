@@ -136,9 +136,9 @@ class ASEF(_PlaneFilter):
 class MMCF(CorrelationFilter):
     """The maximum margin correlation filter: a support vector machine that also keeps its planes quiet.
 
-    Minimise ½wᵀSw + CΣξᵢ subject to yᵢ(wᵀxᵢ + b) ≥ cᵢ − ξᵢ and ξ ≥ 0. S = αI + (1 − α)Z, and wᵀZw is the
+    Minimise ½wᵀSw + CΣξᵢ subject to yᵢ(wᵀxᵢ + b) ≥ mᵢ − ξᵢ and ξ ≥ 0. S = αI + (1 − α)Z, and wᵀZw is the
     energy of the training images' planes away from their peaks. Z is used whole, not only its diagonal.
-    An image with a positive ``y`` is a target, whose margin cᵢ is that value; any other has cᵢ = ε. If all
+    An image with a positive ``y`` is a target, whose margin mᵢ is that value; any other has mᵢ = ε. If all
     the images are targets, a blank image is the one negative example.
 
     Parameters

@@ -33,6 +33,9 @@ def check_images(images: Any) -> np.ndarray:
 
 
 def check_size(images: np.ndarray, shape: Shape) -> None:
+    """Refuse a batch whose images are not of the filter's ``shape``."""
+    if images.shape == shape:
+        raise ValueError("Expected a batch of images. Pass a single one as [image].")
     if images.ndim > 2 and len(shape) == 1:
         raise ValueError(f"The filter was trained on signals, and these are images. {ONE_IMAGE}")
     if images.shape[1:] != shape:

@@ -61,7 +61,7 @@ def averaged_planes(stack: np.ndarray, support: str, ridge: float, peaks: np.nda
 def widest_margins(
     metric: CircularMetric, peaks: np.ndarray, C: float, epsilon: float, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Minimise ½wᵀSw + CΣξᵢ with yᵢ(wᵀxᵢ + b) ≥ cᵢ − ξᵢ, and return the intercepts b too.
+    """Minimise ½wᵀSw + CΣξᵢ with yᵢ(wᵀxᵢ + b) ≥ mᵢ − ξᵢ, and return the intercepts b too.
 
     S = M − κXᵀX, with κ = energy / n, takes the peaks out of the planes' energy. By Woodbury's identity,
     with G = XM⁻¹Xᵀ, the dual's Gram matrix is G(I − κG)⁻¹, and its solution β gives w = M⁻¹Xᵀ(I − κG)⁻¹β.

@@ -62,8 +62,8 @@ def equal_error_rate(
     confidence : float, optional
         The level, such as 0.95, of a percentile bootstrap interval. Without ``groups``, genuine and
         impostor trials are resampled separately, and taken to be independent.
-    groups : array-like of shape (n_trials,), optional
-        The person or other source of each trial. The interval then resamples whole groups, as
+    groups : array-like, the shape of ``y_true``, optional
+        The person or other source of each trial, or of each row of a table. The interval resamples whole groups, as
         `bootstrap_interval` does, and ``confidence`` is 0.95 unless it is given.
     n_resamples : int, optional
         The number of bootstrap samples: 2,000, or 400 with ``groups``.
@@ -96,7 +96,9 @@ def equal_error_rate(
     interval = None
     if groups is not None:
         is_genuine, values = checked_trials(y_true, scores, pos_label, classes)
-        codes = group_codes(groups).repeat(len(values) // np.size(y_true))  # a row of a table is several trials
+        if len(codes := group_codes(groups)) != np.size(y_true):
+            raise ValueError(f"groups has {len(codes)} labels and y_true has {np.size(y_true)}.")
+        codes = codes.repeat(len(values) // len(codes))  # a row of a table is several trials
         rate_of_draws, sizes = _grouped_rate(is_genuine, values, codes)
         interval = interval_of_draws(rate_of_draws, sizes, confidence or 0.95, n_resamples, random_state, (0, 1))
     elif confidence is not None:
@@ -180,8 +182,6 @@ def _grouped_rate(
     The falling scores are cut into blocks. A resample adds up each group's totals for the blocks, and goes
     through the single scores only in the block where the rates cross.
     """
-    if len(codes) != len(scores):
-        raise ValueError(f"groups has {len(codes)} labels and scores has {len(scores)} values.")
     distinct, ranks = np.unique(-scores, return_inverse=True)
     n_groups = codes.max() + 1
     step = int(np.sqrt(len(distinct) * n_groups))
