@@ -20,7 +20,7 @@ from timing import median_seconds
 from mercer._machine.threads import parallel_map, thread_count
 from mercer.bayes import BayesRule, UniformBall, UniformPolygon, quadrature
 from mercer.filters import correlation
-from mercer.linalg import centred, centring, eigen, lapack, sparse
+from mercer.linalg import centred, centring, eigen, lapack, sparse, tridiagonal
 from mercer.linear_model import RidgeCV, leave_one_out
 
 RANDOM = np.random.default_rng(3)
@@ -97,7 +97,9 @@ def shifts(size):
         return vectors @ (vectors.T @ y / (values[:, None] + alphas))
 
     with lapack.blas_threads_for(size):
-        race(f"20 shifted solves of {size}", lambda: eigen.Tridiagonal(M).solve_shifted(y, alphas), by_eigenvectors)
+        race(
+            f"20 shifted solves of {size}", lambda: tridiagonal.Tridiagonal(M).solve_shifted(y, alphas), by_eigenvectors
+        )
     X = RANDOM.normal(size=(size, 2 * size))
 
     def fit():

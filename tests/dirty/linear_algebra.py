@@ -20,7 +20,7 @@ exact = np.vectorize(lambda value: +decimal.Decimal(float(value)), otypes=[objec
 LARGE_ROUTES = {  # thresholds that send problems small enough for the oracle down the routes of large ones
     "mercer.linalg.data._DENSE_FROM": 2,
     "mercer.linalg.centring.TINY_ENTRIES": 0,
-    "mercer.linalg.factorising.TINY": 1,
+    "mercer.linalg.factorising.TINY_ORDER": 1,
     "mercer.decomposition.pca._SMALL_FACTOR": 0,
     "mercer.linear_model.problem._BATCH_UP_TO": 0,
     "mercer.linear_model.problem._REDUCE_FROM": 1,

@@ -1,7 +1,7 @@
 """Ridge regression on a large sparse matrix, by its products alone."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,19 +16,16 @@ from mercer.linalg.data import projected
 from mercer.linalg.rounding import CANCELLED, EPSILON, GRAM_RESOLUTION
 from mercer.linalg.sparse_centring import SparseCentred
 
-if TYPE_CHECKING:
-    from mercer.linear_model.problem import LeastSquares
-
 _LARGE = 30  # a column that is so many times as long as most would slow the iteration
 
 
 class SparseRidge:
-    """Two routes to the solutions of a problem. Each gives a mask of the penalties that it solved, and their solutions.
+    """Two routes for a ``LeastSquares`` problem. Each gives a mask of the penalties that it solved, and the solutions.
 
-    If the Gram matrix would fit in memory, they give up early and leave the rest to that.
+    If the Gram matrix would fit in memory, they give up early and leave the other penalties to that.
     """
 
-    def __init__(self, problem: "LeastSquares") -> None:
+    def __init__(self, problem: Any) -> None:
         assert isinstance(problem.data, SparseCentred)
         self.problem, self.data, size = problem, problem.data, problem.data.short
         self.has_fallback = 24 * size**2 < 2 * memory_budget()
