@@ -43,6 +43,15 @@ def route(request, monkeypatch):
         monkeypatch.setattr(LowRank, "_from_sums", None)
 
 
+def test_an_iteration_that_runs_out_of_steps_gives_way_to_the_one_pass(monkeypatch):
+    model, tries = KernelRidge(kernel=ROUGH, n_centres=60, random_state=0), []
+    expected = clone(model).fit(X, Y).predict(NEW)
+    monkeypatch.setattr(LowRank, "_route", lambda self, *_: Route(1.0, 8 * self.width))
+    monkeypatch.setattr("mercer.kernel_ridge.low_rank.solve_lines", lambda *asked: tries.append(asked))
+    assert_allclose(model.fit(X, Y).predict(NEW), expected)
+    assert len(tries) == 1
+
+
 def oracle(kernel, centres, rows, y, weights, alpha, fit_intercept, new):
     """Least squares by the SVD, on the features K V Λ^-½ with √α I stacked below them."""
     values, vectors = np.linalg.eigh(kernel(centres))

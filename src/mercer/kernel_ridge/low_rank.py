@@ -127,14 +127,12 @@ class LowRank:
     def _route(self, alphas: np.ndarray, share: float) -> Route:
         """The quickest, for that share of the rows. A sample of s rows cuts the error by about √(m/s) at each step."""
         n_rows, n_lines = share * self.parts.n_rows, len(alphas) * len(self.targets.shift)
-        routes, steering = (
-            [Route(self._sums_time(self._direct_features(alphas), n_rows))],
-            self._steering_features(alphas),
-        )
+        routes = [Route(self._sums_time(self._direct_features(alphas), n_rows))]
+        steering = self._steering_features(alphas)
         is_single = self.gram.suits_float32 and steering.lower is None
         step, ratio = self._step_time(n_lines, n_rows, np.float32 if is_single else np.float64), 2.0 * SAMPLE_SPREAD
         while (size := int(ratio * self.width)) < n_rows / 2 and 8 * len(alphas) * self.width**2 < self.memory:
-            n_passes = max(2 * math.log(self.tol) / math.log(SAMPLE_SPREAD / ratio), 1) + 2 * is_single
+            n_passes = math.ceil(2 * math.log(self.tol) / math.log(SAMPLE_SPREAD / ratio)) + 2 * is_single
             routes.append(Route(self._sums_time(steering, size) + n_passes * step, size))
             ratio *= 1.25
         return min(routes)
@@ -222,11 +220,11 @@ class LowRank:
         for dtype in [np.float32, np.float64][not self._suits_float32(features, factors[alphas.argmin()]) :]:
             slopes, objectives = gradient(solutions, every, own_target, dtype)
             allowed = self.tol * np.sqrt(objectives) * (_SINGLE_MARGIN if dtype is np.float32 else 1)
-            most_steps = int(rival / self._step_time(len(every), n_rows, dtype) / 2)
-            moves = solve_lines(functools.partial(times, dtype), -slopes, most_steps, allowed)
-            if moves is not None:
-                solutions += divided(moves, every, "T")
-        return None if moves is None else self._models(features, solutions.reshape(len(alphas), -1, features.size))
+            most_steps = int(rival / self._step_time(len(every), n_rows, dtype))
+            if (moves := solve_lines(functools.partial(times, dtype), -slopes, most_steps, allowed)) is None:
+                return None
+            solutions += divided(moves, every, "T")
+        return self._models(features, solutions.reshape(len(alphas), -1, features.size))
 
     def _suits_float32(self, features: Features, factor: Factor) -> bool:
         """Whether float32's errors in a gradient are likely to stay below tol. This steers, and proves nothing."""

@@ -10,9 +10,10 @@ from mercer._machine.threads import check_cancelled, parallel_map, single_thread
 from mercer._parts import Part
 from mercer.kernel_ridge.centres import Features
 from mercer.kernels.gram import Gram, empty_block, padded
-from mercer.linalg.lapack import blas, blas_threads_for
+from mercer.linalg.lapack import THREADED_FROM, blas
 
 _RUN = 2048  # rows: one thread's task, or one update of a matrix
+_SHARES = 8  # of a part's runs, whatever the number of threads, so that sums are repeatable
 _BLOCK_VALUES = 1 << 18  # that stay in the cache from one product to the next
 
 
@@ -50,22 +51,34 @@ def add_products(
         weights = np.divide(weights, odds, out=np.zeros(len(odds)), where=part.lots(sampling[0]) < odds)
     own_groups = np.zeros(part.n_rows, np.int8) if groups is None else groups[part.positions]
     size, centres = sums.shape[1], np.arange(rank)
-    room = empty_block(size, min(part.n_rows, _RUN), np.float64)
-    for group in np.unique(own_groups):
-        members = np.flatnonzero((own_groups == group) & (weights > 0))
-        for first in range(0, len(members), _RUN):
+
+    def add_runs(runs: list[np.ndarray], total: np.ndarray) -> np.ndarray:
+        room = empty_block(size, len(runs[0]), np.float64)
+        for rows in runs:
             check_cancelled()
-            rows = members[first : first + _RUN]
             gram.against(part.X[rows]).fill(room, centres, np.arange(len(rows)))
             block, columns = room[:, : len(rows)], (room.T, room.shape[1])
             block[:rank] -= (features.shift - gram.offset)[:, None]
             block[rank : features.size], block[features.size :] = 1, Y[:, rows]
             if (weights[rows] != 1).any():
                 block *= np.sqrt(weights[rows])
-            with blas_threads_for(size):
-                if features.lower is not None:
-                    blas("dtrsm", "R", "L", "T", "N", len(rows), rank, 1.0, features.lower, rank, *columns)
-                blas("dsyrk", "L", "T", size, len(rows), 1.0, *columns, 1.0, sums[group].T, size)
+            if features.lower is not None:
+                blas("dtrsm", "R", "L", "T", "N", len(rows), rank, 1.0, features.lower, rank, *columns)
+            blas("dsyrk", "L", "T", size, len(rows), 1.0, *columns, 1.0, total.T, size)
+        return total
+
+    for group in np.unique(own_groups[weights > 0]):
+        members = np.flatnonzero((own_groups == group) & (weights > 0))
+        runs = np.split(members, range(_RUN, len(members), _RUN))
+        if size >= THREADED_FROM:
+            add_runs(runs, sums[group])
+            continue
+        # BLAS's threads gain little on so small a matrix, so ours each add up some of the runs.
+        shares = [runs[first::_SHARES] for first in range(min(_SHARES, len(runs)))]
+        with single_threaded_blas():
+            sums[group] += sum(
+                parallel_map(lambda own: add_runs(own, np.zeros((size, size))), shares, not gram.runs_python)
+            )
 
 
 def _map_blocks(
