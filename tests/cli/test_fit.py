@@ -287,3 +287,11 @@ def test_each_fields_kernel_from_a_file_to_a_report(run, kernel):
     if kernel == "chi2":
         counts.assign(day=pd.date_range("2020-01-01", periods=90), label=y).to_csv("dated.csv", index=False)
         assert "'day' holds dates" in run("fit dated.csv --kernel chi2").failure
+
+
+def test_a_wild_target_is_pointed_out_and_a_quantity_has_no_positive_class(run):
+    dose = np.random.default_rng(0).normal(size=80).round(3)
+    pd.DataFrame({"dose": dose, "cost": np.r_[999, 3 * dose[1:]]}).to_csv("costs.csv", index=False)
+    assert "left out 1 of the held-out rows" in run("fit costs.csv --estimate none").out
+    assert "SVR with the RBF kernel" in run("evaluate costs.mercer costs.csv").out
+    assert "target is a quantity" in run("evaluate costs.mercer costs.csv --positive 1").failure

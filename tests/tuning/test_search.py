@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.base import BaseEstimator, RegressorMixin
 
@@ -82,7 +81,9 @@ def test_a_hold_out_shares_out_the_classes_and_leaves_a_lone_row_to_train_on():
 @pytest.mark.parametrize("wrong", [0, 7, 50])
 def test_the_interval_of_an_error_rate_is_wilsons(wrong):
     got = interval(METRICS["error"], np.zeros(50), np.arange(50) < wrong)
-    np.testing.assert_allclose(got, binomtest(wrong, 50).proportion_ci(method="wilson"), atol=1e-12)
+    # Its ends are the two rates p at which the observed one is 1.96 standard errors away.
+    rate, weight = wrong / 50, 1.959963984540054**2 / 50
+    np.testing.assert_allclose(got, np.sort(np.roots([1 + weight, -2 * rate - weight, rate**2])), atol=1e-12)
 
 
 def test_the_bootstrap_interval_of_a_mean_has_the_normal_width():

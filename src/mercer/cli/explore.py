@@ -61,11 +61,7 @@ class _Samples:
         if json:
             console.show_json({"n_samples": n_samples, "n_features": n_features, **record, "notes": self.data.notes})
             return
-        facts = [
-            *facts,
-            ("Data", f"{n_samples:,} rows of {n_features:,} columns"),
-            *column_facts(self.transformer),
-        ]
+        facts = [*facts, ("Data", f"{n_samples:,} rows of {n_features:,} columns"), *column_facts(self.transformer)]
         if self.data.target is not None:
             facts.append(("Target", f"{self.data.target_name}, which took no part"))
         console.show_facts(facts, written)
@@ -106,16 +102,11 @@ def pca(
         samples.write(out, {f"PC{k}": scores for k, scores in enumerate(model.transform(samples.X).T, 1)})
     if plot:
         write_plot(
-            plot,
-            lambda figure: _draw_components(figure, model, samples),
-            (12, 9 if samples.are_images else 4.6),
+            plot, lambda figure: _draw_components(figure, model, samples), (12, 9 if samples.are_images else 4.6)
         )
     record = {"n_components": model.n_components_, "explained_variance": model.explained_variance_}
     facts = [
-        (
-            "Components",
-            f"{model.n_components_:,} of {samples.X.shape[1]:,} hold {shares.sum():.2%} of the variance",
-        )
+        ("Components", f"{model.n_components_:,} of {samples.X.shape[1]:,} hold {shares.sum():.2%} of the variance")
     ]
     facts += [
         (f"PC{k}", f"{share:7.2%}, {total:7.2%} so far")
@@ -159,13 +150,7 @@ def cluster(
     reading: Reading,
     clusters: Annotated[
         int | None,
-        option(
-            "--clusters",
-            "-k",
-            help="How many. By default one for each class of the target.",
-            metavar="K",
-            min=1,
-        ),
+        option("--clusters", "-k", help="How many. By default one for each class of the target.", metavar="K", min=1),
     ] = None,
     restarts: Annotated[int, option(help="Keep the best of this many starts.", metavar="N", min=1)] = 10,
     scale: Scale = "auto",

@@ -43,8 +43,7 @@ def fit(
     *,
     reading: Reading,
     out: Annotated[
-        Path | None,
-        option(help="Where to save the model. By default DATA's name with .mercer, here.", metavar="MODEL"),
+        Path | None, option(help="Where to save the model. By default DATA's name with .mercer, here.", metavar="MODEL")
     ] = None,
     report: Report = None,
     json: Json = False,
@@ -88,23 +87,18 @@ def fit(
     seed: Seed = 0,
     test: Annotated[Path | None, option(help="A file of test data.", metavar="DATA", panel=_TESTING)] = None,
     test_labels: Annotated[
-        Path | None,
-        option(help="The test data's target, if it is in another file.", metavar="FILE", panel=_TESTING),
+        Path | None, option(help="The test data's target, if it is in another file.", metavar="FILE", panel=_TESTING)
     ] = None,
     test_size: Annotated[
         float | None,
         option(
-            help="Test on this share or count of DATA's rows, and never train on them.",
-            metavar="SIZE",
-            panel=_TESTING,
+            help="Test on this share or count of DATA's rows, and never train on them.", metavar="SIZE", panel=_TESTING
         ),
     ] = None,
     estimate: Annotated[
         Literal["auto", "nested", "hold-out", "none"],
         option(
-            help="Without test data: nested, hold-out or none. auto nests on small data.",
-            metavar="HOW",
-            panel=_TESTING,
+            help="Without test data: nested, hold-out or none. auto nests on small data.", metavar="HOW", panel=_TESTING
         ),
     ] = "auto",
     permutations: Annotated[
@@ -123,12 +117,10 @@ def fit(
         bool, option("--exact", help="Never fit by low rank or in cells, however long it takes.", panel=_SIZE)
     ] = False,
     cache_size: Annotated[
-        float | None,
-        option(help="The SVM's memory budget. By default a quarter of memory.", metavar="MB", panel=_SIZE),
+        float | None, option(help="The SVM's memory budget. By default a quarter of memory.", metavar="MB", panel=_SIZE)
     ] = None,
     scheduler: Annotated[
-        str | None,
-        option(help="Search on the Dask cluster with this scheduler.", metavar="ADDRESS", panel=_SIZE),
+        str | None, option(help="Search on the Dask cluster with this scheduler.", metavar="ADDRESS", panel=_SIZE)
     ] = None,
     checkpoint: Annotated[
         Path | None, option(help="Keep finished work here, and resume from it.", metavar="DIR", panel=_SIZE)

@@ -28,8 +28,7 @@ def separate(
     out: Annotated[
         Path | None,
         option(
-            help="The .npz file for low_rank and sparse. By default DATA's name with -split.npz, here.",
-            metavar="FILE",
+            help="The .npz file for low_rank and sparse. By default DATA's name with -split.npz, here.", metavar="FILE"
         ),
     ] = None,
     plot: Plot = None,
@@ -64,9 +63,7 @@ def separate(
         np.savez(stream, low_rank=model.low_rank_, sparse=model.sparse_)
     if plot:
         write_plot(
-            plot,
-            lambda figure: robust_split(model, ax=figure.add_subplot()),
-            (9, 7 if matrix.ndim > 2 else 3.4),
+            plot, lambda figure: robust_split(model, ax=figure.add_subplot()), (9, 7 if matrix.ndim > 2 else 3.4)
         )
     # The parts add up to the data, so its noise raises the rank and fills in zeros. Sizes say more than counts.
     share = np.count_nonzero(model.sparse_) / model.sparse_.size

@@ -12,6 +12,7 @@ import scipy.sparse
 from sklearn.base import BaseEstimator
 
 from mercer._contract.private import OUTPUT_SETTINGS, SCRATCH_ATTRIBUTES, metric_parts, own_score_estimator
+from mercer._machine.threads import lazy
 from mercer.io import registry
 from mercer.io.errors import ModelFileError
 
@@ -55,28 +56,16 @@ class Encoder:
         if isinstance(value, np.dtype):
             return {"type": "dtype", "value": value.str}
         if isinstance(value, np.ma.MaskedArray):
-            return {
-                "type": "masked",
-                **self._named({"data": value.data, "mask": np.ma.getmaskarray(value)}, where),
-            }
+            return {"type": "masked", **self._named({"data": value.data, "mask": np.ma.getmaskarray(value)}, where)}
         if scipy.sparse.issparse(value):
             matrix = value if value.format in ("csr", "csc") else value.tocsr()
             parts = self._named({part: getattr(matrix, part) for part in ("data", "indices", "indptr")}, where)
-            return {
-                "type": "sparse",
-                "class": type(matrix).__name__,
-                "shape": list(map(int, matrix.shape)),
-                **parts,
-            }
+            return {"type": "sparse", "class": type(matrix).__name__, "shape": list(map(int, matrix.shape)), **parts}
         if not (isinstance(value, np.ndarray) or (hasattr(value, "to_numpy") and value.ndim == 1)):
             return None
         array = np.asarray(value)
         if array.dtype.hasobject:
-            return {
-                "type": "objects",
-                "shape": list(array.shape),
-                "items": self.encode(array.ravel().tolist(), where),
-            }
+            return {"type": "objects", "shape": list(array.shape), "items": self.encode(array.ravel().tolist(), where)}
         if id(array) not in self._numbers:
             self._numbers[id(array)] = len(self.arrays)
             self.arrays.append(array)
@@ -100,16 +89,12 @@ class Encoder:
         attributes = {
             key: item
             for key, item in state.items()
-            if key not in (*parameters, *SCRATCH_ATTRIBUTES)
-            and not isinstance(getattr(kind, key, None), functools.cached_property)
+            if key not in (*parameters, *SCRATCH_ATTRIBUTES) and not isinstance(getattr(kind, key, None), lazy)
         }
         parameters = {key: item for key, item in parameters.items() if key not in registry.LOCAL_PARAMETERS}
         if output := attributes.pop(OUTPUT_SETTINGS, {}).get("transform"):
             node["output"] = output
-        return node | {
-            "parameters": self._named(parameters, where),
-            "attributes": self._named(attributes, where),
-        }
+        return node | {"parameters": self._named(parameters, where), "attributes": self._named(attributes, where)}
 
     def _random(self, value: Any, where: str) -> dict[str, Any] | None:
         if isinstance(value, np.random.RandomState):

@@ -43,8 +43,8 @@ def facts(choice: Choice) -> dict[str, str]:
         )
     if choice.n_wild:
         said["Wild targets"] = (
-            f"{choice.n_wild:,} of the held-out targets lay so far from every model's answer that the comparison left "
-            "them out. They still count in the error. Check them for mistakes."
+            f"The comparison left out {choice.n_wild:,} of the held-out rows, for a target far from every model's "
+            "answer. Such rows still count in the error, so check them for mistakes."
         )
     return said | ({"Why": choice.note} if choice.note else {})
 

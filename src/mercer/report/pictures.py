@@ -79,10 +79,7 @@ def roc_curves(found: Assessment) -> tuple[str, str] | None:
         truth, scores = genuine[:, own], found.scores[:, own] - found.scores[:, 1 - own]
         caption = f"Accepting means predicting the class “{found.classes[own]}”."
     elif 2 < len(present) <= _MOST_CURVES:
-        truth, scores = (
-            found.truth,
-            {found.classes[column].item(): found.scores[:, column] for column in present},
-        )
+        truth, scores = found.truth, {found.classes[column].item(): found.scores[:, column] for column in present}
         caption = "Each curve is one class against the rest."
     else:
         truth, scores = genuine.ravel(), found.scores.ravel()

@@ -265,7 +265,9 @@ def _value(value: Any) -> str:
 
 def _model_name(estimator: Any) -> str:
     if isinstance(estimator, Average):
-        return f"a weighted average of {_counted(len(estimator.weights), 'kernel model')}"
+        first, *others = estimator.estimators_
+        only = TunedModel.around(first).pipeline[-1]
+        return f"a weighted average of {1 + len(others)} kernel models" if others else _model_name(only)
     for part in ("kernel", "filter"):
         if (choice := getattr(estimator, part, None)) is not None:
             name = choice if isinstance(choice, str) else type(choice).__name__

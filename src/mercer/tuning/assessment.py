@@ -11,7 +11,7 @@ from mercer._machine.threads import lazy
 from mercer.preprocessing import as_target
 from mercer.tuning.metrics import METRICS, Metric, interval, metric_name
 from mercer.tuning.model import TunedModel
-from mercer.tuning.rare import class_called, rarest_class
+from mercer.tuning.rare import check_positive, class_called, rarest_class
 from mercer.tuning.splits import as_rows, take
 from mercer.tuning.structure import Structure, find_structure
 
@@ -135,6 +135,7 @@ def assess(
     """
     model, X = TunedModel.around(model), as_rows(X)
     task, classes = model.task, model.classes_ if is_classifier(model) else None
+    check_positive(positive, task)
     truth = as_target(y, task)
     if len(truth) != X.shape[0]:
         raise ValueError(f"The test data has {X.shape[0]:,} rows and {len(truth):,} target values.")

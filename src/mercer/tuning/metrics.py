@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.stats import binomtest
 from sklearn.metrics import make_scorer
 
 from mercer.metrics.resampling import bootstrap_interval, percentiles
@@ -91,7 +91,8 @@ def interval(
 
 def _of_rows(metric: Metric, truth: np.ndarray, answers: np.ndarray) -> tuple[float, float]:
     if metric is METRICS["error"]:
-        return _wilson(metric.error(truth, answers), len(truth))
+        low, high = binomtest(np.count_nonzero(truth != answers), len(truth)).proportion_ci(_COVERAGE, "wilson")
+        return float(low), float(high)
     rng = np.random.default_rng(0)
     # Resampling within each class keeps every class present, which these errors need.
     strata = truth if metric.task == "classification" else np.zeros(len(truth))
@@ -99,9 +100,3 @@ def _of_rows(metric: Metric, truth: np.ndarray, answers: np.ndarray) -> tuple[fl
     resamples = (np.concatenate([rng.choice(rows, len(rows)) for rows in groups]) for _ in range(_RESAMPLES))
     errors = [metric.error(truth[rows], answers[rows]) for rows in resamples]
     return percentiles(np.array(errors), _COVERAGE)
-
-
-def _wilson(rate: float, n: int) -> tuple[float, float]:
-    weight = ndtri((1 + _COVERAGE) / 2) ** 2 / n
-    centre, half_width = rate + weight / 2, np.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
-    return float(max(0, centre - half_width) / (1 + weight)), float(min(1, (centre + half_width) / (1 + weight)))

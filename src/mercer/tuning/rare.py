@@ -54,6 +54,11 @@ def rarest_class(y: np.ndarray, classes: np.ndarray) -> Any:
     return classes[np.where(real | (real.sum() < 2), counts, len(y) + 1).argmin()].item()
 
 
+def check_positive(positive: Any, task: str) -> None:
+    if positive is not None and task != "classification":
+        raise ValueError("A positive class is for classification, and the target is a quantity.")
+
+
 def class_called(typed: Any, classes: np.ndarray) -> Any:
     """The class that the user means, who may have typed ``yes`` for ``Yes`` or ``1.0`` for 1."""
     names = classes.astype(str).tolist()

@@ -151,7 +151,6 @@ def _svm(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:
     # Costs and tolerances in units of the target's spread are the same as a standardised target.
     unit = 1.0 if data.classifies else _round(data.y.std()) or 1.0
     axes = {"C": Axis.geometric(unit, 4, (-1, 3), (-4, 7 if data.classifies else 5))}
-    width = Axis.geometric(_round(1 / data.variance), 4, (-2, 1), (-7, 5))
     if kernel == "linear":
         axes["C"] = Axis.geometric(_round(unit / data.variance), 4, (-1, 4), (-5, 9))
     elif kernel == "cauchy":
@@ -174,7 +173,7 @@ def _svm(recipe: Recipe, data: _Data) -> tuple[Any, dict[str, Axis]]:
     elif kernel == "rbf" and {"sigma", "scale"} & set(recipe.grid):
         kernel = kernels.RBF()
     elif kernel == "rbf":
-        axes["gamma"] = width
+        axes["gamma"] = Axis.geometric(_round(1 / data.variance), 4, (-2, 1), (-7, 5))
     else:
         # Dot products, unlike distances, grow with the rows' offset from zero.
         squares = data.X.power(2) if sp.issparse(data.X) else data.X**2

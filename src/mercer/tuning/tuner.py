@@ -142,8 +142,7 @@ def tune(
     if len(y) != X.shape[0]:
         raise ValueError(f"The data has {X.shape[0]:,} rows and {len(y):,} target values.")
     options, recipe, classifies = options or SearchOptions(), recipe or Recipe(), task == "classification"
-    if positive is not None and not classifies:
-        raise ValueError("A positive class is for classification, and the target is a quantity.")
+    rare.check_positive(positive, task)
     if classifies and options.metric == "auc" and (n_classes := len(np.unique(y))) > 2:
         raise ValueError(f"The area under the ROC curve needs exactly two classes, and the target has {n_classes:,}.")
     positive = None if positive is None else rare.class_called(positive, np.unique(y))

@@ -83,10 +83,7 @@ def _files(source: Source) -> Iterator[tuple[PurePosixPath, Path | bytes]]:
 
 
 def _dataset(
-    files: dict[PurePosixPath, Any],
-    folders: dict[PurePosixPath, tuple[str, ...]],
-    source: Source,
-    like: Layout,
+    files: dict[PurePosixPath, Any], folders: dict[PurePosixPath, tuple[str, ...]], source: Source, like: Layout
 ) -> Dataset:
     names = list(folders)
     trained = tuple(like.get("image_shape", ()))
