@@ -37,26 +37,24 @@ def held_out_scores(
 ) -> list[np.ndarray]:
     """For each split, the scores of its held-out rows, of shape (n_alphas, n_targets, n_held_out)."""
     whole, found = System(gram, Y, weights, fit_intercept), dict[int, np.ndarray]()
-    places = np.full(len(Y), -1)
+    places, counts = np.full(len(Y), -1), (len(alphas), Y.shape[1])
     places[whole.rows] = np.arange(whole.size)
     omitting = [at for at, split in enumerate(splits) if _only_omits(split, places, whole.size)]
     if omitting and 40 * whole.size**2 < memory:
         omitted = [places[splits[at][1]] for at in omitting]
-        refits = _refit_time([whole.size - len(rows) for rows in omitted], len(alphas))
-        if (own := _inverse_time(whole.size, omitted, len(alphas))) < refits:
+        refits = _refit_time([whole.size - len(rows) for rows in omitted], *counts)
+        if (own := _inverse_time(whole.size, omitted, *counts)) < refits:
             if most_steps := _affordable_steps(whole, len(omitting), own, memory):
                 systems = [_system_of(whole, Y, weights, splits[at]) for at in omitting]
                 found = _by_krylov(whole, systems, omitting, splits, alphas, most_steps, memory)
-            if not found and (residuals := _omitted_residuals(whole, omitted, alphas)) is not None:
-                each = zip(omitting, omitted, residuals, strict=True)
-                found = {at: Y[splits[at][1]].T - own / whole.root[rows] for at, rows, own in each}
+            found = found or _by_inverse(whole, Y, dict(zip(omitting, omitted, strict=True)), alphas)
     # Rows of no weight are left out of every fit, so one fit serves all the splits that leave out only such.
     idle = [at for at, (train, test) in enumerate(splits) if train is None and (places[test] < 0).all()]
     if idle:
         solutions = solve(whole, alphas, memory)
         found |= {at: whole.scores(solutions, splits[at][1]) for at in idle}
     rest = [at for at in range(len(splits)) if at not in found]
-    refits = _refit_time([len(Y) - len(test) if train is None else len(train) for train, test in splits], len(alphas))
+    refits = _refit_time([len(Y) - len(test) if train is None else len(train) for train, test in splits], *counts)
     if rest and (most_steps := _affordable_steps(whole, len(rest), refits * len(rest) / len(splits), memory)):
         systems = [_system_of(whole, Y, weights, splits[at]) for at in rest]
         found |= _by_krylov(whole, systems, rest, splits, alphas, most_steps, memory)
@@ -80,12 +78,18 @@ def _only_omits(split: Split, places: np.ndarray, size: int) -> bool:
     return train is None or bool((np.bincount(np.r_[train, test], minlength=len(places)) == 1).all())
 
 
-def _refit_time(sizes: list[int], n_alphas: int) -> float:
-    return sum(factor_time(size) * min(n_alphas, REDUCTION) + LONE_FIT * n_alphas for size in sizes)
+def _targets_time(size: int, n_targets: int) -> float:
+    """Of solving for the targets with one penalty, once the matrix is factorised."""
+    return 2 * n_targets * size**2 * COSTS.product
 
 
-def _inverse_time(size: int, omitted: list[np.ndarray], n_alphas: int) -> float:
-    solves = n_alphas * sum(2 * factor_time(len(rows)) for rows in omitted)
+def _refit_time(sizes: list[int], n_alphas: int, n_targets: int) -> float:
+    solves = n_alphas * sum(LONE_FIT + _targets_time(size, n_targets) for size in sizes)
+    return solves + min(n_alphas, REDUCTION) * sum(map(factor_time, sizes))
+
+
+def _inverse_time(size: int, omitted: list[np.ndarray], n_alphas: int, n_targets: int) -> float:
+    solves = n_alphas * (_targets_time(size, n_targets) + sum(2 * factor_time(len(rows)) for rows in omitted))
     if INVERSE * n_alphas <= EIGENVECTORS:
         return solves + factor_time(size) * INVERSE * n_alphas
     blocks = n_alphas * sum(len(rows) ** 2 for rows in omitted) * size * 2 * COSTS.product
@@ -138,26 +142,27 @@ def _by_krylov(
     return {at: system.scores(own[..., kept], splits[at][1]) for at, system, kept, own in each}
 
 
-def _omitted_residuals(whole: System, omitted: list[np.ndarray], alphas: np.ndarray) -> list[np.ndarray] | None:
-    """For each set of rows, their weighted residuals, of shape (n_alphas, n_targets, n_rows); None if inaccurate."""
-    lengths = np.array([len(rows) for rows in omitted])
-    numbers = [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
-    stacks = [np.array([omitted[at] for at in own]) for own in numbers]  # sets of one length are solved in one call
-    found = [np.empty((len(stack), len(alphas), len(whole.targets), stack.shape[1])) for stack in stacks]
+def _by_inverse(
+    whole: System, Y: np.ndarray, omitted: dict[int, np.ndarray], alphas: np.ndarray
+) -> dict[int, np.ndarray]:
+    """The scores by split, or none if they would be inaccurate. Sets of one length are solved in one call."""
+    numbers: dict[int, list[int]] = {}
+    for at, rows in omitted.items():
+        numbers.setdefault(len(rows), []).append(at)
+    stacks = [np.array([omitted[at] for at in own]) for own in numbers.values()]
+    found = [np.empty((len(alphas), *stack.shape, Y.shape[1])) for stack in stacks]
     for at, inverse in enumerate(_inverses(whole, stacks, alphas)):
         if inverse is None:
-            return None
+            return {}
         solutions, blocks = inverse
-        for stack, block, residuals in zip(stacks, blocks, found, strict=True):
-            residuals[:, at] = np.linalg.solve(block, solutions.T[stack]).swapaxes(1, 2)
-    by_number: Any = {
-        at: own for ats, stack in zip(numbers, found, strict=True) for at, own in zip(ats, stack, strict=True)
-    }
-    return [by_number[at] for at in range(len(omitted))]
+        for stack, block, scores in zip(stacks, blocks, found, strict=True):
+            scores[at] = Y[whole.rows[stack]] - np.linalg.solve(block, solutions[stack]) / whole.root[stack, None]
+    each = zip(numbers.values(), found, strict=True)
+    return {at: own for ats, scores in each for at, own in zip(ats, scores.transpose(1, 0, 3, 2), strict=True)}
 
 
 def _inverses(whole: System, stacks: list[np.ndarray], alphas: np.ndarray) -> Iterator[Any]:
-    """For each penalty, the solutions and each stack's blocks of H; or None where rounding would spoil them."""
+    """For each penalty, the solutions as columns and each stack's blocks of H; or None if rounding spoils them."""
     size = whole.size
     matrix = finite(whole.matrix()[:size])
     floor = _RESOLVED * abs(matrix.trace())
@@ -170,7 +175,7 @@ def _inverses(whole: System, stacks: list[np.ndarray], alphas: np.ndarray) -> It
             H = mirrored(factor.invert())
             H -= np.outer(along, whole.unit).T
             blocks = [H[stack[:, :, None], stack[:, None]] for stack in stacks]
-            yield (solutions, blocks) if alpha > floor or floor * H.trace() < 1 else None
+            yield (solutions.T, blocks) if alpha > floor or floor * H.trace() < 1 else None
         return
     values, vectors = leading_eigenpairs(matrix, size)
     vectors -= np.outer(whole.unit @ vectors, whole.unit).T
@@ -181,4 +186,4 @@ def _inverses(whole: System, stacks: list[np.ndarray], alphas: np.ndarray) -> It
             yield None
             return
         factors = 1 / (values + alpha)
-        yield (coordinates * factors) @ vectors.T, [(part * factors) @ part.swapaxes(1, 2) for part in parts]
+        yield vectors @ (coordinates * factors).T, [(part * factors) @ part.swapaxes(1, 2) for part in parts]
