@@ -22,7 +22,7 @@ from mercer.linear_model import TSVD, LandweberClassifier, Ridge, RidgeClassifie
 from mercer.model_selection import GridSearchCV
 from mercer.preprocessing import Scaler, TableEncoder
 from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from mercer.tuning import TunedModel
+from mercer.tuning import Average, TunedModel
 
 RANDOM = np.random.default_rng(0)
 CODES = np.arange(60) % 3
@@ -127,10 +127,12 @@ def test_what_differs_is_warned_of(people):
         (make_pipeline(RobustPCA(), SVC()), "mercer.decomposition.RobustPCA"),
         (KMeansClassifier(), "KMeansClassifier"),
         (KernelRidgeClassifier(), "KernelRidgeClassifier"),
+        (TunedModel(make_pipeline(Average([KernelRidgeClassifier()], [1]))), "Average, .* --model svm"),
         (GaussianBayes(costs=1 - np.eye(3)), "costs"),
         (type("Mine", (SVC,), {})(), "Mine"),
     ],
 )
+@pytest.mark.filterwarnings("error:.*calibration")
 def test_what_scikit_learn_lacks_is_refused_by_name(model, name):
     with pytest.raises(ExportError, match=name):
         to_sklearn(model.fit(X, LABELS))

@@ -8,7 +8,7 @@ import numpy as np
 from mercer.export.tables import doubles, one_hot
 from mercer.export.tensors import Tensor, at_most, in_batches, join, where
 from mercer.local import LocalModels
-from mercer.local.cells import _places
+from mercer.local.cells import class_places
 
 
 def blender(model: LocalModels, x: Tensor) -> Callable[[Callable[[int, Tensor], Tensor]], Tensor]:
@@ -62,7 +62,7 @@ def _positive(x: Tensor) -> Tensor:
 def _spread(model: LocalModels, cell: int, own: Tensor, otherwise: float) -> Tensor:
     """A cell's columns among those of all the classes."""
     columns = np.full(len(model.classes_), own.width)
-    columns[_places(model.estimators_[cell], model.class_counts_[cell], model.classes_)] = np.arange(own.width)
+    columns[class_places(model.estimators_[cell], model.class_counts_[cell], model.classes_)] = np.arange(own.width)
     return join([own, own.columns(0, 1) * 0 + otherwise]).take(columns)
 
 

@@ -36,7 +36,7 @@ from mercer.linear_model.base import LinearModel
 from mercer.model_selection import GridSearchCV, RandomizedSearchCV
 from mercer.preprocessing import Scaler, TableEncoder
 from mercer.svm.base import BaseSVM
-from mercer.tuning import TunedModel
+from mercer.tuning import Average, TunedModel
 
 _LIBSVM_KERNELS = {kernels.Linear: "linear", kernels.Polynomial: "poly", kernels.RBF: "rbf", kernels.Sigmoid: "sigmoid"}
 _PAIRWISE_KERNELS = _LIBSVM_KERNELS | {kernels.Laplacian: "laplacian", kernels.ChiSquared: "chi2"}
@@ -122,9 +122,18 @@ def _search(model: Any) -> Any:
 def _tuned(model: TunedModel) -> Any:
     if model.lean:
         raise _lacking(model, " with a threshold that was moved to find a rare class")
+    twin = _plain(model.pipeline)
     if is_classifier(model):
         warnings.warn("scikit-learn's pipeline predicts alike, but lacks the tuned model's calibration.", stacklevel=2)
-    return _plain(model.pipeline)
+    return twin
+
+
+@_convert.register
+def _average(model: Average) -> Any:
+    raise ExportError(
+        f"scikit-learn has no model like {called(model)}, which is chosen when no model is named. "
+        'Try to_onnx, or fit again with --model svm, which in Python is Recipe("svm").'
+    )
 
 
 @_convert.register

@@ -147,14 +147,14 @@ def check_estimator_suits(estimator: Any) -> None:
             )
 
 
-def _places(model: Any, counts: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def class_places(model: Any, counts: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.flatnonzero(counts) if model is None else np.searchsorted(classes, model.classes_)
 
 
 def probabilities(model: Any, counts: np.ndarray, classes: np.ndarray, X: Any, priors: np.ndarray) -> np.ndarray:
     """As if the cell had one more row, of an unknown class. So a class that it lacks is unlikely, not impossible."""
     found = np.zeros((X.shape[0], len(counts)))
-    found[:, _places(model, counts, classes)] = 1.0 if model is None else model.predict_proba(X)
+    found[:, class_places(model, counts, classes)] = 1.0 if model is None else model.predict_proba(X)
     return (found * counts.sum() + priors) / (counts.sum() + 1)
 
 
@@ -169,7 +169,7 @@ def scores(model: Any, counts: np.ndarray, classes: np.ndarray, X: Any) -> np.nd
     elif model is not None:
         own = own - np.partition(own, -2, axis=1)[:, -2:].mean(axis=1, keepdims=True)
     found = np.full((X.shape[0], len(counts)), -np.inf)
-    found[:, _places(model, counts, classes)] = own
+    found[:, class_places(model, counts, classes)] = own
     return np.maximum(found, -np.maximum(own.max(axis=1, keepdims=True), 1))
 
 
