@@ -58,6 +58,18 @@ def test_the_slopes_are_those_of_the_likelihood(name, weighted):
     assert_allclose(np.r_[found.rows.ravel(), found.log_alpha], expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32])
+def test_a_warp_is_numpys_interpolation(form):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.lognormal(size=200), rng.integers(2, size=200), rng.poisson(2, 200)]
+    metric = starting_metric(X, "rank", True, 2, 1.0).extended()
+    new = form(np.r_[X, 30 * rng.normal(size=(50, 3)), [[np.nan, 0, np.inf]]])
+    expected = new * metric.scales
+    for column, knots, heights in zip([0, 2], metric.knots, metric.heights, strict=True):
+        expected[:, column] = np.interp(new[:, column], knots, heights)
+    assert_allclose(metric.map(new), expected, atol=1e-14)
+
+
 def test_the_slopes_along_a_warp_follow_from_those_of_the_rows():
     rng = np.random.default_rng(2)
     X = np.c_[rng.lognormal(size=60), rng.integers(0, 2, 60), rng.integers(0, 4, 60)]

@@ -24,8 +24,9 @@ _SINGLE_FROM = 1e-6  # α over the rows, from which a float32 inverse keeps the 
 
 
 def _exponential_slopes(K: np.ndarray) -> np.ndarray:
-    distances = -np.log(np.maximum(K, 1e-30))
-    return K / np.maximum(distances, 1e-4)  # two rows that coincide pull on each other with no force anyway
+    logs = np.clip(K, 1e-30, 1 - 1e-4)  # two rows that coincide pull on each other with no force anyway
+    np.log(logs, out=logs)
+    return np.negative(np.divide(K, logs, out=logs), out=logs)
 
 
 class Shape(NamedTuple):

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mercer._machine.jit import jit
+from mercer._machine.threads import map_row_chunks
+
 PIECES = 32  # of a warped column
 _MOST_DEVIATIONS = 4
 
@@ -19,9 +22,12 @@ class Metric(NamedTuple):
     mixing: np.ndarray | None
 
     def unmixed(self, X: np.ndarray) -> np.ndarray:
-        Z = X * self.scales
-        for column, knots, heights in zip(self.warped.tolist(), self.knots, self.heights, strict=True):
-            Z[:, column] = np.interp(X[:, column], knots, heights)
+        scales = self.scales.astype(np.float64)
+        scales[self.warped] = 1
+        Z = np.multiply(X, scales, order="C")
+        if self.knots.size:
+            columns, curves = self.warped.astype(np.int64), np.ascontiguousarray([self.knots, self.heights], np.float64)
+            map_row_chunks(lambda rows: _warp(Z[rows], columns, curves[0], curves[1]), Z.shape)
         return Z
 
     def map(self, X: np.ndarray) -> np.ndarray:
@@ -39,6 +45,23 @@ class Metric(NamedTuple):
         """Each column's share of the squared distance between two rows, were the columns independent."""
         shares = self.unmixed(X).var(axis=0) * (1 if self.mixing is None else np.square(self.mixing).sum(axis=1))
         return shares / (shares.sum() or 1)
+
+
+@jit(_nrt=False)
+def _warp(Z: np.ndarray, columns: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> None:
+    """``np.interp`` on each of the columns, in place. Counting knots is far quicker than its search, which branches."""
+    last = knots.shape[1] - 1
+    for row in range(len(Z)):
+        for at in range(min(len(columns), len(knots))):
+            x, count = Z[row, columns[at]], 0
+            for knot in range(last + 1):
+                count += knots[at, knot] <= x
+            below = max(count - 1, 0)
+            height = heights[at, below]
+            if 0 < count <= last:
+                share = (x - knots[at, below]) / (knots[at, count] - knots[at, below])
+                height += share * (heights[at, count] - height)
+            Z[row, columns[at]] = x if np.isnan(x) else height
 
 
 def graded_columns(X: np.ndarray) -> np.ndarray:
