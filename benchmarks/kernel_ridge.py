@@ -1,6 +1,6 @@
 """Kernel ridge against scikit-learn and himalaya: one fit of 6,000 rows, and 20 penalties over five folds of 3,000.
 
-python benchmarks/kernel_ridge.py [fit] [search] [--seed 0] [--cases 3] [--targets 1] [--peers NAME ...]
+python benchmarks/kernel_ridge.py [fit] [search] [--seed 0] [--cases 3] [--rows N] [--targets 1] [--peers NAME ...]
 
 Each case draws its columns, width and penalties from the seed.
 """
@@ -44,9 +44,9 @@ def model_for(contender, job, gamma, alpha, alphas):
     return GridSearchCV(ridge, {"alpha": alphas}, **folds)  # BLAS takes every core
 
 
-def run(contender, job, seed, n_targets):
+def run(contender, job, seed, n_rows, n_targets):
     warnings.simplefilter("ignore")
-    X, y, new, *settings = case(seed, 6000 if job == "fit" else 3000, n_targets)
+    X, y, new, *settings = case(seed, n_rows or (6000 if job == "fit" else 3000), n_targets)
     model = model_for(contender, job, *settings)
     warm_up = (lambda: model.fit(X[:200], y[:200])) if contender in ("himalaya", "scikit-learn") else None
     seconds, _ = median_seconds(lambda: model.fit(X, y), warm_up)
@@ -57,6 +57,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=3)
+    parser.add_argument("--rows", type=int)
     parser.add_argument("--targets", type=int, default=1)
     parser.add_argument("--peers", nargs="*", default=["scikit-learn", "himalaya"])
     parser.add_argument("jobs", nargs="*", default=["fit", "search"])
@@ -64,7 +65,7 @@ def main():
     for job in asked.jobs:
         ours, peers, ratios = ["KernelRidge"] if job == "fit" else ["KernelRidgeCV", "GridSearchCV"], asked.peers, []
         for seed in ([asked.seed, number] for number in range(asked.cases)):
-            found = {name: in_own_process(run, name, job, seed, asked.targets) for name in ours + peers}
+            found = {name: in_own_process(run, name, job, seed, asked.rows, asked.targets) for name in ours + peers}
             times = ", ".join(f"{name} {seconds:.2f} s" for name, (seconds, _) in found.items())
             gap = np.abs(found[ours[0]][1] - found[(peers or ours)[0]][1]).max()
             print(f"{job}, {case(seed, 1)[0].shape[1]} columns: {times}; predictions differ by {gap:.0e}", flush=True)

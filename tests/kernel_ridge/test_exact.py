@@ -94,14 +94,21 @@ def test_every_budget_gives_the_bordered_systems_answer(seed, cache_size, fit_in
 @pytest.mark.parametrize("kernel", ["linear", "cosine"])
 @pytest.mark.parametrize(("alpha", "offset", "fit_intercept"), [(1.0, 0, False), (1e-3, 0, True), (1.0, 100, True)])
 def test_a_linear_kernel_of_few_columns_needs_no_matrix(form, kernel, alpha, offset, fit_intercept, monkeypatch):
-    monkeypatch.delattr(solving.System, "matrix")
     X, Y, weights = problem(500)
     X = (X + offset).astype(np.float32).astype(float) * (np.arange(500) > 0)[:, None]
-    model = KernelRidge(alpha, kernel=kernel, fit_intercept=fit_intercept).fit(form(X), Y, weights)
+    with monkeypatch.context() as patch:
+        patch.delattr("mercer.kernels.formula.sweep")
+        model = KernelRidge(alpha, kernel=kernel, fit_intercept=fit_intercept).fit(form(X), Y, weights)
     K = pairwise_kernels(X, metric=kernel)
     expected = bordered(K, K, Y, weights, alpha, fit_intercept)
     assert_allclose(model.predict(form(X)), expected, atol=1e-6)
     assert_allclose(model.predict(form(X[1:2])), expected[1:2], atol=1e-6)
+
+
+def test_a_row_whose_length_overflows_is_refused():
+    X, Y, _ = problem()
+    with pytest.raises(ValueError, match="overflow"):
+        KernelRidge(kernel="cosine").fit(X, Y).predict(X * 1e200)
 
 
 @pytest.mark.parametrize("alpha", [0, 1e-18])

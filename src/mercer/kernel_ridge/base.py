@@ -22,7 +22,7 @@ from mercer._contract.private import Interval, StrOptions, checked_weights, cons
 from mercer._conventions.kernel_names import NAMES
 from mercer._machine.memory import memory_budget
 from mercer.kernel_ridge.solving import solve
-from mercer.kernel_ridge.system import System, kernel_sums
+from mercer.kernel_ridge.system import System, finite, kernel_sums
 from mercer.kernels import FeatureMap, Function, Kernel, as_kernel
 from mercer.kernels.base import FLOATS
 from mercer.kernels.gram import Gram
@@ -37,7 +37,7 @@ _grams: weakref.WeakKeyDictionary[Any, tuple[Any, Gram]] = weakref.WeakKeyDictio
 
 
 def _unit_rows(X: Any) -> Any:
-    lengths = row_norms(X := X.astype(np.float64))
+    lengths = finite(row_norms(X := X.astype(np.float64)))
     lengths[lengths == 0] = 1
     if sp.issparse(X):
         X.data /= lengths.repeat(np.diff(X.indptr))

@@ -35,16 +35,20 @@ def linear_features(gram: Gram) -> Any:
     return gram.points.X if isinstance(gram, ProductGram) and gram.formula == Linear().formula() else None
 
 
-def kernel_sums(gram: Any, rows: np.ndarray, coefficients: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def kernel_sums(gram: Gram, rows: np.ndarray, coefficients: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Σᵢcᵢk(xᵢ, z) over ``rows``, in a line for each line of coefficients and a column for each of ``columns``."""
+    sums = _sums_less_offset(gram, rows, coefficients, columns)
+    return finite(sums + gram.offset * coefficients.sum(axis=1, keepdims=True))
+
+
+def _sums_less_offset(gram: Any, rows: np.ndarray, coefficients: np.ndarray, columns: np.ndarray) -> np.ndarray:
     X, n_lines = linear_features(gram), len(coefficients)
     if X is not None and n_lines * (X.size + X.shape[1]) < len(columns) * X.size / 4:  # Σcᵢxᵢ first
         spread, Z = np.zeros((n_lines, X.shape[0])), gram.others.X
         spread[:, rows] = coefficients
         with np.errstate(over="ignore", invalid="ignore"):
-            return finite((Z @ (spread @ X).T).T[:, columns])
-    sums = gram.mix(Mixture.plain(rows, coefficients), columns)
-    return finite(sums + gram.offset * coefficients.sum(axis=1, keepdims=True))
+            return (Z @ (spread @ X).T).T[:, columns]
+    return gram.mix(Mixture.plain(rows, coefficients), columns)
 
 
 class System:
@@ -83,7 +87,7 @@ class System:
     @lazy
     def _mean_values(self) -> np.ndarray:
         """Of each row's kernel values, less the offset, which coefficients that sum to zero do not see."""
-        return finite(self.gram.combine(self.rows, self.unit**2, self.rows, np.float64))
+        return finite(_sums_less_offset(self.gram, self.rows, self.unit[None] ** 2, self.rows)[0])
 
     def scores(self, solutions: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """f + b at other points of the Gram matrix, for solutions of shape (..., n_targets, size)."""
