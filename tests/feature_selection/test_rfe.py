@@ -30,6 +30,11 @@ def test_linear_rankings_are_libsvms(kind, y, step, form):
     assert_array_equal(found.ranking_, expected.fit(X, y, sample_weight=weights).ranking_)
 
 
+def test_a_small_share_keeps_one_column():
+    found, expected = (RFE(svm.SVC(**LINEAR), n_features_to_select=wanted).fit(X, Y) for wanted in (0.01, 1))
+    assert_array_equal(found.ranking_, expected.ranking_)
+
+
 def test_a_huge_column_leaves_nothing_behind_when_it_goes():
     data = X * np.where(np.arange(24) == 3, 300, 1) + 1e6
     found, expected = (

@@ -25,11 +25,8 @@ def column_counts(n_features: int, fewest: int, step: float) -> list[int]:
 def ranker_for(estimator: Any, getter: Any, X: Any, y: Any, rows: np.ndarray, params: dict[str, Any]) -> Any:
     if WarmSVM.suits(estimator, getter, params):
         return WarmSVM(estimator, X, y, rows, params.get("sample_weight"))
-    if (
-        getter == "auto"
-        and isinstance(kernel := getattr(estimator, "kernel", None), Kernel)
-        and type(kernel) is not Linear
-    ):
+    kernel = getattr(estimator, "kernel", None)
+    if getter == "auto" and isinstance(kernel, Kernel) and type(kernel) is not Linear:
         raise ValueError("Columns can be ranked under a built-in kernel of one width, on all of them; not this kernel.")
     return Refits(estimator, getter, X, y, rows, _check_method_params(X, params, rows))
 
@@ -47,11 +44,8 @@ def eliminate(
         if watch:
             watch(columns)
         importances = ranker.importances()
-        removed = (
-            [importances.argmin()]
-            if count == next_count + 1
-            else importances.argsort(kind="stable")[: count - next_count]
-        )
+        n_removed = count - next_count
+        removed = [importances.argmin()] if n_removed == 1 else importances.argsort(kind="stable")[:n_removed]
         last_fits[columns[removed]] = number
         columns = np.delete(columns, removed)
     if watch:
@@ -75,13 +69,10 @@ class EliminationJob(Job):
         (train, test), asked, found = self.splits[split], self.candidates[candidate], []
         X, y, score_params = self.X, self.y, _check_method_params(self.X, self.score_params, test)
         ranker = ranker_for(self.estimator, asked["getter"], X, y, train, self.fit_params)
-        is_ours = isinstance(ranker, WarmSVM)
+        fits, is_ours = ranker, isinstance(ranker, WarmSVM)
         replays = is_ours and not ranker.asked.calibrates and can_score_answers(self.scorer, self.estimator)
-        fits = (
-            Refits(self.estimator, None, X, y, train, _check_method_params(X, self.fit_params, train))
-            if is_ours and not replays
-            else ranker
-        )
+        if is_ours and not replays:
+            fits = Refits(self.estimator, None, X, y, train, _check_method_params(X, self.fit_params, train))
 
         def watch(columns: np.ndarray) -> None:
             if replays:
@@ -92,12 +83,9 @@ class EliminationJob(Job):
             found.append(_score(fits.model, X[test][:, columns], y[test], self.scorer, score_params))
 
         last_fits = eliminate(ranker, asked["counts"], asked["verbose"], watch)
-        scores = (
-            score_answers(self.scorer, self.estimator, Answers.joined(found, 0), y[test], score_params)
-            if replays
-            else found
-        )
-        return {"fit_error": None, "scores": np.array(scores), "last_fits": last_fits}
+        if replays:
+            found = score_answers(self.scorer, self.estimator, Answers.joined(found, 0), y[test], score_params)
+        return {"fit_error": None, "scores": np.array(found), "last_fits": last_fits}
 
 
 def _run_split(job: EliminationJob, split: int, _: Any) -> dict[str, Any]:

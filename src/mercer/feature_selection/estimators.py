@@ -56,7 +56,7 @@ class RFE(feature_selection.RFE):
             fit_params = dict(process_routing(self, "fit", **fit_params).estimator.fit)
         X, y = _checked(self, X, y)
         wanted = X.shape[1] // 2 if self.n_features_to_select is None else self.n_features_to_select
-        wanted = int(wanted if isinstance(wanted, Integral) else X.shape[1] * wanted)
+        wanted = int(wanted if isinstance(wanted, Integral) else max(X.shape[1] * wanted, 1))
         _warn_if_too_many("n_features_to_select", wanted, X.shape[1])
         _select(self, X, y, wanted, fit_params)
         return self
@@ -83,10 +83,8 @@ class RFECV(KeepsConnections, feature_selection.RFECV):
         split_params, fit_params, score_params = self._routed(params)
         X, y = _checked(self, X, y)
         _warn_if_too_many("min_features_to_select", self.min_features_to_select, X.shape[1])
-        classifies, counts = (
-            is_classifier(self.estimator),
-            column_counts(X.shape[1], self.min_features_to_select, self.step),
-        )
+        classifies = is_classifier(self.estimator)
+        counts = column_counts(X.shape[1], self.min_features_to_select, self.step)
         scorer = get_scorer(self.scoring or ("accuracy" if classifies else "r2"))
         splits = list(splits_of(check_cv(self.cv, y, classifier=classifies), X, y, split_params))
         require_memory(9 * len(splits) * len(counts) * X.shape[1], f"A ranking for each of {len(counts):,} steps")

@@ -66,12 +66,9 @@ class WarmSVM:
         is_ours = isinstance(estimator, BaseSVM) and type(estimator).__module__.startswith("mercer.")
         if not is_ours or getter != "auto" or not params.keys() <= {"sample_weight"}:
             return False
-        kernel = estimator.kernel
-        return (
-            kernel != "precomputed"
-            if isinstance(kernel, str)
-            else isinstance(kernel, FormulaKernel) and not kernel.measure.widths
-        )
+        if isinstance(kernel := estimator.kernel, str):
+            return kernel != "precomputed"
+        return isinstance(kernel, FormulaKernel) and not kernel.measure.widths
 
     def __init__(self, estimator: Any, X: Any, y: Any, rows: np.ndarray, weights: Any) -> None:
         validate_arguments(estimator)
