@@ -30,6 +30,11 @@ def test_linear_rankings_are_libsvms(kind, y, step, form):
     assert_array_equal(found.ranking_, expected.fit(X, y, sample_weight=weights).ranking_)
 
 
+def test_wide_sparse_rows_are_ranked_as_dense_ones():
+    found, expected = (RFE(svm.SVC(**LINEAR)).fit(form(X[:20]), Y[:20]) for form in (sp.csr_array, np.asarray))
+    assert_array_equal(found.ranking_, expected.ranking_)
+
+
 def test_a_small_share_keeps_one_column():
     found, expected = (RFE(svm.SVC(**LINEAR), n_features_to_select=wanted).fit(X, Y) for wanted in (0.01, 1))
     assert_array_equal(found.ranking_, expected.ranking_)

@@ -81,9 +81,11 @@ class WarmSVM:
         self.products = None
         self.places = np.zeros(len(data.y), np.intp)  # of each row in the sample
         self.places[self.sample.rows] = np.arange(len(self.sample.rows))
-        if type(self.kernel) is Linear and isinstance(data.X, np.ndarray) and 32 * len(data.y) ** 2 < self.memory:
+        may_be_dense = isinstance(data.X, np.ndarray) or data.X.shape[1] <= len(data.y)  # no larger than the products
+        if type(self.kernel) is Linear and may_be_dense and 32 * len(data.y) ** 2 < self.memory:
+            X = dense(data.X)
             # With Σβ = 0 the origin changes only the intercept, and a far one would cost digits.
-            moved = data.X - data.X[self.sample.rows].mean(axis=0, dtype=np.float64) * (asked.rule.target != "outliers")
+            moved = X - X[self.sample.rows].mean(axis=0, dtype=np.float64) * (asked.rule.target != "outliers")
             if suits_gram(moved, len(rows), asked.cost * self.sample.weights.max()):
                 self.products = _Products(moved)
 
