@@ -2,7 +2,8 @@
 
 python benchmarks/kernel_ridge.py [fit] [search] [--seed 0] [--cases 3] [--rows N] [--targets 1] [--peers NAME ...]
 
-Each case draws its columns, width and penalties from the seed.
+Each case draws its columns, width and penalties from the seed. Of several targets, himalaya gives each its own
+penalty, so its predictions then differ.
 """
 
 import argparse

@@ -175,9 +175,10 @@ def test_kernels_keep_their_digits_at_any_distance_from_the_median(assert_answer
 
 
 @pytest.mark.parametrize("kernel", ["laplacian", "chi2", "intersection", "minmax"])
-def test_columns_of_few_values_among_others(assert_answers_alike, kernel):
-    rows = np.c_[COUNTS[:80, :2], abs(X[:, :2]), CODES == 1]
-    assert_answers_alike(fitted(KernelRidge(kernel=kernel), rows), np.r_[rows, abs(NEW)], 1e-11)
+@pytest.mark.parametrize("copies", [1, 10])
+def test_columns_of_few_values_among_others(assert_answers_alike, kernel, copies):
+    rows, new = (np.tile(own, copies) for own in (np.c_[COUNTS[:80, :2], abs(X[:, :2]), CODES == 1], abs(NEW)))
+    assert_answers_alike(fitted(KernelRidge(kernel=kernel, gamma=0.1), rows), np.r_[rows, new], 1e-11)
 
 
 def test_values_whose_squares_overflow_are_far_from_everything(run):
@@ -194,8 +195,9 @@ def test_a_training_row_whose_square_overflows(assert_answers_alike):
 
 @pytest.mark.parametrize("count", [0, 1, 2, 3277, 7001])
 def test_any_number_of_rows(run, count):
-    model, rows = fitted(SVC(kernel=k.RBF(0.2) + k.Laplacian(0.2), **EXACT)), np.resize(NEW, (count, 5))
-    expected = np.resize(model.decision_function(NEW), (count, 4))
+    model = fitted(SVC(kernel=k.RBF(0.05) + k.Laplacian(0.05), **EXACT), np.tile(X, 4))
+    rows = np.resize(np.tile(NEW, 4), (count, 20))
+    expected = np.resize(model.decision_function(np.tile(NEW, 4)), (count, 4))
     np.testing.assert_allclose(run(to_onnx(model), rows)["scores"], expected, atol=1e-9)
 
 

@@ -18,6 +18,7 @@ from mercer.kernels.measures import Measure
 _TRUSTED = 1e-4
 _LARGEST = 1e150  # of a point's entries; beyond it a product may be NaN, and none is trusted
 _FEW_VALUES = 12  # a product for each takes less time than one term for the column does
+_FEW_COLUMNS = 16  # which are taken one by one, since a runtime is slow along so short an axis
 
 
 def gram(kernel: Kernel, x: Tensor, points: Any) -> Tensor:
@@ -100,9 +101,11 @@ def _column_sums(term: int, x: Tensor, points: np.ndarray) -> Tensor:
         holders = constant(points.T[few]).take(owners, 0).equals(values[:, None]).astype(np.float64)
         terms = _terms(term, x.take(few[owners]), constant(values))
         sums.append(at_most(terms, np.finfo(float).max) @ holders)  # infinity times zero would be NaN
-    if len(many):
-        z = constant(points.T[many])
-        sums.append(in_batches(lambda rows: _terms(term, rows.reshape(len(many), 1), z).sum(keep=False), x.take(many)))
+    if len(many) <= _FEW_COLUMNS:
+        sums += [_terms(term, x.columns(at, at + 1), constant(points[:, at])) for at in many.tolist()]
+    else:
+        z, x = constant(points[:, many]), x.take(many)
+        sums.append(in_batches(lambda rows: _terms(term, rows.reshape(1, x.width), z).sum(2, keep=False), x))
     return functools.reduce(Tensor.__add__, sums)
 
 
