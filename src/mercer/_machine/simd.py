@@ -24,18 +24,13 @@ from mercer._machine.jit import inlined
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which a type checker cannot know
 
 
-def _register_bytes() -> tuple[int, int]:
-    """The bytes in a vector and in a wide vector, for the CPU that Numba compiles for."""
-    features = config.CPU_FEATURES  # type: ignore[attr-defined]
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
-    if "+avx512f" in features:
-        return 64, 256
-    # Four wide accumulators take half of the registers: AVX has 16 of 32 bytes, NEON 32 of 16.
-    return 32, 64
-
-
-VECTOR_BYTES, WIDE_BYTES = _register_bytes()
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+# The bytes in a vector and in a wide vector, for the CPU that Numba compiles for. Four wide accumulators take half
+# of the registers: AVX-512 has 32 of 64 bytes, AVX 16 of 32, and NEON 32 of 16.
+VECTOR_BYTES, WIDE_BYTES = (64, 256) if "+avx512f" in _FEATURES else (32, 64)
+WORDS = VECTOR_BYTES // 4  # of 32 bits, in a vector
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -103,12 +98,17 @@ def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
     return next(kind for kind in kinds if isinstance(kind, Vector))(*kinds), lower
 
 
+def call_named(builder: Any, name: str, kind: Any, *arguments: Any, flags: Any = ()) -> Any:
+    """Call an intrinsic of LLVM by its full name, for a result of type ``kind``."""
+    declaration = ir.FunctionType(kind, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, declaration, f"llvm.{name}")
+    return builder.call(function, arguments, fastmath=flags)
+
+
 def call_llvm(builder: Any, name: str, *vectors: Any, scalar: bool = False, flags: Any = ()) -> Any:
     kind = vectors[-1].type
     suffix = f"v{kind.count}{kind.element.intrinsic_name}"
-    declaration = ir.FunctionType(kind.element if scalar else kind, [v.type for v in vectors])
-    function = cgutils.get_or_insert_function(builder.module, declaration, f"llvm.{name}.{suffix}")
-    return builder.call(function, vectors, fastmath=flags)
+    return call_named(builder, f"{name}.{suffix}", kind.element if scalar else kind, *vectors, flags=flags)
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
@@ -240,10 +240,8 @@ def _load_some(builder: Any, address: Any, limit: Any) -> Any:
     kind = address.type.pointee
     numbers = ir.Constant(ir.VectorType(cgutils.int32_t, kind.count), list(range(kind.count)))
     mask = builder.icmp_signed("<", numbers, repeat(builder, builder.trunc(limit, cgutils.int32_t), kind.count))
-    arguments = [address, cgutils.int32_t(1), mask, ir.Constant(kind, None)]
-    declaration = ir.FunctionType(kind, [argument.type for argument in arguments])
-    name = f"llvm.masked.load.v{kind.count}{kind.element.intrinsic_name}.p0"
-    return builder.call(cgutils.get_or_insert_function(builder.module, declaration, name), arguments)
+    name = f"masked.load.v{kind.count}{kind.element.intrinsic_name}.p0"
+    return call_named(builder, name, kind, address, cgutils.int32_t(1), mask, ir.Constant(kind, None))
 
 
 @intrinsic
@@ -299,15 +297,48 @@ def transpose(typing: Any, source: Any, start: Any, step: Any, target: Any, to: 
     ), lower
 
 
+def _permute(builder: Any, words: Any, order: Any) -> Any:
+    if "+avx2" in _FEATURES:
+        return call_named(
+            builder, "x86.avx512.permvar.si.512" if WORDS == 16 else "x86.avx2.permd", words.type, words, order
+        )
+    result = cgutils.alloca_once_value(builder, words)
+    differs = builder.icmp_signed("!=", order, order.type(list(range(WORDS))))
+    with builder.if_then(cgutils.is_true(builder, builder.bitcast(differs, ir.IntType(WORDS)))):
+        for lane in map(cgutils.int32_t, range(WORDS)):
+            word = builder.extract_element(words, builder.extract_element(order, lane))
+            builder.store(builder.insert_element(builder.load(result), word, lane), result)
+    return builder.load(result)
+
+
+@intrinsic
+def shuffled(typing: Any, vector: Any, orders: Any, number: Any) -> Any:
+    """The vector's words, in the order that a row of an int32 array gives. A float64 is two words."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, offset = ir.VectorType(cgutils.int32_t, WORDS), builder.mul(values[2], cgutils.intp_t(WORDS))
+        start = pointer_to(context, builder, orders, values[1], offset, WORDS, "shuffled")
+        order = builder.load(builder.bitcast(start, kind.as_pointer()), align=1)
+        return builder.bitcast(_permute(builder, builder.bitcast(values[0], kind), order), values[0].type)
+
+    return vector(vector, orders, types.intp), lower
+
+
+@intrinsic
+def widened(typing: Any, vector: Any) -> Any:
+    """The same lanes in float64."""
+    wide = Vector(types.float64, vector.lanes)
+    return wide(vector), lambda context, builder, _, values: builder.fpext(values[0], context.get_value_type(wide))
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start loading a cache line. This touches nothing, so it may lie outside the array."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _address(context, builder, signature, values, types.uint8, "prefetch", 0)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # for reading, all levels, data
+        for_reading_data = map(cgutils.int32_t, (0, 3, 1))  # into all levels
+        call_named(builder, "prefetch.p0", ir.VoidType(), address, *for_reading_data)
         return context.get_dummy_value()
 
     return types.none(array, types.intp), lower
@@ -388,24 +419,48 @@ def exponent_from_low_bits(typing: Any, vector: Any) -> Any:
     return _lanewise(emit, vector)
 
 
-TAG_LIMIT = 1 << 13
+TAG_LIMIT = 1 << 14
+
+
+def _with_tags(builder: Any, vector: Any, tags: Any) -> Any:
+    bits, constant = as_integers(builder, vector)
+    return builder.bitcast(builder.or_(builder.and_(bits, constant(-TAG_LIMIT)), tags), vector.type)
 
 
 @intrinsic
 def tagged(typing: Any, vector: Any, offset: Any) -> Any:
     """Write ``offset + lane`` (below ``TAG_LIMIT``) over the low bits of each finite lane.
 
-    A plain maximum then carries its position along, exact to one part in a thousand in float32.
+    A plain maximum then carries its position along, exact to one part in 500 in float32.
     ``offset`` is a multiple of the lane count.
     """
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits, constant = as_integers(builder, values[0])
         start = repeat(builder, builder.trunc(values[1], bits.type.element), vector.lanes)
-        positions = builder.add(start, constant(list(range(vector.lanes))))
-        return builder.bitcast(builder.or_(builder.and_(bits, constant(-TAG_LIMIT)), positions), values[0].type)
+        return _with_tags(builder, values[0], builder.add(start, constant(list(range(vector.lanes)))))
 
     return vector(vector, types.intp), lower
+
+
+@intrinsic
+def marked(typing: Any, vector: Any, marks: Any) -> Any:
+    """Like ``tagged``, with the tags that ``set_mark`` stored. A barred lane becomes NaN, which ``maximum`` skips."""
+    return _lanewise(lambda builder, x, m: _with_tags(builder, x, as_integers(builder, m)[0]), vector, marks)
+
+
+@intrinsic
+def set_mark(typing: Any, array: Any, offset: Any, tag: Any, is_open: Any) -> Any:
+    """Store a tag's bits in an array of floats, or NaN for a place that is barred."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = types.Integer.from_bitwidth(array.dtype.bitwidth)
+        bits = context.cast(builder, values[2], types.intp, kind)
+        address = _address(context, builder, signature, values, kind, "set_mark", 1)
+        builder.store(builder.select(values[3], bits, bits.type(-1)), address)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, types.intp, types.boolean), lower
 
 
 @intrinsic

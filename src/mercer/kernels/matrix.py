@@ -13,30 +13,45 @@ from mercer.kernels.maps import IDENTITY, UNMAPPED, Formula, apply_shape
 from mercer.kernels.tiles import RUN, RUNS, SPAN, weigh_tile
 
 
+@inlined
+def _plan_picks(columns: np.ndarray, length: int, lanes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Group the columns that follow each other and lie in one vector of a row.
+
+    Return where each group's vector starts, where its columns go, and the order of words that brings them first.
+    """
+    sources, places = np.empty(len(columns), np.int64), np.empty(len(columns), np.int64)
+    orders, words = np.empty((len(columns), simd.WORDS), np.int32), simd.WORDS // lanes
+    count = source = place = 0
+    for at, column in enumerate(columns):
+        if not (at and source <= column < source + lanes and at < place + lanes):
+            source, place = min(column - column % lanes, length - lanes), at
+            sources[count], places[count], count = source, place, count + 1
+            for word in range(simd.WORDS):
+                orders[count - 1, word] = word
+        for word in range(words):
+            orders[np.uintp(count - 1), np.uintp((at - place) * words + word)] = (column - source) * words + word
+    return sources[:count], places, orders
+
+
 @jit
 def copy_block(
     begin: int, end: int, formula: Formula, values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
 ) -> None:
     """Write the map of ``values[rows][:, columns]`` for a range of the rows, padded to the end of a wide vector."""
-    lanes, n_columns = simd.lanes(values), len(columns)
-    span = (n_columns + SPAN - 1) // SPAN * SPAN
-    places, sources, n_runs = np.empty(n_columns, np.int64), np.empty(n_columns, np.int64), 0
-    for at in range(n_columns):
-        if not at or columns[at] != columns[at - 1] + 1 or at - places[n_runs - 1] == lanes:
-            places[n_runs], sources[n_runs], n_runs = at, columns[at], n_runs + 1
+    lanes, length, span = simd.lanes(values), values.shape[1], (len(columns) + SPAN - 1) // SPAN * SPAN
+    sources, places, orders = _plan_picks(columns, length, lanes)
     for row in range(begin, end):
-        start, to = rows[row] * values.shape[1], row * out.shape[1]
-        if 2 * n_runs > n_columns or start + values.shape[1] + lanes > values.size:
-            for at in range(n_columns):
-                out[np.uintp(row), np.uintp(at)] = simd.item(values, start + simd.item(columns, at))
-        else:  # each run is copied as a whole vector, and the next one overwrites what it brought too many
-            ahead = simd.item(rows, min(row + 2, end - 1)) * values.shape[1]
-            for run in range(n_runs):
-                simd.prefetch(values, ahead + simd.item(sources, run))
-                simd.store(out, to + simd.item(places, run), simd.load(values, start + simd.item(sources, run)))
-        for at in range(n_columns, span, lanes):
+        start, ahead, to = rows[row] * length, rows[min(row + 2, end - 1)] * length, row * out.shape[1]
+        for group in range(len(sources)):  # each is stored as a whole vector, and the next overwrites the excess
+            source = simd.item(sources, group)
+            simd.prefetch(values, ahead + source)
+            simd.store(
+                out, to + simd.item(places, group), simd.shuffled(simd.load(values, start + source), orders, group)
+            )
+        for at in range(len(columns), span, lanes):
             simd.store(out, to + at, simd.spread(values, 0))
-        apply_shape(formula, out[row], span)
+        if formula.shape != IDENTITY:
+            apply_shape(formula, out[row], span)
 
 
 @array_jit
