@@ -88,8 +88,8 @@ class FormulaGram(Gram):
         if dtype not in self._formulas:
             by_norms = False
             if self.measure.power == 2:
-                # Differences cost a dense sweep little, and a sparse one much.
-                tolerable = 1e3 if dtype is np.float64 or self.points.sparse else 8
+                # Differences cost a dense sweep less than the float64 sums that they spare, and a sparse one more.
+                tolerable = 1e3 if dtype is np.float64 or self.points.sparse else 4
                 norm = self.points.operand(dtype).largest_norm
                 by_norms = norm < 1e300 and self.formula.gain * norm < tolerable * self.magnitude
             self._formulas[dtype] = self.formula._replace(by_norms=bool(by_norms))
