@@ -10,13 +10,11 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import array_jit, inlined
-from mercer.dual.inner import subtract_rows
 from mercer.dual.optimality import BETA, BOUND, RESIDUAL, clearance_of, survey
 from mercer.dual.selection import FEWEST_NEW, choose
 
 _WORTH_SHRINKING = 0.75  # the share of the rows that would stay
 _CROWDED_SHARE = 2 / 3  # of the active variables are free, and then a set should take them all
-_WORTH_REUSING = 0.1  # the working set's share of the active rows
 
 
 class Choice(NamedTuple):
@@ -48,7 +46,7 @@ class ActiveSet:
         self.full_state, self.all_rows, self.per_sign, self.copies = full_state, rows, per_sign, full_state.shape[1]
         self.state, self.recent = full_state.reshape(3, -1).copy(), np.zeros(full_state[0].size, bool)
         self.positions, self.rows, self.most = np.arange(len(rows)), rows, most
-        self.outside = self.positions[:0]  # the places of the last ``Moves.columns``, unless those are all
+        self.outside = self.positions[:0]  # the places of the last ``Moves.columns``
         self.shrinkings: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # positions before and after, and β
 
     def _field(self, field: int) -> np.ndarray:
@@ -65,9 +63,9 @@ class ActiveSet:
             self.shrinkings.append((before, staying, self._field(BETA).copy()))
         return Choice(*choice)
 
-    def take(self, choice: Choice, K: np.ndarray, solved: np.ndarray, scales: np.ndarray) -> Moves:
+    def take(self, choice: Choice, solved: np.ndarray, scales: np.ndarray) -> Moves:
         """Enter a working set's solution. ``scales`` are the problem's rows' factors in the bound on rounding."""
-        arrays = self.state, self.rows, choice.variables, choice.initial, K, solved, scales[choice.positions]
+        arrays = self.state, self.rows, choice.variables, choice.initial, solved, scales[choice.positions]
         self.outside, *moves = _take_moves(*arrays, self.copies)
         return Moves(*moves)
 
@@ -134,8 +132,6 @@ def _next_set(
 ) -> tuple:
     count, copies, thresholds = len(positions), full_state.shape[1], np.zeros((2, 3))
     for copy in range(copies):
-        for row in range(0 if len(outside) else len(fitted)):
-            state[RESIDUAL, np.uintp(copy * count + row)] -= fitted[row]
         for at, row in enumerate(outside):
             state[RESIDUAL, np.uintp(copy * count + row)] -= fitted[at]
     size = count * copies
@@ -164,7 +160,6 @@ def _take_moves(
     rows: np.ndarray,
     chosen: np.ndarray,
     initial: np.ndarray,
-    K: np.ndarray,
     solved: np.ndarray,
     scales: np.ndarray,
     copies: int,
@@ -178,19 +173,21 @@ def _take_moves(
         n_moved += np.uintp(change != 0)
         variance, length = variance + (change * scales[at]) ** 2, length + change * change
         fall += change * (initial[RESIDUAL, at] + solved[RESIDUAL, 0, at]) / 2
-    outside, columns = chosen[:0], rows
-    if len(chosen) > _WORTH_REUSING * count:
-        # K holds the values for the set's own rows. Its residuals are not used, as they drift over many steps.
-        shift, inside = np.zeros(len(chosen)), np.zeros(count, np.bool_)
-        subtract_rows(K, after, before, shift)
-        for at, k in enumerate(chosen):
-            row = k if k < count else k - count
-            for copy in range(0 if inside[row] else copies):
-                state[RESIDUAL, copy * count + row] += shift[at]
-            inside[row] = True
-        outside, columns, n_outside = np.empty(count, np.int64), np.empty(count, np.int64), np.uintp(0)
-        for row in range(count):
-            outside[n_outside], columns[n_outside] = row, rows[row]
-            n_outside += np.uintp(not inside[row])
-        outside, columns = outside[:n_outside], columns[:n_outside]
-    return outside, moved[:n_moved], changes[:n_moved], columns, variance, fall / np.sqrt(length)
+    inside = np.zeros(count, np.bool_)
+    for at, k in enumerate(chosen):  # the solver has brought the set's own rows up to date
+        row = np.uintp(k if k < count else k - count)
+        for copy in range(0 if inside[row] else copies):
+            state[RESIDUAL, np.uintp(copy * count) + row] += solved[RESIDUAL, 0, at] - initial[RESIDUAL, at]
+        inside[row] = True
+    outside, columns, n_outside = np.empty(count, np.int64), np.empty(count, np.int64), np.uintp(0)
+    for row in range(count):
+        outside[n_outside], columns[n_outside] = row, rows[row]
+        n_outside += np.uintp(not inside[row])
+    return (
+        outside[:n_outside],
+        moved[:n_moved],
+        changes[:n_moved],
+        columns[:n_outside],
+        variance,
+        fall / np.sqrt(length),
+    )

@@ -11,13 +11,14 @@ import numpy as np
 from mercer._machine.threads import single_threaded_blas
 from mercer.dual.active import ActiveSet, Choice, Moves
 from mercer.dual.effort import REMEDY, Effort, PrecisionError, factor_nanoseconds
-from mercer.dual.inner import NO_MEMBERS, Manner, solve_sets, warm_factor
+from mercer.dual.inner import NO_MEMBERS, Manner, solve_sets
 from mercer.dual.interior import USUAL_ITERATIONS, interior_point
 from mercer.dual.optimality import clearance, drop_crumbs, survey
 from mercer.dual.problem import Problem, Settings
 from mercer.dual.proof import Proof, prove, summing_doubts
 from mercer.dual.routes import break_even_share, most_variables
 from mercer.dual.selection import FEWEST_NEW
+from mercer.dual.starts import warm_factor
 from mercer.kernels.gram import UNIT, Gram, median
 from mercer.kernels.maps import UNMAPPED
 from mercer.kernels.precision import precise_sums
@@ -230,4 +231,4 @@ class Descent:
             solve_sets(UNMAPPED, K, NO_MEMBERS, edges, choice.initial, manner, aims, solved, steps) + size**2
         )
         self.n_iter += int(steps[0, 0])
-        return active.take(choice, K, solved, self.scales)
+        return active.take(choice, solved, self.scales)

@@ -10,7 +10,7 @@ from mercer._machine import simd
 from mercer._machine.jit import inlined
 from mercer.dual.cholesky import add_row
 from mercer.dual.optimality import BETA, BOUND, can_fall, can_rise, group_of
-from mercer.dual.smo import EARLIER_BETA, EARLIER_GRADIENT, GRADIENT, MOVE, set_bars
+from mercer.dual.smo import EARLIER_BETA, EARLIER_GRADIENT, GRADIENT, MOVE, set_marks
 
 
 @inlined
@@ -66,7 +66,7 @@ def coast(K: np.ndarray, scratch: np.ndarray, variables: np.ndarray, per_sign: b
         if not abs(excess) > 0:
             return
         beta[k] = inside
-        set_bars(scratch, k, inside, bound[k], per_sign)
+        set_marks(scratch, k, inside, bound[k], per_sign)
         add_row(scratch, GRADIENT, K, k * stride, excess, 0, size)
         # The free variables take it if they can, and on a second lap any others.
         j = k
@@ -80,6 +80,6 @@ def coast(K: np.ndarray, scratch: np.ndarray, variables: np.ndarray, per_sign: b
                     fits = abs(excess) < abs(room)
                     add_row(scratch, GRADIENT, K, j * stride, -excess if fits else -room, 0, size)
                     beta[j], excess = beta[j] + excess if fits else limit, 0.0 if fits else excess - room
-                    set_bars(scratch, j, beta[j], bound[j], per_sign)
+                    set_marks(scratch, j, beta[j], bound[j], per_sign)
                     if not excess:
                         break

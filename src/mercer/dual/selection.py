@@ -45,7 +45,7 @@ def _take_best(scores: np.ndarray, wanted: int, taken: np.ndarray) -> None:
 def _newcomers(size: int, n_rows: int, n_free: int, n_iter: int, largest: int) -> tuple[int, bool]:
     """How many variables to bring in, and whether there is room for every free one beside them."""
     # Each round pays for the free variables' rows, so it should bring in a fair number of others.
-    n_new, usual = max(FEWEST_NEW, n_free // 2, int(5 * np.sqrt(n_rows))), min(largest, _USUAL_SET)
+    n_new, usual = max(FEWEST_NEW, n_free // 2, int(10 * np.sqrt(n_rows))), min(largest, _USUAL_SET)
     if n_iter > _HARD * size and n_free + FEWEST_NEW <= largest:
         return min(n_new, largest - n_free), True
     return (n_new, True) if n_free + n_new <= usual else (usual // 2, False)

@@ -66,6 +66,13 @@ def attempt_small(
         solve_sets(*source, edges[first : end + 1], initial, manner, aims[first:end], results, steps[first:end])
 
     parallel_map(solve_block, itertools.pairwise(blocks), len(blocks) > 2 and len(rows) * len(scales) > _WORTH_THREADS)
+    if n_stages < len(scales) and problem.start is None:
+        # Wider bounds change nothing for a solution that is on none of them.
+        last = n_stages - 1
+        is_held = np.logical_or.reduceat(results[BETA, last] == initial[BOUND] * scales[last], edges[:-1])
+        is_final = ~is_held & (steps[:, last] >= 0) & (settings.max_iter < 0)
+        np.copyto(results[:, n_stages:], results[:, last, None], where=np.repeat(is_final, np.diff(edges)))
+        steps[is_final, n_stages:] = 0
     reached = steps >= 0
     doubts, finer = summing_doubts(gram, problem, edges, results[BETA], dtype), [np.float64] if single else []
     proof = prove(gram, problem, edges, scales, results, np.where(reached, aims, np.inf), doubts, finer)

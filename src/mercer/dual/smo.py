@@ -11,16 +11,10 @@ from mercer._machine import simd
 from mercer._machine.jit import inlined
 from mercer.dual.optimality import BETA, BOUND, LEVEL, can_fall, can_rise, group_of
 
-# The fields of ``scratch``, in K's precision; RISE and FALL have one for each group.
+# The fields of ``scratch``, in K's precision. RISE and FALL have one for each group, and hold ``simd``'s marks.
 GRADIENT, DIAGONAL, RISE, FALL, EARLIER_GRADIENT, MOVE, N_FIELDS = 0, 1, 2, 4, 6, 7, 8
-_CACHED_BYTES, _AHEAD_BYTES = 1 << 24, 1536
+_CACHED_BYTES, _AHEAD_BYTES = 1 << 24, 3072
 EARLIER_BETA = 0  # with BETA and BOUND, the fields of ``variables``, which is always float64
-
-
-@inlined
-def _barred(scratch: np.ndarray) -> float:
-    """Added to a score in place of a branch. It is finite, so that it can carry a tag, and beyond any residual."""
-    return -1e37 if simd.lanes(scratch) * 4 == simd.VECTOR_BYTES else -1e307
 
 
 @inlined
@@ -30,21 +24,21 @@ def working_arrays(K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scratch, variables = simd.aligned_zeros(N_FIELDS, span, K), simd.aligned_zeros(3, span, np.empty(0))
     for field in range(RISE, FALL + 2):
         for k in range(span):
-            scratch[field, k] = _barred(scratch)
+            scratch[field, k] = np.nan
     for k in range(len(K)):
         scratch[DIAGONAL, k] = K[k, k]
     return scratch, variables
 
 
 @inlined
-def set_bars(scratch: np.ndarray, k: int, beta: float, bound: float, per_sign: bool) -> None:
-    group, place = group_of(bound, per_sign), np.uintp(k)
-    scratch[np.uintp(RISE + group), place] = 0.0 if can_rise(beta, bound) else _barred(scratch)
-    scratch[np.uintp(FALL + group), place] = 0.0 if can_fall(beta, bound) else _barred(scratch)
+def set_marks(scratch: np.ndarray, k: int, beta: float, bound: float, per_sign: bool) -> None:
+    group, span = group_of(bound, per_sign), scratch.shape[1]
+    simd.set_mark(scratch, (RISE + group) * span + k, k, can_rise(beta, bound))
+    simd.set_mark(scratch, (FALL + group) * span + k, k, can_fall(beta, bound))
 
 
 @inlined
-def _level_of(bound: float, per_sign: bool, thresholds: np.ndarray) -> float:
+def level_of(bound: float, per_sign: bool, thresholds: np.ndarray) -> float:
     return thresholds[1, LEVEL] if group_of(bound, per_sign) else thresholds[0, LEVEL]
 
 
@@ -59,10 +53,10 @@ def load_gradient(
 ) -> None:
     """Measured from the level, the residuals that matter are small and keep their digits."""
     for k in range(len(beta)):
-        gradient = residual[k] - _level_of(bound[k], per_sign, thresholds)
+        gradient = residual[k] - level_of(bound[k], per_sign, thresholds)
         scratch[EARLIER_GRADIENT, k] += gradient - scratch[GRADIENT, k]
         scratch[GRADIENT, k] = gradient
-        set_bars(scratch, k, beta[k], bound[k], per_sign)
+        set_marks(scratch, k, beta[k], bound[k], per_sign)
 
 
 @inlined
@@ -70,7 +64,7 @@ def store_gradient(
     scratch: np.ndarray, residual: np.ndarray, bound: np.ndarray, per_sign: bool, thresholds: np.ndarray
 ) -> None:
     for k in range(len(residual)):
-        residual[k] = scratch[GRADIENT, k] + _level_of(bound[k], per_sign, thresholds)
+        residual[k] = scratch[GRADIENT, k] + level_of(bound[k], per_sign, thresholds)
 
 
 @inlined
@@ -85,9 +79,24 @@ def _move_pair(scratch: np.ndarray, variables: np.ndarray, per_sign: bool, i: in
     rising = ceiling if stretched >= ceiling - rising else rising + step
     falling = floor if stretched >= falling - floor else falling - step
     variables[BETA, np.uintp(i)], variables[BETA, np.uintp(j)] = rising, falling
-    set_bars(scratch, i, rising, simd.item(variables, bounds + i), per_sign)
-    set_bars(scratch, j, falling, simd.item(variables, bounds + j), per_sign)
+    set_marks(scratch, i, rising, simd.item(variables, bounds + i), per_sign)
+    set_marks(scratch, j, falling, simd.item(variables, bounds + j), per_sign)
     return step
+
+
+@inlined
+def _gap(scratch: np.ndarray, per_sign: bool) -> float:
+    """Of the gradient as it stands, to one part in 250."""
+    span, gap = scratch.shape[1], 0.0
+    for group in range(1 + per_sign):
+        top = minus_bottom = simd.spread(scratch, -np.inf)
+        for k in range(0, span, simd.lanes(scratch)):
+            gradient = simd.load(scratch, k)
+            top = simd.maximum(simd.marked(gradient, simd.load(scratch, (RISE + group) * span + k)), top)
+            falling = simd.marked(0 - gradient, simd.load(scratch, (FALL + group) * span + k))
+            minus_bottom = simd.maximum(falling, minus_bottom)
+        gap = max(gap, simd.largest(top) + simd.largest(minus_bottom))
+    return gap
 
 
 @inlined
@@ -105,37 +114,43 @@ def smo_steps(
     One pass applies the last step, finds the best partner for the leading riser, and picks the next leader.
     That one is a step out of date when its turn comes, which costs less than a second pass would.
     """
-    last, stride, span, lanes, real = len(K) - 1, K.shape[1], scratch.shape[1], simd.lanes(K), scratch.dtype.type
+    stride, span, lanes, real = K.shape[1], scratch.shape[1], simd.lanes(K), scratch.dtype.type
     steps = idle = group = lead = i = j = 0
-    step, streams, ahead = 0.0, K.nbytes > _CACHED_BYTES, _AHEAD_BYTES // K.itemsize
+    step, fetched, ahead = 0.0, span * (K.nbytes > _CACHED_BYTES), _AHEAD_BYTES // K.itemsize
     while steps < limit:
         own_group, group = group, group ^ per_sign
-        bar = simd.item(scratch, (RISE + own_group) * span + lead)
+        rises, falls, own_mark = (RISE + group) * span, (FALL + own_group) * span, (RISE + own_group) * span + lead
+        can_lead = not np.isnan(simd.item(scratch, own_mark))
         pending = (simd.item(K, j * stride + lead) - simd.item(K, i * stride + lead)) * real(step)
-        top, own = simd.item(scratch, lead) + pending + bar, simd.item(scratch, DIAGONAL * span + lead)
-        if not steps + idle:  # the first pass only finds a leader
-            top = real(_barred(scratch))
-        elif not idle:  # once it has moved, this leader is a poor choice for the next
-            scratch[np.uintp(RISE + own_group), np.uintp(lead)] = _barred(scratch)
-        leader, partner, widest = simd.spread(K, -np.inf), simd.spread(K, 0), simd.spread(K, 0)
+        top, own = simd.item(scratch, lead) + pending, simd.item(scratch, DIAGONAL * span + lead)
+        if steps and not idle:  # once it has moved, this leader is a poor choice for the next
+            simd.set_mark(scratch, own_mark, lead, False)
+        leader, partner = simd.spread(K, -np.inf), simd.spread(K, 0)
         for k in range(0, span, lanes):
-            if streams:  # the hardware is slow to follow two rows that are new at every step
+            if k + ahead < fetched:  # the hardware is slow to follow two rows that are new at every step
                 simd.prefetch(K, j * stride + k + ahead)
                 simd.prefetch(K, lead * stride + k + ahead)
             change = simd.load(K, j * stride + k) - simd.load(K, i * stride + k)
             gradient = simd.fma(change, step, simd.load(scratch, k))
             simd.store(scratch, k, gradient)
-            leader = simd.maximum(simd.tagged(gradient + simd.load(scratch, (RISE + group) * span + k), k), leader)
-            slope = simd.maximum(simd.load(scratch, (FALL + own_group) * span + k) + (top - gradient), 0)
-            widest = simd.maximum(slope, widest)
+            leader = simd.maximum(simd.marked(gradient, simd.load(scratch, rises + k)), leader)
+            slope = simd.maximum(top - gradient, 0)
             curvature = simd.fma(simd.load(K, lead * stride + k), -2, simd.load(scratch, DIAGONAL * span + k) + own)
-            partner = simd.maximum(simd.tagged(slope * slope / simd.maximum(curvature, least_curvature), k), partner)
-        scratch[np.uintp(RISE + own_group), np.uintp(lead)] = bar
-        i, j, lead = lead, min(simd.tag_of(simd.largest(partner)), last), min(simd.tag_of(simd.largest(leader)), last)
-        rate = top - simd.item(scratch, j) + simd.item(scratch, (FALL + own_group) * span + j)
-        if simd.largest(widest) < tol or not rate > 0 or i == j:
+            gain = slope * slope / simd.maximum(curvature, least_curvature)
+            partner = simd.maximum(simd.marked(gain, simd.load(scratch, falls + k)), partner)
+        simd.set_mark(scratch, own_mark, lead, can_lead)
+        i, j, lead = lead, simd.tag_of(simd.largest(partner)), simd.tag_of(simd.largest(leader))
+        for k in range(0, min(ahead, fetched), 64 // K.itemsize):
+            simd.prefetch(K, j * stride + k)
+            simd.prefetch(K, lead * stride + k)
+        rate, step = top - simd.item(scratch, j), 0.0
+        can_move = can_lead and rate > 0 and i != j and not np.isnan(simd.item(scratch, falls + j))
+        # The gap is at least the rate. A look at it costs a third of a step.
+        if (not can_move or (rate < tol and not steps % 4)) and _gap(scratch, per_sign) < tol:
+            return steps
+        if not (can_move and steps + idle):  # the first pass only finds a leader
             # Only a leader that was picked with no step pending, and no rival barred, speaks for its group.
-            idle, step = idle + 1, 0.0
+            idle += 1
             if idle > 2 + per_sign:
                 return steps
             continue

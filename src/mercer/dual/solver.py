@@ -11,13 +11,13 @@ from mercer._machine.costs import SMALL_PROBLEM
 from mercer._machine.threads import parallel_map
 from mercer.dual.descent import Descent
 from mercer.dual.effort import REMEDY, PrecisionError
-from mercer.dual.inner import warm_factor
 from mercer.dual.merging import Merger
 from mercer.dual.optimality import LEVEL
 from mercer.dual.problem import Problem, Settings, Solution, checked_problem
 from mercer.dual.proof import ALLOWED, Proof, prove_residuals
 from mercer.dual.routes import is_one_set
 from mercer.dual.small import Attempt, attempt_small
+from mercer.dual.starts import warm_factor
 from mercer.kernels.gram import UNIT, Gram
 from mercer.kernels.sums import exact_sum, segment_sums
 
