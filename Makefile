@@ -24,6 +24,7 @@ test-bounds: $(VENV)/installed-test
 # The next three compile everything that they use afresh, so each is one process on a slice of the tests.
 VECTOR_TESTS = \
 	tests/cluster/test_kmeans.py::test_every_step_is_scikit_learns \
+	tests/kernels/test_matrix.py \
 	tests/linalg/test_dense.py \
 	tests/linalg/test_symmetric.py \
 	tests/svm/test_drop_in.py::test_fits_agree_with_libsvm

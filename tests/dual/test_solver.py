@@ -4,6 +4,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_iris
 from sklearn.svm import SVC
 
 from mercer.dual import MatrixGram, Settings, solve, solve_path
@@ -13,6 +14,7 @@ from mercer.dual.optimality import survey
 from mercer.dual.primal import solve_primal
 from mercer.dual.problem import nearest_start
 from mercer.dual.routes import is_one_set
+from mercer.dual.small import attempt_small
 from mercer.kernels import RBF
 from mercer.qp import solve_qp
 from mercer.svm import problems
@@ -188,3 +190,29 @@ def test_rows_that_differ_by_a_hair_are_not_twins():
     twins = RBF().gram(X).twins
     np.testing.assert_array_equal(X[twins], X)
     assert RBF().gram(np.random.default_rng(0).normal(size=(3000, 2))).twins is None
+
+
+def test_a_small_cost_starts_from_the_corner_where_it_ends():
+    X, problem = make("c_svc", 0, 1000, 10, 1e-3)
+    solution = solve(RBF(0.1).gram(X), problem)
+    assert violation(np.exp(-0.1 * cdist(X, X, "sqeuclidean")), problem, solution.beta) <= 2e-3
+    assert solution.n_iter < np.count_nonzero(solution.beta) / 4  # from zero, a step moves only two
+
+
+def test_a_solution_on_no_bound_serves_costs_that_are_too_high_for_float32():
+    X, problem = make("c_svc", 0, 1100, 30)
+    costs, K = np.array([10, 1e4, 1e6]), np.exp(-0.2 * cdist(X, X, "sqeuclidean"))
+    attempt = attempt_small(RBF(0.2).gram(X), problem, np.array([0, 1100]), [0, 1], costs, Settings())
+    assert attempt.proved.all()
+    assert not attempt.steps[0, 1:].any()
+    assert violation(K, problem.scaled(costs[-1]), attempt.beta[-1]) <= 2e-3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rounding_errors_in_the_kernel_do_not_choose_the_steps(seed):
+    rng, (X, y) = np.random.default_rng(seed), load_iris(return_X_y=True)
+    rows = rng.permutation(np.flatnonzero(y != 1))
+    problem = problems.c_svc(np.arange(100), y[rows] - 1.0, np.ones(100))
+    K = (X[rows] @ X[rows].T / 16) ** 3
+    nudged = solve(MatrixGram(K * (1 + 1e-14)), problem)
+    np.testing.assert_allclose(nudged.beta, solve(MatrixGram(K), problem).beta, atol=1e-9)

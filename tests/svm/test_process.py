@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 
 from mercer._machine.threads import thread_count
@@ -65,9 +66,11 @@ def test_ctrl_c_stops_every_thread_within_a_few_sweeps(model, monkeypatch):
                 _thread.interrupt_main()
         sweep(*arguments)
 
+    data = np.tile(X, (5, 1)), np.random.default_rng(0).integers(3, size=15_000)
+    clone(model).fit(*data)  # Ctrl-C waits while a compiled function is loaded
     monkeypatch.setattr(FormulaGram, "_sweep", counted)
     with pytest.raises(KeyboardInterrupt):
-        model.fit(np.tile(X, (5, 1)), np.random.default_rng(0).integers(3, size=15_000))
+        model.fit(*data)
     assert len(calls) < 12 + 4 * thread_count()
     assert not hasattr(model, "support_")
 

@@ -180,9 +180,9 @@ def _take_moves(
             state[RESIDUAL, np.uintp(copy * count) + row] += solved[RESIDUAL, 0, at] - initial[RESIDUAL, at]
         inside[row] = True
     outside, columns, n_outside = np.empty(count, np.int64), np.empty(count, np.int64), np.uintp(0)
-    for row in range(count):
-        outside[n_outside], columns[n_outside] = row, rows[row]
-        n_outside += np.uintp(not inside[row])
+    for place in range(count):
+        outside[n_outside], columns[n_outside] = place, rows[place]
+        n_outside += np.uintp(not inside[place])
     return (
         outside[:n_outside],
         moved[:n_moved],

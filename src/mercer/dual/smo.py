@@ -144,7 +144,9 @@ def smo_steps(
             simd.prefetch(K, j * stride + k)
             simd.prefetch(K, lead * stride + k)
         rate, step = top - simd.item(scratch, j), 0.0
-        can_move = can_lead and rate > 0 and i != j and not np.isnan(simd.item(scratch, falls + j))
+        # An outdated leader may be level with its partner, and then rounding must not decide if that is a step.
+        least_rate = 0.0 if idle else tol / 1000
+        can_move = can_lead and rate > least_rate and i != j and not np.isnan(simd.item(scratch, falls + j))
         # The gap is at least the rate. A look at it costs a third of a step.
         if (not can_move or (rate < tol and not steps % 4)) and _gap(scratch, per_sign) < tol:
             return steps
