@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardSca
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mercer.kernels import RBF, Cauchy, Linear
+from mercer.kernels import RBF, Cauchy, FeatureMap, Linear
 from mercer.model_selection import GridSearchCV, RandomizedSearchCV, rotating_holdout
 from mercer.model_selection.job import Job
 from mercer.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
@@ -172,3 +172,13 @@ def test_transformers_get_the_callers_settings_and_may_fail_for_one_candidate():
     with sklearn.config_context(transform_output="pandas"), pytest.warns(Warning):
         search = GridSearchCV(make_pipeline(StandardScaler(), pick, SVC()), grid).fit(X, Y)
     assert list(np.isnan(search.cv_results_["mean_test_score"])) == [False, False, True, True]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("kernels", [[FeatureMap(lambda x: x), FeatureMap(lambda x: x**2)], ["tanimoto", "linear"]])
+def test_each_kernel_of_a_grid_gets_bytes_in_the_form_that_it_needs(kernels, order):
+    rows = np.random.default_rng(0).integers(0, 60, (120, 3))
+    labels, grid = (rows[:, 0] ** 2 + rows[:, 1] ** 2 > 2200).astype(int), {"kernel": kernels[::order]}
+    found = GridSearchCV(SVC(C=0.01), grid, cv=3).fit(rows.astype(np.uint8), labels)
+    expected = theirs.GridSearchCV(SVC(C=0.01), grid, cv=3).fit(rows.astype(float), labels)
+    assert_allclose(found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])

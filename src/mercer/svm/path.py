@@ -13,7 +13,7 @@ from mercer.paths import Folds, Step, each_batch, group_candidates
 from mercer.svm.anchors import with_anchors
 from mercer.svm.answering import answer_splits
 from mercer.svm.shared import Shared
-from mercer.svm.validation import check_data
+from mercer.svm.validation import check_data, check_rows
 
 _KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "cache_size")
 Chain = tuple[Any, list[int], list[float]]  # a model, and the positions and rising costs of its candidates
@@ -67,10 +67,20 @@ def _check(model: Any, n_kernels: int, folds: Folds) -> Shared:
     return Shared.of(data, folds, n_kernels)
 
 
+def _in_own_form(model: Any, shared: Shared) -> Shared:
+    """The rows were checked for the first kernel. Another may need floats where that one kept bytes or a list."""
+    kept, (_, is_python) = shared.data.X, _input_kind(model)
+    if not is_python and kept.dtype.kind == "f":
+        return shared
+    rows = check_rows(copy.copy(model), shared.folds.X, model.kernel, reset=True)
+    is_same = type(rows) is type(kept) and getattr(rows, "dtype", None) == getattr(kept, "dtype", None)
+    return shared if is_same else _check(model, 1, shared.folds)
+
+
 def _open_space(chains: list[Chain], shared: Shared) -> Shared:
     for model, *_ in chains:
         validate_arguments(model)
-    shared = shared.with_budget(chains[0][0].cache_size)
+    shared = _in_own_form(chains[0][0], shared).with_budget(chains[0][0].cache_size)
     wishes = [(model.specify(), costs) for model, _, costs in chains]
     if (asked := wishes[0][0]).gamma_depends_on_rows:
         return shared
