@@ -21,7 +21,7 @@ _NUDGE = 2.0**-30  # small enough that an expression is linear across it
 def _run(program: np.ndarray, offsets: np.ndarray, blocks: np.ndarray, out: np.ndarray) -> None:
     """The expression of the parts' ``blocks``, which leave out their ``offsets``."""
     width = out.shape[1]
-    stack = np.empty((len(program) + 1, width))
+    stack = np.empty((len(program) + 2, width))
     for row in range(len(out)):
         depth = part = 0
         for step in range(len(program)):

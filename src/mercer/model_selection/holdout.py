@@ -24,7 +24,7 @@ def rotating_holdout(
     estimator: Any, param_grid: Any, X: Any, y: Any, n_blocks: int = 8, *, n_jobs: int | None = None
 ) -> RotatingHoldout:
     """Cut the rows into contiguous blocks. For each ordered pair, fit on the other blocks, choose a candidate
-    on the first and test it, without refitting, on the second.
+    on the first, and test its fit on those same other blocks on the second.
 
     The error is the share of mistakes for a classifier, and otherwise the mean squared error.
     """

@@ -149,7 +149,7 @@ class GridSearchCV(_Search, model_selection.GridSearchCV):
     """Exhaustive cross-validated search. A drop-in for scikit-learn's, with the same arguments and results.
 
     An estimator that offers a path, alone or at the end of a ``Pipeline``, shares work between candidates and
-    folds. Any other is refitted for each. Of candidates with equal scores, the first wins.
+    folds. Any other is refitted for each. Of candidates with exactly equal scores, the first wins.
 
     Parameters
     ----------

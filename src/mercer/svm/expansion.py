@@ -15,7 +15,7 @@ from mercer.svm.few_rows import are_few, sums_at_few
 
 _WORTH_FLOAT32, _LONG_BATCH = 300, 5e4  # nanoseconds for one row, and for a batch
 _ERROR_BY_NORMS = 1e-11  # the most that a float64 value loses when its distance comes from norms
-_WORTH_SCREENING = 1.5  # the sum of one row's doubts, in units of the margin: a few times the share to compute twice
+_WORTH_SCREENING = 1.5  # the sum of one row's doubts, in units of the margin; with more, too many are computed twice
 
 
 class Expansion(NamedTuple):

@@ -45,7 +45,7 @@ def entry_moments(X: Any, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         first, second = np.add.reduceat(sums.take(sample.rows, axis=1) * shares, edges[:-1], axis=1) / n_features
         means, variances = shift + first, second - first * first
     if not np.isfinite(variances).all():
-        raise ValueError(
+        raise ValueError(  # it opens with scikit-learn's words for this fault, which programs match
             "The dual coefficients or intercepts are not finite: the variance of X overflows float64. Scale the data."
         )
     return means, variances

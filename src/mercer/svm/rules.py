@@ -80,7 +80,8 @@ def _tally(decisions: np.ndarray, n_classes: int, first_wins_zero: bool) -> tupl
 
 def _count_votes(decisions: np.ndarray, n_classes: int, first_wins_zero: bool) -> tuple[np.ndarray, np.ndarray]:
     tally: Any = _tally
-    tally = tally.py_func if can_do_without(tally, 2e7 + 2e4 * decisions.size) else tally
+    nanoseconds_in_python = 2e7 + 2e4 * decisions.size
+    tally = tally.py_func if can_do_without(tally, nanoseconds_in_python) else tally
     return tally(np.ascontiguousarray(decisions), n_classes, first_wins_zero)
 
 
