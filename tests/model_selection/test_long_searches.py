@@ -128,3 +128,14 @@ def test_a_checkpoint_follows_content_and_not_caches(tmp_path):
         assert not resumed(tmp_path, X=data, **small)
         data.sum()
         assert resumed(tmp_path, X=data, **small)
+
+
+@pytest.mark.parametrize("holder", [list, np.array, lambda values: dict(enumerate(values))])
+def test_a_checkpoint_follows_what_a_users_class_holds(tmp_path, holder):
+    class Power:
+        def __call__(self, A, B):
+            return (A @ B.T / 10 + 1) ** self.degrees[0]
+
+    for Power.degrees in (holder([1]), holder([2])):
+        assert not resumed(tmp_path, model=SVC(kernel=Power()), grid={"C": [1]}, cv=2)
+        assert resumed(tmp_path, model=SVC(kernel=Power()), grid={"C": [1]}, cv=2)

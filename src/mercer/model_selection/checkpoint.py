@@ -53,8 +53,13 @@ def _behaviour(thing: Any) -> Any:
         members = {
             name: getattr(value, "fget", getattr(value, "__func__", value)) for name, value in vars(thing).items()
         }
-        plain = types.FunctionType | str | int | float | tuple
-        kept = {name: value for name, value in members.items() if isinstance(value, plain)}
+        # Python and scikit-learn keep caches of their own in a class, under names with two underscores at each end.
+        plain, changeable = types.FunctionType | str | int | float | tuple, list | dict | set | np.ndarray
+        kept = {
+            name: value
+            for name, value in members.items()
+            if isinstance(value, plain) or (isinstance(value, changeable) and not name.endswith("__"))
+        }
         return thing.__qualname__, thing.__bases__, kept
     nonlocals = inspect.getclosurevars(thing).nonlocals
     used = _looked_up(thing.__globals__ | dict(nonlocals), _names(thing.__code__).union(nonlocals), set())
