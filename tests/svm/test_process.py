@@ -3,6 +3,7 @@
 import _thread
 import multiprocessing
 import subprocess
+import signal
 import sys
 import threading
 import tracemalloc
@@ -57,21 +58,31 @@ def test_joblibs_workers_share_the_cores():
 
 @pytest.mark.parametrize("model", [SVC(), SVR(), GridSearchCV(SVC(), {"gamma": [0.01, 0.1]})], ids=repr)
 def test_ctrl_c_stops_every_thread_within_a_few_sweeps(model, monkeypatch):
-    sweep, calls, lock = FormulaGram._sweep, [], threading.Lock()
+    sweep, calls, heard, lock = FormulaGram._sweep, [], [], threading.Lock()
 
     def counted(*arguments):
         with lock:
-            calls.append(None)
+            calls.append(threading.current_thread())
             if len(calls) == 6:
                 _thread.interrupt_main()
         sweep(*arguments)
 
+    def interrupt(*_):
+        heard.append(len(calls))
+        raise KeyboardInterrupt
+
     data = np.tile(X, (5, 1)), np.random.default_rng(0).integers(3, size=15_000)
     clone(model).fit(*data)  # Ctrl-C waits while a compiled function is loaded
     monkeypatch.setattr(FormulaGram, "_sweep", counted)
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(*data)
-    assert len(calls) < 12 + 4 * thread_count()
+    previous = signal.signal(signal.SIGINT, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(*data)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    # Only the main thread hears a signal, and while it finishes its own sweep the others may do any number.
+    assert calls[6:].count(threading.main_thread()) <= 1
+    assert len(calls) - heard[0] < 6 + 4 * thread_count()
     assert not hasattr(model, "support_")
 
 

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from sklearn import model_selection as theirs
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
+from sklearn.model_selection import learning_curve as their_learning_curve
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import indexable
 
@@ -178,7 +179,7 @@ def validation_curve(
     return tuple(np.array([_column(own, key) for own in rows]).T for key in ("train_scores", "test_scores"))
 
 
-@checked_like(theirs.learning_curve, RUN_PARAMETERS)
+@checked_like(their_learning_curve, RUN_PARAMETERS)
 def learning_curve(
     estimator: Any, X: Any, y: Any, *, groups: Any = None, train_sizes: Any = _TRAIN_SIZES, cv: Any = None,
     scoring: Any = None, exploit_incremental_learning: bool = False, n_jobs: int | None = None,
@@ -191,7 +192,7 @@ def learning_curve(
     if exploit_incremental_learning:  # none of Mercer's models learns by ``partial_fit``
         if any(arguments.pop(name) is not None for name in RUN_PARAMETERS):
             raise ValueError("exploit_incremental_learning takes no client, checkpoint or progress.")
-        return theirs.learning_curve(**arguments)
+        return their_learning_curve(**arguments)
     loop = _Loop("learning_curve", arguments, check_scoring(estimator, scoring))
     splits, rng = list(loop.splits()), check_random_state(random_state)
     sizes = _translate_train_sizes(train_sizes, len(splits[0][0]))
