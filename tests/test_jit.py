@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 from numba.core import codegen, event
 
-from mercer._machine import address_space
+from mercer._machine import address_space, jit
 from mercer._machine.threads import parallel_map, usable_cores
 
 SOURCE = """
@@ -143,6 +143,17 @@ class Calls(event.Listener):
 
     def on_end(self, _):
         pass
+
+
+def test_the_working_clock_stands_still_while_compiling(fresh, monkeypatch):
+    module, now = fresh(), [1.0]
+    monkeypatch.setattr(jit, "monotonic", lambda: now[0])
+    monkeypatch.setattr(jit._Passes, "seconds", 0.0)
+    with event.install_listener("numba:run_pass", Calls(lambda: now.insert(0, now[0] + 1))):
+        assert module.total(np.ones(3)) == 6
+    assert now[0] > 20 and jit.working_clock() == 1
+    now[0] += 5
+    assert jit.working_clock() == 6
 
 
 class DroppedCtrlC:

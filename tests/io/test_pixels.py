@@ -123,7 +123,8 @@ def test_clips_are_turned_upright(tmp_path, orientation, a, b, c, d):
     stored = np.ascontiguousarray(STORED[orientation](BLOCKS))
     with av.open(path := tmp_path / "t.mov", "w") as clip:
         track = clip.add_stream("png", 10)
-        track.height, track.width, track.pix_fmt = *stored.shape, "gray"
+        codec = track.codec_context
+        codec.height, codec.width, codec.pix_fmt = *stored.shape, "gray"
         for frame in [*(av.VideoFrame.from_ndarray(stored, format="gray") for _ in range(2)), None]:
             clip.mux(track.encode(frame))
     content = bytearray(path.read_bytes())

@@ -2,8 +2,8 @@
 
 import _thread
 import multiprocessing
-import subprocess
 import signal
+import subprocess
 import sys
 import threading
 import tracemalloc

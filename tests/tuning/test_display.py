@@ -18,7 +18,7 @@ Y = X[:, 0] > 0
 def clock(monkeypatch):
     now = [0.0]
     for module in display, forecast:
-        monkeypatch.setattr(module, "monotonic", lambda: now[0])
+        monkeypatch.setattr(module, "working_clock", lambda: now[0])
     return now
 
 

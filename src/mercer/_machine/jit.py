@@ -9,6 +9,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numba
@@ -106,19 +107,29 @@ def _compile_safely(compile_for: Callable[..., Any], *arguments: Any) -> Any:
 class _Passes(event.Listener):
     """Follows one compilation, and stops it only where Numba is ready for an exception."""
 
+    seconds = 0.0  # of all the compilations so far, which never overlap
+
     def __init__(self, deliver: Callable[[], None]) -> None:
-        self.deliver = deliver
+        self.deliver, self.last_seen = deliver, 0.0
 
     def heed(self) -> None:
         self.deliver()
         check_cancelled()
 
     def on_start(self, _: event.Event) -> None:
+        self.last_seen = self.last_seen or monotonic()
         self.heed()
         require_address_space(COMPILER_BYTES, "Compiling")
 
     def on_end(self, _: event.Event) -> None:
-        pass
+        now = monotonic()
+        _Passes.seconds += now - (self.last_seen or now)
+        self.last_seen = now
+
+
+def working_clock() -> float:
+    """Seconds on a clock that stands still while the compiler runs, for judging the pace of a job."""
+    return monotonic() - _Passes.seconds
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -4,7 +4,8 @@ import contextlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from time import monotonic
+
+from mercer._machine.jit import working_clock
 
 Report = Callable[[str, int, int], None]  # the activity, the work done, and the work in all or 0 if that is unknown
 
@@ -24,15 +25,15 @@ class _Pace:
     """How the present activity is getting on. One that counts afresh is timed afresh."""
 
     def __init__(self) -> None:
-        self.activity, self.done, self.started = "", 0, monotonic()
+        self.activity, self.done, self.started = "", 0, working_clock()
 
     @property
     def elapsed(self) -> float:
-        return monotonic() - self.started
+        return working_clock() - self.started
 
     def time_left(self, activity: str, done: int, total: int) -> str:
         if activity != self.activity or done < self.done or not done:
-            self.started = monotonic()
+            self.started = working_clock()
         self.activity, self.done = activity, done
         is_known = 0 < done < total and self.elapsed >= _SETTLING_SECONDS
         return f"{duration(self.elapsed * (total - done) / done)} left" if is_known else ""
@@ -42,15 +43,15 @@ class _Lines:
     """A line for each activity, and ever fewer while it lasts, which suits a log."""
 
     def __init__(self) -> None:
-        self.pace, self.printed, self.lock = _Pace(), monotonic(), threading.Lock()
+        self.pace, self.printed, self.lock = _Pace(), working_clock(), threading.Lock()
 
     def __call__(self, activity: str, done: int, total: int) -> None:
         with self.lock:
             is_new, left = activity != self.pace.activity, self.pace.time_left(activity, done, total)
-            if is_new or (left and monotonic() - self.printed >= max(_LEAST_GAP, _GAP_SHARE * self.pace.elapsed)):
+            if is_new or (left and working_clock() - self.printed >= max(_LEAST_GAP, _GAP_SHARE * self.pace.elapsed)):
                 line = f"{activity}..." if is_new else f"{activity}: {100 * done // total}%, {left}"
                 print(line, file=sys.stderr, flush=True)
-                self.printed = monotonic()
+                self.printed = working_clock()
 
 
 @contextlib.contextmanager

@@ -4,12 +4,12 @@ import contextlib
 import threading
 import warnings
 from collections.abc import Iterator
-from time import monotonic
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from mercer._machine.jit import working_clock
 from mercer._parts import Progress
 from mercer.tuning.splits import subset, take
 
@@ -21,10 +21,10 @@ _TICK = 0.5  # seconds
 def forecast(model: Any, X: Any, y: np.ndarray) -> float:
     """The seconds to fit all the rows, from a fit to a subset. The time grows about as the square of the rows."""
     rows = subset(y, min(round(_TRIAL_SHARE * len(y)), _MOST_TRIED), stratify=is_classifier(model), seed=0)
-    some, start = take(X, rows), monotonic()
+    some, start = take(X, rows), working_clock()
     with warnings.catch_warnings(action="ignore"):
         clone(model).fit(some, y[rows])
-    return (monotonic() - start) * (len(y) / len(rows)) ** 2
+    return (working_clock() - start) * (len(y) / len(rows)) ** 2
 
 
 @contextlib.contextmanager
@@ -38,10 +38,10 @@ def timed(progress: Progress | None, model: Any, X: Any, y: np.ndarray) -> Itera
         total = round(1000 * forecast(model, X, y))
     except ValueError:  # A subset may be unfit where all the rows are not. If they are too, the fit will say so.
         total = 0
-    start, ended = monotonic(), threading.Event()
+    start, ended = working_clock(), threading.Event()
 
     def tick() -> None:
-        while not ended.wait(_TICK) and (done := round(1000 * (monotonic() - start))) < total:
+        while not ended.wait(_TICK) and (done := round(1000 * (working_clock() - start))) < total:
             progress(done, total)
         progress(0, 0)
 
