@@ -1,5 +1,6 @@
 import math
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from mercer.kernels import (
     as_kernel,
     check_mercer,
     exp,
+    mirroring,
 )
 from mercer.kernels.gram import Mixture
 from mercer.kernels.matrix import MatrixGram
@@ -97,6 +99,18 @@ def test_every_source_gives_the_same_blocks_and_sums(kernel, oracle, density, dt
         assert_allclose(sums, weights @ K[np.ix_(rows, columns)], atol=10 * error)
         block = source.block(rows, rows, dtype)[:, :77].astype(float) + source.offset
         assert_allclose(block, K[np.ix_(rows, rows)], atol=error)
+
+
+@given(seed=st.integers(0, 99), n_rows=st.integers(1, 700), n_columns=st.integers(1, 700), repeats=st.booleans())
+def test_sums_from_one_triangle_match_the_formula(seed, n_rows, n_columns, repeats):
+    X, rng = sample(0, 700, 60, 1), np.random.default_rng(seed)
+    rows, columns = rng.choice(700, n_rows, replace=repeats), rng.choice(700, n_columns, replace=repeats)
+    columns[0], weights, targets = rows[0], rng.normal(size=(2, n_rows)), np.array([[2, 0]])
+    gram, expected = RBF(0.02).gram(X), np.zeros((3, n_columns))
+    expected[targets[0]] = weights @ (np.exp(-0.02 * cdist(X[rows], X[columns], "sqeuclidean")) - gram.offset)
+    with mock.patch.multiple(mirroring, MIRRORING=1e-9, _STRIP=32, _HEIGHT=96, _SHARES=3):
+        sums = mirroring.mirrored_mix(gram, Mixture(rows, weights, np.array((0, n_rows)), targets, 3), columns)
+    assert_allclose(sums, expected, atol=1e-11)
 
 
 def test_hashed_features_that_only_one_side_uses_still_count():

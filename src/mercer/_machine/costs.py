@@ -28,6 +28,7 @@ COSTS = _BY_VECTOR_BYTES[VECTOR_BYTES]
 # Nanoseconds of Python, at any width: around one fit, in the rounds of one descent, to join a block's parts, and
 # to lay rows out in another way. The rounds count double, since their Python also holds up the other threads.
 LONE_FIT, ROUNDS, JOINING, NEW_LAYOUT = 3e5, 3e6, 3e4, 1e4
+MIRRORING = 1e6  # likewise, to sum a square of values from one of its triangles
 TERM_COSTS = {MANHATTAN: 1.5, CHI_SQUARED: 6, COMMON_BITS: 1 / 10}  # for a column, in products
 BITS_FOR_AN_ENTRY = 64  # that take as long to count as one entry of a sparse row takes
 

@@ -19,6 +19,7 @@ from mercer.kernels.bits import BitPoints
 from mercer.kernels.gram import DEVIATIONS, SUM_ROUNDINGS, UNIT, Gram, Mixture, median, padded, positions
 from mercer.kernels.maps import IDENTITY, MATERN, POWER, RATIO, Formula
 from mercer.kernels.measures import Measure
+from mercer.kernels.mirroring import mirrored_mix
 from mercer.kernels.points import Points
 from mercer.kernels.sums import ONE_TARGET
 from mercer.kernels.sweep import DEPTH, sweep
@@ -174,6 +175,8 @@ class FormulaGram(Gram):
         self._sweep(STORE_SYMMETRIC if rows is columns and self.symmetric else STORE, all_rows, columns, out, _NO_SUMS)
 
     def mix(self, mixture: Mixture, columns: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+        if dtype is np.float64 and (sums := mirrored_mix(self, mixture, columns)) is not None:
+            return sums
         sums = np.zeros((mixture.n_sums, padded(len(columns))))
         self._sweep(WEIGH, mixture, columns, np.ascontiguousarray(mixture.weights, dtype), sums)
         return sums[:, : len(columns)]
