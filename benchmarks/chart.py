@@ -1,6 +1,6 @@
 """Draw the README's chart from the output of svm.py.
 
-python benchmarks/svm.py drawn-fits drawn-searches --seed N | tee race.txt
+python benchmarks/svm.py drawn-fits drawn-searches --seed N [N ...] | tee race.txt
 python benchmarks/chart.py race.txt docs/images/speed.png
 """
 
@@ -11,9 +11,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 fits, searches = Path(sys.argv[1]).read_text().split("drawn-fits: geometric mean", 1)
-figure = Figure(figsize=(9, 4.4), dpi=130, layout="constrained")
+figure = Figure(figsize=(9, 5.6), dpi=130, layout="constrained")
 panels = {"One fit": fits, "A five-fold grid search": searches}
-for ax, (title, results) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+for ax, (title, results) in zip(figure.subplots(1, 2, gridspec_kw={"wspace": 0.06}), panels.items(), strict=True):
     found = re.findall(r"^(\d\S* x \d+, \d+ classes).*\n(?:  .*\n)*?  ratio: ([\d.]+)x", results, re.M)
     ratios = {name.replace(" x ", " × "): float(ratio) for name, ratio in found}
     names = sorted(ratios, key=ratios.get)

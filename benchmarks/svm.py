@@ -1,7 +1,7 @@
 """Race Mercer's SVMs against scikit-learn, scikit-learn-intelex and AOCL-DA.
 
     python benchmarks/svm.py [fit] [family] [generated] [search] [--float32] [--only WORD ...] [--peers NAME ...]
-    python benchmarks/svm.py [drawn-fits] [drawn-searches] [drawn-grids] --seed N
+    python benchmarks/svm.py [drawn-fits] [drawn-searches] [drawn-grids] --seed N [N ...]
 
 Each contender runs in its own process. A peer is stopped once it is plainly not the fastest.
 """
@@ -207,15 +207,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suites", nargs="*", default=["fit", "search"], metavar="SUITE")
     parser.add_argument("--float32", action="store_true")
-    parser.add_argument("--seed", type=int, default=0, help="of the drawn suites; take a new one for each report")
+    parser.add_argument("--seed", type=int, nargs="+", default=[0], help="of the drawn suites; take new ones each time")
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORD")
     parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
     options = parser.parse_args()
     rate = in_own_process(gemm_rate)
     print(f"{os.cpu_count()} cores, {rate / 1e9:.0f} GFLOP/s in float32")
     for suite in options.suites:
-        cases = DRAWN[suite](options.seed) if suite in DRAWN else SUITES[suite]
-        cases = {name: case for name, case in cases.items() if any(word in name for word in options.only)}
+        draws = map(DRAWN[suite], options.seed) if suite in DRAWN else [SUITES[suite]]
+        cases = {name: case for draw in draws for name, case in draw.items() if any(w in name for w in options.only)}
         ratios = [
             compare(name, case, np.float32 if options.float32 else np.float64, rate, options.peers)
             for name, case in cases.items()
