@@ -23,7 +23,7 @@ from mercer._machine.interrupts import check_cancelled, postponed_interrupts
 
 _LOAD_BYTES = 8 << 20  # ample for one function
 _PATIENCE = 1e9  # nanoseconds of slow work, after which a function is compiled after all
-_INTRINSICS = ("simd.py", "panels.py")
+_INTRINSICS = ("simd.py", "tags.py", "aligned.py", "panels.py")
 _njit: Any = numba.njit  # its type hints leave out options that save compile time
 _njit = functools.partial(_njit, boundscheck=bounds.CHECKED)
 

@@ -6,8 +6,6 @@ scalars. Offsets count elements from the start of an array's buffer, and are che
 These functions exist in compiled code only.
 """
 
-import ctypes
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +17,6 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from mercer._machine.bounds import check_span
-from mercer._machine.jit import inlined
 
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which a type checker cannot know
 
@@ -31,27 +28,6 @@ if _FEATURES is None:
 # of the registers: AVX-512 has 32 of 64 bytes, AVX 16 of 32, and NEON 32 of 16.
 VECTOR_BYTES, WIDE_BYTES = (64, 256) if "+avx512f" in _FEATURES else (32, 64)
 WORDS = VECTOR_BYTES // 4  # of 32 bits, in a vector
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An uninitialised array that starts on a cache line, so that no vector load straddles two."""
-    raw: Any = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64)
-
-
-@inlined
-def aligned_scratch(size: int, like: np.ndarray) -> np.ndarray:
-    """``aligned_empty`` for compiled code: at least ``size`` elements of another array's dtype."""
-    raw = np.empty(size + 16, like.dtype)
-    return raw[(64 - raw.ctypes.data % 64) % 64 // raw.itemsize :]
-
-
-@inlined
-def aligned_zeros(n_rows: int, span: int, like: np.ndarray) -> np.ndarray:
-    flat = aligned_scratch(n_rows * span, like)[: n_rows * span]
-    for at in range(len(flat)):
-        flat[at] = 0
-    return flat.reshape((n_rows, span))
 
 
 class Vector(types.Type):
@@ -89,7 +65,7 @@ def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list
     ]
 
 
-def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
+def lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
     """Type and lower ``emit(builder, *vectors)``, with scalar arguments spread over the lanes."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -136,7 +112,9 @@ def pointer_to(context: Any, builder: Any, kind: Any, value: Any, offset: Any, c
     return builder.gep(array.data, [offset])
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any, action: str, count: Any = None) -> Any:
+def address_of(
+    context: Any, builder: Any, signature: Any, values: Any, kind: Any, action: str, count: Any = None
+) -> Any:
     """That of a value of type ``kind``, a whole vector by default, for arguments that start with array and offset."""
     offset = context.cast(builder, values[1], signature.args[1], types.intp)
     count = kind.lanes if count is None else count
@@ -152,7 +130,7 @@ def _define_width(size: int) -> tuple[Any, Any, Any]:
     @intrinsic
     def load(typing: Any, array: Any, offset: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(_address(context, builder, signature, values, signature.return_type, "load"), align=1)
+            return builder.load(address_of(context, builder, signature, values, signature.return_type, "load"), align=1)
 
         return vector_of(array, size)(array, offset), lower
 
@@ -179,7 +157,7 @@ def load_like(typing: Any, array: Any, number: Any, vector: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         offset = builder.mul(values[1], values[1].type(vector.lanes))
-        return builder.load(_address(context, builder, signature, (values[0], offset), vector, "load_like"), align=1)
+        return builder.load(address_of(context, builder, signature, (values[0], offset), vector, "load_like"), align=1)
 
     return vector(array, types.intp, vector), lower
 
@@ -190,7 +168,7 @@ def _define_writes(name: str, adds: bool) -> tuple[Any, Any]:
         convert = builder.fpext if target.dtype.bitwidth > kind.dtype.bitwidth else builder.fptrunc
         value, address = (
             convert(vector, context.get_value_type(target)),
-            _address(context, builder, signature, place, target, name),
+            address_of(context, builder, signature, place, target, name),
         )
         builder.store(builder.fadd(builder.load(address, align=1), value) if adds else value, address, align=1)
 
@@ -226,7 +204,7 @@ def item(typing: Any, array: Any, offset: Any) -> Any:
     """One element, without the test for a negative index that ``array[offset]`` makes."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, array.dtype, "item", 1))
+        return builder.load(address_of(context, builder, signature, values, array.dtype, "item", 1))
 
     return array.dtype(array, offset), lower
 
@@ -251,7 +229,7 @@ def load_some(typing: Any, array: Any, offset: Any, count: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = signature.return_type
         limit = at_most(builder, values[2], vector.lanes)
-        return _load_some(builder, _address(context, builder, signature, values, vector, "load_some", limit), limit)
+        return _load_some(builder, address_of(context, builder, signature, values, vector, "load_some", limit), limit)
 
     return vector_of(array, VECTOR_BYTES)(array, types.intp, types.intp), lower
 
@@ -336,7 +314,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start loading a cache line. This touches nothing, so it may lie outside the array."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, values, types.uint8, "prefetch", 0)
+        address = address_of(context, builder, signature, values, types.uint8, "prefetch", 0)
         for_reading_data = map(cgutils.int32_t, (0, 3, 1))  # into all levels
         call_named(builder, "prefetch.p0", ir.VoidType(), address, *for_reading_data)
         return context.get_dummy_value()
@@ -347,35 +325,35 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, in one rounding where the CPU can."""
-    return _lanewise(lambda builder, *vectors: call_llvm(builder, "fmuladd", *vectors), a, b, c)
+    return lanewise(lambda builder, *vectors: call_llvm(builder, "fmuladd", *vectors), a, b, c)
 
 
 @intrinsic
 def absolute(typing: Any, a: Any) -> Any:
-    return _lanewise(lambda builder, x: call_llvm(builder, "fabs", x), a)
+    return lanewise(lambda builder, x: call_llvm(builder, "fabs", x), a)
 
 
 @intrinsic
 def square_roots(typing: Any, a: Any) -> Any:
-    return _lanewise(lambda builder, x: call_llvm(builder, "sqrt", x), a)
+    return lanewise(lambda builder, x: call_llvm(builder, "sqrt", x), a)
 
 
 @intrinsic
 def maximum(typing: Any, a: Any, b: Any) -> Any:
     """The larger in each lane; ``b`` where either is NaN."""
-    return _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y), a, b)
+    return lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y), a, b)
 
 
 @intrinsic
 def minimum(typing: Any, a: Any, b: Any) -> Any:
     """The smaller in each lane; ``b`` where either is NaN."""
-    return _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y), a, b)
+    return lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y), a, b)
 
 
 @intrinsic
 def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """``then`` in the lanes where ``a < b``, else ``otherwise``."""
-    return _lanewise(
+    return lanewise(
         lambda builder, x, y, t, o: builder.select(builder.fcmp_ordered("<", x, y), t, o), a, b, then, otherwise
     )
 
@@ -416,59 +394,4 @@ def exponent_from_low_bits(typing: Any, vector: Any) -> Any:
         bits, constant = as_integers(builder, x)
         return builder.bitcast(builder.shl(bits, constant(np.finfo(vector.dtype.name).nmant)), x.type)
 
-    return _lanewise(emit, vector)
-
-
-TAG_LIMIT = 1 << 14
-
-
-def _with_tags(builder: Any, vector: Any, tags: Any) -> Any:
-    bits, constant = as_integers(builder, vector)
-    return builder.bitcast(builder.or_(builder.and_(bits, constant(-TAG_LIMIT)), tags), vector.type)
-
-
-@intrinsic
-def tagged(typing: Any, vector: Any, offset: Any) -> Any:
-    """Write ``offset + lane`` (below ``TAG_LIMIT``) over the low bits of each finite lane.
-
-    A plain maximum then carries its position along, exact to one part in 500 in float32.
-    ``offset`` is a multiple of the lane count.
-    """
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits, constant = as_integers(builder, values[0])
-        start = repeat(builder, builder.trunc(values[1], bits.type.element), vector.lanes)
-        return _with_tags(builder, values[0], builder.add(start, constant(list(range(vector.lanes)))))
-
-    return vector(vector, types.intp), lower
-
-
-@intrinsic
-def marked(typing: Any, vector: Any, marks: Any) -> Any:
-    """Like ``tagged``, with the tags that ``set_mark`` stored. A barred lane becomes NaN, which ``maximum`` skips."""
-    return _lanewise(lambda builder, x, m: _with_tags(builder, x, as_integers(builder, m)[0]), vector, marks)
-
-
-@intrinsic
-def set_mark(typing: Any, array: Any, offset: Any, tag: Any, is_open: Any) -> Any:
-    """Store a tag's bits in an array of floats, or NaN for a place that is barred."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = types.Integer.from_bitwidth(array.dtype.bitwidth)
-        bits = context.cast(builder, values[2], types.intp, kind)
-        address = _address(context, builder, signature, values, kind, "set_mark", 1)
-        builder.store(builder.select(values[3], bits, bits.type(-1)), address)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, types.intp, types.boolean), lower
-
-
-@intrinsic
-def tag_of(typing: Any, value: Any) -> Any:
-    """The position that ``tagged`` wrote into a number."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], ir.IntType(value.bitwidth))
-        return builder.zext(builder.and_(bits, bits.type(TAG_LIMIT - 1)), cgutils.intp_t)
-
-    return types.intp(value), lower
+    return lanewise(emit, vector)

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_empty, aligned_scratch
 from mercer._machine.jit import inlined, jit
 from mercer._machine.rows import Rows
 from mercer._machine.simd import square_roots
+from mercer._machine.tags import TAG_LIMIT, tag_of, tagged
 from mercer._machine.threads import map_shares
 from mercer.cluster.rows import Centres, distance
 from mercer.cluster.screen import (
@@ -64,7 +66,7 @@ class Assignment:
         n_vectors = -(-n_centres // LANES)
         # More bands prune better, until reading a row's bounds costs as much as reading the row.
         band_size = n_vectors if once else -(-n_vectors // max(1, int(screen.rows.mean_length) // 8))
-        band_size = min(band_size, simd.TAG_LIMIT // LANES)
+        band_size = min(band_size, TAG_LIMIT // LANES)
         n_bands = -(-n_vectors // band_size)
         self.rows, self.screen, self.centres = rows, screen, centres
         self.panel = make_panel(n_vectors, rows.n_features)
@@ -74,7 +76,7 @@ class Assignment:
         self.bounds = _Bounds(
             self.labels,
             np.empty(rows.n_rows),
-            simd.aligned_empty((rows.n_rows, n_bands, LANES), np.float32),
+            aligned_empty((rows.n_rows, n_bands, LANES), np.float32),
             np.zeros(n_centres),
             np.zeros((n_bands, LANES), np.float32),
             slot_of,
@@ -152,7 +154,7 @@ def _assign(
         np.empty(BATCH, np.float32),
         np.empty(BATCH, np.int64),
         np.empty((BATCH, len(bounds.drift)), np.bool_),
-        simd.aligned_scratch(BATCH * len(panel.floors), panel.floors),
+        aligned_scratch(BATCH * len(panel.floors), panel.floors),
         np.empty((3, BATCH), np.int64),
     )
     n_vectors = 0
@@ -234,10 +236,10 @@ def _root_above(squared: float) -> float:
 def _lowest(floors: np.ndarray, offset: int, first: int, stop: int) -> int:
     """The slot of the least floor in a range of vectors, or of a near tie, which `_settle` then sorts out."""
     offset += first * LANES
-    best = simd.tagged(simd.load(floors, offset) * -1, 0)
+    best = tagged(simd.load(floors, offset) * -1, 0)
     for at in range(LANES, (stop - first) * LANES, LANES):
-        best = simd.maximum(simd.tagged(simd.load(floors, offset + at) * -1, at), best)
-    return first * LANES + simd.tag_of(simd.largest(best))
+        best = simd.maximum(tagged(simd.load(floors, offset + at) * -1, at), best)
+    return first * LANES + tag_of(simd.largest(best))
 
 
 @jit(_nrt=False, no_cpython_wrapper=True)

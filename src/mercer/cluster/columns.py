@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_scratch
 from mercer._machine.jit import inlined, jit
 from mercer._machine.panels import SQUARED, four_sums
 from mercer._machine.rows import Rows, as_rows
@@ -97,8 +98,8 @@ def _squares(block: np.ndarray, points: np.ndarray, first: int) -> tuple[Any, An
 def _distances(begin: int, end: int, table: Rows, column_major: bool, points: np.ndarray, out: np.ndarray) -> float:
     """Fill a range of blocks, and return the greatest squared distance to the first centre, NaN as infinity."""
     n_centres, flat = out.shape[1], out.reshape(-1)
-    block = simd.aligned_scratch(table.n_features * _LANES, flat)
-    found, worst = simd.aligned_scratch(len(points) * _LANES, flat), simd.spread_wide(flat, 0)
+    block = aligned_scratch(table.n_features * _LANES, flat)
+    found, worst = aligned_scratch(len(points) * _LANES, flat), simd.spread_wide(flat, 0)
     for index in range(begin, end):
         first = _turn(table, column_major, index, block)
         for group in range(0, len(points), 4):
@@ -122,8 +123,8 @@ def _compare(squares: Any, centre: int, state: tuple[Any, Any, Any]) -> tuple[An
 @jit
 def _nearest(begin: int, end: int, table: Rows, column_major: bool, points: np.ndarray, labels: np.ndarray) -> float:
     """Label a range of blocks, −1 for a near tie. Return the greatest square to a nearest centre, likewise."""
-    block = simd.aligned_scratch(table.n_features * _LANES, points)
-    found, worst = simd.aligned_scratch(_LANES, block), simd.spread_wide(block, 0)
+    block = aligned_scratch(table.n_features * _LANES, points)
+    found, worst = aligned_scratch(_LANES, block), simd.spread_wide(block, 0)
     for index in range(begin, end):
         first = _turn(table, column_major, index, block)
         state = simd.spread_wide(block, np.inf), simd.spread_wide(block, np.inf), simd.spread_wide(block, 0)

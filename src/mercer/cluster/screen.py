@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_empty
 from mercer._machine.jit import inlined, jit
 from mercer._machine.panels import DOT, narrow_sums, sparse_dot
 from mercer._machine.rows import Rows
@@ -67,7 +68,7 @@ def make_screen(rows: Rows) -> Screen:
 
 
 def make_panel(n_vectors: int, n_features: int) -> Panel:
-    values = simd.aligned_empty((n_vectors, n_features, LANES), np.float32)
+    values = aligned_empty((n_vectors, n_features, LANES), np.float32)
     values.fill(0)
     return Panel(values, np.full(n_vectors * LANES, FAR, np.float32), np.zeros(n_vectors * LANES))
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_empty
 from mercer._machine.jit import array_jit, jit
 from mercer._machine.rows import Rows
 from mercer._machine.threads import map_shares
@@ -38,7 +39,7 @@ def plus_plus(
     chosen = [random_state.choice(n_rows, p=weights / weights.sum())]
     closest = own_distances(rows, as_centres(rows, take(rows, chosen)), np.zeros(n_rows, np.int32))
     panel, n_batches = make_panel(-(-n_trials // LANES), rows.n_features), -(-n_rows // BATCH)
-    floors = simd.aligned_empty((n_rows, len(panel.floors)), np.float32)
+    floors = aligned_empty((n_rows, len(panel.floors)), np.float32)
     # One subtotal for each batch, so that the sums do not depend on how threads share the batches.
     odds, remaining = np.empty(n_batches), np.empty((n_batches, len(panel.floors)))
     odds[:] = np.add.reduceat(closest * weights, np.arange(0, n_rows, BATCH))

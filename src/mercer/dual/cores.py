@@ -7,6 +7,7 @@ a compact copy of the block of those that are free or nearly so, which fits a ne
 import numpy as np
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_scratch
 from mercer._machine.costs import COSTS
 from mercer._machine.jit import inlined, pasted
 from mercer.dual import smo
@@ -23,7 +24,7 @@ _LARGEST_CORE = 1 << 24  # bytes
 @inlined
 def block_of(formula: Formula, block: np.ndarray, members: np.ndarray) -> np.ndarray:
     size, span = len(members), (len(members) + SPAN - 1) // SPAN * SPAN + simd.lanes(block)
-    K = simd.aligned_scratch(size * span, block)[: size * span].reshape((size, span))
+    K = aligned_scratch(size * span, block)[: size * span].reshape((size, span))
     copy_block(0, size, formula, block, members, members, K)
     return K
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_zeros
 from mercer._machine.jit import inlined, pasted
 from mercer.dual import momentum, newton, smo
 from mercer.dual.optimality import BETA, BOUND, survey
@@ -36,7 +37,7 @@ def subtract_rows(K: np.ndarray, beta: np.ndarray, before: np.ndarray, residual:
     for k in range(size):
         starts[count], moves[count] = k * stride, beta[k] - before[k]
         count += np.uintp(beta[k] != before[k])
-    change = simd.aligned_zeros(1, stride, moves)[0]
+    change = aligned_zeros(1, stride, moves)[0]
     for at in range(0, np.intp(count), 4):
         a, b, c, d = starts[at], starts[at + 1], starts[at + 2], starts[at + 3]
         of_a, of_b, of_c, of_d = moves[at], moves[at + 1], moves[at + 2], moves[at + 3]

@@ -8,6 +8,7 @@ import numpy as np
 
 from mercer._machine import simd
 from mercer._machine.jit import inlined
+from mercer._machine.tags import tag_of, tagged
 from mercer.dual.cholesky import add_row
 from mercer.dual.optimality import BETA, BOUND, can_fall, can_rise, group_of
 from mercer.dual.smo import EARLIER_BETA, EARLIER_GRADIENT, GRADIENT, MOVE, set_marks
@@ -49,8 +50,8 @@ def _furthest_out(variables: np.ndarray) -> int:
     for k in range(0, span, simd.lanes(variables)):
         beta, bound = simd.load(variables, BETA * span + k), simd.load(variables, BOUND * span + k)
         excess = simd.maximum(beta - simd.maximum(bound, 0), simd.minimum(bound, 0) - beta)
-        worst = simd.maximum(simd.tagged(excess, k), worst)
-    return simd.tag_of(simd.largest(worst))
+        worst = simd.maximum(tagged(excess, k), worst)
+    return tag_of(simd.largest(worst))
 
 
 @inlined

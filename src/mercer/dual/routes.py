@@ -17,7 +17,7 @@ from mercer._machine.costs import (
     USUAL_PASSES,
     USUAL_READINGS,
 )
-from mercer._machine.simd import TAG_LIMIT
+from mercer._machine.tags import TAG_LIMIT
 from mercer.dual.inner import NO_MEMBERS, Manner, solve_sets
 from mercer.dual.optimality import BETA
 from mercer.dual.problem import Problem, Settings

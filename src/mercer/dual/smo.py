@@ -8,10 +8,12 @@ residual that can rise, and its *partner* j the one with the largest gain that c
 import numpy as np
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_zeros
 from mercer._machine.jit import inlined
+from mercer._machine.tags import marked, set_mark, tag_of
 from mercer.dual.optimality import BETA, BOUND, LEVEL, can_fall, can_rise, group_of
 
-# The fields of ``scratch``, in K's precision. RISE and FALL have one for each group, and hold ``simd``'s marks.
+# The fields of ``scratch``, in K's precision. RISE and FALL have one for each group, and hold the marks of ``tags.py``.
 GRADIENT, DIAGONAL, RISE, FALL, EARLIER_GRADIENT, MOVE, N_FIELDS = 0, 1, 2, 4, 6, 7, 8
 _CACHED_BYTES, _AHEAD_BYTES = 1 << 24, 3072
 EARLIER_BETA = 0  # with BETA and BOUND, the fields of ``variables``, which is always float64
@@ -21,7 +23,7 @@ EARLIER_BETA = 0  # with BETA and BOUND, the fields of ``variables``, which is a
 def working_arrays(K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """``scratch`` and ``variables`` for a working set, padded to whole vectors with variables that cannot move."""
     span = (len(K) + simd.lanes(K) - 1) // simd.lanes(K) * simd.lanes(K)
-    scratch, variables = simd.aligned_zeros(N_FIELDS, span, K), simd.aligned_zeros(3, span, np.empty(0))
+    scratch, variables = aligned_zeros(N_FIELDS, span, K), aligned_zeros(3, span, np.empty(0))
     for field in range(RISE, FALL + 2):
         for k in range(span):
             scratch[field, k] = np.nan
@@ -33,8 +35,8 @@ def working_arrays(K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @inlined
 def set_marks(scratch: np.ndarray, k: int, beta: float, bound: float, per_sign: bool) -> None:
     group, span = group_of(bound, per_sign), scratch.shape[1]
-    simd.set_mark(scratch, (RISE + group) * span + k, k, can_rise(beta, bound))
-    simd.set_mark(scratch, (FALL + group) * span + k, k, can_fall(beta, bound))
+    set_mark(scratch, (RISE + group) * span + k, k, can_rise(beta, bound))
+    set_mark(scratch, (FALL + group) * span + k, k, can_fall(beta, bound))
 
 
 @inlined
@@ -92,8 +94,8 @@ def _gap(scratch: np.ndarray, per_sign: bool) -> float:
         top = minus_bottom = simd.spread(scratch, -np.inf)
         for k in range(0, span, simd.lanes(scratch)):
             gradient = simd.load(scratch, k)
-            top = simd.maximum(simd.marked(gradient, simd.load(scratch, (RISE + group) * span + k)), top)
-            falling = simd.marked(0 - gradient, simd.load(scratch, (FALL + group) * span + k))
+            top = simd.maximum(marked(gradient, simd.load(scratch, (RISE + group) * span + k)), top)
+            falling = marked(0 - gradient, simd.load(scratch, (FALL + group) * span + k))
             minus_bottom = simd.maximum(falling, minus_bottom)
         gap = max(gap, simd.largest(top) + simd.largest(minus_bottom))
     return gap
@@ -124,7 +126,7 @@ def smo_steps(
         pending = (simd.item(K, j * stride + lead) - simd.item(K, i * stride + lead)) * real(step)
         top, own = simd.item(scratch, lead) + pending, simd.item(scratch, DIAGONAL * span + lead)
         if steps and not idle:  # once it has moved, this leader is a poor choice for the next
-            simd.set_mark(scratch, own_mark, lead, False)
+            set_mark(scratch, own_mark, lead, False)
         leader, partner = simd.spread(K, -np.inf), simd.spread(K, 0)
         for k in range(0, span, lanes):
             if k + ahead < fetched:  # the hardware is slow to follow two rows that are new at every step
@@ -133,13 +135,13 @@ def smo_steps(
             change = simd.load(K, j * stride + k) - simd.load(K, i * stride + k)
             gradient = simd.fma(change, step, simd.load(scratch, k))
             simd.store(scratch, k, gradient)
-            leader = simd.maximum(simd.marked(gradient, simd.load(scratch, rises + k)), leader)
+            leader = simd.maximum(marked(gradient, simd.load(scratch, rises + k)), leader)
             slope = simd.maximum(top - gradient, 0)
             curvature = simd.fma(simd.load(K, lead * stride + k), -2, simd.load(scratch, DIAGONAL * span + k) + own)
             gain = slope * slope / simd.maximum(curvature, least_curvature)
-            partner = simd.maximum(simd.marked(gain, simd.load(scratch, falls + k)), partner)
-        simd.set_mark(scratch, own_mark, lead, can_lead)
-        i, j, lead = lead, simd.tag_of(simd.largest(partner)), simd.tag_of(simd.largest(leader))
+            partner = simd.maximum(marked(gain, simd.load(scratch, falls + k)), partner)
+        set_mark(scratch, own_mark, lead, can_lead)
+        i, j, lead = lead, tag_of(simd.largest(partner)), tag_of(simd.largest(leader))
         for k in range(0, min(ahead, fetched), 64 // K.itemsize):
             simd.prefetch(K, j * stride + k)
             simd.prefetch(K, lead * stride + k)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mercer._machine.aligned import aligned_empty
 from mercer._machine.jit import inlined, jit
-from mercer._machine.simd import aligned_empty, fma, item, load, maximum, spread, store, where_less
+from mercer._machine.simd import fma, item, load, maximum, spread, store, where_less
 from mercer._machine.threads import limit_threads, parallel_map, thread_count
 from mercer.filters.images import Shape, as_stack, from_spectra, stack_shape, to_spectra
 from mercer.filters.lane_fft import LANES, POINT, Plan, inverse_transform, load_point, plan_transform, store_point

@@ -6,6 +6,7 @@ import numpy as np
 
 from mercer._contract.arrays import dense
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_scratch
 from mercer._machine.costs import COSTS
 from mercer._machine.jit import jit
 from mercer._machine.memory import require_memory
@@ -25,8 +26,8 @@ def _norms_without(
 ) -> None:
     """Add each panel's part of ‖w‖² without each column in turn, and last with all. ``beta`` is padded with zeros."""
     values, depth, starts = points.values, points.n_features, np.empty(_WIDTH, np.int64)
-    panel, tile = simd.aligned_scratch(depth * _WIDTH, out), simd.aligned_scratch(GROUP * _WIDTH, out)
-    measures = simd.aligned_scratch(GROUP * _WIDTH, out)
+    panel, tile = aligned_scratch(depth * _WIDTH, out), aligned_scratch(GROUP * _WIDTH, out)
+    measures = aligned_scratch(GROUP * _WIDTH, out)
     for number in range(begin, end):
         pack_dense(points, rows[number * _WIDTH : (number + 1) * _WIDTH], panel, starts)
         for top in range(0, len(rows), GROUP):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._machine import simd
+from mercer._machine.aligned import aligned_empty
 from mercer._machine.threads import check_cancelled, lazy, parallel_map
 from mercer.kernels.sums import ONE_TARGET, segment_sums
 from mercer.kernels.tiles import SPAN
@@ -82,7 +82,7 @@ def padded(n_columns: int) -> int:
 
 def empty_block(n_rows: int, n_columns: int, dtype: Any) -> np.ndarray:
     """Room for a block. The odd number of cache lines in a row keeps a column from crowding one cache set."""
-    return simd.aligned_empty((n_rows, padded(n_columns) + 64 // np.dtype(dtype).itemsize), dtype)
+    return aligned_empty((n_rows, padded(n_columns) + 64 // np.dtype(dtype).itemsize), dtype)
 
 
 def sizes_of(square: np.ndarray) -> np.ndarray:

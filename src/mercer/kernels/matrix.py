@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_scratch
 from mercer._machine.costs import COSTS
 from mercer._machine.jit import array_jit, inlined, jit
 from mercer._machine.threads import lazy, map_shares
@@ -105,7 +106,7 @@ def _weigh(
 ) -> None:
     """Add weighted rows to the sums, over a range of the vectors that begin at ``starts``."""
     width, length = simd.wide_lanes(values), values.shape[1]
-    tile, offsets = simd.aligned_scratch(RUNS * width, weights), np.empty(RUN, np.int64)
+    tile, offsets = aligned_scratch(RUNS * width, weights), np.empty(RUN, np.int64)
     factors, height = np.empty(RUN, weights.dtype), RUN if len(weights) == 1 else RUNS
     for segment in range(len(segments) - 1):
         stop = segments[segment + 1]

@@ -8,6 +8,7 @@ values is finished and used while it is still in the first-level cache.
 import numpy as np
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_scratch
 from mercer._machine.jit import inlined, jit
 from mercer._machine.panels import (
     DOT,
@@ -141,11 +142,11 @@ def sweep(
     term = DOT if formula.by_norms else formula.term
     skips_zeros = sparse and term in (DOT, LESSER)
     depth = min(others.n_features, right.longest_row * width) + 1 if sparse else points.n_features
-    panel, tile = simd.aligned_scratch(depth * width, matrix), simd.aligned_scratch(TILE_ROWS * width, matrix)
+    panel, tile = aligned_scratch(depth * width, matrix), aligned_scratch(TILE_ROWS * width, matrix)
     streams = not sparse and depth > DEPTH and len(rows) * depth * matrix.itemsize > _CACHED_BYTES
     column_norms = np.empty(width, matrix.dtype)
     slots, used = np.zeros(max(points.n_features, others.n_features) * sparse, np.int64), np.empty(depth, np.int64)
-    spread_out = simd.aligned_scratch(TILE_ROWS * depth if sparse and not skips_zeros else 0, matrix)
+    spread_out = aligned_scratch(TILE_ROWS * depth if sparse and not skips_zeros else 0, matrix)
     starts, in_order = np.empty(width, np.int64), np.empty(TILE_ROWS, np.int64)
     for row in range(TILE_ROWS):
         in_order[row] = row

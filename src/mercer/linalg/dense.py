@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_empty, aligned_scratch
 from mercer._machine.jit import inlined, jit
 from mercer._machine.panels import DOT, GROUP, group_sums
 
@@ -66,7 +67,7 @@ def thin_product(piece: Piece, V: np.ndarray, transposed: bool, out: np.ndarray)
 
 def empty_sums(size: int, n_targets: int) -> np.ndarray:
     """Room for `add_products`, whose row i holds row i of AᵀA from the diagonal on, and then of AᵀY."""
-    sums = simd.aligned_empty((-(-size // GROUP) * GROUP, -(-(size + n_targets) // _WIDE) * _WIDE + 8), np.float64)
+    sums = aligned_empty((-(-size // GROUP) * GROUP, -(-(size + n_targets) // _WIDE) * _WIDE + 8), np.float64)
     sums.fill(0)
     return sums
 
@@ -143,7 +144,7 @@ def _add_products(piece: Piece, root: np.ndarray, tall: bool, Y: np.ndarray, sum
     lengthwise = piece.by_sample == tall  # the lines are rows of A
     long, short = (piece.n_lines, piece.length) if lengthwise else (piece.length, piece.n_lines)
     width = sums.shape[1]
-    strip = simd.aligned_scratch(_DEPTH * width, sums)
+    strip = aligned_scratch(_DEPTH * width, sums)
     for at in range(len(strip)):
         strip[at] = 0
     for first in range(0, long, _DEPTH):

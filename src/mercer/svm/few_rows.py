@@ -7,6 +7,7 @@ take the lanes instead. Each value comes from the same operations, and is then a
 import numpy as np
 
 from mercer._machine import simd
+from mercer._machine.aligned import aligned_zeros
 from mercer._machine.costs import COSTS, NEW_LAYOUT
 from mercer._machine.jit import jit
 from mercer._machine.panels import GROUP
@@ -41,7 +42,7 @@ def _weigh(
     values: np.ndarray, weights: np.ndarray, segments: np.ndarray, targets: np.ndarray, sums: np.ndarray
 ) -> None:
     width = simd.wide_lanes(values)
-    tile = simd.aligned_zeros(RUNS, width, values)
+    tile = aligned_zeros(RUNS, width, values)
     for segment in range(len(targets)):
         for first in range(segments[segment], segments[segment + 1], RUNS):
             count = min(RUNS, segments[segment + 1] - first)
