@@ -41,6 +41,10 @@ SCATTERED_PICKS = 4  # for a stored value that has no wanted neighbours
 TRIAL_ROWS = 256  # that are solved first, to foresee the share of support vectors
 SMALL_PROBLEM = 1024  # variables, which are always one working set
 
+# When a prediction is tried in float32 first.
+DEAR_ROW, DEAR_BATCH = 300, 5e4  # nanoseconds in float64, for one row and for a batch
+MOST_DOUBT = 1.5  # the sum of one row's doubts, in units of the margin; with more, too many are computed twice
+
 # What a batch of splits may have in all: kernel values, if the splits are few; rows; and entries of copied rows.
 BATCH_VALUES, BATCH_ROWS, BATCH_ENTRIES = 1 << 22, 1 << 16, 1 << 22
 FEWEST_BATCHES = 16  # to keep the cores busy

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._contract.arrays import dense
-from mercer._machine.costs import COSTS, SCATTERED_PICKS
+from mercer._machine.costs import COSTS, DEAR_BATCH, DEAR_ROW, MOST_DOUBT, SCATTERED_PICKS
 from mercer._machine.jit import inlined, jit
 from mercer._machine.threads import lazy
 from mercer.kernels.gram import Gram, Mixture, median
@@ -13,9 +13,7 @@ from mercer.kernels.matrix import MatrixGram
 from mercer.kernels.precision import exposures
 from mercer.svm.few_rows import are_few, sums_at_few
 
-_WORTH_FLOAT32, _LONG_BATCH = 300, 5e4  # nanoseconds for one row, and for a batch
 _ERROR_BY_NORMS = 1e-11  # the most that a float64 value loses when its distance comes from norms
-_WORTH_SCREENING = 1.5  # the sum of one row's doubts, in units of the margin; with more, too many are computed twice
 
 
 class Expansion(NamedTuple):
@@ -47,7 +45,7 @@ class KernelSums:
         self.n_classes = max(len(self.mixture.targets) // n_fits, 2)
         self.row_cost = len(self.mixture.rows) * gram.in_precision(np.float64).cost / n_fits
         self.largest_error = 0.0  # of a column that float32 serves in full
-        may_serve = self.row_cost > _WORTH_FLOAT32 and n_fits == 1 and gram.suits_float32 and gram.repeatable
+        may_serve = self.row_cost > DEAR_ROW and n_fits == 1 and gram.suits_float32 and gram.repeatable
         if may_serve and self.usual_error * self.exposures.max() < tol:
             # Values in tiny units need a tolerance to match. A few rows understate the range, which is safe.
             some = self.mixture.rows[:: len(self.mixture.rows) // 16 + 1]
@@ -70,7 +68,7 @@ class KernelSums:
     @lazy
     def can_screen(self) -> bool:
         """Whether float32 leaves few votes in doubt. Of all its pairs, about two decide a row's."""
-        share, most = min(4 / (self.n_classes * (self.n_classes - 1)), 1), _WORTH_SCREENING * self.n_fits
+        share, most = min(4 / (self.n_classes * (self.n_classes - 1)), 1), MOST_DOUBT * self.n_fits
         return bool(self.gram.suits_float32 and self.usual_error * self.exposures.sum() * share < most)
 
     def at(self, gram: Gram, columns: np.ndarray, signs_only: bool, fit: int = 0) -> np.ndarray:
@@ -79,7 +77,7 @@ class KernelSums:
         With ``signs_only``, a value need be within ``tol`` only if its sign could change the vote.
         """
         # Screening gives the votes of float64, so whether it is worth while may depend on the batch.
-        is_long = self.row_cost > _WORTH_FLOAT32 or self.row_cost * len(columns) > _LONG_BATCH
+        is_long = self.row_cost > DEAR_ROW or self.row_cost * len(columns) > DEAR_BATCH
         screens, mixture = signs_only and is_long and self.can_screen, self.mixture.part(fit, self.n_fits)
         own = slice(fit * mixture.n_sums, (fit + 1) * mixture.n_sums)
         if not (screens or self.largest_error):
