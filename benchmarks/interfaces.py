@@ -95,6 +95,7 @@ MODELS = {
     "bayes-shared": (("bayes.GaussianBayes", {"covariance": "shared"}), (LDA, {}), None, None, False),
     "bayes": (("bayes.GaussianBayes", {}), (QDA, SHRUNK), {"shrinkage": [0.01, 0.1, 0.5]}, None, False),
     "svc": (("svm.SVC", {}), None, SVM_GRID, 3000, True),
+    "svc-linear": (("svm.SVC", {"kernel": "linear", "C": 0.1}), None, {"C": [0.01, 0.1]}, 3000, True),
     "svr": (("svm.SVR", {}), None, SVM_GRID, 3000, True),
     "svc-laplacian": (
         ("svm.SVC", {"kernel": "laplacian"}),
@@ -190,14 +191,16 @@ def time_graph(library, model, X):
 
     if library == "mercer":
         from mercer.export import to_onnx
+    elif hasattr(model[-1], "ranking_"):  # that graph only selects columns
+        return None, time_answers(model, X)
     rows = X if library == "mercer" else X.astype(np.float32)
     try:
         seconds, graph = median_seconds(lambda: to_onnx(model, rows[:1]))
+        session = onnxruntime.InferenceSession(graph.SerializeToString())
     except Exception:
         if library == "mercer":
             raise
         return None, time_answers(model, X)
-    session = onnxruntime.InferenceSession(graph.SerializeToString())
     return seconds, median_seconds(lambda: session.run(None, {"X": rows}))[0]
 
 
