@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import sklearn.model_selection
 import sklearn.svm
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from mercer.kernels.formula import FormulaGram
 from mercer.model_selection import GridSearchCV
 from mercer.svm import SVC, certify
 from mercer.svm.class_blocks import ClassBlocks
+from mercer.svm.spaces import LinearSpace
 from mercer.svm.validation import Data, take_sample
 
 
@@ -38,6 +40,47 @@ def test_pairs_of_any_mix_of_sizes_are_libsvms(sizes, cost, seed):
     assert_allclose(
         model.set_params(tol=1e-6).fit(X, y, weights).decision_function(X), exact.decision_function(X), atol=0.02
     )
+
+
+@settings(max_examples=20)
+@given(
+    sizes=st.lists(st.sampled_from([1, 3, 20, 65, 600]), min_size=3, max_size=7),
+    cost=st.sampled_from([0.01, 1]),
+    offset=st.sampled_from([0, 1e6]),
+    form=st.sampled_from([np.asarray, sp.csr_array]),
+    seed=st.integers(0, 99),
+)
+def test_linear_pairs_of_any_mix_of_sizes_are_libsvms(sizes, cost, offset, form, seed):
+    X, y = classes_of(sizes, seed)
+    weights = np.random.default_rng(seed).uniform(0.5, 2, len(y))
+    options = {"kernel": "linear", "C": cost, "tol": 1e-6, "decision_function_shape": "ovo"}
+    moved = form(X + np.array([offset, 0, 0, 0]))
+    model, exact = SVC(**options).fit(moved, y, weights), sklearn.svm.SVC(**options).fit(X, y, weights)
+    assert_allclose(sp.csr_array(model.coef_).toarray(), exact.coef_, atol=1e-3)
+    assert_allclose(model.decision_function(moved), exact.decision_function(X), atol=0.02)
+
+
+@pytest.mark.parametrize("is_text", [False, True])
+def test_small_linear_pairs_are_solved_together(monkeypatch, is_text):
+    X, y = classes_of([8] * 40)
+    if is_text:
+        X = sp.random_array((len(y), 5000), density=0.004, format="csr", random_state=0)
+        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    monkeypatch.delattr(LinearSpace, "solve")
+    model, exact = SVC(kernel="linear").fit(X, y), sklearn.svm.SVC(kernel="linear", tol=1e-6).fit(X, y)
+    assert sp.issparse(model.coef_) == is_text
+    assert abs(model.coef_ - exact.coef_).max() < 0.02
+    assert certify(model, X, y).kkt_violation <= 2e-3
+
+
+@pytest.mark.parametrize(("cost", "apart", "unit"), [(1e-6, 300, 1), (1, 0, 1e7)], ids=["tiny cost", "huge column"])
+def test_a_linear_pair_among_many_is_that_pair_alone(cost, apart, unit):
+    X, y = classes_of([30, 50] * 3)
+    X = (X + apart * (y[:, None] // 2 - 1)) * [unit, 1, 1, 1]
+    model = SVC(kernel="linear", C=cost, class_weight={1: 0.7}, decision_function_shape="ovo").fit(X, y)
+    alone = SVC(kernel="linear", C=cost, class_weight={1: 0.7}, tol=1e-5).fit(X[y < 2], y[y < 2])
+    expected = -alone.decision_function(X[y < 2])
+    assert_allclose(model.decision_function(X[y < 2])[:, 0], expected, atol=0.02 * np.ptp(expected))
 
 
 @pytest.mark.parametrize("kernel", ["rbf", lambda A, B: rbf_kernel(A, B, gamma=0.3)], ids=["built in", "function"])

@@ -1,6 +1,7 @@
 """The linear kernel: the same problem as any other, by the route that suits the data's shape."""
 
 import contextlib
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from mercer.dual.coordinate import descend_coordinates
 from mercer.dual.effort import REMEDY, PrecisionError
 from mercer.dual.primal import solve_primal
 from mercer.dual.problem import Problem, Settings, Solution, nearest_start
-from mercer.dual.solver import proved_by_normal, solve_path
+from mercer.dual.solver import Paths, proved_by_normal, solve_many, solve_path
 from mercer.kernels import Linear
 from mercer.kernels.gram import UNIT
 from mercer.kernels.points import Points, shifted, squared_norms
@@ -26,30 +27,54 @@ _TINY, _SMALL = 2000, 20_000  # entries
 
 def solve_linear_path(X: Any, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
     """``solve_path`` for K = XXᵀ. Each solution carries its ``normal`` w, which holds more digits than Xᵀβ."""
-    X = X[problem.rows].astype(np.float64, copy=False)
-    n_samples, n_features = X.shape
-    size = n_samples * n_features
-    if sp.issparse(X) and (size < _SMALL or (X.nnz > 0.08 * size and 16 * size < settings.memory)):
-        X = X.toarray()
-    problem = problem._replace(rows=np.arange(n_samples))
+    X, centre = _moved_rows(X, problem.rows, settings.memory)
+    problem = problem._replace(rows=np.arange(X.shape[0]))
     total = 0.0 if problem.start is None or problem.per_sign else float(problem.start.sum())
     # BLAS takes no threads for a small matrix, and limiting them costs as much as its fit.
-    with single_threaded_blas() if size >= _TINY else contextlib.nullcontext():
+    with single_threaded_blas() if math.prod(X.shape) >= _TINY else contextlib.nullcontext():
         # With Σβ fixed, moving the origin changes only the target and the intercept.
-        centre = _far_offsets(X)
-        if centre.any():
-            if sp.issparse(X):
-                X = shifted(X, centre)
-            else:
-                X -= centre
-            if abs(total) > 1e-9 * np.abs(problem.bound).min():
-                problem = problem._replace(target=problem.target - total * (X @ centre))
+        if centre.any() and abs(total) > 1e-9 * np.abs(problem.bound).min():
+            problem = problem._replace(target=problem.target - total * (X @ centre))
         solutions = _route(X, problem, scales, settings)
         normals = [solution.normal + total * centre for solution in solutions]
         return [
             one._replace(levels=one.levels - w @ centre, limits=one.limits - w @ centre, normal=w)
             for one, w in zip(solutions, normals, strict=True)
         ]
+
+
+def solve_many_linear(
+    X: Any, problem: Problem, edges: np.ndarray, blocks: list[int], scales: Sequence[float], settings: Settings
+) -> Paths | None:
+    """``solve_many`` for K = XXᵀ, with the normals; or None if some problem needs a route of its own."""
+    used, rows = np.unique(problem.rows, return_inverse=True)
+    X, centre = _moved_rows(X, used, settings.memory)
+    if not _has_small_terms(X, scales[-1] * np.abs(problem.bound).max()):
+        return None
+    # A tiny cost's aim goes by the spread of a problem's own rows, which may lie far from the common centre.
+    gram, some = Linear().gram(X), np.arange(0, len(rows) - 1, len(rows) // 64 + 1)
+    spread = Points.usual(squared_norms(X[rows[some]] - X[rows[some + 1]])) / 2 or gram.magnitude
+    settings = settings._replace(settle=False, relative=settings.relative * min(spread / gram.magnitude, 1))
+    try:
+        paths = solve_many(gram, problem._replace(rows=rows), edges, blocks, scales, settings)
+    except PrecisionError:
+        return None
+    if not _keeps_digits(paths.beta, gram.sizes[rows], edges, settings.tol):
+        return None
+    normals = sp.vstack([sp.csr_array((beta, rows, edges)) for beta in paths.beta], format="csr") @ X
+    with single_threaded_blas():
+        return paths._replace(level=paths.level - (normals @ centre).reshape(paths.level.shape), normals=normals)
+
+
+def _moved_rows(X: Any, rows: np.ndarray, memory: int) -> tuple[Any, np.ndarray]:
+    """A float64 copy of some rows, less the columns' far offsets; and those offsets."""
+    X = X[rows].astype(np.float64, copy=False)
+    size = math.prod(X.shape)
+    if sp.issparse(X) and (size < _SMALL or (X.nnz > 0.08 * size and 16 * size < memory)):
+        X = X.toarray()
+    if (centre := _far_offsets(X)).any():
+        X = shifted(X, centre) if sp.issparse(X) else np.subtract(X, centre, out=X)
+    return X, centre
 
 
 def _far_offsets(X: Any) -> np.ndarray:
@@ -135,12 +160,17 @@ def _solve_sparse(X: Any, problem: Problem, settings: Settings, aim: float) -> S
     return _solve_by_kernel(X, problem._replace(start=found.beta), [1.0], settings)[0]
 
 
+def _keeps_digits(beta: np.ndarray, sizes: np.ndarray, edges: np.ndarray, tol: float) -> bool:
+    """Whether the proofs for β hold for w = Xᵀβ too. Forming w rounds again, which matters if the terms are huge."""
+    terms = np.add.reduceat(np.abs(beta) * sizes, edges[:-1], axis=-1) * np.maximum.reduceat(sizes, edges[:-1])
+    return bool((np.diff(edges) * UNIT[np.float64] * terms).max() < tol / 200)
+
+
 def _solve_by_kernel(X: Any, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
     gram, solutions = Linear().gram(X), []
     for one, scale in zip(solve_path(gram, problem, scales, settings), scales, strict=True):
         merged = np.atleast_2d(one.beta).sum(axis=0)
-        # The proof was for β. Forming w rounds again, which matters only if the terms are huge.
-        if len(merged) * UNIT[np.float64] * (np.abs(merged) @ gram.sizes) * gram.sizes.max() < settings.tol / 200:
+        if _keeps_digits(merged, gram.sizes, np.array([0, len(merged)]), settings.tol):
             solutions.append(one._replace(normal=merged @ X))
         else:
             normal = merged @ X if sp.issparse(X) else row_sums(X.T * merged)

@@ -68,6 +68,7 @@ class Paths(NamedTuple):
     level: np.ndarray
     n_iter: np.ndarray
     cut_short: bool
+    normals: Any = None  # for the linear kernel, a matrix with each problem's w for each scale in turn
 
 
 def solve_many(

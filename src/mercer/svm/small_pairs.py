@@ -10,10 +10,10 @@ from mercer._machine.costs import SMALL_PROBLEM
 from mercer.dual import Problem, Settings
 from mercer.dual.problem import nearest_start
 from mercer.dual.routes import is_always_one_set
-from mercer.dual.solver import Paths, solve_many
-from mercer.kernels.gram import Gram
+from mercer.dual.solver import Paths
 from mercer.kernels.sums import segment_sums
 from mercer.svm.problems import c_svc, epsilon_svr
+from mercer.svm.spaces import KernelSpace, Space
 from mercer.svm.validation import Sample
 
 _TINY_CLASS, _GROUP_ROWS = 64, 256  # rows: classes this small form groups, and two groups share a block
@@ -23,7 +23,7 @@ _BATCH_VALUES, _VALUE_BYTES = 1 << 18, 256  # variables times costs; the room th
 class SmallTask(NamedTuple):
     """A sample's machines, for each of the rising ``costs``. ``guess`` is a coefficient table for the first."""
 
-    gram: Gram
+    space: Space
     sample: Sample
     costs: Sequence[float]
     settings: Settings
@@ -32,18 +32,19 @@ class SmallTask(NamedTuple):
     def runs(self, order: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
         """The machines that are small, in runs that fit the memory. Among many fits, larger ones count as small."""
         is_small = lengths <= SMALL_PROBLEM * min(self.sample.n_fits, 2)
-        if not is_small.all() and self.gram.twins is None:  # a problem on its own would merge them
-            is_small |= is_always_one_set(self.gram, lengths, len(self.costs), self.settings.memory)
+        # A problem on its own would merge twins, or find a linear kernel's w directly.
+        if not is_small.all() and isinstance(self.space, KernelSpace) and self.space.gram.twins is None:
+            is_small |= is_always_one_set(self.space.gram, lengths, len(self.costs), self.settings.memory)
         order = order[is_small[order]]
         most = min(_BATCH_VALUES, self.settings.memory // _VALUE_BYTES + 1)
         run_of = np.cumsum(lengths[order]) * len(self.costs) // most
         return np.split(order, np.flatnonzero(np.diff(run_of)) + 1) if len(order) else []
 
-    def solve(self, problem: Problem, cells: np.ndarray, edges: np.ndarray, blocks: list[int]) -> Paths:
-        """``cells`` has each variable's place in a flat coefficient table."""
+    def solve(self, problem: Problem, cells: np.ndarray, edges: np.ndarray, blocks: list[int]) -> Paths | None:
+        """``cells`` has each variable's place in a flat coefficient table. None leaves them to be solved one by one."""
         if self.guess is not None:
             problem = problem._replace(start=nearest_start(problem, self.guess.ravel()[cells] / self.costs[0], edges))
-        return solve_many(self.gram, problem, edges, blocks, self.costs, self.settings)
+        return self.space.solve_many(problem, edges, blocks, self.costs, self.settings)
 
 
 Solved = tuple[np.ndarray, np.ndarray, Paths]  # the machines' numbers, their coefficients' cells, and their solutions
@@ -75,7 +76,8 @@ def train_small_pairs(task: SmallTask) -> Iterator[Solved]:
         own, cells = keys[numbers], np.repeat(rivals * len(sample.rows), counts) + members
         blocks = [0, *(np.flatnonzero((own[1:] != own[:-1]) | (own[1:] < 0)) + 1).tolist(), len(numbers)]
         problem = c_svc(sample.rows[members], signs, sample.weights[members])
-        yield numbers, cells, task.solve(problem, cells, np.append(0, ends[1::2]), blocks)
+        if paths := task.solve(problem, cells, np.append(0, ends[1::2]), blocks):
+            yield numbers, cells, paths
 
 
 def train_small_regressions(task: SmallTask, epsilon: float) -> Iterator[Solved]:
@@ -87,7 +89,8 @@ def train_small_regressions(task: SmallTask, epsilon: float) -> Iterator[Solved]
         centres = np.add.reduceat(y, edges[:-1]) / sizes[numbers]  # centred targets keep their digits
         both = epsilon_svr(sample.rows[members], y - centres.repeat(sizes[numbers]), sample.weights[members], epsilon)
         problem = Problem(both.rows.repeat(2), both.target.T.ravel(), both.bound.T.ravel())
-        paths = task.solve(problem, members.repeat(2), 2 * edges, list(range(len(edges))))
+        if not (paths := task.solve(problem, members.repeat(2), 2 * edges, list(range(len(edges))))):
+            continue
         # Adding up a row's variables rounds Σβ, which the kernel's offset would add to every value.
         merged, places = (
             paths.beta[:, ::2] + paths.beta[:, 1::2],
@@ -98,5 +101,5 @@ def train_small_regressions(task: SmallTask, epsilon: float) -> Iterator[Solved]
         yield (
             numbers,
             members,
-            paths._replace(beta=merged, level=paths.level + centres - task.gram.offset * drift[places]),
+            paths._replace(beta=merged, level=paths.level + centres - task.space.offset * drift[places]),
         )

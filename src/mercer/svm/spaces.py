@@ -8,7 +8,8 @@ import scipy.sparse as sp
 
 from mercer._contract.arrays import dense
 from mercer.dual import Problem, Settings, Solution, solve_path
-from mercer.dual.linear import solve_linear_path
+from mercer.dual.linear import solve_linear_path, solve_many_linear
+from mercer.dual.solver import Paths, solve_many
 from mercer.kernels import Kernel, Linear
 from mercer.kernels.gram import Gram, padded
 from mercer.kernels.points import Points
@@ -25,6 +26,11 @@ class KernelSpace:
 
     def solve(self, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
         return solve_path(self.gram, problem, scales, settings)
+
+    def solve_many(
+        self, problem: Problem, edges: np.ndarray, blocks: list[int], scales: Sequence[float], settings: Settings
+    ) -> Paths | None:
+        return solve_many(self.gram, problem, edges, blocks, scales, settings)
 
     def magnitude(self, rows: np.ndarray) -> float:
         """The squared distance between typical points."""
@@ -45,6 +51,11 @@ class LinearSpace:
 
     def solve(self, problem: Problem, scales: Sequence[float], settings: Settings) -> list[Solution]:
         return solve_linear_path(self.X, problem, scales, settings)
+
+    def solve_many(
+        self, problem: Problem, edges: np.ndarray, blocks: list[int], scales: Sequence[float], settings: Settings
+    ) -> Paths | None:
+        return solve_many_linear(self.X, problem, edges, blocks, scales, settings)
 
     def magnitude(self, rows: np.ndarray) -> float:
         """The smallest squared range of a column, since a margin may lie along that one alone."""

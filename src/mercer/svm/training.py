@@ -14,6 +14,7 @@ from mercer._machine.memory import require_memory
 from mercer._machine.threads import parallel_map, usable_cores
 from mercer.dual import Settings
 from mercer.kernels.gram import Mixture
+from mercer.kernels.points import canonical
 from mercer.svm.class_blocks import sharing_class_blocks
 from mercer.svm.expansion import Expansion
 from mercer.svm.formulations import Formulation, NuClassification, Task
@@ -116,7 +117,7 @@ def _train_pairs(
     require_memory(16 * n_costs * n_rivals * n_rows + 500 * n_pairs, f"A model of {n_classes:,} classes")
     entries: list[tuple[np.ndarray, ...]] = []
     intercepts, n_iter = np.empty((n_costs, n_pairs)), np.empty((n_costs, n_pairs), np.int32)
-    normals: list[Any] = [None] * (n_costs * n_pairs)
+    normals: list[tuple[np.ndarray, Any]] = []
     sparse = isinstance(space, LinearSpace) and sp.issparse(space.X) and n_pairs > 1
     # Shared by cores rather than by threads, so that n_jobs cannot change a result.
     settings = settings._replace(memory=settings.memory // min(n_pairs, usable_cores()))
@@ -127,6 +128,11 @@ def _train_pairs(
         rivals, rows = np.divmod(cells[used], n_rows)
         entries.append((rivals.astype(np.int32), rows.astype(np.int32), coefficients.take(used, axis=1)))
 
+    def keep_normals(pairs: Any, found: Any) -> None:
+        """``found`` has those pairs' rows for each cost in turn."""
+        places = np.add.outer(np.arange(n_costs), pairs * n_costs).ravel()
+        normals.append((places, sp.csr_array(found) if sparse else found))
+
     def train_pair(numbered: tuple[int, list[tuple[int, slice]]]) -> bool:
         pair, parts = numbered
         start = None if guess is None else np.concatenate([guess[part] for part in parts])
@@ -135,15 +141,18 @@ def _train_pairs(
         keep(np.concatenate(cells), np.array([machine.coef for machine in machines]))
         for cost, machine in enumerate(machines):
             intercepts[cost, pair], n_iter[cost, pair] = machine.intercept, min(machine.n_iter, 2**31 - 1)
-            normals[pair * n_costs + cost] = sp.csr_array(machine.normal[None]) if sparse else machine.normal
+        if machines[0].normal is not None:
+            keep_normals(pair, np.array([machine.normal for machine in machines]))
         return any(machine.cut_short for machine in machines)
 
     left, cut_short = np.ones(n_pairs, bool), False
-    if n_pairs > 1 and costs[-1] < np.inf and isinstance(space, KernelSpace):
-        for pairs, cells, paths in formulation.solve_small(SmallTask(space.gram, sample, costs, settings, guess)):
+    if n_pairs > 1 and costs[-1] < np.inf:
+        for pairs, cells, paths in formulation.solve_small(SmallTask(space, sample, costs, settings, guess)):
             keep(cells, paths.beta)
             intercepts[:, pairs], n_iter[:, pairs], left[pairs] = paths.level, paths.n_iter, False
             cut_short |= paths.cut_short
+            if paths.normals is not None:
+                keep_normals(pairs, paths.normals)
     if left.any():
         pairs_left = itertools.compress(enumerate(class_pairs(sample.segments, sample.n_fits)), left)
         cut_short |= any(
@@ -177,7 +186,14 @@ def _coefficient_table(entries: list[Any], n_costs: int, n_rivals: int, n_rows: 
     return used, table.reshape(n_costs * n_rivals, -1)
 
 
-def _stack(normals: Sequence[Any]) -> Any:
-    if normals[0] is None:
+def _stack(normals: list[tuple[np.ndarray, Any]]) -> Any:
+    """One matrix, from blocks of its rows with their places."""
+    if not normals:
         return None
-    return sp.vstack(normals, format="csr") if sp.issparse(normals[0]) else np.array(normals)
+    places, blocks = zip(*normals, strict=True)
+    if sp.issparse(blocks[0]):
+        return canonical(sp.vstack(blocks, format="csr")[np.concatenate(places).argsort()])
+    joined = np.empty((sum(map(len, places)), blocks[0].shape[1]))
+    for own, block in normals:
+        joined[own] = block
+    return joined
