@@ -45,7 +45,7 @@ def test_pairs_of_any_mix_of_sizes_are_libsvms(sizes, cost, seed):
 @settings(max_examples=20)
 @given(
     sizes=st.lists(st.sampled_from([1, 3, 20, 65, 600]), min_size=3, max_size=7),
-    cost=st.sampled_from([0.01, 1]),
+    cost=st.sampled_from([0.003, 0.1]),
     offset=st.sampled_from([0, 1e6]),
     form=st.sampled_from([np.asarray, sp.csr_array]),
     seed=st.integers(0, 99),
