@@ -19,7 +19,7 @@ from mercer.paths import Answers
 from mercer.svm.answering import answers_of
 from mercer.svm.base import BaseSVM
 from mercer.svm.spaces import KernelSpace, Space
-from mercer.svm.training import class_pairs, train
+from mercer.svm.training import train
 from mercer.svm.validation import check_data, require_two_classes, take_sample
 
 
@@ -111,12 +111,11 @@ class WarmSVM:
         mixture, _, normals = self.expansion
         if normals is not None:
             return np.square(dense(normals)).sum(axis=0)
-        if self.products:
-            return np.square(mixture.combine(self.products.X[mixture.rows])).sum(axis=0)[self.products.is_left]
         betas = np.zeros((mixture.n_sums, len(self.data.y)))
-        for beta, parts in zip(betas, class_pairs(mixture.segments), strict=True):
-            for rival, span in parts:
-                beta += np.bincount(mixture.rows[span], mixture.weights[rival, span], len(beta))  # rows may repeat
+        for part, targets in mixture.pieces(len(self.data.y)):
+            np.add.at(betas, (targets[:, None], mixture.rows[part]), mixture.weights[:, part])  # rows may repeat
+        if self.products:
+            return np.square(betas @ self.products.X).sum(axis=0)[self.products.is_left]
         each = [column_contributions(self.kernel, self.X[beta.nonzero()[0]], beta[beta != 0]) for beta in betas]
         return np.sum(each, axis=0)
 
